@@ -1,0 +1,47 @@
+# `make` builds build/sheaf; README.md lists the other targets.
+BUILD ?= build
+CFLAGS ?= -O3 -g
+MAKEFLAGS += --no-builtin-rules --no-print-directory
+ifeq ($(MAKELEVEL),0)
+MAKEFLAGS += -j$(shell nproc)
+endif
+
+LAYERS := graph optim ps rpc worker launch
+PACKAGES := glib-2.0 libzmq openblas jansson yaml-0.1 libprotobuf-c
+SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+
+# Packages are installed first, and a second make then builds, so that it sees their flags.
+.PHONY: all demo test sanitize lint format bench clean packages program test-programs check
+all: packages
+	@$(MAKE) program
+
+packages:
+	@scripts/install-packages.sh build
+
+demo: all
+	@$(MAKE) $(BUILD)/examples/generate_clicks
+	@examples/demo.sh $(BUILD)
+
+test: packages
+	@$(MAKE) check
+
+sanitize: packages
+	@$(MAKE) check BUILD=$(BUILD)/sanitize CFLAGS='$(SANITIZE)'
+
+lint: packages
+	@scripts/install-packages.sh lint
+	@$(MAKE) tidy
+	@scripts/lint.sh $(BUILD)
+
+format:
+	git ls-files -co --exclude-standard '*.c' '*.h' | xargs clang-format -i
+
+bench: all
+	@bench/run.sh $(BUILD) $(BENCH_ARGS)
+
+clean:
+	rm -rf $(BUILD)
+
+ifneq ($(MAKELEVEL),0)
+include scripts/rules.mk
+endif

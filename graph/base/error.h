@@ -1,0 +1,18 @@
+/* Sheaf's GError domain. The code says whose fault it was, which decides the exit status. */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+
+#define SHEAF_ERROR g_quark_from_static_string("sheaf-error")
+
+typedef enum {
+    SHEAF_ERROR_FAILED = 1, /* something broke while running */
+    SHEAF_ERROR_INPUT = 2,  /* bad usage, job, model or data */
+} sheaf_error_code;
+
+/* Each sets `error` and gives false, for use in a return statement. */
+#define sheaf_fail(error, ...)                                                                     \
+    (g_set_error(error, SHEAF_ERROR, SHEAF_ERROR_FAILED, __VA_ARGS__), false)
+#define sheaf_refuse(error, ...)                                                                   \
+    (g_set_error(error, SHEAF_ERROR, SHEAF_ERROR_INPUT, __VA_ARGS__), false)

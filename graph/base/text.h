@@ -1,0 +1,10 @@
+/* Helpers for messages about what the user typed. */
+#pragma once
+
+#include <glib.h>
+
+/* Of the NULL-ended `candidates`, the one fewest edits away from `word`; NULL if there is none. */
+const char *sheaf_text_nearest(const char *word, const char *const *candidates);
+
+/* The start of `text` in double quotes, with control characters and broken UTF-8 replaced. */
+char *sheaf_text_quote(const char *text, size_t length);

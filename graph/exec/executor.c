@@ -1,0 +1,206 @@
+#include "graph/exec/executor.h"
+
+#include <string.h>
+
+#include "graph/base/heap.h"
+#include "graph/ir/walk.h"
+
+typedef struct {
+    const sheaf_node *node;
+    sheaf_call call;
+    sheaf_buffer *buffers; /* one for each output */
+    int channel;
+    int pending; /* edges not yet done in this step */
+} task;
+
+struct sheaf_executor {
+    sheaf_graph *part;
+    sheaf_rendezvous *rendezvous;
+    sheaf_users *users;
+    task *tasks;
+    sheaf_heap ready;
+    int *waiting; /* by channel: the Recv that waits on it, or -1 */
+    int n_channels;
+    sheaf_buffer scratch;
+    bool priming;
+    const sheaf_feed *now, *next;
+};
+
+static bool open_task(sheaf_executor *executor, task *t, sheaf_program program, sheaf_store *store,
+                      GError **error) {
+    const sheaf_node *node = t->node;
+    g_assert(node->provider);
+    t->buffers = g_new0(sheaf_buffer, (size_t)node->n_out + 1);
+    t->call = (sheaf_call){
+        .attrs = node->attrs,
+        .in = g_new0(sheaf_tensor, (size_t)node->n_in + 1),
+        .out = g_new0(sheaf_tensor, (size_t)node->n_out + 1),
+        .n_in = node->n_in,
+        .n_out = node->n_out,
+        .store = store,
+        .scratch = &executor->scratch,
+    };
+    for (int i = 0; i < node->n_out; i++) t->call.out[i].type = node->types[i];
+    if (sheaf_node_is(node, SHEAF_OP_SEND | SHEAF_OP_RECV)) {
+        t->channel = executor->rendezvous->open(executor->rendezvous, (int)program, &node->link);
+        executor->n_channels = MAX(executor->n_channels, t->channel + 1);
+    }
+    if (node->op->open) node->op->open(&t->call);
+    if (!t->call.error) return true;
+    g_propagate_error(error, t->call.error);
+    return false;
+}
+
+sheaf_executor *sheaf_executor_new(sheaf_graph *part, sheaf_program program, sheaf_store *store,
+                                   sheaf_rendezvous *rendezvous, GError **error) {
+    g_autoptr(sheaf_executor) executor = g_new0(sheaf_executor, 1);
+    executor->part = part;
+    executor->rendezvous = rendezvous;
+    executor->users = sheaf_users_new(part);
+    executor->tasks = g_new0(task, (size_t)part->n_nodes + 1);
+    executor->ready.items = g_new0(int64_t, (size_t)part->n_nodes + 1);
+    for (int i = 0; i < part->n_nodes; i++) {
+        executor->tasks[i].node = part->nodes[i];
+        if (!open_task(executor, &executor->tasks[i], program, store, error)) return NULL;
+    }
+    executor->waiting = g_new(int, (size_t)executor->n_channels + 1);
+    for (int i = 0; i < executor->n_channels; i++) executor->waiting[i] = -1;
+    return g_steal_pointer(&executor);
+}
+
+void sheaf_executor_free(sheaf_executor *executor) {
+    if (!executor) return;
+    for (int i = 0; i < executor->part->n_nodes; i++) {
+        task *t = &executor->tasks[i];
+        for (int o = 0; o < t->call.n_out; o++) sheaf_buffer_clear(&t->buffers[o]);
+        g_free(t->buffers);
+        g_free(t->call.in);
+        g_free(t->call.out);
+    }
+    sheaf_buffer_clear(&executor->scratch);
+    g_free(executor->waiting);
+    g_free(executor->ready.items);
+    g_free(executor->tasks);
+    sheaf_users_free(executor->users);
+    sheaf_graph_free(executor->part);
+    g_free(executor);
+}
+
+static bool feed(const sheaf_executor *executor, task *t, GError **error) {
+    const sheaf_feed *given = t->node->phase == SHEAF_AHEAD ? executor->next : executor->now;
+    while (given && given->name && strcmp(given->name, t->node->name) != 0) given++;
+    if (!given || !given->name) return sheaf_refuse(error, "no value was given");
+    if (!sheaf_type_fits(&given->tensor.type, &t->node->types[0]))
+        return sheaf_refuse(error, "the value given has another type or shape");
+    t->call.out[0] = given->tensor;
+    return true;
+}
+
+static bool receive(const sheaf_executor *executor, task *t, GError **error) {
+    sheaf_rendezvous *rendezvous = executor->rendezvous;
+    if (!rendezvous->take(rendezvous, t->channel, t->call.out, t->call.n_out, error)) return false;
+    for (int i = 0; i < t->call.n_out; i++) {
+        const sheaf_tensor *got = &t->call.out[i];
+        /* The priming bundle has gaps where the gradients will be. */
+        if (got->data ? !sheaf_type_fits(&got->type, &t->node->types[i]) : !executor->priming)
+            return sheaf_fail(error, "%s sent a tensor of the wrong type or shape",
+                              sheaf_label_name(t->node->link.peer).text);
+    }
+    return true;
+}
+
+static bool compute(task *t, GError **error) {
+    sheaf_call *call = &t->call;
+    if (!t->node->op->shape(call, error)) return false;
+    for (int i = 0; i < call->n_out; i++) {
+        sheaf_tensor *out = &call->out[i];
+        out->count = (size_t)sheaf_type_count(&out->type);
+        if (!sheaf_node_is(t->node, SHEAF_OP_VIEW))
+            out->data = sheaf_buffer_reserve(&t->buffers[i], sheaf_tensor_bytes(out));
+    }
+    t->node->kernel(call);
+    if (!call->error) return true;
+    g_propagate_error(error, g_steal_pointer(&call->error));
+    return false;
+}
+
+static bool skipped(const sheaf_executor *executor, const task *t) {
+    return executor->priming && t->node->phase == SHEAF_NOW;
+}
+
+static bool run_task(sheaf_executor *executor, task *t, GError **error) {
+    const sheaf_node *node = t->node;
+    if (skipped(executor, t) || node->op->open) return true;
+    for (int i = 0; i < node->n_in; i++)
+        t->call.in[i] = executor->tasks[node->edges[i].node].call.out[node->edges[i].output];
+    if (sheaf_node_is(node, SHEAF_OP_SEND))
+        return executor->rendezvous->send(executor->rendezvous, t->channel, t->call.in, node->n_in,
+                                          error);
+    if (sheaf_node_is(node, SHEAF_OP_RECV)) return receive(executor, t, error);
+    if (sheaf_node_is(node, SHEAF_OP_INPUT) ? feed(executor, t, error) : compute(t, error))
+        return true;
+    g_prefix_error(error, "node \"%s\": ", node->name);
+    return false;
+}
+
+/* Queues a node whose edges are done, unless it is a Recv whose bundle has yet to come. */
+static void release(sheaf_executor *executor, int index) {
+    const task *t = &executor->tasks[index];
+    if (sheaf_node_is(t->node, SHEAF_OP_RECV) && !skipped(executor, t) &&
+        !executor->rendezvous->arrived(executor->rendezvous, t->channel))
+        executor->waiting[t->channel] = index;
+    else
+        sheaf_heap_push(&executor->ready, index);
+}
+
+static bool await_bundle(sheaf_executor *executor, GError **error) {
+    while (!executor->ready.count) {
+        int channel = executor->rendezvous->wait(executor->rendezvous, error);
+        if (channel < 0) return false;
+        if (channel >= executor->n_channels || executor->waiting[channel] < 0) continue;
+        sheaf_heap_push(&executor->ready, executor->waiting[channel]);
+        executor->waiting[channel] = -1;
+    }
+    return true;
+}
+
+static bool run(sheaf_executor *executor, GError **error) {
+    const sheaf_users *users = executor->users;
+    int count = executor->part->n_nodes;
+    executor->ready.count = 0;
+    for (int i = 0; i < count; i++) {
+        executor->tasks[i].pending = executor->tasks[i].node->n_edges;
+        if (!executor->tasks[i].pending) release(executor, i);
+    }
+    for (int done = 0; done < count; done++) {
+        if (!await_bundle(executor, error)) return false;
+        int index = (int)sheaf_heap_pop(&executor->ready);
+        if (!run_task(executor, &executor->tasks[index], error)) return false;
+        for (int u = users->first[index]; u < users->first[index + 1]; u++)
+            if (!--executor->tasks[users->node[u]].pending) release(executor, users->node[u]);
+    }
+    return true;
+}
+
+bool sheaf_executor_prime(sheaf_executor *executor, const sheaf_feed *first, GError **error) {
+    executor->priming = true;
+    executor->next = first;
+    return run(executor, error);
+}
+
+bool sheaf_executor_step(sheaf_executor *executor, const sheaf_feed *now, const sheaf_feed *next,
+                         GError **error) {
+    executor->priming = false;
+    executor->now = now;
+    executor->next = next;
+    return run(executor, error);
+}
+
+const sheaf_tensor *sheaf_executor_output(const sheaf_executor *executor, const char *name) {
+    for (int i = 0; i < executor->part->n_nodes; i++) {
+        const task *t = &executor->tasks[i];
+        if (sheaf_node_is(t->node, SHEAF_OP_OUTPUT) && strcmp(t->node->name, name) == 0)
+            return t->call.out;
+    }
+    return NULL;
+}

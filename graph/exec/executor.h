@@ -1,0 +1,37 @@
+/* Runs one process's part of a graph, a step at a time. Workers and servers use it alike.
+ *
+ * A node runs once its edges are done, earliest node first. A Recv never holds up other work: the
+ * executor waits only when nothing can run, and then takes whichever bundle comes. Each output
+ * keeps its buffer, so a step of familiar shapes allocates nothing. */
+#pragma once
+
+#include "graph/exec/rendezvous.h"
+#include "graph/exec/store.h"
+
+/* The graphs of one job. */
+typedef enum { SHEAF_PROGRAM_TRAIN, SHEAF_PROGRAM_EVALUATE } sheaf_program;
+
+/* The value for an Input node. A list of them ends with a NULL name. */
+typedef struct {
+    const char *name;
+    sheaf_tensor tensor;
+} sheaf_feed;
+
+typedef struct sheaf_executor sheaf_executor;
+
+/* Takes ownership of `part`, in which every node has a provider. `rendezvous` may be NULL for a
+ * part without Sends and Recvs. */
+sheaf_executor *sheaf_executor_new(sheaf_graph *part, sheaf_program program, sheaf_store *store,
+                                   sheaf_rendezvous *rendezvous, GError **error);
+void sheaf_executor_free(sheaf_executor *executor);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(sheaf_executor, sheaf_executor_free)
+
+/* Runs only the nodes that work a batch ahead. Call it once, with the first batch. */
+bool sheaf_executor_prime(sheaf_executor *executor, const sheaf_feed *first, GError **error);
+
+/* Runs a step on the batch `now`; prefetching nodes read `next`. */
+bool sheaf_executor_step(sheaf_executor *executor, const sheaf_feed *now, const sheaf_feed *next,
+                         GError **error);
+
+/* The Output node of that name, or NULL. Each step refills it. */
+const sheaf_tensor *sheaf_executor_output(const sheaf_executor *executor, const char *name);

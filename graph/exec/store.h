@@ -1,0 +1,39 @@
+/* Where variables live. Ops are written against this interface, and ps/ implements it.
+ *
+ * A row holds `width` weights followed by `slots` runs of `width` optimizer values, then
+ * `row_state` more. A table has a row for each key, and a dense variable is a single row. */
+#pragma once
+
+#include "graph/ir/op.h"
+
+typedef struct sheaf_table sheaf_table;
+
+typedef struct {
+    const char *name;
+    uint64_t seed;
+    size_t offset; /* of this slice in the whole dense variable */
+    size_t width;
+    int slots, row_state;
+    float initial_state; /* of the first slot and the row state; other slots start at 0 */
+    /* Dense weights start as `fill` + U(-scale, scale). In a table's row the first `random`
+     * start as N(0, scale) and the rest as 0. */
+    float fill, scale;
+    size_t random;
+} sheaf_variable_spec;
+
+static inline size_t sheaf_row_floats(const sheaf_variable_spec *spec) {
+    return spec->width * (size_t)(1 + spec->slots) + (size_t)spec->row_state;
+}
+
+struct sheaf_store {
+    /* Each gives the variable of that name, creating it on first use. */
+    float *(*dense)(sheaf_store *store, const sheaf_variable_spec *spec, GError **error);
+    sheaf_table *(*table)(sheaf_store *store, const sheaf_variable_spec *spec, GError **error);
+    /* Copies each key's weights to `out`, and changes nothing. A key without a row reads as the
+     * row it would start with when `training`, and as zeros otherwise. */
+    void (*read)(const sheaf_table *table, const uint64_t *keys, size_t count, bool training,
+                 float *out);
+    /* Points `rows` at each key's row, creating those that are new. */
+    bool (*locate)(sheaf_table *table, const uint64_t *keys, size_t count, float **rows,
+                   GError **error);
+};

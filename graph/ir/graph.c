@@ -1,0 +1,121 @@
+#include "graph/ir/graph.h"
+
+sheaf_graph *sheaf_graph_new(void) {
+    sheaf_graph *graph = g_new0(sheaf_graph, 1);
+    graph->scope = g_strdup("");
+    return graph;
+}
+
+void sheaf_node_free(sheaf_node *node) {
+    g_free(node->name);
+    g_free(node->edges);
+    g_free(node->types);
+    sheaf_attrs_free(node->attrs);
+    g_free(node);
+}
+
+void sheaf_graph_free(sheaf_graph *graph) {
+    if (!graph) return;
+    for (int i = 0; i < graph->n_nodes; i++) sheaf_node_free(graph->nodes[i]);
+    g_free(graph->nodes);
+    g_free(graph->scope);
+    g_clear_error(&graph->error);
+    g_free(graph);
+}
+
+bool sheaf_graph_check(const sheaf_graph *graph, GError **error) {
+    if (graph->error) g_propagate_error(error, g_error_copy(graph->error));
+    return !graph->error;
+}
+
+void sheaf_graph_scope(sheaf_graph *graph, const char *scope, sheaf_label label) {
+    g_free(graph->scope);
+    graph->scope = g_strconcat(scope, *scope ? "/" : "", NULL);
+    graph->label = label;
+}
+
+static bool inputs_exist(sheaf_graph *graph, const sheaf_op *op, sheaf_values inputs) {
+    if (graph->error) return false;
+    bool complete = inputs.count >= op->min_inputs;
+    for (int i = 0; i < inputs.count; i++) complete &= sheaf_value_exists(inputs.values[i]);
+    return complete || sheaf_refuse(&graph->error, "%s%s lacks an input", graph->scope, op->name);
+}
+
+sheaf_value sheaf_graph_declare(sheaf_graph *graph, const sheaf_op *op, sheaf_values inputs,
+                                const sheaf_attr *attrs, const sheaf_type *types, int n_types) {
+    if (!inputs_exist(graph, op, inputs)) return SHEAF_NO_VALUE;
+    sheaf_node *node = g_new(sheaf_node, 1);
+    *node = (sheaf_node){
+        .op = op,
+        .name = g_strdup_printf("%s%s_%d", graph->scope, op->name, graph->next_serial++),
+        .edges = g_memdup2(inputs.values, (size_t)inputs.count * sizeof(sheaf_value)),
+        .n_in = inputs.count,
+        .n_edges = inputs.count,
+        .types = g_memdup2(types, (size_t)n_types * sizeof *types),
+        .n_out = n_types,
+        .label = graph->label,
+        .per_worker = graph->label.rank == SHEAF_EVERY_WORKER,
+        .phase = op->traits & (SHEAF_OP_VARIABLE | SHEAF_OP_CONSTANT) ? SHEAF_BOTH : SHEAF_NOW,
+    };
+    sheaf_attrs_merge(&node->attrs, attrs);
+    if (graph->n_nodes == graph->capacity) {
+        graph->capacity = MAX(64, graph->capacity * 2);
+        graph->nodes = g_renew(sheaf_node *, graph->nodes, (size_t)graph->capacity);
+    }
+    graph->nodes[graph->n_nodes] = node;
+    return (sheaf_value){graph->n_nodes++, 0};
+}
+
+static sheaf_tensor known_so_far(const sheaf_graph *graph, sheaf_value value) {
+    const sheaf_node *node = graph->nodes[value.node];
+    if (!sheaf_node_is(node, SHEAF_OP_CONSTANT))
+        return (sheaf_tensor){.type = node->types[value.output]};
+    return sheaf_tensor_of(node->types[0], (void *)sheaf_attr_data(node->attrs, "value"));
+}
+
+sheaf_value sheaf_graph_add(sheaf_graph *graph, const sheaf_op *op, sheaf_values inputs,
+                            const sheaf_attr *attrs) {
+    if (!inputs_exist(graph, op, inputs)) return SHEAF_NO_VALUE;
+    int n_out = op->outputs ? op->outputs : (int)sheaf_attr_int(attrs, "outputs");
+    g_autofree sheaf_tensor *in = g_new(sheaf_tensor, (size_t)inputs.count + 1);
+    g_autofree sheaf_tensor *out = g_new0(sheaf_tensor, (size_t)n_out + 1);
+    for (int i = 0; i < inputs.count; i++) in[i] = known_so_far(graph, inputs.values[i]);
+    sheaf_call call = {attrs, in, out, inputs.count, n_out, .building = true};
+    if (!op->shape(&call, &graph->error)) {
+        g_prefix_error(&graph->error, "%s%s: ", graph->scope, op->name);
+        return SHEAF_NO_VALUE;
+    }
+    g_autofree sheaf_type *types = g_new(sheaf_type, (size_t)n_out + 1);
+    for (int i = 0; i < n_out; i++) types[i] = out[i].type;
+    return sheaf_graph_declare(graph, op, inputs, attrs, types, n_out);
+}
+
+sheaf_value sheaf_graph_name(sheaf_graph *graph, sheaf_value value, const char *name) {
+    if (!sheaf_value_exists(value)) return value;
+    sheaf_node *node = graph->nodes[value.node];
+    g_free(node->name);
+    node->name = g_strconcat(graph->scope, name, NULL);
+    return value;
+}
+
+void sheaf_graph_replace(sheaf_graph *graph, int node, sheaf_value successor) {
+    graph->nodes[node]->removed = true;
+    graph->nodes[node]->successor = successor;
+}
+
+sheaf_type sheaf_graph_type(const sheaf_graph *graph, sheaf_value value) {
+    if (!sheaf_value_exists(value)) return SHEAF_SCALAR(SHEAF_F32);
+    return graph->nodes[value.node]->types[value.output];
+}
+
+void sheaf_node_follow(sheaf_node *node, int earlier, int kind) {
+    node->edges = g_renew(sheaf_value, node->edges, (size_t)node->n_edges + 1);
+    node->edges[node->n_edges++] = (sheaf_value){earlier, kind};
+}
+
+void sheaf_node_drop_edges(sheaf_node *node, int kind) {
+    int kept = node->n_in;
+    for (int i = node->n_in; i < node->n_edges; i++)
+        if (node->edges[i].output != kind) node->edges[kept++] = node->edges[i];
+    node->n_edges = kept;
+}

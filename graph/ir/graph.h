@@ -1,0 +1,118 @@
+/* The IR: a graph owns its nodes, which refer to each other by index.
+ *
+ * One graph describes the whole job. Data-parallel workers appear in it once, under the label
+ * "worker:*", so its size does not grow with their number; graph/passes/part.h unfolds one
+ * process's share. Passes edit it freely and then call sheaf_graph_settle.
+ *
+ * Building never fails half way: the first error sticks to the graph, later additions give
+ * SHEAF_NO_VALUE, and sheaf_graph_check reports it. */
+#pragma once
+
+#include "graph/ir/layout.h"
+#include "graph/ir/op.h"
+
+/* An edge without a payload is a sheaf_value whose `output` is one of these. */
+enum {
+    SHEAF_EDGE_AFTER = -1, /* run after that node */
+    SHEAF_EDGE_GUARD = -2, /* keeps a variable's readers and its update apart; settle makes them */
+    SHEAF_EDGE_WIRE = -3,  /* from a Send to the Recv that takes it in the same step */
+};
+
+/* Which batch a node works on during step k. */
+typedef enum {
+    SHEAF_NOW,   /* batch k */
+    SHEAF_AHEAD, /* batch k + 1; it also runs once before the first step */
+    SHEAF_BOTH,  /* a variable, a constant, or a bundle that carries values of both */
+} sheaf_phase;
+
+/* What a Send and its Recv agree on. */
+typedef struct {
+    sheaf_label peer; /* the other end; the node's own label for a value kept for the next step */
+    int key;
+    int lane;     /* the worker that this copy serves, in an unfolded part */
+    bool delayed; /* sent in one step and taken in the next */
+} sheaf_link;
+
+typedef struct {
+    const sheaf_op *op;
+    char *name;
+    sheaf_value *edges; /* `n_in` inputs, then the edges without a payload */
+    int n_in, n_edges;
+    sheaf_type *types; /* of its outputs */
+    int n_out;
+    sheaf_attr *attrs;
+    sheaf_label label;
+    bool per_worker; /* it stands for one node for each data-parallel worker */
+    sheaf_phase phase;
+    sheaf_link link;
+    const char *provider; /* NULL until one claims it */
+    sheaf_kernel kernel;
+    bool removed;
+    sheaf_value successor; /* what its readers read once it is removed */
+} sheaf_node;
+
+struct sheaf_graph {
+    sheaf_node **nodes;
+    int n_nodes, capacity;
+    int next_key, next_serial;
+    char *scope;       /* new nodes are named under it, */
+    sheaf_label label; /* and get this label */
+    GError *error;
+};
+
+typedef struct {
+    const sheaf_value *values;
+    int count;
+} sheaf_values;
+
+#define SHEAF_IN(...)                                                                              \
+    ((sheaf_values){(const sheaf_value[]){__VA_ARGS__},                                            \
+                    (int)(sizeof((sheaf_value[]){__VA_ARGS__}) / sizeof(sheaf_value))})
+#define SHEAF_NO_INPUTS ((sheaf_values){NULL, 0})
+
+sheaf_graph *sheaf_graph_new(void);
+void sheaf_graph_free(sheaf_graph *graph);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(sheaf_graph, sheaf_graph_free)
+
+bool sheaf_graph_check(const sheaf_graph *graph, GError **error);
+
+/* Sets the name prefix and the label of the nodes added from here on. */
+void sheaf_graph_scope(sheaf_graph *graph, const char *scope, sheaf_label label);
+
+/* Adds a node and gives its first output. The op's shape rule decides the types. */
+sheaf_value sheaf_graph_add(sheaf_graph *graph, const sheaf_op *op, sheaf_values inputs,
+                            const sheaf_attr *attrs);
+
+/* Adds a node whose output types are given. */
+sheaf_value sheaf_graph_declare(sheaf_graph *graph, const sheaf_op *op, sheaf_values inputs,
+                                const sheaf_attr *attrs, const sheaf_type *types, int n_types);
+
+/* Renames the node behind `value` to `name` under the scope, and gives `value`. */
+sheaf_value sheaf_graph_name(sheaf_graph *graph, sheaf_value value, const char *name);
+
+/* Marks a node for removal. Readers of its output k will read output `successor.output + k`. */
+void sheaf_graph_replace(sheaf_graph *graph, int node, sheaf_value successor);
+
+/* Of an absent value, a float scalar. */
+sheaf_type sheaf_graph_type(const sheaf_graph *graph, sheaf_value value);
+
+/* Adds an edge without a payload, of the given SHEAF_EDGE_ kind. */
+void sheaf_node_follow(sheaf_node *node, int earlier, int kind);
+void sheaf_node_drop_edges(sheaf_node *node, int kind);
+void sheaf_node_free(sheaf_node *node);
+
+static inline bool sheaf_node_is(const sheaf_node *node, unsigned traits) {
+    return (node->op->traits & traits) != 0;
+}
+
+static inline sheaf_values sheaf_node_inputs(const sheaf_node *node) {
+    return (sheaf_values){node->edges, node->n_in};
+}
+
+static inline sheaf_values sheaf_values_of(const GArray *values) {
+    return (sheaf_values){(const sheaf_value *)(const void *)values->data, (int)values->len};
+}
+
+static inline sheaf_value sheaf_output(sheaf_value first, int output) {
+    return (sheaf_value){first.node, output};
+}

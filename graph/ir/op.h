@@ -1,0 +1,78 @@
+/* What an op provides: traits for the passes, a shape rule, a gradient rule and a plain kernel. */
+#pragma once
+
+#include "graph/base/buffer.h"
+#include "graph/base/error.h"
+#include "graph/ir/attr.h"
+#include "graph/ir/tensor.h"
+
+typedef struct sheaf_graph sheaf_graph;
+typedef struct sheaf_store sheaf_store;
+
+/* One output of one node. */
+typedef struct {
+    int node, output;
+} sheaf_value;
+
+#define SHEAF_NO_VALUE ((sheaf_value){-1, 0})
+
+static inline bool sheaf_value_exists(sheaf_value value) {
+    return value.node >= 0;
+}
+
+typedef enum {
+    SHEAF_OP_PURE = 1 << 0,      /* its outputs depend on its inputs and attributes alone */
+    SHEAF_OP_ROOT = 1 << 1,      /* it runs even when nothing reads it */
+    SHEAF_OP_VIEW = 1 << 2,      /* its kernel points the outputs at memory that already exists */
+    SHEAF_OP_FAN_IN = 1 << 3,    /* its last input may stand for one value from each worker */
+    SHEAF_OP_INPUT = 1 << 4,     /* fed by name each step */
+    SHEAF_OP_OUTPUT = 1 << 5,    /* fetched by name after a step */
+    SHEAF_OP_CONSTANT = 1 << 6,  /* the attribute "value" holds its output */
+    SHEAF_OP_VARIABLE = 1 << 7,  /* state that outlives a step: a dense tensor or a table */
+    SHEAF_OP_LOOKUP = 1 << 8,    /* (table, distinct ids) gives rows */
+    SHEAF_OP_UPDATE = 1 << 9,    /* changes its first input in place; see graph/ir/update.h */
+    SHEAF_OP_DISTINCT = 1 << 10, /* gives distinct ids, grouped by the attribute "shards" */
+    SHEAF_OP_SEND = 1 << 11,
+    SHEAF_OP_RECV = 1 << 12,
+} sheaf_op_trait;
+
+/* What a shape rule or a kernel sees of one node. */
+typedef struct {
+    const sheaf_attr *attrs;
+    sheaf_tensor *in, *out;
+    int n_in, n_out;
+    /* While the graph is being built, dimensions may be symbolic and only constants have data. */
+    bool building;
+    sheaf_store *store;
+    sheaf_buffer *scratch; /* shared by all nodes; it keeps nothing between kernels */
+    GError *error;         /* a kernel that fails sets it */
+} sheaf_call;
+
+typedef void (*sheaf_kernel)(sheaf_call *call);
+
+/* What a gradient rule sees. It adds ordinary nodes, so that later passes can place them. */
+typedef struct {
+    sheaf_graph *graph;
+    const sheaf_attr *attrs;
+    int n_in, n_out;
+    const sheaf_value *x;  /* the node's inputs */
+    sheaf_value y;         /* its first output */
+    const sheaf_value *dy; /* per output; absent where the loss does not depend on it */
+    const bool *wanted;    /* per input */
+    sheaf_value *dx;       /* per input, to fill where wanted */
+    sheaf_value ids;       /* for a table input: the ids of the rows in its dx */
+} sheaf_grad;
+
+typedef struct {
+    const char *name;
+    unsigned traits;
+    int min_inputs;
+    int outputs; /* 0 where the attribute "outputs" gives the count, or there is none */
+    /* Sets each output's type, when the node is added and again before each run. Without a rule,
+     * the node declares its types. */
+    bool (*shape)(sheaf_call *call, GError **error);
+    void (*grad)(sheaf_grad *g);
+    /* Runs once before the first step, for a node whose outputs persist. */
+    sheaf_kernel open;
+    sheaf_kernel run;
+} sheaf_op;

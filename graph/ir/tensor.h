@@ -1,0 +1,59 @@
+/* Element types, shapes, and row-major tensors that borrow their data. */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef enum {
+    SHEAF_F32,
+    SHEAF_I64,
+    SHEAF_I32,
+    SHEAF_BOOL,
+    SHEAF_TABLE, /* a handle to an embedding table; it never leaves its process */
+} sheaf_dtype;
+
+enum {
+    SHEAF_MAX_RANK = 8,
+    SHEAF_DIM_BATCH = -1,   /* the examples in this worker's slice */
+    SHEAF_DIM_UNKNOWN = -2, /* known only when the step runs */
+};
+
+typedef struct {
+    sheaf_dtype dtype;
+    int rank;
+    int64_t dims[SHEAF_MAX_RANK];
+} sheaf_type;
+
+typedef struct {
+    sheaf_type type;
+    size_t count; /* elements */
+    void *data;
+} sheaf_tensor;
+
+#define SHEAF_TYPE(dtype, ...)                                                                     \
+    ((sheaf_type){dtype, (int)(sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t)), {__VA_ARGS__}})
+#define SHEAF_SCALAR(dtype) ((sheaf_type){dtype, 0, {0}})
+
+/* Bytes in one element; 0 for a table handle. */
+size_t sheaf_dtype_size(sheaf_dtype dtype);
+
+/* The product of dims[from..to), or SHEAF_DIM_UNKNOWN if one of them is symbolic. */
+int64_t sheaf_type_span(const sheaf_type *type, int from, int to);
+int64_t sheaf_type_count(const sheaf_type *type);
+
+/* The bytes of a tensor whose symbolic dimensions are `batch` and `unknown`; it cannot overflow. */
+double sheaf_type_bytes(const sheaf_type *type, double batch, double unknown);
+
+/* Whether the two could be the same type once the step runs. */
+bool sheaf_type_fits(const sheaf_type *a, const sheaf_type *b);
+
+/* Appends text like "f32[batch,16]". */
+void sheaf_type_print(const sheaf_type *type, GString *out);
+
+/* `type` must have no symbolic dimension. */
+sheaf_tensor sheaf_tensor_of(sheaf_type type, void *data);
+
+static inline size_t sheaf_tensor_bytes(const sheaf_tensor *tensor) {
+    return tensor->count * sheaf_dtype_size(tensor->type.dtype);
+}

@@ -1,0 +1,118 @@
+#include "graph/models/layers.h"
+
+#include <math.h>
+#include <string.h>
+#include <xxhash.h>
+
+#include "graph/ops/build.h"
+
+/* torch.nn.BatchNorm1d's defaults. */
+#define BATCH_NORM_EPSILON 1e-5
+#define BATCH_NORM_MOMENTUM 0.1
+
+void sheaf_layer_begin(const sheaf_net *net, const char *name) {
+    sheaf_graph_scope(net->graph, name, (sheaf_label){0});
+}
+
+/* Gives `x` [..., dim + 1] as vectors and weights, or as the one of them that it holds. */
+static sheaf_embedded divide_rows(const sheaf_net *net, sheaf_value x, bool vectors, bool weights) {
+    if (!vectors) return (sheaf_embedded){SHEAF_NO_VALUE, x};
+    if (!weights) return (sheaf_embedded){x, SHEAF_NO_VALUE};
+    sheaf_value both =
+        sheaf_split(net->graph, x, 1, (int64_t[]){net->options->embedding_dim, 1}, 2);
+    return (sheaf_embedded){both, sheaf_output(both, 1)};
+}
+
+/* One table serves all the fields in `ids`. With `sizes`, each field is the mean of a bag. */
+static sheaf_embedded embed(const sheaf_net *net, const char *name, sheaf_value ids,
+                            sheaf_value sizes, bool vectors, bool weights) {
+    sheaf_graph *graph = net->graph;
+    const sheaf_model_options *options = net->options;
+    int64_t dim = vectors ? options->embedding_dim : 0;
+    sheaf_layer_begin(net, name);
+    sheaf_value table =
+        sheaf_table_variable(graph, "table", dim + weights, options->seed, dim, options->init_std);
+    sheaf_found found = sheaf_lookup(graph, table, ids, net->training);
+    sheaf_embedded out = divide_rows(net, found.rows, vectors, weights);
+    sheaf_value *parts[] = {&out.vectors, &out.weights};
+    for (int i = 0; i < 2; i++) {
+        if (!sheaf_value_exists(*parts[i])) continue;
+        *parts[i] = SHEAF_APPLY(graph, sheaf_op_gather, *parts[i], found.index);
+        if (sheaf_value_exists(sizes))
+            *parts[i] = SHEAF_APPLY(graph, sheaf_op_bag_mean, *parts[i], sizes);
+    }
+    return out;
+}
+
+sheaf_embedded sheaf_layer_embed(const sheaf_net *net, bool vectors, bool weights) {
+    sheaf_graph *graph = net->graph;
+    const sheaf_model_options *options = net->options;
+    sheaf_embedded single = {SHEAF_NO_VALUE, SHEAF_NO_VALUE};
+    if (options->categorical) {
+        sheaf_type type = SHEAF_TYPE(SHEAF_I64, SHEAF_DIM_BATCH, options->categorical);
+        sheaf_value ids = sheaf_input(graph, SHEAF_INPUT_IDS, type);
+        single = embed(net, "embedding", ids, SHEAF_NO_VALUE, vectors, weights);
+    }
+    if (!options->multi_hot) return single;
+    sheaf_value ids =
+        sheaf_input(graph, SHEAF_INPUT_BAG_IDS, SHEAF_TYPE(SHEAF_I64, SHEAF_DIM_UNKNOWN));
+    sheaf_value sizes = sheaf_input(graph, SHEAF_INPUT_BAG_SIZES,
+                                    SHEAF_TYPE(SHEAF_I32, SHEAF_DIM_BATCH, options->multi_hot));
+    sheaf_embedded all = embed(net, "bags", ids, sizes, vectors, weights);
+    if (!options->categorical) return all;
+    if (vectors) all.vectors = sheaf_concat(graph, SHEAF_IN(single.vectors, all.vectors), 1);
+    if (weights) all.weights = sheaf_concat(graph, SHEAF_IN(single.weights, all.weights), 1);
+    return all;
+}
+
+sheaf_value sheaf_layer_linear(const sheaf_net *net, const char *name, sheaf_value x,
+                               int64_t width) {
+    sheaf_graph *graph = net->graph;
+    int64_t fan_in = sheaf_graph_type(graph, x).dims[1];
+    double bound = 1 / sqrt((double)MAX(fan_in, 1));
+    uint64_t seed = net->options->seed;
+    sheaf_layer_begin(net, name);
+    sheaf_value weight =
+        sheaf_variable(graph, "weight", SHEAF_TYPE(SHEAF_F32, width, fan_in), seed, 0, bound);
+    sheaf_value bias = sheaf_variable(graph, "bias", SHEAF_TYPE(SHEAF_F32, width), seed, 0, bound);
+    return sheaf_gemm(graph, SHEAF_IN(x, weight, bias), false, true);
+}
+
+static sheaf_value batch_norm(const sheaf_net *net, sheaf_value x, int64_t width) {
+    sheaf_graph *graph = net->graph;
+    sheaf_type type = SHEAF_TYPE(SHEAF_F32, width);
+    sheaf_value scale = sheaf_variable(graph, "norm_scale", type, 0, 1, 0);
+    sheaf_value bias = sheaf_variable(graph, "norm_bias", type, 0, 0, 0);
+    sheaf_value mean = sheaf_variable(graph, "running_mean", type, 0, 0, 0);
+    sheaf_value variance = sheaf_variable(graph, "running_variance", type, 0, 1, 0);
+    const sheaf_attr *attrs = SHEAF_ATTRS(SHEAF_FLOAT("epsilon", BATCH_NORM_EPSILON));
+    if (!net->training)
+        return sheaf_graph_add(graph, &sheaf_op_batch_norm,
+                               SHEAF_IN(x, scale, bias, mean, variance), attrs);
+    sheaf_value y =
+        sheaf_graph_add(graph, &sheaf_op_batch_norm_train, SHEAF_IN(x, scale, bias), attrs);
+    sheaf_average averages[] = {{mean, sheaf_output(y, 1), BATCH_NORM_MOMENTUM},
+                                {variance, sheaf_output(y, 2), BATCH_NORM_MOMENTUM}};
+    g_array_append_vals(net->model->averages, averages, 2);
+    return y;
+}
+
+static sheaf_value dropout(const sheaf_net *net, const char *layer, sheaf_value x) {
+    sheaf_value position = sheaf_input(net->graph, SHEAF_INPUT_POSITION, SHEAF_SCALAR(SHEAF_I64));
+    uint64_t seed = XXH3_64bits_withSeed(layer, strlen(layer), net->options->seed);
+    return sheaf_graph_add(
+        net->graph, &sheaf_op_dropout, SHEAF_IN(x, position),
+        SHEAF_ATTRS(SHEAF_FLOAT("ratio", net->options->dropout), SHEAF_INT("seed", seed)));
+}
+
+sheaf_value sheaf_layer_hidden(const sheaf_net *net, const char *name, sheaf_value x,
+                               sheaf_ints widths) {
+    for (int i = 0; i < widths.count; i++) {
+        g_autofree char *layer = g_strdup_printf("%s%d", name, i);
+        x = sheaf_layer_linear(net, layer, x, widths.values[i]);
+        if (net->options->batch_norm) x = batch_norm(net, x, widths.values[i]);
+        x = SHEAF_APPLY(net->graph, sheaf_op_relu, x);
+        if (net->training && net->options->dropout > 0) x = dropout(net, layer, x);
+    }
+    return x;
+}

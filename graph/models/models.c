@@ -1,0 +1,112 @@
+#include "graph/models/models.h"
+
+#include "graph/models/layers.h"
+#include "graph/ops/build.h"
+
+/* Drops the absent values among `values`: a job may have no numerics, or no ids. */
+static sheaf_values present(sheaf_value *values, int count) {
+    int kept = 0;
+    for (int i = 0; i < count; i++)
+        if (sheaf_value_exists(values[i])) values[kept++] = values[i];
+    return (sheaf_values){values, kept};
+}
+
+static sheaf_value side_by_side(const sheaf_net *net, sheaf_value a, sheaf_value b) {
+    return sheaf_concat(net->graph, present((sheaf_value[]){a, b}, 2), 1);
+}
+
+/* vectors ‖ x */
+static sheaf_value features(const sheaf_net *net, sheaf_value vectors, sheaf_value x) {
+    sheaf_layer_begin(net, "features");
+    if (!sheaf_value_exists(vectors)) return x;
+    return side_by_side(net, sheaf_reshape(net->graph, vectors, (int64_t[]){0, -1}, 2), x);
+}
+
+static sheaf_value mlp(const sheaf_net *net, sheaf_value x) {
+    return sheaf_layer_linear(net, "head",
+                              sheaf_layer_hidden(net, "hidden", x, net->options->hidden), 1);
+}
+
+/* lr, with the pairwise term of fm and the MLP of wide_deep as asked. */
+static sheaf_value wide(const sheaf_net *net, sheaf_value x, bool pairs, bool deep) {
+    sheaf_graph *graph = net->graph;
+    sheaf_embedded ids = sheaf_layer_embed(net, pairs || deep, true);
+    sheaf_value terms[] = {SHEAF_NO_VALUE, SHEAF_NO_VALUE, SHEAF_NO_VALUE, SHEAF_NO_VALUE};
+    sheaf_layer_begin(net, "linear");
+    sheaf_value bias = sheaf_variable(graph, "bias", SHEAF_TYPE(SHEAF_F32, 1), 0, 0, 0);
+    if (sheaf_value_exists(ids.weights))
+        terms[0] = SHEAF_APPLY(graph, sheaf_op_field_sum, ids.weights);
+    if (sheaf_value_exists(x)) {
+        sheaf_type type = SHEAF_TYPE(SHEAF_F32, 1, net->options->numeric);
+        sheaf_value weight = sheaf_variable(graph, "weight", type, 0, 0, 0);
+        terms[1] = sheaf_gemm(graph, SHEAF_IN(x, weight), false, true);
+    }
+    sheaf_layer_begin(net, "pairs");
+    if (pairs && sheaf_value_exists(ids.vectors))
+        terms[2] = SHEAF_APPLY(graph, sheaf_op_fm, ids.vectors);
+    if (deep) terms[3] = mlp(net, features(net, ids.vectors, x));
+    sheaf_layer_begin(net, "total");
+    return SHEAF_APPLY(graph, sheaf_op_add, sheaf_sum(graph, present(terms, 4)), bias);
+}
+
+static sheaf_value dcn_v2(const sheaf_net *net, sheaf_value x) {
+    sheaf_value first = features(net, sheaf_layer_embed(net, true, false).vectors, x);
+    int64_t width = sheaf_graph_type(net->graph, first).dims[1];
+    sheaf_value crossed = first;
+    for (int i = 0; i < net->options->cross_layers; i++) {
+        g_autofree char *name = g_strdup_printf("cross%d", i);
+        sheaf_value mixed = sheaf_layer_linear(net, name, crossed, width);
+        crossed = SHEAF_APPLY(net->graph, sheaf_op_add,
+                              SHEAF_APPLY(net->graph, sheaf_op_mul, first, mixed), crossed);
+    }
+    sheaf_value deep = sheaf_layer_hidden(net, "hidden", first, net->options->hidden);
+    return sheaf_layer_linear(net, "head", side_by_side(net, crossed, deep), 1);
+}
+
+static sheaf_value dlrm(const sheaf_net *net, sheaf_value x) {
+    sheaf_graph *graph = net->graph;
+    sheaf_value vectors = sheaf_layer_embed(net, true, false).vectors;
+    sheaf_value b = SHEAF_NO_VALUE;
+    if (sheaf_value_exists(x)) {
+        b = sheaf_layer_hidden(net, "bottom", x, net->options->bottom);
+        b = sheaf_layer_linear(net, "bottom_out", b, net->options->embedding_dim);
+        b = SHEAF_APPLY(graph, sheaf_op_relu, b);
+        if (!sheaf_value_exists(vectors)) return mlp(net, b);
+        vectors = side_by_side(net, sheaf_reshape(graph, b, (int64_t[]){0, 1, -1}, 3), vectors);
+    }
+    sheaf_layer_begin(net, "pairs");
+    return mlp(net, side_by_side(net, b, SHEAF_APPLY(graph, sheaf_op_dots, vectors)));
+}
+
+sheaf_model *sheaf_model_new(void) {
+    sheaf_model *model = g_new(sheaf_model, 1);
+    *model = (sheaf_model){sheaf_graph_new(), SHEAF_NO_VALUE,
+                           g_array_new(false, false, sizeof(sheaf_average))};
+    return model;
+}
+
+void sheaf_model_free(sheaf_model *model) {
+    if (!model) return;
+    sheaf_graph_free(model->graph);
+    g_array_unref(model->averages);
+    g_free(model);
+}
+
+sheaf_model *sheaf_model_build(const sheaf_model_options *options, bool training, GError **error) {
+    g_autoptr(sheaf_model) model = sheaf_model_new();
+    sheaf_net net = {model, model->graph, options, training};
+    sheaf_value x = SHEAF_NO_VALUE;
+    if (options->numeric)
+        x = sheaf_input(model->graph, SHEAF_INPUT_NUMERICS,
+                        SHEAF_TYPE(SHEAF_F32, SHEAF_DIM_BATCH, options->numeric));
+    sheaf_model_type type = options->type;
+    if (type == SHEAF_MODEL_DCN_V2)
+        model->output = dcn_v2(&net, x);
+    else if (type == SHEAF_MODEL_DLRM)
+        model->output = dlrm(&net, x);
+    else
+        model->output = wide(&net, x, type == SHEAF_MODEL_FM || type == SHEAF_MODEL_DEEPFM,
+                             type == SHEAF_MODEL_WIDE_DEEP || type == SHEAF_MODEL_DEEPFM);
+    sheaf_layer_begin(&net, "");
+    return sheaf_graph_check(model->graph, error) ? g_steal_pointer(&model) : NULL;
+}

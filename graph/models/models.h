@@ -1,0 +1,61 @@
+/* The built-in models: forward graphs over the inputs named here. */
+#pragma once
+
+#include "graph/ir/graph.h"
+
+#define SHEAF_INPUT_IDS "ids"             /* i64[batch, categorical]: keys, unique across fields */
+#define SHEAF_INPUT_BAG_IDS "bag_ids"     /* i64[?]: every bag's keys, example by example */
+#define SHEAF_INPUT_BAG_SIZES "bag_sizes" /* i32[batch, multi_hot] */
+#define SHEAF_INPUT_NUMERICS "numerics"   /* f32[batch, numeric] */
+#define SHEAF_INPUT_LABELS "labels"       /* f32[batch] */
+#define SHEAF_INPUT_WEIGHTS "weights"     /* f32[batch] */
+#define SHEAF_INPUT_POSITION "position"   /* i64: the job's examples before this slice */
+#define SHEAF_INPUT_EXAMPLES "examples"   /* i64: in this step, over all workers */
+#define SHEAF_INPUT_STEP "step"           /* i64: from 1 */
+#define SHEAF_OUTPUT_LOSS "loss"          /* f32: the sum over this slice */
+#define SHEAF_OUTPUT_RAW "output"         /* f32[batch, 1]: before any sigmoid */
+
+typedef enum {
+    SHEAF_MODEL_LR,
+    SHEAF_MODEL_FM,
+    SHEAF_MODEL_WIDE_DEEP,
+    SHEAF_MODEL_DEEPFM,
+    SHEAF_MODEL_DCN_V2,
+    SHEAF_MODEL_DLRM,
+} sheaf_model_type;
+
+typedef struct {
+    int64_t *values;
+    int count;
+} sheaf_ints;
+
+typedef struct {
+    sheaf_model_type type;
+    int64_t embedding_dim, cross_layers;
+    sheaf_ints hidden, bottom;
+    double dropout, init_std;
+    bool batch_norm;
+    int categorical, multi_hot, numeric; /* columns of each kind */
+    uint64_t seed;
+} sheaf_model_options;
+
+/* A variable that follows a statistic instead of a gradient. */
+typedef struct {
+    sheaf_value variable;
+    sheaf_value total; /* the statistic times the slice's examples */
+    double momentum;
+} sheaf_average;
+
+typedef struct {
+    sheaf_graph *graph;
+    sheaf_value output; /* one raw number for each example */
+    GArray *averages;   /* of sheaf_average */
+} sheaf_model;
+
+/* An empty model, to build on. */
+sheaf_model *sheaf_model_new(void);
+void sheaf_model_free(sheaf_model *model);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(sheaf_model, sheaf_model_free)
+
+/* The training and the evaluation graph have the same variables, in the same order. */
+sheaf_model *sheaf_model_build(const sheaf_model_options *options, bool training, GError **error);

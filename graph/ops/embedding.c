@@ -1,0 +1,256 @@
+/* From ids to rows and back: distinct ids, table lookups, gather, scatter and pooling. */
+#include <string.h>
+
+#include "graph/base/random.h"
+#include "graph/exec/store.h"
+#include "graph/ops/build.h"
+
+#define ANY_IDS SHEAF_TYPE(SHEAF_I64, SHEAF_DIM_UNKNOWN)
+#define ANY_ROWS SHEAF_TYPE(SHEAF_F32, SHEAF_DIM_UNKNOWN, SHEAF_DIM_UNKNOWN)
+
+int sheaf_shard_of(uint64_t key, int shards) {
+    return (int)sheaf_below((uint32_t)(sheaf_mix(key) >> 32), (uint32_t)shards);
+}
+
+static bool distinct_shape(sheaf_call *call, GError **error) {
+    const sheaf_tensor *ids = &call->in[0];
+    if (ids->type.dtype != SHEAF_I64) return sheaf_refuse(error, "ids must be i64");
+    if (ids->count > INT32_MAX / 4) return sheaf_refuse(error, "a step has too many ids");
+    /* At run time this is an upper bound, which the kernel lowers. */
+    call->out[0].type = call->building ? ANY_IDS : SHEAF_TYPE(SHEAF_I64, (int64_t)ids->count);
+    call->out[1].type = ids->type;
+    call->out[1].type.dtype = SHEAF_I32;
+    call->out[2].type = SHEAF_TYPE(SHEAF_I64, sheaf_attr_int(call->attrs, "shards"));
+    return true;
+}
+
+/* Numbers the ids from 1 in order of first appearance, through an open-addressed set of `1 << bits`
+ * slots that hold those numbers. seen[n] is id number n. */
+static uint32_t number_ids(const uint64_t *ids, size_t count, uint32_t *slots, int bits,
+                           uint64_t *seen, int32_t *numbers) {
+    size_t mask = ((size_t)1 << bits) - 1;
+    uint32_t found = 0;
+    memset(slots, 0, (mask + 1) * sizeof *slots);
+    for (size_t i = 0; i < count; i++) {
+        uint64_t id = ids[i];
+        size_t at = (id * 0x9e3779b97f4a7c15U) >> (64 - bits);
+        /* An empty slot points at seen[0], so it matches too. New and repeated ids come in no
+         * pattern, and this way they share one branch. */
+        seen[0] = id;
+        while (seen[slots[at]] != id) at = (at + 1) & mask;
+        uint32_t is_new = slots[at] == 0;
+        seen[found + 1] = id;
+        found += is_new;
+        slots[at] |= found & -is_new;
+        numbers[i] = (int32_t)slots[at];
+    }
+    return found;
+}
+
+static void distinct_run(sheaf_call *call) {
+    size_t count = call->in[0].count;
+    int shards = (int)call->out[2].count;
+    int bits = (int)g_bit_storage(3 * count + 1);
+    uint64_t *seen = sheaf_buffer_reserve(call->scratch, (count + 2) * 8 + ((size_t)4 << bits));
+    uint32_t *slots = (uint32_t *)(seen + count + 2);
+    uint64_t *ids = call->out[0].data;
+    int32_t *index = call->out[1].data;
+    int64_t *ends = call->out[2].data;
+    uint32_t found = number_ids(call->in[0].data, count, slots, bits, seen, index);
+
+    /* A counting sort by shard. The set's memory now maps an id's number to its place. */
+    uint32_t *place = slots;
+    memset(ends, 0, (size_t)shards * sizeof *ends);
+    for (uint32_t n = 1; n <= found; n++) {
+        place[n] = (uint32_t)sheaf_shard_of(seen[n], shards);
+        ends[place[n]]++;
+    }
+    for (int64_t s = 0, start = 0; s < shards; s++) {
+        start += ends[s];
+        ends[s] = start - ends[s];
+    }
+    for (uint32_t n = 1; n <= found; n++) {
+        place[n] = (uint32_t)ends[place[n]]++;
+        ids[place[n]] = seen[n];
+    }
+    for (int s = shards - 1; s > 0; s--) ends[s] -= ends[s - 1];
+    for (size_t i = 0; i < count; i++) index[i] = (int32_t)place[index[i]];
+    call->out[0] = sheaf_tensor_of(SHEAF_TYPE(SHEAF_I64, found), ids);
+}
+
+const sheaf_op sheaf_op_distinct = {
+    .name = "Distinct",
+    .traits = SHEAF_OP_PURE | SHEAF_OP_DISTINCT,
+    .min_inputs = 1,
+    .outputs = 3,
+    .shape = distinct_shape,
+    .run = distinct_run,
+};
+
+static bool lookup_shape(sheaf_call *call, GError **error) {
+    call->out[0].type = SHEAF_TYPE(SHEAF_F32, call->in[1].type.dims[0], call->in[0].type.dims[1]);
+    return (call->in[0].type.dtype == SHEAF_TABLE || sheaf_refuse(error, "it needs a table")) &&
+           sheaf_shape_expect(call, 1, ANY_IDS, error);
+}
+
+static void lookup_grad(sheaf_grad *g) {
+    g->dx[0] = g->dy[0];
+    g->ids = g->x[1];
+}
+
+static void lookup_run(sheaf_call *call) {
+    call->store->read(call->in[0].data, call->in[1].data, call->in[1].count,
+                      sheaf_attr_int(call->attrs, "training"), call->out[0].data);
+}
+
+const sheaf_op sheaf_op_lookup = {
+    .name = "Lookup",
+    .traits = SHEAF_OP_LOOKUP,
+    .min_inputs = 2,
+    .outputs = 1,
+    .shape = lookup_shape,
+    .grad = lookup_grad,
+    .run = lookup_run,
+};
+
+/* Input 1 must index the rows of input 0. Checking here covers every provider's kernel. */
+static bool check_index(const sheaf_call *call, GError **error) {
+    const sheaf_tensor *index = &call->in[1];
+    if (index->type.dtype != SHEAF_I32 || index->type.rank == SHEAF_MAX_RANK)
+        return sheaf_refuse(error, "the index must be i32, of rank %d at most", SHEAF_MAX_RANK - 1);
+    if (call->building) return true;
+    const int32_t *at = index->data;
+    int32_t last = (int32_t)MIN(call->in[0].type.dims[0] - 1, INT32_MAX);
+    uint32_t signs = 0;
+    for (size_t i = 0; i < index->count; i++)
+        signs |= (uint32_t)at[i] | ((uint32_t)last - (uint32_t)at[i]);
+    return !(signs >> 31) || sheaf_refuse(error, "an index is out of range");
+}
+
+static bool gather_shape(sheaf_call *call, GError **error) {
+    if (!sheaf_shape_expect(call, 0, ANY_ROWS, error) || !check_index(call, error)) return false;
+    sheaf_type *out = &call->out[0].type;
+    *out = call->in[1].type;
+    out->dtype = SHEAF_F32;
+    out->dims[out->rank++] = call->in[0].type.dims[1];
+    return true;
+}
+
+static void gather_grad(sheaf_grad *g) {
+    g->dx[0] = SHEAF_APPLY(g->graph, sheaf_op_scatter_add, g->x[0], g->x[1], g->dy[0]);
+}
+
+static void gather_run(sheaf_call *call) {
+    size_t width = (size_t)call->in[0].type.dims[1];
+    const float *rows = call->in[0].data;
+    const int32_t *index = call->in[1].data;
+    float *out = call->out[0].data;
+    for (size_t i = 0; i < call->in[1].count; i++)
+        memcpy(out + i * width, rows + (size_t)index[i] * width, width * sizeof *out);
+}
+
+const sheaf_op sheaf_op_gather = {
+    .name = "Gather",
+    .traits = SHEAF_OP_PURE,
+    .min_inputs = 2,
+    .outputs = 1,
+    .shape = gather_shape,
+    .grad = gather_grad,
+    .run = gather_run,
+};
+
+static bool scatter_add_shape(sheaf_call *call, GError **error) {
+    const sheaf_type *rows = &call->in[2].type;
+    if (!call->in[0].type.rank || !rows->rank) return sheaf_refuse(error, "a scalar has no rows");
+    int64_t width = rows->dims[rows->rank - 1];
+    call->out[0].type = SHEAF_TYPE(SHEAF_F32, call->in[0].type.dims[0], width);
+    size_t elements = 0;
+    for (int i = 2; i < call->n_in; i++) elements += call->in[i].count;
+    if (!call->building && elements != call->in[1].count * (size_t)width)
+        return sheaf_refuse(error, "the rows and the index differ in length");
+    return check_index(call, error);
+}
+
+static void scatter_add_run(sheaf_call *call) {
+    size_t width = (size_t)call->out[0].type.dims[1];
+    const int32_t *index = call->in[1].data;
+    float *out = call->out[0].data;
+    memset(out, 0, sheaf_tensor_bytes(call->out));
+    for (int input = 2; input < call->n_in; input++) {
+        const float *rows = call->in[input].data;
+        for (size_t at = 0; at < call->in[input].count; at += width, index++)
+            for (size_t d = 0; d < width; d++) out[(size_t)*index * width + d] += rows[at + d];
+    }
+}
+
+const sheaf_op sheaf_op_scatter_add = {
+    .name = "ScatterAdd",
+    .traits = SHEAF_OP_PURE | SHEAF_OP_FAN_IN,
+    .min_inputs = 3,
+    .outputs = 1,
+    .shape = scatter_add_shape,
+    .run = scatter_add_run,
+};
+
+static bool bag_mean_shape(sheaf_call *call, GError **error) {
+    const sheaf_tensor *sizes = &call->in[1];
+    sheaf_type grid = SHEAF_TYPE(SHEAF_I32, SHEAF_DIM_UNKNOWN, SHEAF_DIM_UNKNOWN);
+    if (!sheaf_shape_expect(call, 0, ANY_ROWS, error) || !sheaf_shape_expect(call, 1, grid, error))
+        return false;
+    call->out[0].type =
+        SHEAF_TYPE(SHEAF_F32, sizes->type.dims[0], sizes->type.dims[1], call->in[0].type.dims[1]);
+    int64_t total = 0;
+    for (size_t i = 0; i < sizes->count; i++) total += ((const uint32_t *)sizes->data)[i];
+    return call->building || total == call->in[0].type.dims[0] ||
+           sheaf_refuse(error, "the bags' sizes do not add up to the rows");
+}
+
+static void bag_mean_grad(sheaf_grad *g) {
+    g->dx[0] = SHEAF_APPLY(g->graph, sheaf_op_bag_mean_grad, g->x[0], g->x[1], g->dy[0]);
+}
+
+/* An empty bag gives zeros. */
+static void bag_mean_run(sheaf_call *call) {
+    size_t width = (size_t)call->in[0].type.dims[1];
+    const float *row = call->in[0].data;
+    const int32_t *sizes = call->in[1].data;
+    float *mean = call->out[0].data;
+    memset(mean, 0, sheaf_tensor_bytes(call->out));
+    for (size_t bag = 0; bag < call->in[1].count; bag++, mean += width)
+        for (int32_t i = 0; i < sizes[bag]; i++, row += width)
+            for (size_t d = 0; d < width; d++) mean[d] += row[d] / (float)sizes[bag];
+}
+
+const sheaf_op sheaf_op_bag_mean = {
+    .name = "BagMean",
+    .traits = SHEAF_OP_PURE,
+    .min_inputs = 2,
+    .outputs = 1,
+    .shape = bag_mean_shape,
+    .grad = bag_mean_grad,
+    .run = bag_mean_run,
+};
+
+static bool bag_mean_grad_shape(sheaf_call *call, GError **error) {
+    return bag_mean_shape(call, error) && sheaf_shape_expect(call, 2, call->out[0].type, error) &&
+           sheaf_shape_like_input(call, error);
+}
+
+static void bag_mean_grad_run(sheaf_call *call) {
+    size_t width = (size_t)call->in[0].type.dims[1];
+    const int32_t *sizes = call->in[1].data;
+    const float *dy = call->in[2].data;
+    float *row = call->out[0].data;
+    for (size_t bag = 0; bag < call->in[1].count; bag++, dy += width)
+        for (int32_t i = 0; i < sizes[bag]; i++, row += width)
+            for (size_t d = 0; d < width; d++) row[d] = dy[d] / (float)sizes[bag];
+}
+
+const sheaf_op sheaf_op_bag_mean_grad = {
+    .name = "BagMeanGrad",
+    .traits = SHEAF_OP_PURE,
+    .min_inputs = 3,
+    .outputs = 1,
+    .shape = bag_mean_grad_shape,
+    .run = bag_mean_grad_run,
+};

@@ -1,0 +1,59 @@
+/* The passes that cut one graph into the parts of many processes, in the order they run.
+ * optim/passes.h has the two that add optimizers: Differentiate and Accumulate. */
+#pragma once
+
+#include "graph/ir/graph.h"
+
+/* Says which process runs each node.
+ * Needs:   a settled graph; a label that a node already has is kept.
+ * Gives:   variables on servers, if there are any: each table as one shard for each server, and
+ *          the dense ones laid end to end and cut into equal shares, slicing where a cut falls.
+ *          Lookups and updates follow their variable. All other nodes go to the driving worker.
+ * Refuses: several replicas without a server; a label that names no process. */
+bool sheaf_pass_label(sheaf_graph *graph, sheaf_layout layout, GError **error);
+
+/* Replaces each edge between processes with a Send and a Recv.
+ * Needs:   every node has a label.
+ * Gives:   one pair for each value and consuming process, keyed alike everywhere. An ordering
+ *          edge crosses as a pair without a payload.
+ * Refuses: an unlabelled node; a table or an update apart from what it belongs with. */
+bool sheaf_pass_split(sheaf_graph *graph, GError **error);
+
+/* Moves remote reads one batch ahead, so that a step needs one round trip and not two.
+ * Needs:   a split graph.
+ * Gives:   lookups whose ids come from inputs alone, and the nodes that compute those ids, work
+ *          on the next batch. They and the Sends of variables run after the update, and their
+ *          Recvs take the result in the next step. A process keeps what it needs of such values
+ *          with a Send to itself. */
+bool sheaf_pass_prefetch(sheaf_graph *graph, GError **error);
+
+/* Keeps every process in step with the driving worker.
+ * Needs:   a split graph.
+ * Gives:   each other process, even one without nodes, hears from the driver and answers it in
+ *          every step; where no tensor does that, an edge without a payload does. */
+bool sheaf_pass_pace(sheaf_graph *graph, sheaf_layout layout, GError **error);
+
+typedef struct {
+    bool by_peer;
+    /* Ascending indices of the edges that end a segment, counted from 0 for each direction of
+     * each pair of peers, in the order the values are computed. */
+    const int64_t *segments;
+    int n_segments;
+} sheaf_fusion;
+
+/* Merges Sends, and their Recvs, into bundles.
+ * Needs:   a split graph.
+ * Gives:   one bundle for each source, destination and segment, or more where one would make a
+ *          cycle. Without `by_peer`, only what a process keeps for itself is merged. */
+bool sheaf_pass_fuse(sheaf_graph *graph, const sheaf_fusion *fusion, GError **error);
+
+/* Fixes the order in which each process prefers to run its nodes.
+ * Needs:   a split graph.
+ * Gives:   each Recv follows the fewest of its own process's Sends that it depends on, so a part
+ *          shows all that it waits for. Work that a peer waits for comes first.
+ * Refuses: a Send or a Recv without its other end; parts that would deadlock. */
+bool sheaf_pass_order(sheaf_graph *graph, GError **error);
+
+/* Gives the nodes that process number `process` runs, as a graph of their own. On a server, a
+ * per-worker node becomes one node for each worker, and a fan-in reads them all, in rank order. */
+sheaf_graph *sheaf_graph_part(const sheaf_graph *graph, sheaf_layout layout, int process);

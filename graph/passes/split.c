@@ -1,0 +1,30 @@
+/* The Split pass. */
+#include "graph/ir/walk.h"
+#include "graph/passes/passes.h"
+#include "graph/passes/transfer.h"
+
+static bool may_cross(const sheaf_graph *graph, const sheaf_node *node, int e, GError **error) {
+    const sheaf_node *source = graph->nodes[node->edges[e].node];
+    if (e == 0 && sheaf_node_is(node, SHEAF_OP_LOOKUP | SHEAF_OP_UPDATE))
+        return sheaf_refuse(error, "node \"%s\" must be in the same process as \"%s\"", node->name,
+                            source->name);
+    return true;
+}
+
+bool sheaf_pass_split(sheaf_graph *graph, GError **error) {
+    g_autoptr(GHashTable) transfers = sheaf_transfers_new();
+    int count = graph->n_nodes;
+    for (int i = 0; i < count; i++) {
+        sheaf_node *node = graph->nodes[i];
+        if (node->label.role == SHEAF_UNLABELLED)
+            return sheaf_refuse(error, "node \"%s\" has no label", node->name);
+        /* A remote reader gets a copy, so the update need only wait for the Send. */
+        sheaf_node_drop_edges(node, SHEAF_EDGE_GUARD);
+        for (int e = 0; e < node->n_edges; e++) {
+            if (sheaf_label_equal(graph->nodes[node->edges[e].node]->label, node->label)) continue;
+            if (!may_cross(graph, node, e, error)) return false;
+            sheaf_transfer_reroute(graph, transfers, node, e, false);
+        }
+    }
+    return sheaf_graph_settle(graph, error);
+}

@@ -1,0 +1,16 @@
+/* Adds Send and Recv pairs, for the passes that cut edges. */
+#pragma once
+
+#include "graph/ir/graph.h"
+
+/* Adds a pair, named under the graph's scope, that takes `values` from `from` to `link.peer`
+ * under a new key. Gives the Recv's index; the Send is the node before it. */
+int sheaf_transfer_add_bundle(sheaf_graph *graph, sheaf_values values, sheaf_label from,
+                              sheaf_link link, bool per_worker);
+
+/* The pairs added so far, so that a value goes to a process once. */
+GHashTable *sheaf_transfers_new(void);
+
+/* Reroutes edge `e` of `node` through the pair in `transfers`, adding it if it is new. */
+void sheaf_transfer_reroute(sheaf_graph *graph, GHashTable *transfers, sheaf_node *node, int e,
+                            bool delayed);

@@ -1,0 +1,97 @@
+/* Claims, the Assign pass, and the reference provider. */
+#include "graph/providers/provider.h"
+
+#include "graph/ir/walk.h"
+
+const sheaf_node *sheaf_claim_source(const sheaf_claim *claim, int input) {
+    return claim->graph->nodes[g_array_index(claim->inputs, sheaf_value, input).node];
+}
+
+bool sheaf_claim_absorb(sheaf_claim *claim, int input, const sheaf_op *op) {
+    int index = g_array_index(claim->inputs, sheaf_value, input).node;
+    const sheaf_node *source = claim->graph->nodes[index];
+    const sheaf_node *node = claim->node;
+    if (source->op != op || source->provider || claim->readers[index] != 1 ||
+        source->n_edges != source->n_in || source->phase != node->phase ||
+        source->per_worker != node->per_worker || !sheaf_label_equal(source->label, node->label))
+        return false;
+    g_array_remove_index(claim->inputs, (guint)input);
+    g_array_insert_vals(claim->inputs, (guint)input, source->edges, (guint)source->n_in);
+    g_array_append_val(claim->absorbed, index);
+    return true;
+}
+
+static void claim_reset(sheaf_claim *claim) {
+    claim->op = claim->node->op;
+    g_array_set_size(claim->absorbed, 0);
+    g_array_set_size(claim->inputs, 0);
+    g_array_append_vals(claim->inputs, claim->node->edges, (guint)claim->node->n_in);
+}
+
+bool sheaf_claim_by_rules(const sheaf_provider *provider, sheaf_claim *claim) {
+    for (const sheaf_rule *const *list = provider->data; list && *list; list++)
+        for (const sheaf_rule *rule = *list; rule->op; rule++) {
+            if (rule->op != claim->node->op) continue;
+            claim->kernel = rule->kernel;
+            if (!rule->accepts || rule->accepts(claim)) return true;
+            claim_reset(claim);
+        }
+    return false;
+}
+
+static void grant(sheaf_graph *graph, sheaf_node *node, const sheaf_claim *claim) {
+    for (guint i = 0; i < claim->absorbed->len; i++) {
+        int index = g_array_index(claim->absorbed, int, i);
+        sheaf_attrs_merge(&node->attrs, graph->nodes[index]->attrs);
+        sheaf_graph_replace(graph, index, SHEAF_NO_VALUE);
+    }
+    int n_in = (int)claim->inputs->len;
+    g_array_append_vals(claim->inputs, node->edges + node->n_in,
+                        (guint)(node->n_edges - node->n_in));
+    g_free(node->edges);
+    node->edges = g_memdup2(claim->inputs->data, claim->inputs->len * sizeof(sheaf_value));
+    node->n_edges = (int)claim->inputs->len;
+    node->n_in = n_in;
+    node->op = claim->op;
+    node->kernel = claim->kernel;
+}
+
+static void offer_nodes(sheaf_graph *graph, const sheaf_provider *provider, sheaf_claim *claim) {
+    for (int i = graph->n_nodes - 1; i >= 0; i--) {
+        sheaf_node *node = graph->nodes[i];
+        if (node->provider || node->removed) continue;
+        claim->node = node;
+        claim_reset(claim);
+        if (!provider->claim(provider, claim)) continue;
+        grant(graph, node, claim);
+        node->provider = provider->name;
+    }
+}
+
+bool sheaf_pass_assign(sheaf_graph *graph, const sheaf_provider *providers, int count,
+                       GError **error) {
+    g_autofree int *readers = g_new0(int, (size_t)graph->n_nodes + 1);
+    for (int i = 0; i < graph->n_nodes; i++) {
+        sheaf_node_drop_edges(graph->nodes[i], SHEAF_EDGE_GUARD);
+        for (int e = 0; e < graph->nodes[i]->n_edges; e++)
+            readers[graph->nodes[i]->edges[e].node]++;
+    }
+    g_autoptr(GArray) inputs = g_array_new(false, false, sizeof(sheaf_value));
+    g_autoptr(GArray) absorbed = g_array_new(false, false, sizeof(int));
+    sheaf_claim claim = {
+        .graph = graph, .readers = readers, .inputs = inputs, .absorbed = absorbed};
+    for (int p = 0; p < count; p++) offer_nodes(graph, &providers[p], &claim);
+    for (int i = 0; i < graph->n_nodes; i++)
+        if (!graph->nodes[i]->provider && !graph->nodes[i]->removed)
+            return sheaf_refuse(error, "no provider takes node \"%s\"", graph->nodes[i]->name);
+    return sheaf_graph_settle(graph, error);
+}
+
+static bool claim_anything(const sheaf_provider *provider G_GNUC_UNUSED, sheaf_claim *claim) {
+    claim->kernel = claim->node->op->run;
+    return true;
+}
+
+sheaf_provider sheaf_provider_reference(void) {
+    return (sheaf_provider){"reference", "cpu", claim_anything, NULL};
+}

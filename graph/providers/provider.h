@@ -1,0 +1,61 @@
+/* Execution providers: each offers kernels for the nodes it is good at. */
+#pragma once
+
+#include "graph/ir/graph.h"
+
+/* One node on offer. A provider may widen it to take in the nodes that feed it. */
+typedef struct {
+    const sheaf_graph *graph;
+    const int *readers; /* by node */
+    const sheaf_node *node;
+    GArray *inputs;      /* of sheaf_value: the node's, with those of absorbed nodes spliced in */
+    GArray *absorbed;    /* of int */
+    const sheaf_op *op;  /* what the node becomes */
+    sheaf_kernel kernel; /* set by the provider that takes it */
+} sheaf_claim;
+
+/* Takes in the node behind input `input`, if it is an unclaimed `op` of the same process that
+ * nothing else reads. Its inputs take that input's place, and its attributes join the node's. */
+bool sheaf_claim_absorb(sheaf_claim *claim, int input, const sheaf_op *op);
+
+/* The node behind input `input`. */
+const sheaf_node *sheaf_claim_source(const sheaf_claim *claim, int input);
+
+typedef struct sheaf_provider sheaf_provider;
+
+struct sheaf_provider {
+    const char *name;
+    const char *device; /* where its kernels' buffers live */
+    bool (*claim)(const sheaf_provider *provider, sheaf_claim *claim);
+    const void *data;
+};
+
+/* A kernel for one op, where `accepts` is NULL or agrees. A list ends with a NULL op. */
+typedef struct {
+    const sheaf_op *op;
+    sheaf_kernel kernel;
+    bool (*accepts)(sheaf_claim *claim);
+} sheaf_rule;
+
+/* The `claim` of a provider whose `data` is a NULL-ended array of rule lists. */
+bool sheaf_claim_by_rules(const sheaf_provider *provider, sheaf_claim *claim);
+
+/* Gives every node a kernel.
+ * Needs:   a settled graph.
+ * Gives:   in the order given, each provider claims what it wants of the nodes still unclaimed,
+ *          last node first; a claim on several nodes becomes one fused node.
+ * Refuses: a node that no provider takes. */
+bool sheaf_pass_assign(sheaf_graph *graph, const sheaf_provider *providers, int count,
+                       GError **error);
+
+typedef enum { SHEAF_ISA_PLAIN, SHEAF_ISA_AVX2, SHEAF_ISA_AVX512 } sheaf_isa;
+
+/* The widest instruction set that this CPU and this build both have. */
+sheaf_isa sheaf_isa_best(void);
+
+/* Vector kernels and fused patterns; with SHEAF_ISA_PLAIN it claims nothing. */
+sheaf_provider sheaf_provider_fused(sheaf_isa isa);
+/* Matrix products. */
+sheaf_provider sheaf_provider_openblas(void);
+/* Takes any node, with its op's plain kernel. */
+sheaf_provider sheaf_provider_reference(void);

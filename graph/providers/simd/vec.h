@@ -1,0 +1,143 @@
+/* One vector of floats, in AVX-512 or AVX2. Each *.simd.c file is compiled once for each, and
+ * SHEAF_SIMD gives its exports the matching suffix.
+ *
+ * Arithmetic uses C's operators. A loop's last, partial vector goes through the same operations
+ * under a mask, so an element's result never depends on where a tensor was sliced. */
+#pragma once
+
+#include <immintrin.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define VEC_INLINE static inline __attribute__((always_inline))
+
+#ifdef __AVX512F__
+
+#define SHEAF_SIMD(name) name##_avx512
+#define VEC_OP(name) _mm512_##name##_ps
+enum { LANES = 16 };
+typedef __m512 vec;
+
+VEC_INLINE vec vec_load_part(const float *from, size_t n) {
+    return _mm512_maskz_loadu_ps((__mmask16)((1U << n) - 1), from);
+}
+
+VEC_INLINE void vec_store_part(float *to, size_t n, vec v) {
+    _mm512_mask_storeu_ps(to, (__mmask16)((1U << n) - 1), v);
+}
+
+/* a > b ? yes : no */
+VEC_INLINE vec vec_if_greater(vec a, vec b, vec yes, vec no) {
+    return _mm512_mask_blend_ps(_mm512_cmp_ps_mask(a, b, _CMP_GT_OQ), no, yes);
+}
+
+VEC_INLINE float vec_total(vec v) {
+    return _mm512_reduce_add_ps(v);
+}
+
+VEC_INLINE vec vec_widen(__m256 half) {
+    return _mm512_zextps256_ps512(half);
+}
+
+VEC_INLINE __m256 vec_narrow(vec v) {
+    return _mm512_castps512_ps256(v);
+}
+
+#else
+
+#define SHEAF_SIMD(name) name##_avx2
+#define VEC_OP(name) _mm256_##name##_ps
+enum { LANES = 8 };
+typedef __m256 vec;
+
+VEC_INLINE __m256i vec_mask(size_t n) {
+    return _mm256_cmpgt_epi32(_mm256_set1_epi32((int)n), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
+}
+
+VEC_INLINE vec vec_load_part(const float *from, size_t n) {
+    return _mm256_maskload_ps(from, vec_mask(n));
+}
+
+VEC_INLINE void vec_store_part(float *to, size_t n, vec v) {
+    _mm256_maskstore_ps(to, vec_mask(n), v);
+}
+
+VEC_INLINE vec vec_if_greater(vec a, vec b, vec yes, vec no) {
+    return _mm256_blendv_ps(no, yes, _mm256_cmp_ps(a, b, _CMP_GT_OQ));
+}
+
+VEC_INLINE float vec_total(vec v) {
+    __m128 four = _mm256_castps256_ps128(v) + _mm256_extractf128_ps(v, 1);
+    __m128 two = four + _mm_movehl_ps(four, four);
+    return two[0] + two[1];
+}
+
+VEC_INLINE vec vec_widen(__m256 half) {
+    return half;
+}
+
+VEC_INLINE __m256 vec_narrow(vec v) {
+    return v;
+}
+
+#endif
+
+#define vec_of VEC_OP(set1)
+#define vec_fma VEC_OP(fmadd)
+#define vec_sqrt VEC_OP(sqrt)
+/* Each gives its second argument if either is NaN. */
+#define vec_max VEC_OP(max)
+#define vec_min VEC_OP(min)
+
+/* The first `n` lanes, 1 <= n <= LANES; the rest load as 0. Where `n` is a constant that an
+ * unmasked access can serve, it does: masked stores are not forwarded to later loads. */
+VEC_INLINE vec vec_load(const float *from, size_t n) {
+    if (__builtin_constant_p(n) && n == LANES) return VEC_OP(loadu)(from);
+    if (__builtin_constant_p(n) && n == 8) return vec_widen(_mm256_loadu_ps(from));
+    if (__builtin_constant_p(n) && n == 1) return (vec){*from};
+    return vec_load_part(from, n);
+}
+
+VEC_INLINE void vec_store(float *to, size_t n, vec v) {
+    if (__builtin_constant_p(n) && n == LANES)
+        VEC_OP(storeu)(to, v);
+    else if (__builtin_constant_p(n) && n == 8)
+        _mm256_storeu_ps(to, vec_narrow(v));
+    else if (__builtin_constant_p(n) && n == 1)
+        *to = v[0];
+    else
+        vec_store_part(to, n, v);
+}
+
+/* Runs the statements for each vector of `count` floats, with its offset `i` and length `n`. */
+#define VEC_LOOP(count, ...)                                                                       \
+    do {                                                                                           \
+        size_t i = 0;                                                                              \
+        for (; i + LANES <= (count); i += LANES) {                                                 \
+            const size_t n = LANES;                                                                \
+            __VA_ARGS__;                                                                           \
+        }                                                                                          \
+        if (i < (count)) {                                                                         \
+            const size_t n = (count)-i;                                                            \
+            __VA_ARGS__;                                                                           \
+        }                                                                                          \
+    } while (0)
+
+/* Calls function(..., width) with the usual embedding widths as constants. */
+#define VEC_BY_WIDTH(width, function, ...)                                                         \
+    ((width) == 1    ? function(__VA_ARGS__, 1)                                                    \
+     : (width) == 8  ? function(__VA_ARGS__, 8)                                                    \
+     : (width) == 16 ? function(__VA_ARGS__, 16)                                                   \
+                     : function(__VA_ARGS__, width))
+
+VEC_INLINE void vec_copy(float *to, const float *from, size_t count) {
+    VEC_LOOP(count, vec_store(to + i, n, vec_load(from + i, n)));
+}
+
+VEC_INLINE void vec_accumulate(float *to, const float *from, size_t count) {
+    VEC_LOOP(count, vec_store(to + i, n, vec_load(to + i, n) + vec_load(from + i, n)));
+}
+
+VEC_INLINE vec vec_relu(vec x) {
+    return vec_max(vec_of(0), x);
+}

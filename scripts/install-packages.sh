@@ -1,0 +1,30 @@
+#!/usr/bin/env bash
+# Installs the Debian packages that are missing for a purpose: `build` or `lint`.
+set -euo pipefail
+
+case $1 in
+build)
+    packages=(gcc libc6-dev pkg-config libglib2.0-dev libgrpc-dev libprotobuf-c-dev
+        protobuf-c-compiler libzmq3-dev libopenblas-dev libyaml-dev libjansson-dev libxxhash-dev
+        libcmocka-dev)
+    ;;
+lint) packages=(clang-format clang-tidy shellcheck git) ;;
+esac
+
+if ! command -v dpkg-query >/dev/null; then
+    echo "This is not Debian, so nothing is installed. Sheaf needs the likes of: ${packages[*]}" >&2
+    exit 0
+fi
+
+missing=()
+installed=$(dpkg-query --show --showformat='${db:Status-Status} ${Package}\n')
+for package in "${packages[@]}"; do
+    grep -qxF "installed $package" <<<"$installed" || missing+=("$package")
+done
+[ ${#missing[@]} -gt 0 ] || exit 0
+
+echo "Installing missing packages: ${missing[*]}" >&2
+root=(env DEBIAN_FRONTEND=noninteractive)
+[ "$(id -u)" = 0 ] || root=(sudo "${root[@]}")
+"${root[@]}" apt-get update -qq
+"${root[@]}" apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null

@@ -1,0 +1,82 @@
+# How to compile. The Makefile includes this once the packages are there.
+
+# Contraction is off so that a result depends on the source alone, not on how a loop was unrolled.
+LANGUAGE := -std=c11 -D_GNU_SOURCE -I. -I$(BUILD)/generated \
+	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(PACKAGES)))
+COMPILE = $(CC) $(LANGUAGE) -Wall -Wextra -Werror -Wshadow -ffp-contract=off -fno-math-errno \
+	-MMD -MP $(CPPFLAGS) $(CFLAGS) -c $< -o $@
+# gRPC is named directly: asking pkg-config about it takes seconds.
+LIBS := $(shell pkg-config --libs $(PACKAGES)) -lgrpc -lgpr -lxxhash -lm
+AVX2 := -mavx2 -mfma
+AVX512 := $(AVX2) -mavx512f -mavx512vl -mavx512dq -mavx512bw
+
+SOURCES := $(sort $(shell find $(LAYERS) -name '*.c'))
+PROTO := $(BUILD)/generated/rpc/sheaf.pb-c
+OBJECTS := $(patsubst %.c,$(BUILD)/obj/%.o,$(filter-out %.simd.c launch/main.c,$(SOURCES))) \
+	$(PROTO).o
+ifneq ($(findstring x86_64,$(shell $(CC) -dumpmachine)),)
+OBJECTS += $(foreach isa,avx2 avx512, \
+	$(patsubst %.simd.c,$(BUILD)/obj/%.$(isa).o,$(filter %.simd.c,$(SOURCES))))
+endif
+TEST_SOURCES := $(sort $(shell find tests -name '*.c'))
+TESTS := $(patsubst %.c,$(BUILD)/%,$(filter %_test.c,$(TEST_SOURCES)))
+TEST_SUPPORT := $(patsubst %.c,$(BUILD)/obj/%.o,$(filter-out %_test.c,$(TEST_SOURCES)))
+
+.SECONDARY:
+.DELETE_ON_ERROR:
+.PHONY: tidy
+
+program: $(BUILD)/sheaf
+	@:
+
+check: $(BUILD)/sheaf $(BUILD)/examples/generate_clicks $(TESTS)
+	@scripts/run-tests.sh $(BUILD) $(TESTS)
+
+$(BUILD)/sheaf: $(BUILD)/obj/launch/main.o $(BUILD)/libsheaf.a
+	@echo "link    $@"
+	@$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBS) -o $@
+
+$(BUILD)/examples/% : $(BUILD)/obj/examples/%.o
+	@mkdir -p $(@D)
+	@$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBS) -o $@
+
+$(BUILD)/tests/%: $(BUILD)/obj/tests/%.o $(TEST_SUPPORT) $(BUILD)/libsheaf.a
+	@mkdir -p $(@D)
+	@$(CC) $(CFLAGS) $(LDFLAGS) $^ -Wl,--as-needed $(LIBS) -lcmocka -o $@
+
+$(BUILD)/libsheaf.a: $(OBJECTS)
+	@rm -f $@
+	@$(AR) qcs $@ $^
+
+$(PROTO).c $(PROTO).h &: rpc/sheaf.proto
+	@mkdir -p $(BUILD)/generated
+	@protoc-c --c_out=$(BUILD)/generated $<
+
+$(PROTO).o: $(PROTO).c
+	@$(COMPILE)
+
+$(BUILD)/obj/%.o: %.c | $(PROTO).h
+	@echo "compile $<"
+	@mkdir -p $(@D)
+	@$(COMPILE)
+
+$(BUILD)/obj/%.avx2.o: %.simd.c
+	@mkdir -p $(@D)
+	@$(COMPILE) $(AVX2)
+
+$(BUILD)/obj/%.avx512.o: %.simd.c
+	@echo "compile $<"
+	@mkdir -p $(@D)
+	@$(COMPILE) $(AVX512)
+
+HEADERS := $(shell find $(LAYERS) tests -name '*.h')
+tidy: $(patsubst %.c,$(BUILD)/tidy/%.ok,$(SOURCES) $(TEST_SOURCES) $(wildcard examples/*.c))
+	@:
+
+$(BUILD)/tidy/%.ok: %.c $(HEADERS) $(PROTO).h .clang-tidy
+	@mkdir -p $(@D)
+	@clang-tidy --quiet $< -- $(LANGUAGE) $(if $(filter %.simd.c,$<),$(AVX512)) >$@.log 2>&1 || \
+		{ cat $@.log; false; }
+	@touch $@
+
+-include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)
