@@ -1,0 +1,58 @@
+/* The Differentiate pass. */
+#include "graph/ir/walk.h"
+#include "graph/ops/build.h"
+#include "graph/passes/autodiff.h"
+#include "optim/passes.h"
+#include "optim/update.h"
+
+static sheaf_value add_loss(sheaf_model *model, sheaf_loss kind) {
+    sheaf_graph *graph = model->graph;
+    sheaf_type column = SHEAF_TYPE(SHEAF_F32, SHEAF_DIM_BATCH);
+    sheaf_graph_scope(graph, "", (sheaf_label){0});
+    sheaf_value labels = sheaf_input(graph, SHEAF_INPUT_LABELS, column);
+    sheaf_value weights = sheaf_input(graph, SHEAF_INPUT_WEIGHTS, column);
+    sheaf_value loss =
+        sheaf_graph_add(graph, &sheaf_op_loss, SHEAF_IN(model->output, labels, weights),
+                        SHEAF_ATTRS(SHEAF_INT("kind", kind)));
+    sheaf_fetch(graph, SHEAF_OUTPUT_LOSS, loss);
+    return loss;
+}
+
+/* `update` comes with its step and examples. */
+static void add_update(sheaf_graph *graph, sheaf_update update, int variable,
+                       sheaf_gradient gradient, const sheaf_optimizer *optimizer) {
+    sheaf_node *node = graph->nodes[variable];
+    bool table = sheaf_value_exists(gradient.ids);
+    sheaf_attr *attrs = NULL;
+    sheaf_optimizer_describe(optimizer, table, &attrs, &node->attrs);
+    update.op = table ? &sheaf_op_update_rows : &sheaf_op_update;
+    update.attrs = attrs;
+    update.variable = (sheaf_value){variable, 0};
+    update.gradient = gradient;
+    sheaf_graph_scope(graph, node->name, node->label);
+    sheaf_update_add(graph, &update);
+    sheaf_attrs_free(attrs);
+}
+
+bool sheaf_pass_differentiate(sheaf_model *model, const sheaf_objective *objective,
+                              GError **error) {
+    sheaf_graph *graph = model->graph;
+    sheaf_value loss = add_loss(model, objective->loss);
+    sheaf_update shared = {.step = sheaf_input(graph, SHEAF_INPUT_STEP, SHEAF_SCALAR(SHEAF_I64))};
+    shared.examples = sheaf_input(graph, SHEAF_INPUT_EXAMPLES, SHEAF_SCALAR(SHEAF_I64));
+    int count = graph->n_nodes;
+    g_autofree sheaf_gradient *gradients = sheaf_graph_gradients(graph, loss, error);
+    if (!gradients) return false;
+    for (int i = 0; i < count; i++)
+        if (sheaf_value_exists(gradients[i].values))
+            add_update(graph, shared, i, gradients[i],
+                       sheaf_value_exists(gradients[i].ids) ? &objective->sparse
+                                                            : &objective->dense);
+    for (guint i = 0; i < model->averages->len; i++) {
+        const sheaf_average *average = &g_array_index(model->averages, sheaf_average, i);
+        add_update(graph, shared, average->variable.node,
+                   (sheaf_gradient){average->total, SHEAF_NO_VALUE},
+                   &(sheaf_optimizer){.type = SHEAF_MOVING_AVERAGE, .lr = average->momentum});
+    }
+    return sheaf_graph_settle(graph, error);
+}
