@@ -1,0 +1,165 @@
+#include "rpc/control_server.h"
+
+#include <grpc/grpc_security.h>
+
+#include "rpc/grpc_message.h"
+
+/* The largest request is an evaluation's histogram, of a few megabytes. */
+enum { LONGEST_REQUEST = 32 << 20 };
+
+struct sheaf_request {
+    enum { ACCEPTING, READING, TAKEN, ANSWERING } stage;
+    grpc_call *call;
+    grpc_call_details details;
+    grpc_metadata_array metadata;
+    grpc_byte_buffer *buffer; /* the request's, then the reply's */
+    ProtobufCMessage *message;
+    int cancelled;
+};
+
+struct sheaf_control_server {
+    grpc_server *server;
+    grpc_completion_queue *queue;
+    char *address;
+    GHashTable *requests; /* owns them */
+};
+
+static void request_free(gpointer data) {
+    sheaf_request *request = data;
+    if (request->call) grpc_call_unref(request->call);
+    grpc_call_details_destroy(&request->details);
+    grpc_metadata_array_destroy(&request->metadata);
+    grpc_byte_buffer_destroy(request->buffer);
+    if (request->message) protobuf_c_message_free_unpacked(request->message, NULL);
+    g_free(request);
+}
+
+static void accept_next(sheaf_control_server *s) {
+    sheaf_request *request = g_new0(sheaf_request, 1);
+    grpc_call_details_init(&request->details);
+    grpc_metadata_array_init(&request->metadata);
+    g_hash_table_add(s->requests, request);
+    grpc_server_request_call(s->server, &request->call, &request->details, &request->metadata,
+                             s->queue, s->queue, request);
+}
+
+sheaf_control_server *sheaf_control_server_new(const char *host, GError **error) {
+    grpc_init();
+    grpc_arg options[] = {
+        sheaf_grpc_option(GRPC_ARG_ALLOW_REUSEPORT, 0), /* or two jobs could share a port */
+        sheaf_grpc_option(GRPC_ARG_MAX_RECEIVE_MESSAGE_LENGTH, LONGEST_REQUEST),
+    };
+    g_autoptr(sheaf_control_server) s = g_new0(sheaf_control_server, 1);
+    s->server = grpc_server_create(&(grpc_channel_args){G_N_ELEMENTS(options), options}, NULL);
+    s->queue = grpc_completion_queue_create_for_next(NULL);
+    s->requests = g_hash_table_new_full(NULL, NULL, request_free, NULL);
+    grpc_server_register_completion_queue(s->server, s->queue, NULL);
+    g_autofree char *any_port = g_strconcat(host, ":0", NULL);
+    grpc_server_credentials *credentials = grpc_insecure_server_credentials_create();
+    int port = grpc_server_add_http2_port(s->server, any_port, credentials);
+    grpc_server_credentials_release(credentials);
+    grpc_server_start(s->server);
+    if (!port) {
+        g_set_error(error, SHEAF_ERROR, SHEAF_ERROR_FAILED, "cannot listen on %s", any_port);
+        return NULL;
+    }
+    s->address = g_strdup_printf("%s:%d", host, port);
+    accept_next(s);
+    return g_steal_pointer(&s);
+}
+
+static gboolean is_taken(gpointer request, gpointer value G_GNUC_UNUSED,
+                         gpointer data G_GNUC_UNUSED) {
+    return ((sheaf_request *)request)->stage == TAKEN;
+}
+
+/* Shutting down ends only when every call has been let go. */
+void sheaf_control_server_free(sheaf_control_server *server) {
+    if (!server) return;
+    g_hash_table_foreach_remove(server->requests, is_taken, NULL);
+    grpc_server_shutdown_and_notify(server->server, server->queue, server);
+    grpc_server_cancel_all_calls(server->server);
+    for (bool down = false; !down || g_hash_table_size(server->requests);) {
+        grpc_event event =
+            grpc_completion_queue_next(server->queue, gpr_inf_future(GPR_CLOCK_MONOTONIC), NULL);
+        down |= event.tag == server;
+        g_hash_table_remove(server->requests, event.tag);
+    }
+    grpc_server_destroy(server->server);
+    sheaf_grpc_queue_free(server->queue);
+    g_hash_table_unref(server->requests);
+    g_free(server->address);
+    g_free(server);
+    grpc_shutdown();
+}
+
+const char *sheaf_control_server_address(const sheaf_control_server *server) {
+    return server->address;
+}
+
+static void answer(sheaf_request *request, grpc_status_code status, const char *reason) {
+    grpc_slice details = grpc_slice_from_copied_string(reason);
+    grpc_op ops[] = {
+        {.op = GRPC_OP_SEND_INITIAL_METADATA},
+        {.op = GRPC_OP_RECV_CLOSE_ON_SERVER, .data.recv_close_on_server = {&request->cancelled}},
+        {.op = GRPC_OP_SEND_STATUS_FROM_SERVER,
+         .data.send_status_from_server = {.status = status, .status_details = &details}},
+        {.op = GRPC_OP_SEND_MESSAGE, .data.send_message = {request->buffer}},
+    };
+    request->stage = ANSWERING;
+    grpc_call_start_batch(request->call, ops, request->buffer ? 4 : 3, request, NULL);
+    grpc_slice_unref(details);
+}
+
+static const ProtobufCMethodDescriptor *method_of(const sheaf_request *request) {
+    const ProtobufCServiceDescriptor *service = &sheaf__coordinator__descriptor;
+    for (unsigned i = 0; i < service->n_methods; i++) {
+        g_autofree char *path = g_strdup_printf("/%s/%s", service->name, service->methods[i].name);
+        if (grpc_slice_str_cmp(request->details.method, path) == 0) return &service->methods[i];
+    }
+    return NULL;
+}
+
+/* Moves a request on after its event, and says whether it is now ready to be taken. */
+static bool advance(sheaf_control_server *s, sheaf_request *request, bool success) {
+    if (request->stage == ACCEPTING) accept_next(s);
+    if (!success || request->stage == ANSWERING) {
+        g_hash_table_remove(s->requests, request);
+        return false;
+    }
+    const ProtobufCMethodDescriptor *method = method_of(request);
+    if (!method) {
+        answer(request, GRPC_STATUS_UNIMPLEMENTED, "no such method");
+    } else if (request->stage == ACCEPTING) {
+        grpc_op read = {.op = GRPC_OP_RECV_MESSAGE, .data.recv_message = {&request->buffer}};
+        request->stage = READING;
+        grpc_call_start_batch(request->call, &read, 1, request, NULL);
+    } else {
+        request->message = sheaf_grpc_unpack(g_steal_pointer(&request->buffer), method->input);
+        request->stage = TAKEN;
+        if (!request->message) answer(request, GRPC_STATUS_INVALID_ARGUMENT, "malformed request");
+    }
+    return request->stage == TAKEN;
+}
+
+sheaf_request *sheaf_control_server_next(sheaf_control_server *server, double timeout) {
+    gpr_timespec deadline = sheaf_grpc_deadline(timeout);
+    for (;;) {
+        grpc_event event = grpc_completion_queue_next(server->queue, deadline, NULL);
+        if (event.type != GRPC_OP_COMPLETE) return NULL;
+        if (advance(server, event.tag, event.success)) return event.tag;
+    }
+}
+
+const ProtobufCMessage *sheaf_request_message(const sheaf_request *request) {
+    return request->message;
+}
+
+void sheaf_request_reply(sheaf_request *request, const ProtobufCMessage *reply) {
+    request->buffer = sheaf_grpc_pack(reply);
+    answer(request, GRPC_STATUS_OK, "");
+}
+
+void sheaf_request_refuse(sheaf_request *request, const char *reason) {
+    answer(request, GRPC_STATUS_FAILED_PRECONDITION, reason);
+}

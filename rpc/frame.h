@@ -1,0 +1,50 @@
+/* The wire format of a bundle: a header, a descriptor for each tensor, then their data, each
+ * starting at a multiple of eight bytes. Numbers are little-endian. */
+#pragma once
+
+#include "graph/base/buffer.h"
+#include "graph/base/error.h"
+#include "graph/ir/tensor.h"
+
+G_STATIC_ASSERT(G_BYTE_ORDER == G_LITTLE_ENDIAN);
+
+/* Processes with different values refuse each other, on both planes. */
+enum { SHEAF_PROTOCOL = 1 };
+
+/* A round is one run of one graph by every process. */
+typedef enum {
+    SHEAF_ROUND_PRIME, /* the first batch's prefetch; it needs no announcing */
+    SHEAF_ROUND_TRAIN,
+    SHEAF_ROUND_EVALUATE,
+    SHEAF_ROUND_FINISH, /* runs nothing, and ends the serving loop */
+} sheaf_round_kind;
+
+typedef struct {
+    uint64_t number; /* counts the job's rounds */
+    int64_t step;    /* the training step that this is, or follows */
+    uint64_t kind;
+} sheaf_round;
+
+enum { SHEAF_NO_CHANNEL = -1 }; /* the key of a frame that is only a header */
+
+typedef struct {
+    uint16_t protocol, program;
+    int32_t key, lane;
+    uint32_t tensors;
+    sheaf_round round;
+    int64_t last_step; /* the earliest stop that the sender has heard proposed */
+} sheaf_frame_header;
+
+/* The bytes that a tensor of this type adds to a frame besides its data and padding. */
+size_t sheaf_frame_overhead(const sheaf_type *type);
+
+/* Writes the frame into `buffer` and gives its size. `header.tensors` says how many there are. */
+size_t sheaf_frame_encode(sheaf_frame_header header, const sheaf_tensor *tensors,
+                          sheaf_buffer *buffer);
+
+bool sheaf_frame_header_decode(const void *frame, size_t size, sheaf_frame_header *header,
+                               GError **error);
+
+/* Points `count` tensors into a frame that is aligned to eight bytes, checking every length. */
+bool sheaf_frame_decode(const void *frame, size_t size, sheaf_tensor *tensors, int count,
+                        GError **error);

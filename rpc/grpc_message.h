@@ -1,0 +1,19 @@
+/* Between protobuf-c messages and gRPC's buffers. */
+#pragma once
+
+#include <glib.h>
+#include <grpc/byte_buffer.h>
+#include <grpc/grpc.h>
+#include <protobuf-c/protobuf-c.h>
+
+grpc_byte_buffer *sheaf_grpc_pack(const ProtobufCMessage *message);
+
+/* Destroys `buffer`. Gives NULL if that is NULL or holds no such message. */
+ProtobufCMessage *sheaf_grpc_unpack(grpc_byte_buffer *buffer,
+                                    const ProtobufCMessageDescriptor *type);
+
+grpc_arg sheaf_grpc_option(const char *key, int value);
+gpr_timespec sheaf_grpc_deadline(double seconds);
+
+/* Shuts the queue down, drains it and destroys it. */
+void sheaf_grpc_queue_free(grpc_completion_queue *queue);
