@@ -1,0 +1,109 @@
+#include <jansson.h>
+#include <string.h>
+#include <xxhash.h>
+
+#include "graph/base/file.h"
+#include "ps/shard.h"
+
+enum { ROWS_AT_ONCE = 256 };
+
+typedef struct {
+    json_t *header;
+    const char *data; /* what follows the header */
+    size_t size;
+} shard;
+
+/* A vector reads as one column. */
+typedef struct {
+    const void *data;
+    size_t rows, columns;
+} matrix;
+
+static bool find_tensor(const shard *s, const char *name, size_t element, matrix *m,
+                        GError **error) {
+    json_int_t from = 0;
+    json_int_t to = 0;
+    json_t *shape = NULL;
+    if (json_unpack(json_object_get(s->header, name), "{s:o, s:[II]}", "shape", &shape,
+                    "data_offsets", &from, &to))
+        return sheaf_refuse(error, "tensor \"%s\" is missing", name);
+    m->rows = (size_t)json_integer_value(json_array_get(shape, 0));
+    m->columns =
+        json_array_size(shape) > 1 ? (size_t)json_integer_value(json_array_get(shape, 1)) : 1;
+    size_t bytes = 0;
+    if (from < 0 || to < from || (size_t)to > s->size || (size_t)from % element ||
+        !g_size_checked_mul(&bytes, m->rows, m->columns) ||
+        !g_size_checked_mul(&bytes, bytes, element) || bytes != (size_t)(to - from))
+        return sheaf_refuse(error, "tensor \"%s\" does not lie within the file", name);
+    m->data = s->data + from;
+    return true;
+}
+
+static bool read_table(const shard *s, const sheaf_held *held, const matrix *rows, GError **error) {
+    g_autofree char *name = g_strconcat(held->spec.name, ":keys", NULL);
+    matrix keys;
+    if (!find_tensor(s, name, sizeof(uint64_t), &keys, error)) return false;
+    if (keys.rows * keys.columns != rows->rows || rows->columns < held->spec.width)
+        return sheaf_refuse(error, "table \"%s\" does not fit the model", held->spec.name);
+    float *targets[ROWS_AT_ONCE];
+    for (size_t at = 0; at < rows->rows; at += ROWS_AT_ONCE) {
+        size_t count = MIN(ROWS_AT_ONCE, rows->rows - at);
+        if (!sheaf_table_locate(held->table, (const uint64_t *)keys.data + at, count, targets,
+                                error))
+            return false;
+        for (size_t i = 0; i < count; i++)
+            memcpy(targets[i], (const float *)rows->data + (at + i) * rows->columns,
+                   held->spec.width * sizeof(float));
+    }
+    return true;
+}
+
+static bool read_tensor(const shard *s, sheaf_variables *variables, const char *name,
+                        size_t *dense_read, GError **error) {
+    const char *colon = strrchr(name, ':');
+    if (!colon || !strcmp(colon, ":keys")) return true;
+    g_autofree char *variable = g_strndup(name, (size_t)(colon - name));
+    const sheaf_held *held = g_hash_table_lookup(variables->by_name, variable);
+    if (!held) return sheaf_refuse(error, "the model has no variable \"%s\"", variable);
+    matrix m;
+    if (!find_tensor(s, name, sizeof(float), &m, error)) return false;
+    if (held->table) return read_table(s, held, &m, error);
+    guint64 offset = 0;
+    if (!g_ascii_string_to_unsigned(colon + 1, 10, 0, held->spec.width, &offset, NULL) || !m.rows ||
+        m.columns > held->spec.width - offset)
+        return sheaf_refuse(error, "tensor \"%s\" does not fit the model", name);
+    memcpy(held->dense + offset, m.data, m.columns * sizeof(float));
+    *dense_read += m.columns;
+    return true;
+}
+
+static bool read_bytes(sheaf_variables *variables, const char *bytes, sheaf_shard_digest digest,
+                       size_t *dense_read, GError **error) {
+    uint64_t length = 0;
+    if (digest.bytes < sizeof length || XXH3_64bits(bytes, digest.bytes) != digest.checksum)
+        return sheaf_refuse(error, "the file is damaged: its checksum differs from the manifest's");
+    memcpy(&length, bytes, sizeof length);
+    size_t rest = digest.bytes - sizeof length;
+    json_auto_t *header = length <= rest && length % 8 == 0
+                              ? json_loadb(bytes + sizeof length, length, 0, NULL)
+                              : NULL;
+    if (!json_is_object(header)) return sheaf_refuse(error, "the header is not a JSON object");
+    shard s = {header, bytes + sizeof length + length, rest - length};
+    for (void *at = json_object_iter(header); at; at = json_object_iter_next(header, at))
+        if (!read_tensor(&s, variables, json_object_iter_key(at), dense_read, error)) return false;
+    return true;
+}
+
+bool sheaf_shard_read(sheaf_variables *variables, const char *path, sheaf_shard_digest digest,
+                      size_t *dense_read, GError **error) {
+    g_autoptr(GMappedFile) file = sheaf_file_map(path, error);
+    if (!file) return false;
+    size_t size = g_mapped_file_get_length(file);
+    if (size != digest.bytes)
+        return sheaf_refuse(error, "%s: the file is damaged: it has %zu bytes, not %zu", path, size,
+                            (size_t)digest.bytes);
+    if (read_bytes(variables, g_mapped_file_get_contents(file), digest, dense_read, error))
+        return true;
+    g_prefix_error(error, "%s: ", path);
+    return false;
+}

@@ -1,0 +1,76 @@
+#include "ps/variables.h"
+
+#include "ps/initial.h"
+#include "ps/pages.h"
+
+static size_t dense_bytes(const sheaf_variable_spec *spec) {
+    return MAX(sheaf_row_floats(spec), 1) * sizeof(float);
+}
+
+static void held_free(gpointer data) {
+    sheaf_held *held = data;
+    sheaf_pages_free(held->dense, dense_bytes(&held->spec));
+    sheaf_table_free(held->table);
+    g_free((char *)held->spec.name);
+    g_free(held);
+}
+
+/* A process holds at most one slice of a variable, so the name finds it. */
+static sheaf_held *find_or_add(sheaf_store *store, const sheaf_variable_spec *spec) {
+    sheaf_variables *variables = (sheaf_variables *)store;
+    sheaf_held *held = g_hash_table_lookup(variables->by_name, spec->name);
+    if (held) {
+        g_assert(held->spec.offset == spec->offset && held->spec.width == spec->width &&
+                 sheaf_row_floats(&held->spec) >= sheaf_row_floats(spec));
+        return held;
+    }
+    held = g_new0(sheaf_held, 1);
+    held->spec = *spec;
+    held->spec.name = g_strdup(spec->name);
+    g_ptr_array_add(variables->held, held);
+    g_hash_table_insert(variables->by_name, (char *)held->spec.name, held);
+    return held;
+}
+
+static float *open_dense(sheaf_store *store, const sheaf_variable_spec *spec, GError **error) {
+    sheaf_held *held = find_or_add(store, spec);
+    if (held->dense) return held->dense;
+    held->dense = sheaf_pages_new(dense_bytes(spec), spec->name, error);
+    if (!held->dense) return NULL;
+    sheaf_initial_dense(spec, held->dense);
+    sheaf_initial_state(spec, held->dense);
+    return held->dense;
+}
+
+static sheaf_table *open_table(sheaf_store *store, const sheaf_variable_spec *spec,
+                               GError **error G_GNUC_UNUSED) {
+    sheaf_held *held = find_or_add(store, spec);
+    if (!held->table) held->table = sheaf_table_new(&held->spec);
+    return held->table;
+}
+
+sheaf_variables *sheaf_variables_new(void) {
+    sheaf_variables *variables = g_new(sheaf_variables, 1);
+    *variables = (sheaf_variables){
+        .store = {open_dense, open_table, sheaf_table_read, sheaf_table_locate},
+        .held = g_ptr_array_new_with_free_func(held_free),
+        .by_name = g_hash_table_new(g_str_hash, g_str_equal),
+    };
+    return variables;
+}
+
+void sheaf_variables_free(sheaf_variables *variables) {
+    if (!variables) return;
+    g_hash_table_unref(variables->by_name);
+    g_ptr_array_unref(variables->held);
+    g_free(variables);
+}
+
+size_t sheaf_variables_rows(const sheaf_variables *variables) {
+    size_t rows = 0;
+    for (guint i = 0; i < variables->held->len; i++) {
+        const sheaf_held *held = variables->held->pdata[i];
+        if (held->table) rows += sheaf_table_size(held->table);
+    }
+    return rows;
+}

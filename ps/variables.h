@@ -1,0 +1,23 @@
+/* The variables that one process holds: the implementation of sheaf_store. */
+#pragma once
+
+#include "ps/table.h"
+
+typedef struct {
+    sheaf_variable_spec spec;
+    float *dense; /* one of these two is set */
+    sheaf_table *table;
+} sheaf_held;
+
+typedef struct {
+    sheaf_store store;
+    GPtrArray *held; /* of sheaf_held, in order of creation */
+    GHashTable *by_name;
+} sheaf_variables;
+
+sheaf_variables *sheaf_variables_new(void);
+void sheaf_variables_free(sheaf_variables *variables);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(sheaf_variables, sheaf_variables_free)
+
+/* Over all tables. */
+size_t sheaf_variables_rows(const sheaf_variables *variables);
