@@ -1,0 +1,24 @@
+#include "worker/evaluate.h"
+
+#include "graph/models/models.h"
+#include "worker/metrics.h"
+
+bool sheaf_evaluate(sheaf_executor *executor, sheaf_exchange *exchange, int64_t step,
+                    sheaf_source source, sheaf_output_sink sink, void *data, GError **error) {
+    sheaf_train_options in_order = {.batch = source.schedule.options.batch, .epochs = 1};
+    source.schedule = sheaf_schedule_of(in_order, source.blocks->count);
+    const sheaf_tensor *outputs = sheaf_executor_output(executor, SHEAF_OUTPUT_RAW);
+    g_auto(sheaf_batch) batch = {0};
+    for (int64_t i = 1; i <= source.schedule.steps; i++) {
+        sheaf_batch_fill(&batch, &source, i);
+        if (exchange && !sheaf_exchange_begin(exchange, SHEAF_ROUND_EVALUATE, step, error))
+            return false;
+        if (!sheaf_executor_step(executor, batch.feeds, NULL, error)) return false;
+        sink(&batch, outputs->data, data);
+    }
+    return true;
+}
+
+void sheaf_sink_metrics(const sheaf_batch *batch, const float *outputs, void *data) {
+    sheaf_metrics_add(data, outputs, batch->labels, batch->weights, (size_t)batch->rows);
+}

@@ -1,0 +1,49 @@
+/* What to read from the user's files, and the binary row that each record becomes. */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef enum {
+    SHEAF_TRANSFORM_NONE,
+    SHEAF_TRANSFORM_LOG1P,
+    SHEAF_TRANSFORM_STANDARDIZE,
+} sheaf_transform;
+
+/* Lists end with NULL. The three lists of features may be empty but are never NULL. */
+typedef struct {
+    GStrv columns;   /* NULL for files with a header */
+    char *delimiter; /* NULL to find it */
+    char *encoding;  /* NULL for UTF-8 */
+    char *label;
+    GStrv positive; /* NULL for numeric labels */
+    char *weight;   /* may be NULL */
+    GStrv numeric, categorical, multi_hot;
+    GStrv separators; /* one for each multi_hot column */
+    sheaf_transform numeric_transform;
+    bool binary_labels;
+    int64_t max_bad_rows;
+} sheaf_data_options;
+
+/* A row is `stride` bytes: a u64 key for each categorical column, then these. */
+typedef struct {
+    uint32_t categorical, numeric, multi_hot;
+    uint32_t bag_start; /* offset of a u64: where its bags' keys start in the list of all of them */
+    uint32_t numerics;  /* offset of an f32 for each numeric column */
+    uint32_t label;     /* offset of an f32, which the f32 weight follows */
+    uint32_t bag_sizes; /* offset of an i32 for each multi_hot column */
+    uint32_t stride;
+} sheaf_row_layout;
+
+static inline sheaf_row_layout sheaf_row_layout_of(const sheaf_data_options *options) {
+    sheaf_row_layout row = {.categorical = g_strv_length(options->categorical),
+                            .numeric = g_strv_length(options->numeric),
+                            .multi_hot = g_strv_length(options->multi_hot)};
+    row.bag_start = row.categorical * 8;
+    row.numerics = row.bag_start + (row.multi_hot ? 8 : 0);
+    row.label = row.numerics + row.numeric * 4;
+    row.bag_sizes = row.label + 8;
+    row.stride = (row.bag_sizes + row.multi_hot * 4 + 7) / 8 * 8;
+    return row;
+}

@@ -1,0 +1,14 @@
+/* Fills batches ahead of the step loop on a thread of its own, so that page faults on the blocks
+ * do not hold up a step. */
+#pragma once
+
+#include "worker/batch.h"
+
+typedef struct sheaf_loader sheaf_loader;
+
+sheaf_loader *sheaf_loader_new(const sheaf_source *source);
+void sheaf_loader_free(sheaf_loader *loader);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(sheaf_loader, sheaf_loader_free)
+
+/* Gives the batch of the next step, from step 1 on. The batch before it stays valid too. */
+const sheaf_batch *sheaf_loader_next(sheaf_loader *loader);

@@ -1,0 +1,31 @@
+/* A worker's step loop, with an evaluation after each epoch and after the last step. */
+#pragma once
+
+#include "rpc/exchange.h"
+#include "worker/batch.h"
+#include "worker/metrics.h"
+
+/* Whoever follows the job: the coordinator, or the command itself in a job of one process. */
+typedef struct sheaf_reporter sheaf_reporter;
+
+struct sheaf_reporter {
+    /* The next step's loss, summed over this worker's slice. */
+    bool (*stepped)(sheaf_reporter *self, double loss, GError **error);
+    bool (*evaluated)(sheaf_reporter *self, Sheaf__Evaluation *share, GError **error);
+    bool (*stop_requested)(sheaf_reporter *self);
+};
+
+typedef struct {
+    sheaf_executor *train, *evaluate;
+    sheaf_exchange *exchange; /* NULL in a job of one process */
+    sheaf_reporter *reporter;
+    sheaf_source source;
+    const sheaf_blocks *valid; /* may have no rows */
+    sheaf_loss loss;
+
+    int64_t steps;  /* done so far */
+    double seconds; /* that they took, without evaluations */
+} sheaf_trainer;
+
+/* Fails, naming the step, when a loss is not finite. */
+bool sheaf_trainer_run(sheaf_trainer *trainer, GError **error);
