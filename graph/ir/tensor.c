@@ -16,7 +16,7 @@ int64_t sheaf_type_span(const sheaf_type *type, int from, int to) {
     int64_t product = 1;
     for (int i = from; i < to; i++) {
         if (type->dims[i] < 0) return SHEAF_DIM_UNKNOWN;
-        product *= type->dims[i];
+        if (__builtin_mul_overflow(product, type->dims[i], &product)) product = INT64_MAX;
     }
     return product;
 }

@@ -38,7 +38,8 @@ typedef struct {
 /* Bytes in one element; 0 for a table handle. */
 size_t sheaf_dtype_size(sheaf_dtype dtype);
 
-/* The product of dims[from..to), or SHEAF_DIM_UNKNOWN if one of them is symbolic. */
+/* The product of dims[from..to), or SHEAF_DIM_UNKNOWN if one of them is symbolic. It stops at
+ * INT64_MAX. */
 int64_t sheaf_type_span(const sheaf_type *type, int from, int to);
 int64_t sheaf_type_count(const sheaf_type *type);
 

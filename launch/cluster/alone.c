@@ -1,0 +1,37 @@
+/* A job of one process, which reports straight to the journal. */
+#include <unistd.h>
+
+#include "launch/cluster/node.h"
+#include "launch/cluster/process.h"
+#include "launch/run/folder.h"
+
+typedef struct {
+    sheaf_reporter reporter;
+    sheaf_journal *journal;
+    const atomic_int *stop;
+} direct;
+
+static bool stepped(sheaf_reporter *self, double loss, GError **error) {
+    return sheaf_journal_step(((direct *)self)->journal, loss, error);
+}
+
+static bool evaluated(sheaf_reporter *self, Sheaf__Evaluation *share, GError **error) {
+    return sheaf_journal_evaluation(((direct *)self)->journal, &share, error);
+}
+
+static bool stop_requested(sheaf_reporter *self) {
+    return atomic_load(((direct *)self)->stop) != 0;
+}
+
+bool sheaf_run_alone(sheaf_journal *journal, const atomic_int *stop, GError **error) {
+    json_t *cluster = json_pack("{s:n, s:[o]}", "coordinator", "processes",
+                                sheaf_folder_process("worker", 0, getpid()));
+    if (!sheaf_folder_save(journal->folder, SHEAF_RUN_CLUSTER, cluster, error)) return false;
+    g_autoptr(sheaf_process) process =
+        sheaf_process_new(journal->job, journal->folder, 0, NULL, error);
+    direct d = {{stepped, evaluated, stop_requested}, journal, stop};
+    Sheaf__FinishRequest outcome = SHEAF__FINISH_REQUEST__INIT;
+    sheaf_progress_start(&journal->progress);
+    return process && sheaf_process_run(process, &d.reporter, &outcome, error) &&
+           sheaf_journal_close(journal, &outcome, error);
+}

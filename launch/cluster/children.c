@@ -1,0 +1,118 @@
+#include "launch/cluster/children.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "graph/base/file.h"
+#include "launch/run/folder.h"
+
+struct sheaf_children {
+    sheaf_layout layout;
+    char *logs;
+    GPid *pids; /* by process; 0 once it has been collected */
+    int running;
+};
+
+static char *log_path(const sheaf_children *children, int index) {
+    sheaf_label label = sheaf_layout_label(children->layout, index);
+    return g_strdup_printf("%s/%s-%d.log", children->logs, sheaf_role_name(label.role), label.rank);
+}
+
+/* Ctrl-C reaches the whole group, but only the coordinator acts on it. */
+static void tie_to_parent(gpointer parent) {
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (getppid() != GPOINTER_TO_INT(parent)) _exit(1);
+    signal(SIGINT, SIG_IGN);
+}
+
+static bool spawn(sheaf_children *children, int index, const char *folder, const char *coordinator,
+                  GError **error) {
+    sheaf_label label = sheaf_layout_label(children->layout, index);
+    g_autofree char *program = g_file_read_link("/proc/self/exe", error);
+    g_autofree char *out = g_canonicalize_filename(folder, NULL);
+    g_autofree char *job = g_build_filename(out, SHEAF_RUN_JOB, NULL);
+    g_autofree char *rank = g_strdup_printf("%d", label.rank);
+    g_autofree char *path = log_path(children, index);
+    const char *argv[] = {program,     "node", job,     "--role", sheaf_role_name(label.role),
+                          "--rank",    rank,   "--out", out,      "--coordinator",
+                          coordinator, NULL};
+    if (!program) return false;
+    int log = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+    if (log < 0) return sheaf_fail(error, "%s: %s", path, g_strerror(errno));
+    g_auto(GStrv) environment =
+        g_environ_setenv(g_get_environ(), "OPENBLAS_NUM_THREADS", "1", true);
+    bool started = g_spawn_async_with_fds(
+        NULL, (char **)argv, environment, G_SPAWN_DO_NOT_REAP_CHILD, tie_to_parent,
+        GINT_TO_POINTER(getpid()), &children->pids[index], -1, log, log, error);
+    close(log);
+    children->running += started;
+    return started;
+}
+
+sheaf_children *sheaf_children_start(sheaf_layout layout, const char *folder,
+                                     const char *coordinator, GError **error) {
+    g_autoptr(sheaf_children) children = g_new(sheaf_children, 1);
+    *children = (sheaf_children){layout, g_build_filename(folder, SHEAF_RUN_LOGS, NULL),
+                                 g_new0(GPid, (size_t)sheaf_layout_size(layout)), 0};
+    if (!sheaf_folder_make(children->logs, error)) return NULL;
+    json_auto_t *processes = json_pack("[o]", sheaf_folder_process("coordinator", 0, getpid()));
+    for (int i = 0; i < sheaf_layout_size(layout); i++) {
+        sheaf_label label = sheaf_layout_label(layout, i);
+        if (!spawn(children, i, folder, coordinator, error)) return NULL;
+        json_array_append_new(processes, sheaf_folder_process(sheaf_role_name(label.role),
+                                                              label.rank, children->pids[i]));
+    }
+    json_t *cluster = json_pack("{s:s, s:O}", "coordinator", coordinator, "processes", processes);
+    return sheaf_folder_save(folder, SHEAF_RUN_CLUSTER, cluster, error) ? g_steal_pointer(&children)
+                                                                        : NULL;
+}
+
+void sheaf_children_free(sheaf_children *children) {
+    if (!children) return;
+    int count = sheaf_layout_size(children->layout);
+    for (int i = 0; i < count; i++)
+        if (children->pids[i]) kill(children->pids[i], SIGKILL);
+    for (int i = 0; i < count; i++)
+        while (children->pids[i] && waitpid(children->pids[i], NULL, 0) < 0 && errno == EINTR)
+            continue;
+    g_free(children->pids);
+    g_free(children->logs);
+    g_free(children);
+}
+
+static bool explain_end(const sheaf_children *children, int index, int status, GError **error) {
+    sheaf_label_text name = sheaf_label_name(sheaf_layout_label(children->layout, index));
+    g_autofree char *path = log_path(children, index);
+    if (WIFSIGNALED(status))
+        return sheaf_fail(error, "%s was killed by signal %d (%s); its log is %s", name.text,
+                          WTERMSIG(status), g_strsignal(WTERMSIG(status)), path);
+    g_autofree char *log = NULL;
+    g_file_get_contents(path, &log, NULL, NULL);
+    const char *said = log ? g_strrstr(g_strchomp(log), "sheaf: ") : NULL;
+    return sheaf_fail(error, "%s ended with status %d: %s%s", name.text, WEXITSTATUS(status),
+                      said ? "" : "see ", said ? said + strlen("sheaf: ") : path);
+}
+
+/* A process that was killed is the cause of any that then gave up, so it is named first. */
+bool sheaf_children_check(sheaf_children *children, GError **error) {
+    int culprit = -1;
+    int worst = 0;
+    for (int i = 0; i < sheaf_layout_size(children->layout); i++) {
+        int status = 0;
+        if (!children->pids[i] || waitpid(children->pids[i], &status, WNOHANG) <= 0) continue;
+        children->pids[i] = 0;
+        children->running--;
+        if (!status || (culprit >= 0 && (WIFSIGNALED(worst) || !WIFSIGNALED(status)))) continue;
+        culprit = i;
+        worst = status;
+    }
+    return culprit < 0 || explain_end(children, culprit, worst, error);
+}
+
+int sheaf_children_running(const sheaf_children *children) {
+    return children->running;
+}

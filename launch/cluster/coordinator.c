@@ -1,0 +1,64 @@
+/* The coordinator's loop: it serves the control plane and watches its children. */
+#include "launch/cluster/children.h"
+#include "launch/cluster/node.h"
+#include "launch/cluster/roster.h"
+
+#define POLL_SECONDS 0.05
+#define EXIT_POLL_SECONDS 0.002
+
+typedef struct {
+    sheaf_control_server *server;
+    sheaf_roster *roster;
+    sheaf_children *children;
+} coordinator;
+
+static double seconds_now(void) {
+    return (double)g_get_monotonic_time() / 1e6;
+}
+
+static bool serve_for(const coordinator *c, double seconds, GError **error) {
+    double until = seconds_now() + seconds;
+    bool finished = sheaf_roster_outcomes(c->roster);
+    while (seconds_now() < until && (finished || !sheaf_roster_outcomes(c->roster))) {
+        sheaf_request *request = sheaf_control_server_next(c->server, until - seconds_now());
+        if (request && !sheaf_roster_handle(c->roster, request, error)) return false;
+    }
+    return true;
+}
+
+static bool supervise(const coordinator *c, const atomic_int *stop, GError **error) {
+    for (double then = seconds_now(); !sheaf_roster_outcomes(c->roster);) {
+        if (atomic_load(stop)) sheaf_roster_stop(c->roster);
+        if (!serve_for(c, POLL_SECONDS, error) || !sheaf_children_check(c->children, error))
+            return false;
+        /* Time in which this process was itself suspended says nothing about the others. */
+        double now = seconds_now();
+        if (!sheaf_roster_elapse(c->roster, MIN(now - then, 4 * POLL_SECONDS), error)) return false;
+        then = now;
+    }
+    return true;
+}
+
+/* The model is saved by now, so a child that does not end well is only worth a warning. */
+static void see_off(const coordinator *c, double patience) {
+    g_autoptr(GError) error = NULL;
+    for (double until = seconds_now() + patience;
+         sheaf_children_running(c->children) && seconds_now() < until && !error;)
+        if (serve_for(c, EXIT_POLL_SECONDS, &error)) sheaf_children_check(c->children, &error);
+    if (error) fprintf(stderr, "sheaf: warning: %s\n", error->message);
+}
+
+bool sheaf_run_coordinator(sheaf_journal *journal, const atomic_int *stop, GError **error) {
+    g_autoptr(sheaf_control_server) server = sheaf_control_server_new(SHEAF_LOOPBACK, error);
+    if (!server) return false;
+    g_autoptr(sheaf_roster) roster = sheaf_roster_new(journal);
+    g_autoptr(sheaf_children) children =
+        sheaf_children_start(sheaf_job_layout(journal->job), journal->folder,
+                             sheaf_control_server_address(server), error);
+    coordinator c = {server, roster, children};
+    if (!children || !supervise(&c, stop, error) ||
+        !sheaf_journal_close(journal, sheaf_roster_outcomes(roster), error))
+        return false;
+    see_off(&c, journal->job->peer_timeout);
+    return true;
+}

@@ -1,0 +1,98 @@
+#include "launch/cluster/process.h"
+
+#include <string.h>
+#include <xxhash.h>
+
+#include "graph/passes/passes.h"
+#include "launch/plan/pipeline.h"
+#include "launch/run/dataset.h"
+#include "launch/run/folder.h"
+#include "launch/run/machine.h"
+#include "ps/checkpoint.h"
+#include "ps/serve.h"
+
+static sheaf_executor *open_program(sheaf_process *p, sheaf_program program, GError **error) {
+    g_autoptr(sheaf_graph) graph =
+        sheaf_pipeline_run(p->job, program, NULL, &p->fingerprint, error);
+    if (!graph) return NULL;
+    return sheaf_executor_new(sheaf_graph_part(graph, sheaf_job_layout(p->job), p->index), program,
+                              &p->variables->store,
+                              p->exchange ? sheaf_exchange_rendezvous(p->exchange) : NULL, error);
+}
+
+sheaf_process *sheaf_process_new(const sheaf_job *job, const char *folder, int index,
+                                 sheaf_exchange *exchange, GError **error) {
+    json_auto_t *json = sheaf_job_json(job);
+    g_autofree char *text = json_dumps(json, JSON_COMPACT);
+    g_autoptr(sheaf_process) p = g_new(sheaf_process, 1);
+    *p = (sheaf_process){job,
+                         folder,
+                         index,
+                         XXH3_64bits(text, strlen(text)),
+                         .variables = sheaf_variables_new(),
+                         .exchange = exchange};
+    /* Training goes first, since it gives the variables room for their optimizer's state. */
+    p->train = open_program(p, SHEAF_PROGRAM_TRAIN, error);
+    p->evaluate = p->train ? open_program(p, SHEAF_PROGRAM_EVALUATE, error) : NULL;
+    return p->evaluate ? g_steal_pointer(&p) : NULL;
+}
+
+void sheaf_process_free(sheaf_process *process) {
+    if (!process) return;
+    sheaf_executor_free(process->train);
+    sheaf_executor_free(process->evaluate);
+    sheaf_variables_free(process->variables);
+    g_free(process);
+}
+
+static bool work(const sheaf_process *p, sheaf_reporter *reporter, Sheaf__FinishRequest *outcome,
+                 GError **error) {
+    const sheaf_job *job = p->job;
+    g_autoptr(sheaf_dataset) data = sheaf_dataset_open(job, p->folder, error);
+    if (!data) return false;
+    sheaf_machine_use_threads(job, (int)job->workers);
+    sheaf_trainer trainer = {
+        .train = p->train,
+        .evaluate = p->evaluate,
+        .exchange = p->exchange,
+        .reporter = reporter,
+        .source = {data->train, sheaf_schedule_of(job->train, data->train->count), data->standard,
+                   p->index, (int)job->workers},
+        .valid = data->valid,
+        .loss = job->objective.loss,
+    };
+    bool done = sheaf_trainer_run(&trainer, error);
+    outcome->steps = trainer.steps;
+    outcome->seconds = trainer.seconds;
+    return done;
+}
+
+static bool save(const sheaf_process *p, int shard, Sheaf__FinishRequest *outcome, GError **error) {
+    g_autofree char *checkpoints = g_build_filename(p->folder, SHEAF_RUN_CHECKPOINTS, NULL);
+    sheaf_shard_digest digest;
+    if (!sheaf_checkpoint_save(checkpoints, outcome->steps, shard, p->variables, &digest, error)) {
+        g_prefix_error(error, "saving step %" G_GINT64_FORMAT ": ", outcome->steps);
+        return false;
+    }
+    outcome->rows = sheaf_variables_rows(p->variables);
+    outcome->shard_bytes = digest.bytes;
+    outcome->shard_checksum = digest.checksum;
+    return true;
+}
+
+bool sheaf_process_run(const sheaf_process *process, sheaf_reporter *reporter,
+                       Sheaf__FinishRequest *outcome, GError **error) {
+    sheaf_label self = sheaf_layout_label(sheaf_job_layout(process->job), process->index);
+    bool serves = self.role == SHEAF_SERVER;
+    if (serves ? !sheaf_serve(process->exchange, process->train, process->evaluate, &outcome->steps,
+                              error)
+               : !work(process, reporter, outcome, error))
+        return false;
+    if (!process->exchange) return save(process, 0, outcome, error);
+    sheaf_traffic traffic = sheaf_exchange_traffic(process->exchange);
+    outcome->messages_sent = traffic.messages_sent;
+    outcome->bytes_sent = traffic.bytes_sent;
+    outcome->bytes_received = traffic.bytes_received;
+    outcome->other_messages = traffic.other_messages;
+    return !serves || save(process, self.rank, outcome, error);
+}

@@ -1,0 +1,26 @@
+/* One worker or server: its parts of the job's graphs, its variables, and its loop. */
+#pragma once
+
+#include "launch/job/job.h"
+#include "ps/variables.h"
+#include "worker/trainer.h"
+
+typedef struct {
+    const sheaf_job *job;
+    const char *folder;
+    int index;
+    uint64_t fingerprint; /* of the job and its graphs */
+    sheaf_variables *variables;
+    sheaf_exchange *exchange; /* NULL in a job of one process */
+    sheaf_executor *train, *evaluate;
+} sheaf_process;
+
+/* Plans the job and allocates this process's variables. `exchange` is yet to be connected. */
+sheaf_process *sheaf_process_new(const sheaf_job *job, const char *folder, int index,
+                                 sheaf_exchange *exchange, GError **error);
+void sheaf_process_free(sheaf_process *process);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(sheaf_process, sheaf_process_free)
+
+/* Trains or serves to the end, saves the variables that it holds, and fills in `outcome`. */
+bool sheaf_process_run(const sheaf_process *process, sheaf_reporter *reporter,
+                       Sheaf__FinishRequest *outcome, GError **error);

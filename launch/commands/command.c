@@ -1,0 +1,82 @@
+#include "launch/commands/command.h"
+
+#include <stdio.h>
+
+static void arguments_clear(sheaf_arguments *a) {
+    char *texts[] = {a->overrides.workers, a->overrides.servers, a->out, a->after, a->role, a->rank,
+                     a->coordinator};
+    for (size_t i = 0; i < G_N_ELEMENTS(texts); i++) g_free(texts[i]);
+    g_strfreev(a->overrides.set);
+    g_strfreev(a->operands);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(sheaf_arguments, arguments_clear)
+
+/* Values are taken as file names, which GLib passes on without converting them. */
+#define VALUE(name, field, value, help)                                                            \
+    { name, 0, 0, G_OPTION_ARG_FILENAME, &a->field, help, value }
+#define SWITCH(name, field, help)                                                                  \
+    { name, 0, 0, G_OPTION_ARG_NONE, &a->field, help, NULL }
+
+static GArray *flags_of(const sheaf_command *command, sheaf_arguments *a) {
+    const GOptionEntry all[] = {
+        VALUE("workers", overrides.workers, "N", "Worker processes (1)"),
+        VALUE("servers", overrides.servers, "M", "Server processes (0, or 1 for several workers)"),
+        VALUE("out", out, "DIR", "The run's folder (run)"),
+        {"set", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &a->overrides.set,
+         "Override a job key, like train.epochs=5; may repeat", "KEY=VALUE"},
+        VALUE("after", after, "PASS", "Show the graph after this pass"),
+        SWITCH("json", json, "Print JSON"),
+        SWITCH("dot", dot, "Print a drawing for Graphviz"),
+        SWITCH("raw", raw, "Print the output before the sigmoid"),
+        VALUE("role", role, "ROLE", "worker or server"),
+        VALUE("rank", rank, "N", "Its number within that role, from 0"),
+        VALUE("coordinator", coordinator, "HOST:PORT", "Where to join the job"),
+        {"help", 'h', 0, G_OPTION_ARG_NONE, &a->help, "Show this help", NULL},
+    };
+    g_auto(GStrv) names = g_strsplit(command->flags, " ", 0);
+    GArray *flags = g_array_new(true, true, sizeof(GOptionEntry));
+    for (size_t i = 0; i < G_N_ELEMENTS(all); i++)
+        if (all[i].short_name || g_strv_contains((const char *const *)names, all[i].long_name))
+            g_array_append_val(flags, all[i]);
+    return flags;
+}
+
+static void print_help(const sheaf_command *command, const GOptionEntry *flag) {
+    printf("Usage: sheaf %s %s [OPTION]...\n%s\n\n", command->name, command->operands,
+           command->summary);
+    for (; flag->long_name; flag++) {
+        g_autofree char *form = g_strjoin(" ", flag->long_name, flag->arg_description, NULL);
+        printf("  --%-22s %s\n", form, flag->description);
+    }
+}
+
+static bool parse(const sheaf_command *command, const GOptionEntry *flags, char **argv,
+                  sheaf_arguments *a, GError **error) {
+    const GOptionEntry rest[] = {
+        {G_OPTION_REMAINING, 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &a->operands, NULL, NULL}, {0}};
+    g_autoptr(GOptionContext) context = g_option_context_new(NULL);
+    g_option_context_set_help_enabled(context, false);
+    g_option_context_add_main_entries(context, flags, NULL);
+    g_option_context_add_main_entries(context, rest, NULL);
+    g_auto(GStrv) words = g_strdupv(argv);
+    g_autoptr(GError) cause = NULL;
+    if (!g_option_context_parse_strv(context, &words, &cause))
+        return sheaf_refuse(error, "%s; see `sheaf %s --help`", cause->message, command->name);
+    g_auto(GStrv) wanted = g_strsplit(command->operands, " ", 0);
+    guint count = a->operands ? g_strv_length(a->operands) : 0;
+    bool repeats = g_str_has_suffix(command->operands, "...");
+    return a->help || count == g_strv_length(wanted) ||
+           (repeats && count > g_strv_length(wanted)) ||
+           sheaf_refuse(error, "usage: sheaf %s %s; see `sheaf %s --help`", command->name,
+                        command->operands, command->name);
+}
+
+int sheaf_command_run(const sheaf_command *command, char **argv, GError **error) {
+    g_auto(sheaf_arguments) arguments = {0};
+    g_autoptr(GArray) flags = flags_of(command, &arguments);
+    const GOptionEntry *entries = &g_array_index(flags, GOptionEntry, 0);
+    if (!parse(command, entries, argv, &arguments, error)) return 0;
+    if (!arguments.help) return command->run(&arguments, error);
+    print_help(command, entries);
+    return 0;
+}

@@ -1,0 +1,27 @@
+/* The commands, and the parsing of their arguments. */
+#pragma once
+
+#include "launch/job/job.h"
+
+/* Every command's arguments; each command takes some of them. */
+typedef struct {
+    GStrv operands;
+    sheaf_overrides overrides;
+    char *out, *after, *role, *rank, *coordinator;
+    gboolean json, dot, raw, help;
+} sheaf_arguments;
+
+typedef struct {
+    const char *name;
+    const char *operands; /* a last one that ends in "..." may repeat */
+    const char *summary;
+    const char *flags; /* their long names, with spaces between */
+    /* Gives the exit status, or sets `error`, whose code then is the status if this gives 0. */
+    int (*run)(const sheaf_arguments *arguments, GError **error);
+} sheaf_command;
+
+extern const sheaf_command sheaf_command_train, sheaf_command_plan, sheaf_command_predict,
+    sheaf_command_eval, sheaf_command_node;
+
+/* Parses `argv`, which starts with the command's name, and runs the command or prints its help. */
+int sheaf_command_run(const sheaf_command *command, char **argv, GError **error);

@@ -1,0 +1,188 @@
+#include "launch/job/field.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "graph/base/text.h"
+#include "graph/models/models.h"
+
+static bool refuse_text(const char *wanted, const char *text, GError **error) {
+    g_autofree char *quoted = sheaf_text_quote(text, strlen(text));
+    return sheaf_refuse(error, "must be %s, not %s", wanted, quoted);
+}
+
+static bool in_bounds(const sheaf_field *f, double value) {
+    return (f->above ? value > f->least : value >= f->least) &&
+           (f->below ? value < f->most : value <= f->most);
+}
+
+static bool read_real(const sheaf_field *f, const char *text, double *value, GError **error) {
+    char *end = NULL;
+    *value = g_ascii_strtod(text, &end);
+    if (end == text || *end || !isfinite(*value) || strpbrk(text, "xX"))
+        return refuse_text("a number", text, error);
+    if (in_bounds(f, *value)) return true;
+    bool low = *value <= f->least;
+    g_autofree char *bound = g_strdup_printf(
+        "%s %.15g", low ? (f->above ? "above" : "at least") : (f->below ? "below" : "at most"),
+        low ? f->least : f->most);
+    return refuse_text(bound, text, error);
+}
+
+/* 1e6 and 256.0 are whole numbers too. */
+static bool read_int(const sheaf_field *f, const char *text, int64_t *value, GError **error) {
+    double real = 0;
+    if (!read_real(f, text, &real, error)) return false;
+    if (g_ascii_string_to_signed(text, 10, INT64_MIN, INT64_MAX, value, NULL)) return true;
+    if (real != floor(real) || real > 0x1p53) return refuse_text("a whole number", text, error);
+    *value = (int64_t)real;
+    return true;
+}
+
+static int place_of(const char *const *words, const char *text) {
+    for (int i = 0; words && words[i]; i++)
+        if (!g_ascii_strcasecmp(words[i], text)) return i;
+    return -1;
+}
+
+static bool read_bool(const char *text, bool *value, GError **error) {
+    int place = place_of((const char *[]){"false", "true", "no", "yes", "off", "on", NULL}, text);
+    *value = place % 2 == 1;
+    return place >= 0 || refuse_text("true or false", text, error);
+}
+
+static bool read_choice(const sheaf_field *f, const char *text, int *value, GError **error) {
+    *value = place_of(f->words, text);
+    g_autofree char *words = g_strjoinv(", ", (char **)f->words);
+    g_autofree char *wanted = g_strconcat("one of ", words, NULL);
+    return *value >= 0 || refuse_text(wanted, text, error);
+}
+
+static bool read_ints(const sheaf_field *f, const GPtrArray *items, sheaf_ints *ints,
+                      GError **error) {
+    *ints = (sheaf_ints){g_new0(int64_t, items->len), (int)items->len};
+    for (guint i = 0; i < items->len; i++)
+        if (!read_int(f, items->pdata[i], &ints->values[i], error)) return false;
+    return true;
+}
+
+static void read_map(const GPtrArray *items, GStrv *sides) {
+    for (guint side = 0; side < 2; side++) {
+        sides[side] = g_new0(char *, items->len / 2 + 1);
+        for (guint i = side; i < items->len; i += 2) sides[side][i / 2] = g_strdup(items->pdata[i]);
+    }
+}
+
+static bool check_form(const sheaf_field *f, const sheaf_setting *s, GError **error) {
+    bool flat = !s->nested && s->form != SHEAF_SETTING_MAP;
+    switch (f->kind) {
+    case SHEAF_FIELD_UNSUPPORTED:
+        return (!s->nested && (!s->items->len || place_of(f->words, s->items->pdata[0]) >= 0)) ||
+               sheaf_refuse(error, "is not available in this version of Sheaf");
+    case SHEAF_FIELD_TEXTS:
+    case SHEAF_FIELD_INTS:
+        return flat || sheaf_refuse(error, "must be a list like [a, b]");
+    case SHEAF_FIELD_PAIR:
+        return (flat && s->items->len == 2) || sheaf_refuse(error, "must be a list of two numbers");
+    case SHEAF_FIELD_MAP:
+        return (!s->nested && s->form == SHEAF_SETTING_MAP) ||
+               sheaf_refuse(error, "must be a map like {a: \"b\"}");
+    default:
+        return s->form == SHEAF_SETTING_SCALAR || sheaf_refuse(error, "must be a single value");
+    }
+}
+
+bool sheaf_field_read(const sheaf_field *field, const sheaf_setting *setting, void *owner,
+                      GError **error) {
+    if (!check_form(field, setting, error)) return false;
+    void *at = (char *)owner + field->offset;
+    char **items = (char **)setting->items->pdata;
+    sheaf_field_clear(field, owner);
+    switch (field->kind) {
+    case SHEAF_FIELD_INT:
+        return read_int(field, *items, at, error);
+    case SHEAF_FIELD_REAL:
+        return read_real(field, *items, at, error);
+    case SHEAF_FIELD_BOOL:
+        return read_bool(*items, at, error);
+    case SHEAF_FIELD_CHOICE:
+        return read_choice(field, *items, at, error);
+    case SHEAF_FIELD_TEXT:
+        *(char **)at = g_strdup(*items);
+        return **items || sheaf_refuse(error, "must not be empty");
+    case SHEAF_FIELD_TEXTS:
+        *(GStrv *)at = g_strdupv(items);
+        return true;
+    case SHEAF_FIELD_INTS:
+        return read_ints(field, setting->items, at, error);
+    case SHEAF_FIELD_PAIR:
+        return read_real(field, items[0], at, error) &&
+               read_real(field, items[1], (double *)at + 1, error);
+    case SHEAF_FIELD_MAP:
+        read_map(setting->items, at);
+        return true;
+    default:
+        return true;
+    }
+}
+
+/* A path need not be UTF-8, but JSON must be. */
+static json_t *text_json(const char *text) {
+    g_autofree char *valid = g_utf8_make_valid(text, -1);
+    return json_string(valid);
+}
+
+static json_t *list_json(const sheaf_field *field, const void *at) {
+    json_t *list = json_array();
+    const sheaf_ints *ints = at;
+    if (field->kind == SHEAF_FIELD_INTS)
+        for (int i = 0; i < ints->count; i++)
+            json_array_append_new(list, json_integer(ints->values[i]));
+    else
+        for (GStrv text = *(const GStrv *)at; *text; text++)
+            json_array_append_new(list, text_json(*text));
+    return list;
+}
+
+static json_t *map_json(const GStrv *sides) {
+    json_t *map = json_object();
+    for (int i = 0; sides[0][i]; i++) json_object_set_new(map, sides[0][i], text_json(sides[1][i]));
+    return map;
+}
+
+json_t *sheaf_field_json(const sheaf_field *field, const void *owner) {
+    const void *at = (const char *)owner + field->offset;
+    const double *reals = at;
+    switch (field->kind) {
+    case SHEAF_FIELD_INT:
+        return in_bounds(field, (double)*(const int64_t *)at) ? json_integer(*(const int64_t *)at)
+                                                              : NULL;
+    case SHEAF_FIELD_REAL:
+        return in_bounds(field, *reals) ? json_real(*reals) : NULL;
+    case SHEAF_FIELD_BOOL:
+        return json_boolean(*(const bool *)at);
+    case SHEAF_FIELD_CHOICE:
+        return json_string(field->words[*(const int *)at]);
+    case SHEAF_FIELD_TEXT:
+        return *(char *const *)at ? text_json(*(char *const *)at) : NULL;
+    case SHEAF_FIELD_TEXTS:
+        return *(const GStrv *)at ? list_json(field, at) : NULL;
+    case SHEAF_FIELD_INTS:
+        return list_json(field, at);
+    case SHEAF_FIELD_PAIR:
+        return json_pack("[ff]", reals[0], reals[1]);
+    case SHEAF_FIELD_MAP:
+        return *(const GStrv *)at ? map_json(at) : NULL;
+    default:
+        return NULL;
+    }
+}
+
+void sheaf_field_clear(const sheaf_field *field, void *owner) {
+    void *at = (char *)owner + field->offset;
+    if (field->kind == SHEAF_FIELD_TEXT) g_clear_pointer((char **)at, g_free);
+    if (field->kind == SHEAF_FIELD_INTS) g_clear_pointer(&((sheaf_ints *)at)->values, g_free);
+    if (field->kind == SHEAF_FIELD_MAP) g_clear_pointer((GStrv *)at + 1, g_strfreev);
+    if (field->kind == SHEAF_FIELD_TEXTS || field->kind == SHEAF_FIELD_MAP)
+        g_clear_pointer((GStrv *)at, g_strfreev);
+}

@@ -1,0 +1,37 @@
+/* A typed field of a struct, read from a setting and written as JSON. */
+#pragma once
+
+#include <jansson.h>
+
+#include "launch/job/settings.h"
+
+typedef enum {
+    SHEAF_FIELD_INT,         /* int64_t, within the bounds */
+    SHEAF_FIELD_REAL,        /* double, within the bounds */
+    SHEAF_FIELD_BOOL,        /* bool */
+    SHEAF_FIELD_CHOICE,      /* an enum, by its place in `words` */
+    SHEAF_FIELD_TEXT,        /* char * */
+    SHEAF_FIELD_TEXTS,       /* GStrv, from one text or a list */
+    SHEAF_FIELD_INTS,        /* sheaf_ints, each within the bounds */
+    SHEAF_FIELD_PAIR,        /* double[2], each within the bounds */
+    SHEAF_FIELD_MAP,         /* GStrv[2]: the keys, then the values */
+    SHEAF_FIELD_UNSUPPORTED, /* no field: refuses any value but those in `words` */
+} sheaf_field_kind;
+
+typedef struct {
+    const char *key;
+    sheaf_field_kind kind;
+    size_t offset;
+    double least, most;
+    bool above, below; /* the bound itself is excluded */
+    const char *const *words;
+} sheaf_field;
+
+/* An error gives the cause alone, to follow the key's name. */
+bool sheaf_field_read(const sheaf_field *field, const sheaf_setting *setting, void *owner,
+                      GError **error);
+
+/* NULL if the field is unset. */
+json_t *sheaf_field_json(const sheaf_field *field, const void *owner);
+
+void sheaf_field_clear(const sheaf_field *field, void *owner);

@@ -1,0 +1,115 @@
+#include "launch/job/job.h"
+
+#include <string.h>
+
+#include "launch/job/keys.h"
+#include "launch/job/paths.h"
+
+static const char *const optimizer_sections[] = {"optimizer.", "optimizer.sparse."};
+
+static GStrv known_keys(void) {
+    g_autoptr(GStrvBuilder) keys = g_strv_builder_new();
+    for (const sheaf_field *field = sheaf_job_fields; field->key; field++)
+        g_strv_builder_add(keys, field->key);
+    for (size_t i = 0; i < G_N_ELEMENTS(optimizer_sections); i++)
+        for (const sheaf_field *field = sheaf_optimizer_fields; field->key; field++) {
+            g_autofree char *key = g_strconcat(optimizer_sections[i], field->key, NULL);
+            g_strv_builder_add(keys, key);
+        }
+    return g_strv_builder_end(keys);
+}
+
+static bool apply_overrides(sheaf_settings *settings, const sheaf_overrides *overrides,
+                            GError **error) {
+    for (GStrv set = overrides->set; set && *set; set++) {
+        g_auto(GStrv) sides = g_strsplit(*set, "=", 2);
+        if (g_strv_length(sides) != 2)
+            return sheaf_refuse(error, "--set %s: write it as KEY=VALUE", *set);
+        g_autofree char *origin = g_strconcat("--set ", *set, NULL);
+        if (!sheaf_settings_override(settings, g_strstrip(sides[0]), sides[1], origin, error))
+            return false;
+    }
+    return (!overrides->workers ||
+            sheaf_settings_override(settings, "cluster.workers", overrides->workers, "--workers",
+                                    error)) &&
+           (!overrides->servers || sheaf_settings_override(settings, "cluster.servers",
+                                                           overrides->servers, "--servers", error));
+}
+
+static bool read_field(const sheaf_job *job, const char *section, const sheaf_field *field,
+                       void *owner, GError **error) {
+    g_autofree char *key = g_strconcat(section, field->key, NULL);
+    const sheaf_setting *setting = sheaf_settings_get(job->settings, key);
+    if (!setting || sheaf_field_read(field, setting, owner, error)) return true;
+    g_prefix_error(error, "%s: %s ", setting->origin, key);
+    return false;
+}
+
+/* Reads the first `sections` sections, each over the one before. The type decides the defaults. */
+static bool read_optimizer(const sheaf_job *job, int sections, sheaf_optimizer *optimizer,
+                           GError **error) {
+    optimizer->type = SHEAF_ADAM;
+    for (const sheaf_field *field = sheaf_optimizer_fields; field->key; field++) {
+        for (int i = 0; i < sections; i++)
+            if (!read_field(job, optimizer_sections[i], field, optimizer, error)) return false;
+        if (field == sheaf_optimizer_fields) *optimizer = sheaf_optimizer_defaults(optimizer->type);
+    }
+    return true;
+}
+
+sheaf_job *sheaf_job_load(const char *path, const sheaf_overrides *overrides, GError **error) {
+    g_auto(GStrv) known = known_keys();
+    g_autoptr(sheaf_job) job = g_new(sheaf_job, 1);
+    *job = sheaf_job_defaults();
+    job->settings = sheaf_settings_read(path, (const char *const *)known, error);
+    if (!job->settings || (overrides && !apply_overrides(job->settings, overrides, error)))
+        return NULL;
+    for (const sheaf_field *field = sheaf_job_fields; field->key; field++)
+        if (!read_field(job, "", field, job, error)) return NULL;
+    if (!read_optimizer(job, 1, &job->objective.dense, error) ||
+        !read_optimizer(job, 2, &job->objective.sparse, error) || !sheaf_job_complete(job, error))
+        return NULL;
+    sheaf_paths_anchor(job->train_files, path);
+    sheaf_paths_anchor(job->valid_files, path);
+    return g_steal_pointer(&job);
+}
+
+void sheaf_job_free(sheaf_job *job) {
+    if (!job) return;
+    for (const sheaf_field *field = sheaf_job_fields; field->key; field++)
+        sheaf_field_clear(field, job);
+    sheaf_settings_free(job->settings);
+    g_free(job);
+}
+
+static void put_fields(json_t *root, const char *section, const sheaf_field *field,
+                       const void *owner) {
+    for (; field->key; field++) {
+        json_t *value = sheaf_field_json(field, owner);
+        if (!value) continue;
+        g_autofree char *key = g_strconcat(section, field->key, NULL);
+        g_auto(GStrv) path = g_strsplit(key, ".", 0);
+        json_t *parent = root;
+        GStrv name = path;
+        for (; name[1]; parent = json_object_get(parent, *name++))
+            if (!json_object_get(parent, *name)) json_object_set_new(parent, *name, json_object());
+        json_object_set_new(parent, *name, value);
+    }
+}
+
+json_t *sheaf_job_json(const sheaf_job *job) {
+    json_t *root = json_object();
+    put_fields(root, "", sheaf_job_fields, job);
+    put_fields(root, optimizer_sections[0], sheaf_optimizer_fields, &job->objective.dense);
+    put_fields(root, optimizer_sections[1], sheaf_optimizer_fields, &job->objective.sparse);
+    return root;
+}
+
+bool sheaf_job_refuse(const sheaf_job *job, const char *key, GError **error, const char *format,
+                      ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    g_autofree char *cause = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    return sheaf_refuse(error, "%s: %s %s", sheaf_settings_origin(job->settings, key), key, cause);
+}

@@ -1,0 +1,51 @@
+/* A job: each layer's options, read from a job file. docs/jobs.md describes the keys. */
+#pragma once
+
+#include <jansson.h>
+
+#include "launch/job/settings.h"
+#include "optim/passes.h"
+#include "worker/input/options.h"
+#include "worker/schedule.h"
+
+typedef enum { SHEAF_FUSION_PEER, SHEAF_FUSION_NONE } sheaf_fusion_kind;
+
+typedef struct {
+    GStrv train_files, valid_files; /* absolute paths or globs */
+    double valid_fraction;
+    sheaf_data_options data;
+    sheaf_model_options model;
+    sheaf_objective objective;
+    sheaf_train_options train;
+    int64_t log_every;
+    int64_t workers, servers;
+    sheaf_fusion_kind fusion;
+    sheaf_ints segments;
+    double join_timeout, peer_timeout;
+    int64_t max_restarts;
+    GStrv providers;
+    int64_t threads; /* 0 to share out the cores */
+    sheaf_settings *settings;
+} sheaf_job;
+
+/* What the command line changes. Any of them may be NULL. */
+typedef struct {
+    char *workers, *servers;
+    GStrv set; /* of KEY=VALUE */
+} sheaf_overrides;
+
+/* Checks all that can be checked without the data. `overrides` may be NULL. */
+sheaf_job *sheaf_job_load(const char *path, const sheaf_overrides *overrides, GError **error);
+void sheaf_job_free(sheaf_job *job);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(sheaf_job, sheaf_job_free)
+
+/* A job file that spells out every default, so that it means the same to a later release. */
+json_t *sheaf_job_json(const sheaf_job *job);
+
+/* Refuses with "origin: key ", then the cause. */
+bool sheaf_job_refuse(const sheaf_job *job, const char *key, GError **error, const char *format,
+                      ...) G_GNUC_PRINTF(4, 5);
+
+static inline sheaf_layout sheaf_job_layout(const sheaf_job *job) {
+    return (sheaf_layout){(int)job->workers, (int)job->servers, false};
+}

@@ -1,0 +1,133 @@
+#include "launch/job/keys.h"
+
+#include <float.h>
+
+#define WORDS(...)                                                                                 \
+    .words = (const char *const[]) {                                                               \
+        __VA_ARGS__, NULL                                                                          \
+    }
+#define JOB(name, type, member) .key = name, .kind = type, .offset = offsetof(sheaf_job, member)
+#define OPTIMIZER(type, member)                                                                    \
+    .key = #member, .kind = type, .offset = offsetof(sheaf_optimizer, member)
+#define UNSUPPORTED(name) .key = name, .kind = SHEAF_FIELD_UNSUPPORTED
+#define FROM(bound) .least = bound, .most = 0x1p63
+#define POSITIVE .above = true, .most = FLT_MAX
+#define NOT_NEGATIVE .most = FLT_MAX
+#define FRACTION .most = 1, .below = true
+#define WIDTH .least = 1, .most = INT32_MAX
+#define SECONDS .least = 0.1, .most = 1e6
+
+G_STATIC_ASSERT(offsetof(sheaf_data_options, separators) ==
+                offsetof(sheaf_data_options, multi_hot) + sizeof(GStrv));
+
+const sheaf_field sheaf_job_fields[] = {
+    {JOB("data.train", SHEAF_FIELD_TEXTS, train_files)},
+    {JOB("data.valid", SHEAF_FIELD_TEXTS, valid_files)},
+    {JOB("data.valid_fraction", SHEAF_FIELD_REAL, valid_fraction), FRACTION},
+    {UNSUPPORTED("data.format"), WORDS("delimited")},
+    {JOB("data.columns", SHEAF_FIELD_TEXTS, data.columns)},
+    {JOB("data.delimiter", SHEAF_FIELD_TEXT, data.delimiter)},
+    {JOB("data.encoding", SHEAF_FIELD_TEXT, data.encoding)},
+    {JOB("data.label", SHEAF_FIELD_TEXT, data.label)},
+    {JOB("data.positive", SHEAF_FIELD_TEXTS, data.positive)},
+    {JOB("data.weight", SHEAF_FIELD_TEXT, data.weight)},
+    {JOB("data.numeric", SHEAF_FIELD_TEXTS, data.numeric)},
+    {JOB("data.numeric_transform", SHEAF_FIELD_CHOICE, data.numeric_transform),
+     WORDS("none", "log1p", "standardize")},
+    {JOB("data.categorical", SHEAF_FIELD_TEXTS, data.categorical)},
+    {JOB("data.multi_hot", SHEAF_FIELD_MAP, data.multi_hot)},
+    {JOB("data.max_bad_rows", SHEAF_FIELD_INT, data.max_bad_rows), FROM(0)},
+
+    {JOB("model.type", SHEAF_FIELD_CHOICE, model.type),
+     WORDS("lr", "fm", "wide_deep", "deepfm", "dcn_v2", "dlrm")},
+    {JOB("model.embedding_dim", SHEAF_FIELD_INT, model.embedding_dim), WIDTH},
+    {JOB("model.hidden", SHEAF_FIELD_INTS, model.hidden), WIDTH},
+    {JOB("model.bottom", SHEAF_FIELD_INTS, model.bottom), WIDTH},
+    {JOB("model.cross_layers", SHEAF_FIELD_INT, model.cross_layers), .most = 1000},
+    {JOB("model.dropout", SHEAF_FIELD_REAL, model.dropout), FRACTION},
+    {JOB("model.batch_norm", SHEAF_FIELD_BOOL, model.batch_norm)},
+    {JOB("model.init_std", SHEAF_FIELD_REAL, model.init_std), NOT_NEGATIVE},
+    {UNSUPPORTED("model.onnx")},
+    {UNSUPPORTED("model.inputs")},
+    {UNSUPPORTED("model.freeze")},
+    {UNSUPPORTED("model.trainable")},
+
+    {JOB("loss", SHEAF_FIELD_CHOICE, objective.loss), WORDS("bce", "mse")},
+    {UNSUPPORTED("tables.admit_after"), WORDS("1")},
+    {UNSUPPORTED("tables.evict_after"), WORDS("never")},
+
+    {JOB("train.batch", SHEAF_FIELD_INT, train.batch), WIDTH},
+    {JOB("train.epochs", SHEAF_FIELD_INT, train.epochs), FROM(1)},
+    {JOB("train.steps", SHEAF_FIELD_INT, train.steps), FROM(1)},
+    {JOB("train.shuffle", SHEAF_FIELD_BOOL, train.shuffle)},
+    {JOB("train.seed", SHEAF_FIELD_INT, train.seed), FROM(0)},
+    {JOB("train.log_every", SHEAF_FIELD_INT, log_every), FROM(1)},
+    {UNSUPPORTED("train.checkpoint_every")},
+    {UNSUPPORTED("train.keep_checkpoints"), WORDS("2")},
+    {UNSUPPORTED("train.early_stopping")},
+
+    {JOB("cluster.workers", SHEAF_FIELD_INT, workers), .least = 1, .most = 65536},
+    {JOB("cluster.servers", SHEAF_FIELD_INT, servers), .most = 4096},
+    {JOB("cluster.fusion", SHEAF_FIELD_CHOICE, fusion), WORDS("peer", "none")},
+    {JOB("cluster.segments", SHEAF_FIELD_INTS, segments), .most = INT32_MAX},
+    {JOB("cluster.join_timeout", SHEAF_FIELD_REAL, join_timeout), SECONDS},
+    {JOB("cluster.peer_timeout", SHEAF_FIELD_REAL, peer_timeout), SECONDS},
+    {JOB("cluster.max_restarts", SHEAF_FIELD_INT, max_restarts), FROM(0)},
+    {UNSUPPORTED("cluster.encrypt"), WORDS("false")},
+    {UNSUPPORTED("cluster.consistency"), WORDS("sync")},
+    {UNSUPPORTED("cluster.staleness"), WORDS("0")},
+    {UNSUPPORTED("cluster.placement")},
+    {UNSUPPORTED("cluster.cuts")},
+    {UNSUPPORTED("cluster.stages"), WORDS("1")},
+    {UNSUPPORTED("cluster.micro_batches"), WORDS("1")},
+    {UNSUPPORTED("cluster.cache_rows"), WORDS("0")},
+    {UNSUPPORTED("cluster.cache_staleness"), WORDS("30")},
+    {UNSUPPORTED("cluster.compression"), WORDS("none")},
+
+    {JOB("runtime.providers", SHEAF_FIELD_TEXTS, providers)},
+    {JOB("runtime.threads", SHEAF_FIELD_INT, threads), .least = 1, .most = 1024},
+    {UNSUPPORTED("runtime.force_dynamic")},
+    {UNSUPPORTED("runtime.plan")},
+    {0},
+};
+
+const sheaf_field sheaf_optimizer_fields[] = {
+    {OPTIMIZER(SHEAF_FIELD_CHOICE, type), .words = sheaf_optimizer_names},
+    {OPTIMIZER(SHEAF_FIELD_REAL, lr), NOT_NEGATIVE},
+    {OPTIMIZER(SHEAF_FIELD_REAL, momentum), FRACTION},
+    {OPTIMIZER(SHEAF_FIELD_PAIR, betas), FRACTION},
+    {OPTIMIZER(SHEAF_FIELD_REAL, eps), NOT_NEGATIVE},
+    {OPTIMIZER(SHEAF_FIELD_REAL, initial_accumulator), NOT_NEGATIVE},
+    {OPTIMIZER(SHEAF_FIELD_REAL, weight_decay), NOT_NEGATIVE},
+    {OPTIMIZER(SHEAF_FIELD_REAL, l1), NOT_NEGATIVE},
+    {OPTIMIZER(SHEAF_FIELD_REAL, l2), NOT_NEGATIVE},
+    {OPTIMIZER(SHEAF_FIELD_REAL, beta), NOT_NEGATIVE},
+    {OPTIMIZER(SHEAF_FIELD_REAL, clip_value), POSITIVE},
+    {UNSUPPORTED("schedule"), WORDS("constant")},
+    {0},
+};
+
+static sheaf_ints ints_of(const int64_t *values, int count) {
+    return (sheaf_ints){g_memdup2(values, (size_t)count * sizeof *values), count};
+}
+
+sheaf_job sheaf_job_defaults(void) {
+    return (sheaf_job){
+        .data = {.numeric = g_new0(char *, 1),
+                 .categorical = g_new0(char *, 1),
+                 .multi_hot = g_new0(char *, 1),
+                 .separators = g_new0(char *, 1)},
+        .model = {.embedding_dim = 16,
+                  .hidden = ints_of((int64_t[]){256, 128}, 2),
+                  .bottom = ints_of((int64_t[]){64}, 1),
+                  .cross_layers = 2,
+                  .init_std = 0.01},
+        .train = {.batch = 1024, .epochs = 1, .shuffle = true, .seed = 1},
+        .log_every = 100,
+        .workers = 1,
+        .max_restarts = 3,
+        .join_timeout = 300,
+        .peer_timeout = 10,
+        .providers = g_strsplit("fused openblas reference", " ", 0),
+    };
+}

@@ -1,0 +1,14 @@
+/* The keys of a job file, and the rules that tie them together. */
+#pragma once
+
+#include "launch/job/field.h"
+#include "launch/job/job.h"
+
+/* Each ends with a NULL key. The first has fields of sheaf_job, and the second those of
+ * sheaf_optimizer, with its type first. */
+extern const sheaf_field sheaf_job_fields[], sheaf_optimizer_fields[];
+
+sheaf_job sheaf_job_defaults(void);
+
+/* Fills in what follows from other keys, and refuses keys that contradict each other. */
+bool sheaf_job_complete(sheaf_job *job, GError **error);

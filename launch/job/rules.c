@@ -1,0 +1,111 @@
+/* What must hold between a job's keys. */
+#include <string.h>
+
+#include "graph/base/text.h"
+#include "launch/job/keys.h"
+#include "worker/input/record.h"
+
+enum { MOST_LAYERS = 1000 };
+
+static bool given(const sheaf_job *job, const char *key) {
+    return sheaf_settings_get(job->settings, key) != NULL;
+}
+
+static bool require(const sheaf_job *job, const char *key, GError **error) {
+    const sheaf_setting *setting = sheaf_settings_get(job->settings, key);
+    return (setting && setting->items->len) || sheaf_job_refuse(job, key, error, "is missing");
+}
+
+/* `uses` maps each column to the key that names it, and `declared` holds data.columns. */
+static bool check_names(const sheaf_job *job, const char *key, char *const *names, GHashTable *uses,
+                        GHashTable *declared, GError **error) {
+    for (; names && *names; names++) {
+        const char *earlier = g_hash_table_lookup(uses, *names);
+        if (earlier)
+            return sheaf_job_refuse(job, key, error, "names \"%s\", which %s already has", *names,
+                                    earlier);
+        if (declared && !g_hash_table_contains(declared, *names))
+            return sheaf_job_refuse(
+                job, key, error, "names \"%s\", which is not in data.columns; did you mean \"%s\"?",
+                *names, sheaf_text_nearest(*names, (const char *const *)job->data.columns));
+        g_hash_table_insert(uses, *names, (char *)key);
+    }
+    return g_hash_table_size(uses) <= SHEAF_MOST_COLUMNS ||
+           sheaf_job_refuse(job, key, error, "passes the limit of %d columns", SHEAF_MOST_COLUMNS);
+}
+
+static bool check_columns(const sheaf_job *job, GError **error) {
+    const sheaf_data_options *data = &job->data;
+    g_autoptr(GHashTable) columns = g_hash_table_new(g_str_hash, g_str_equal);
+    g_autoptr(GHashTable) uses = g_hash_table_new(g_str_hash, g_str_equal);
+    GHashTable *declared = data->columns ? columns : NULL;
+    return (!declared || require(job, "data.columns", error)) &&
+           check_names(job, "data.columns", data->columns, columns, NULL, error) &&
+           check_names(job, "data.label", (char *[]){data->label, NULL}, uses, declared, error) &&
+           check_names(job, "data.weight", (char *[]){data->weight, NULL}, uses, declared, error) &&
+           check_names(job, "data.numeric", data->numeric, uses, declared, error) &&
+           check_names(job, "data.categorical", data->categorical, uses, declared, error) &&
+           check_names(job, "data.multi_hot", data->multi_hot, uses, declared, error);
+}
+
+static bool complete_data(sheaf_job *job, GError **error) {
+    sheaf_data_options *data = &job->data;
+    data->binary_labels = job->objective.loss == SHEAF_LOSS_BCE;
+    if (!g_strcmp0(data->delimiter, "\\t") || !g_strcmp0(data->delimiter, "tab"))
+        g_strlcpy(data->delimiter, "\t", 2);
+    if (data->delimiter && strpbrk(data->delimiter, "\"\r\n"))
+        return sheaf_job_refuse(job, "data.delimiter", error,
+                                "cannot hold a quote or a line break");
+    if (job->valid_files && job->valid_fraction > 0)
+        return sheaf_job_refuse(job, "data.valid_fraction", error, "cannot go with data.valid");
+    if (g_strv_contains((const char *const *)data->separators, ""))
+        return sheaf_job_refuse(job, "data.multi_hot", error,
+                                "needs a separator for each column, in quotes");
+    return require(job, "data.train", error) && require(job, "data.label", error) &&
+           (!data->positive || require(job, "data.positive", error)) && check_columns(job, error);
+}
+
+static bool complete_model(sheaf_job *job, GError **error) {
+    sheaf_model_options *model = &job->model;
+    sheaf_row_layout row = sheaf_row_layout_of(&job->data);
+    model->categorical = (int)row.categorical;
+    model->multi_hot = (int)row.multi_hot;
+    model->numeric = (int)row.numeric;
+    model->seed = job->train.seed;
+    int fields = model->categorical + model->multi_hot;
+    if (!require(job, "model.type", error)) return false;
+    if (!fields && !model->numeric)
+        return sheaf_job_refuse(job, "data.categorical", error,
+                                "or data.numeric must name a column to learn from");
+    if (model->type == SHEAF_MODEL_DLRM && fields == 1 && !model->numeric)
+        return sheaf_job_refuse(job, "model.type", error,
+                                "dlrm needs two features or more, as it learns from their pairs");
+    return MAX(model->hidden.count, model->bottom.count) <= MOST_LAYERS ||
+           sheaf_job_refuse(job,
+                            model->hidden.count > MOST_LAYERS ? "model.hidden" : "model.bottom",
+                            error, "may have %d layers at most", MOST_LAYERS);
+}
+
+static bool complete_cluster(sheaf_job *job, GError **error) {
+    if (!given(job, "cluster.servers")) job->servers = job->workers > 1;
+    if (job->workers > 1 && !job->servers)
+        return sheaf_job_refuse(job, "cluster.servers", error,
+                                "is 0, but %d workers need a server to share their weights",
+                                (int)job->workers);
+    for (int i = 1; i < job->segments.count; i++)
+        if (job->segments.values[i] <= job->segments.values[i - 1])
+            return sheaf_job_refuse(job, "cluster.segments", error, "must ascend");
+    return true;
+}
+
+static bool check_optimizer(const sheaf_job *job, const sheaf_optimizer *optimizer,
+                            GError **error) {
+    return optimizer->type != SHEAF_FTRL || optimizer->lr > 0 ||
+           sheaf_job_refuse(job, "optimizer.lr", error, "must be above 0 for ftrl");
+}
+
+bool sheaf_job_complete(sheaf_job *job, GError **error) {
+    return complete_data(job, error) && complete_model(job, error) &&
+           complete_cluster(job, error) && check_optimizer(job, &job->objective.dense, error) &&
+           check_optimizer(job, &job->objective.sparse, error);
+}

@@ -1,0 +1,31 @@
+/* A job file and its overrides as a flat map from dotted key to YAML value, with where each was
+ * written. This is the only part of Sheaf that knows YAML. */
+#pragma once
+
+#include "graph/base/error.h"
+
+typedef enum { SHEAF_SETTING_SCALAR, SHEAF_SETTING_LIST, SHEAF_SETTING_MAP } sheaf_setting_form;
+
+typedef struct {
+    char *origin; /* "job.yaml:12", or the flag that gave it */
+    sheaf_setting_form form;
+    GPtrArray *items; /* of text: a scalar is one item, and a map's keys and values alternate */
+    bool nested;      /* some item was not a scalar, and is left out */
+} sheaf_setting;
+
+typedef struct sheaf_settings sheaf_settings;
+
+/* `known` is the NULL-ended list of keys. A section is whatever comes before a dot in one. */
+sheaf_settings *sheaf_settings_read(const char *path, const char *const *known, GError **error);
+void sheaf_settings_free(sheaf_settings *settings);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(sheaf_settings, sheaf_settings_free)
+
+/* Replaces a key or a whole section with the YAML `value`; null restores its default. */
+bool sheaf_settings_override(sheaf_settings *settings, const char *key, const char *value,
+                             const char *origin, GError **error);
+
+/* NULL if the key was not given. */
+const sheaf_setting *sheaf_settings_get(const sheaf_settings *settings, const char *key);
+
+/* Where the key was given; failing that, where its section starts, or the file. */
+const char *sheaf_settings_origin(const sheaf_settings *settings, const char *key);

@@ -1,0 +1,61 @@
+/* The program: picks a command, and turns its error into a message and an exit status. */
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "graph/base/text.h"
+#include "launch/commands/command.h"
+#include "launch/run/machine.h"
+
+#define VERSION "0.1.0"
+
+static const sheaf_command *const commands[] = {
+    &sheaf_command_train, &sheaf_command_plan, &sheaf_command_predict,
+    &sheaf_command_eval,  &sheaf_command_node,
+};
+
+static void print_usage(FILE *stream) {
+    fputs("Usage: sheaf COMMAND [ARGUMENT]...\n"
+          "Train recommendation models across workers and parameter servers.\n\n",
+          stream);
+    for (size_t i = 0; i < G_N_ELEMENTS(commands); i++)
+        fprintf(stream, "  %-8s %-12s %s\n", commands[i]->name, commands[i]->operands,
+                commands[i]->summary);
+    fputs("\n`sheaf COMMAND --help` lists a command's options; `sheaf --version` prints the "
+          "version.\n",
+          stream);
+}
+
+static int dispatch(char **argv, GError **error) {
+    const char *names[G_N_ELEMENTS(commands) + 1] = {0};
+    for (size_t i = 0; i < G_N_ELEMENTS(commands) && *argv; i++) {
+        if (g_str_equal(*argv, commands[i]->name))
+            return sheaf_command_run(commands[i], argv, error);
+        names[i] = commands[i]->name;
+    }
+    if (!*argv) {
+        print_usage(stderr);
+        return SHEAF_ERROR_INPUT;
+    }
+    if (g_strv_contains((const char *[]){"--help", "-h", "help", NULL}, *argv))
+        print_usage(stdout);
+    else if (g_str_equal(*argv, "--version"))
+        puts("sheaf " VERSION);
+    else
+        g_set_error(error, SHEAF_ERROR, SHEAF_ERROR_INPUT,
+                    "unknown command \"%s\"; did you mean \"%s\"? See `sheaf --help`", *argv,
+                    sheaf_text_nearest(*argv, names));
+    return 0;
+}
+
+int main(int argc G_GNUC_UNUSED, char **argv) {
+    sheaf_machine_prepare(argv);
+    g_autoptr(GError) error = NULL;
+    int status = dispatch(argv + 1, &error);
+    if ((fflush(stdout) || ferror(stdout)) && !error)
+        g_set_error(&error, SHEAF_ERROR, SHEAF_ERROR_FAILED, "standard output: %s",
+                    g_strerror(errno));
+    if (!error) return status;
+    fprintf(stderr, "sheaf: %s\n", error->message);
+    return status ?: error->domain == SHEAF_ERROR ? error->code : SHEAF_ERROR_FAILED;
+}

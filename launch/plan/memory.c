@@ -1,0 +1,64 @@
+#include "launch/plan/memory.h"
+
+#include <unistd.h>
+
+enum {
+    INDEX_BYTES = 21, /* of a table's index, for each row */
+    /* With servers, a weight is also in a frame each way at both ends, and whole on the worker. */
+    COPIES_IN_TRANSIT = 5,
+};
+
+double sheaf_memory_available(void) {
+    double machine = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
+    g_autofree char *text = NULL;
+    g_file_get_contents("/sys/fs/cgroup/memory.max", &text, NULL, NULL);
+    double limit = text ? g_ascii_strtod(text, NULL) : 0;
+    return limit > 0 ? MIN(limit, machine) : machine;
+}
+
+typedef struct {
+    double dense, tables, step; /* bytes */
+} footprint;
+
+static footprint measure(const sheaf_job *job, const sheaf_graph *graph, int64_t rows,
+                         double keys) {
+    double workers = (double)job->workers;
+    double slice = (double)MIN(job->train.batch, rows) / workers;
+    double ids = MIN(keys, slice * (job->model.categorical + job->model.multi_hot));
+    footprint need = {0};
+    for (int i = 0; i < graph->n_nodes; i++) {
+        const sheaf_node *node = graph->nodes[i];
+        double copies = 1 + (double)sheaf_attr_int(node->attrs, "slots");
+        for (int o = 0; o < node->n_out && !sheaf_node_is(node, SHEAF_OP_VIEW); o++) {
+            const sheaf_type *type = &node->types[o];
+            double bytes = sheaf_type_bytes(type, slice, ids);
+            if (type->dtype == SHEAF_TABLE)
+                need.tables += keys * (copies * (double)type->dims[1] * 4 + INDEX_BYTES);
+            else if (sheaf_node_is(node, SHEAF_OP_VARIABLE))
+                need.dense += bytes * (copies + (job->servers ? workers * COPIES_IN_TRANSIT : 0));
+            else
+                need.step += bytes * workers;
+        }
+    }
+    return need;
+}
+
+static char *size_text(double bytes) {
+    return bytes < 1e18 ? g_format_size((guint64)bytes) : g_strdup_printf("%.3g bytes", bytes);
+}
+
+bool sheaf_memory_check(const sheaf_job *job, const sheaf_graph *graph, int64_t rows, double keys,
+                        double available, GError **error) {
+    footprint need = measure(job, graph, rows, keys);
+    double total = need.dense + need.tables + need.step;
+    if (total <= available) return true;
+    g_autofree char *all = size_text(total);
+    g_autofree char *dense = size_text(need.dense);
+    g_autofree char *tables = size_text(need.tables);
+    g_autofree char *step = size_text(need.step);
+    g_autofree char *there = size_text(sheaf_memory_available());
+    return sheaf_job_refuse(job, "model", error,
+                            "needs at least %s of memory (dense weights %s, tables %s, one step's "
+                            "tensors %s), but this machine has %s",
+                            all, dense, tables, step, there);
+}

@@ -1,0 +1,13 @@
+/* The passes, in order: from a job to the graph that its processes share. */
+#pragma once
+
+#include "graph/exec/executor.h"
+#include "launch/job/job.h"
+
+/* In the order they run, then NULL. "build" is the forward model. */
+extern const char *const sheaf_pass_names[];
+
+/* Runs the passes up to and including `last`, or all of them if that is NULL. Chains the graph's
+ * digest onto `*fingerprint` unless that is NULL. */
+sheaf_graph *sheaf_pipeline_run(const sheaf_job *job, sheaf_program program, const char *last,
+                                uint64_t *fingerprint, GError **error);

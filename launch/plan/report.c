@@ -1,0 +1,106 @@
+/* Gathers a report, and writes it as text. */
+#include "launch/plan/report.h"
+
+#include <inttypes.h>
+
+#include "graph/ir/print.h"
+#include "launch/plan/pipeline.h"
+
+static GArray *flows_after(const sheaf_job *job, const char *pass, GError **error) {
+    g_autoptr(sheaf_graph) graph = sheaf_pipeline_run(job, SHEAF_PROGRAM_TRAIN, pass, NULL, error);
+    return graph ? sheaf_flows_of(graph, sheaf_job_layout(job), job->train.batch) : NULL;
+}
+
+static void share_clear(gpointer share) {
+    if (((sheaf_share *)share)->nodes) g_ptr_array_unref(((sheaf_share *)share)->nodes);
+}
+
+static GArray *shares_of(const sheaf_graph *graph, sheaf_layout layout) {
+    GArray *shares = g_array_new(false, true, sizeof(sheaf_share));
+    g_array_set_size(shares, (guint)sheaf_layout_size(layout));
+    g_array_set_clear_func(shares, share_clear);
+    for (int i = 0; i < graph->n_nodes; i++) {
+        sheaf_label label = graph->nodes[i]->label;
+        sheaf_share *share = &g_array_index(shares, sheaf_share, sheaf_layout_index(layout, label));
+        if (!share->nodes)
+            *share = (sheaf_share){label, label.rank == SHEAF_EVERY_WORKER ? layout.workers : 1,
+                                   g_ptr_array_new()};
+        g_ptr_array_add(share->nodes, graph->nodes[i]);
+    }
+    for (guint i = shares->len; i--;)
+        if (!g_array_index(shares, sheaf_share, i).nodes) g_array_remove_index(shares, i);
+    return shares;
+}
+
+sheaf_report *sheaf_report_new(const sheaf_job *job, const char *after, GError **error) {
+    g_autoptr(sheaf_graph) graph = sheaf_pipeline_run(job, SHEAF_PROGRAM_TRAIN, after, NULL, error);
+    g_autoptr(GArray) unfused = graph ? flows_after(job, "pace", error) : NULL;
+    GArray *flows = unfused ? flows_after(job, "fuse", error) : NULL;
+    if (!flows) return NULL;
+    sheaf_report *report = g_new(sheaf_report, 1);
+    *report = (sheaf_report){job, after, .shares = shares_of(graph, sheaf_job_layout(job)),
+                             .flows = flows, .unfused = g_steal_pointer(&unfused)};
+    report->graph = g_steal_pointer(&graph);
+    return report;
+}
+
+void sheaf_report_free(sheaf_report *report) {
+    if (!report) return;
+    g_array_unref(report->shares);
+    g_array_unref(report->flows);
+    g_array_unref(report->unfused);
+    sheaf_graph_free(report->graph);
+    g_free(report);
+}
+
+void sheaf_load_print(const sheaf_load *load, GString *out) {
+    if (load->bytes < 1e4)
+        g_string_append_printf(out, "%.0f B", load->bytes);
+    else if (load->bytes < 1e7)
+        g_string_append_printf(out, "%.1f kB", load->bytes / 1e3);
+    else
+        g_string_append_printf(out, "%.1f MB", load->bytes / 1e6);
+    if (load->bytes_per_id > 0) g_string_append_printf(out, " + %.0f B/id", load->bytes_per_id);
+}
+
+static void print_share(const sheaf_report *report, const sheaf_share *share, GString *out) {
+    g_string_append_printf(out, "%s, %u nodes", sheaf_label_name(share->label).text,
+                           share->nodes->len);
+    if (share->copies > 1) g_string_append_printf(out, " on each of %d workers", share->copies);
+    g_string_append_c(out, '\n');
+    for (guint i = 0; i < share->nodes->len; i++)
+        sheaf_node_print(report->graph, share->nodes->pdata[i], g_string_append(out, "  "));
+    g_string_append_c(out, '\n');
+}
+
+static void print_traffic(const sheaf_report *report, GString *out) {
+    g_string_append_printf(out, "Each step, for each pair of peers:\n  %-11s %-11s %-35s %s\n",
+                           "from", "to", "before fusion", "after fusion");
+    for (guint i = 0; i < report->flows->len; i++) {
+        const sheaf_flow *flow = &g_array_index(report->flows, sheaf_flow, i);
+        const sheaf_load *loads[] = {&g_array_index(report->unfused, sheaf_flow, i).load,
+                                     &flow->load};
+        g_string_append_printf(out, "  %-11s %-11s", sheaf_label_name(flow->from).text,
+                               sheaf_label_name(flow->to).text);
+        for (int after = 0; after < 2; after++) {
+            g_autoptr(GString) cell = g_string_new(NULL);
+            int64_t messages = loads[after]->messages;
+            g_string_printf(cell, "%" PRId64 " message%s, ", messages, messages == 1 ? "" : "s");
+            sheaf_load_print(loads[after], cell);
+            g_string_append_printf(out, " %-*s", after ? 0 : 35, cell->str);
+        }
+        g_string_append_c(out, '\n');
+    }
+    g_string_append(out,
+                    "B/id is for each distinct id in the worker's slice that the server owns.\n");
+}
+
+void sheaf_report_text(const sheaf_report *report, GString *out) {
+    for (guint i = 0; i < report->shares->len; i++)
+        print_share(report, &g_array_index(report->shares, sheaf_share, i), out);
+    if (report->after) return;
+    if (report->flows->len) print_traffic(report, out);
+    g_string_append_printf(out, "Messages per step: %" PRId64 " (%" PRId64 " before fusion)\n",
+                           sheaf_flows_messages(report->flows),
+                           sheaf_flows_messages(report->unfused));
+}

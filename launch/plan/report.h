@@ -1,0 +1,33 @@
+/* What `sheaf plan` shows, as text, JSON or a Graphviz drawing. */
+#pragma once
+
+#include "launch/job/job.h"
+#include "launch/plan/traffic.h"
+
+/* The nodes under one label. "worker:*" is `copies` processes. */
+typedef struct {
+    sheaf_label label;
+    int copies;
+    GPtrArray *nodes;
+} sheaf_share;
+
+typedef struct {
+    const sheaf_job *job;
+    const char *after; /* the last pass that ran, or NULL for all */
+    sheaf_graph *graph;
+    GArray *shares; /* of sheaf_share */
+    /* Of sheaf_flow: what the finished plan sends, and would send without fusion. They match entry
+     * by entry. */
+    GArray *flows, *unfused;
+} sheaf_report;
+
+sheaf_report *sheaf_report_new(const sheaf_job *job, const char *after, GError **error);
+void sheaf_report_free(sheaf_report *report);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(sheaf_report, sheaf_report_free)
+
+void sheaf_report_text(const sheaf_report *report, GString *out);
+void sheaf_report_json(const sheaf_report *report, GString *out);
+void sheaf_report_dot(const sheaf_report *report, GString *out);
+
+/* Appends text like "12.5 kB + 44 B/id". */
+void sheaf_load_print(const sheaf_load *load, GString *out);

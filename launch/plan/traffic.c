@@ -1,0 +1,66 @@
+#include "launch/plan/traffic.h"
+
+#include "rpc/frame.h"
+
+static sheaf_load load_of(const sheaf_graph *graph, const sheaf_node *send, double slice) {
+    sheaf_load load = {1, send->n_in, sizeof(sheaf_frame_header), 0};
+    for (int i = 0; i < send->n_in; i++) {
+        sheaf_type type = sheaf_graph_type(graph, send->edges[i]);
+        double fixed = sheaf_type_bytes(&type, slice, 0);
+        load.bytes += (double)sheaf_frame_overhead(&type) + fixed;
+        load.bytes_per_id += sheaf_type_bytes(&type, slice, 1) - fixed;
+    }
+    return load;
+}
+
+static int compare_labels(sheaf_label a, sheaf_label b) {
+    return a.role != b.role ? (int)a.role - (int)b.role : a.rank - b.rank;
+}
+
+static gint by_ends(gconstpointer x, gconstpointer y) {
+    const sheaf_flow *a = x;
+    const sheaf_flow *b = y;
+    return compare_labels(a->from, b->from) ?: compare_labels(a->to, b->to);
+}
+
+static void merge_equal_ends(GArray *flows) {
+    guint kept = 0;
+    for (guint i = 0; i < flows->len; i++) {
+        sheaf_flow next = g_array_index(flows, sheaf_flow, i);
+        if (!kept || by_ends(&g_array_index(flows, sheaf_flow, kept - 1), &next)) {
+            g_array_index(flows, sheaf_flow, kept++) = next;
+            continue;
+        }
+        sheaf_load *sum = &g_array_index(flows, sheaf_flow, kept - 1).load;
+        sum->messages += next.load.messages;
+        sum->tensors += next.load.tensors;
+        sum->bytes += next.load.bytes;
+        sum->bytes_per_id += next.load.bytes_per_id;
+    }
+    g_array_set_size(flows, kept);
+}
+
+GArray *sheaf_flows_of(const sheaf_graph *graph, sheaf_layout layout, int64_t batch) {
+    GArray *flows = g_array_new(false, false, sizeof(sheaf_flow));
+    for (int i = 0; i < graph->n_nodes; i++) {
+        const sheaf_node *node = graph->nodes[i];
+        if (!sheaf_node_is(node, SHEAF_OP_SEND) || sheaf_label_equal(node->label, node->link.peer))
+            continue;
+        int pairs = node->per_worker ? layout.workers : 1;
+        sheaf_flow flow = {node->label, node->link.peer, pairs,
+                           load_of(graph, node, (double)batch / pairs)};
+        g_array_append_val(flows, flow);
+    }
+    g_array_sort(flows, by_ends);
+    merge_equal_ends(flows);
+    return flows;
+}
+
+int64_t sheaf_flows_messages(const GArray *flows) {
+    int64_t messages = 0;
+    for (guint i = 0; i < flows->len; i++) {
+        const sheaf_flow *flow = &g_array_index(flows, sheaf_flow, i);
+        messages += flow->pairs * flow->load.messages;
+    }
+    return messages;
+}

@@ -1,0 +1,151 @@
+#include "launch/run/dataset.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+#include "graph/base/file.h"
+#include "launch/job/paths.h"
+#include "launch/plan/memory.h"
+#include "launch/plan/pipeline.h"
+#include "launch/run/folder.h"
+#include "launch/run/machine.h"
+#include "worker/input/convert.h"
+
+#define DETAILS SHEAF_RUN_BLOCKS "/details.json"
+
+static char *blocks_path(const char *folder, const char *name) {
+    return g_build_filename(folder, SHEAF_RUN_BLOCKS, name, NULL);
+}
+
+static void warn(const char *message) {
+    fprintf(stderr, "sheaf: warning: %s\n", message);
+}
+
+static sheaf_reader reader_for(const sheaf_job *job, bool labelled) {
+    return (sheaf_reader){&job->data, labelled, sheaf_machine_cores(), warn, 0};
+}
+
+static sheaf_blocks_writer *writer_for(const sheaf_job *job, const char *folder, const char *name,
+                                       GError **error) {
+    g_autofree char *parent = blocks_path(folder, NULL);
+    g_autofree char *path = blocks_path(folder, name);
+    if (!sheaf_folder_make(parent, error)) return NULL;
+    return sheaf_blocks_writer_new(path, sheaf_row_layout_of(&job->data), error);
+}
+
+static GStrv expand(const sheaf_job *job, const char *key, char *const *patterns, GError **error) {
+    GStrv files = sheaf_paths_expand(patterns, error);
+    if (!files) g_prefix_error(error, "%s: %s: ", sheaf_settings_origin(job->settings, key), key);
+    return files;
+}
+
+static json_t *details_of(const sheaf_job *job, const sheaf_census *census) {
+    if (job->data.numeric_transform != SHEAF_TRANSFORM_STANDARDIZE) return json_object();
+    json_t *means = json_array();
+    json_t *deviations = json_array();
+    for (uint32_t i = 0; i < census->layout.numeric; i++) {
+        json_array_append_new(means, json_real(census->means[i]));
+        json_array_append_new(deviations, json_real(sheaf_census_deviation(census, i)));
+    }
+    return json_pack("{s:o, s:o}", "means", means, "deviations", deviations);
+}
+
+static bool check_memory(const sheaf_job *job, int64_t rows, double keys, GError **error) {
+    g_autoptr(sheaf_graph) graph =
+        sheaf_pipeline_run(job, SHEAF_PROGRAM_TRAIN, "differentiate", NULL, error);
+    return graph && sheaf_memory_check(job, graph, rows, keys, sheaf_memory_available(), error);
+}
+
+static bool check_census(const sheaf_job *job, const sheaf_census *census, GError **error) {
+    if (!census->rows)
+        return sheaf_job_refuse(job, "data.train", error, "has no rows to train on in %s",
+                                job->train_files[0]);
+    if (job->data.binary_labels && (!census->positives || census->positives == census->rows))
+        warn(census->positives ? "every training row is positive; check data.positive"
+                               : "no training row is positive; check data.positive");
+    return check_memory(job, census->rows, sheaf_census_keys(census), error);
+}
+
+bool sheaf_dataset_prepare(const sheaf_job *job, const char *folder, GError **error) {
+    g_auto(GStrv) train_files = expand(job, "data.train", job->train_files, error);
+    g_auto(GStrv) valid_files =
+        train_files ? expand(job, "data.valid", job->valid_files, error) : NULL;
+    if (!valid_files || !check_memory(job, 0, 0, error)) return false;
+    g_autoptr(sheaf_blocks_writer) train = writer_for(job, folder, "train", error);
+    g_autoptr(sheaf_blocks_writer) valid = train ? writer_for(job, folder, "valid", error) : NULL;
+    g_autoptr(sheaf_census) census = sheaf_census_new(sheaf_row_layout_of(&job->data));
+    sheaf_reader reader = reader_for(job, true);
+    sheaf_conversion training = {train, census, job->valid_fraction, valid, 0};
+    sheaf_conversion validation = {.kept = valid};
+    if (!valid || !sheaf_convert(&reader, train_files, &training, error) ||
+        !sheaf_convert(&reader, valid_files, &validation, error) ||
+        !check_census(job, census, error))
+        return false;
+    if ((*valid_files || job->valid_fraction > 0) && !validation.rows &&
+        training.rows == census->rows)
+        warn("there are no rows to validate on");
+    return sheaf_folder_save(folder, DETAILS, details_of(job, census), error);
+}
+
+void sheaf_dataset_remove(const char *folder) {
+    g_autofree char *train = blocks_path(folder, "train");
+    g_autofree char *valid = blocks_path(folder, "valid");
+    g_autofree char *details = g_build_filename(folder, DETAILS, NULL);
+    g_autofree char *parent = blocks_path(folder, NULL);
+    sheaf_blocks_remove(train);
+    sheaf_blocks_remove(valid);
+    unlink(details);
+    rmdir(parent);
+}
+
+static bool read_standard(const sheaf_job *job, sheaf_dataset *dataset, GError **error) {
+    if (job->data.numeric_transform != SHEAF_TRANSFORM_STANDARDIZE) return true;
+    size_t count = g_strv_length(job->data.numeric);
+    json_t *sides[] = {json_object_get(dataset->details, "means"),
+                       json_object_get(dataset->details, "deviations")};
+    if (json_array_size(sides[0]) != count || json_array_size(sides[1]) != count)
+        return sheaf_job_refuse(job, "data.numeric", error, "differs from what the run measured");
+    dataset->standard = g_new(double, 2 * count + 1);
+    for (size_t i = 0; i < 2 * count; i++)
+        dataset->standard[i] = json_number_value(json_array_get(sides[i / count], i % count));
+    return true;
+}
+
+static sheaf_blocks *open_blocks(const sheaf_job *job, const char *folder, const char *name,
+                                 GError **error) {
+    g_autofree char *path = blocks_path(folder, name);
+    return sheaf_blocks_open(path, sheaf_row_layout_of(&job->data), error);
+}
+
+sheaf_dataset *sheaf_dataset_open(const sheaf_job *job, const char *folder, GError **error) {
+    g_autofree char *details = g_build_filename(folder, DETAILS, NULL);
+    g_autoptr(sheaf_dataset) dataset = g_new0(sheaf_dataset, 1);
+    dataset->details = json_load_file(details, 0, NULL);
+    dataset->train = open_blocks(job, folder, "train", error);
+    dataset->valid = dataset->train ? open_blocks(job, folder, "valid", error) : NULL;
+    return dataset->valid && read_standard(job, dataset, error) ? g_steal_pointer(&dataset) : NULL;
+}
+
+sheaf_dataset *sheaf_dataset_read(const sheaf_job *job, json_t *details, char *const *files,
+                                  bool labelled, GError **error) {
+    g_autofree char *folder = g_dir_make_tmp("sheaf-XXXXXX", error);
+    if (!folder) return NULL;
+    g_autoptr(sheaf_dataset) dataset = g_new0(sheaf_dataset, 1);
+    g_autoptr(sheaf_blocks_writer) writer = writer_for(job, folder, "valid", error);
+    sheaf_reader reader = reader_for(job, labelled);
+    dataset->details = json_incref(details);
+    if (writer && sheaf_convert(&reader, files, &(sheaf_conversion){.kept = writer}, error))
+        dataset->valid = open_blocks(job, folder, "valid", error);
+    sheaf_dataset_remove(folder);
+    rmdir(folder);
+    return dataset->valid && read_standard(job, dataset, error) ? g_steal_pointer(&dataset) : NULL;
+}
+
+void sheaf_dataset_free(sheaf_dataset *dataset) {
+    if (!dataset) return;
+    sheaf_blocks_free(dataset->train);
+    sheaf_blocks_free(dataset->valid);
+    json_decref(dataset->details);
+    g_free(dataset->standard);
+    g_free(dataset);
+}

@@ -1,0 +1,63 @@
+#include "launch/run/folder.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include "graph/base/file.h"
+
+struct sheaf_folder_claim {
+    char *made; /* NULL if the folder was there before */
+    int descriptor;
+};
+
+static bool take_folder(sheaf_folder_claim *claim, const char *folder, GError **error) {
+    static const char *const marks[] = {SHEAF_RUN_JOB, SHEAF_RUN_SUMMARY, SHEAF_RUN_METRICS,
+                                        SHEAF_RUN_CLUSTER, SHEAF_RUN_CHECKPOINTS};
+    if (!g_mkdir_with_parents(folder, 0777) && !access(folder, W_OK))
+        claim->descriptor = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (claim->descriptor < 0)
+        return sheaf_refuse(error, "%s: cannot keep a run there: %s", folder, g_strerror(errno));
+    if (flock(claim->descriptor, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK)
+        return sheaf_refuse(error, "%s is in use by a running job; choose another --out", folder);
+    for (size_t i = 0; i < G_N_ELEMENTS(marks); i++)
+        if (!faccessat(claim->descriptor, marks[i], F_OK, 0))
+            return sheaf_refuse(error, "%s already holds a run; remove it or choose another --out",
+                                folder);
+    return true;
+}
+
+sheaf_folder_claim *sheaf_folder_claim_new(const char *folder, GError **error) {
+    g_autoptr(sheaf_folder_claim) claim = g_new(sheaf_folder_claim, 1);
+    *claim = (sheaf_folder_claim){access(folder, F_OK) ? g_strdup(folder) : NULL, -1};
+    return take_folder(claim, folder, error) ? g_steal_pointer(&claim) : NULL;
+}
+
+void sheaf_folder_claim_free(sheaf_folder_claim *claim) {
+    if (!claim) return;
+    if (claim->made) rmdir(claim->made);
+    if (claim->descriptor >= 0) close(claim->descriptor);
+    g_free(claim->made);
+    g_free(claim);
+}
+
+bool sheaf_folder_save(const char *folder, const char *name, json_t *json, GError **error) {
+    g_autofree char *path = g_build_filename(folder, name, NULL);
+    bool saved = sheaf_json_save(path, json, g_str_equal(name, SHEAF_RUN_JOB), error);
+    json_decref(json);
+    return saved;
+}
+
+sheaf_job *sheaf_folder_job(const char *folder, GError **error) {
+    g_autofree char *path = g_build_filename(folder, SHEAF_RUN_JOB, NULL);
+    if (!access(path, F_OK)) return sheaf_job_load(path, NULL, error);
+    g_set_error(error, SHEAF_ERROR, SHEAF_ERROR_INPUT,
+                "%s is not a run's folder: it has no " SHEAF_RUN_JOB, folder);
+    return NULL;
+}
+
+json_t *sheaf_folder_process(const char *role, int rank, int pid) {
+    return json_pack("{s:s, s:i, s:s, s:i}", "role", role, "rank", rank, "host", g_get_host_name(),
+                     "pid", pid);
+}

@@ -1,0 +1,30 @@
+/* A run's folder. docs/runs.md describes what it holds. */
+#pragma once
+
+#include "launch/job/job.h"
+
+#define SHEAF_RUN_JOB "job.json"
+#define SHEAF_RUN_SUMMARY "summary.json"
+#define SHEAF_RUN_METRICS "metrics.jsonl"
+#define SHEAF_RUN_CLUSTER "cluster.json"
+#define SHEAF_RUN_CHECKPOINTS "checkpoints"
+#define SHEAF_RUN_LOGS "logs"
+#define SHEAF_RUN_BLOCKS "blocks"
+
+/* A claim on a folder for a new run, which keeps out other jobs for as long as it lasts. */
+typedef struct sheaf_folder_claim sheaf_folder_claim;
+
+/* Makes the folder. Refuses one that holds a run. */
+sheaf_folder_claim *sheaf_folder_claim_new(const char *folder, GError **error);
+/* Removes the folder again if the claim made it and it is still empty. */
+void sheaf_folder_claim_free(sheaf_folder_claim *claim);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(sheaf_folder_claim, sheaf_folder_claim_free)
+
+/* Saves `json` as the file `name`, and releases it. */
+bool sheaf_folder_save(const char *folder, const char *name, json_t *json, GError **error);
+
+/* The job of an existing run. */
+sheaf_job *sheaf_folder_job(const char *folder, GError **error);
+
+/* An entry of cluster.json for a process on this machine. */
+json_t *sheaf_folder_process(const char *role, int rank, int pid);

@@ -1,0 +1,156 @@
+#include "launch/run/journal.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <math.h>
+
+#include "launch/run/folder.h"
+#include "ps/checkpoint.h"
+
+static bool cannot_write(const sheaf_journal *journal, GError **error) {
+    return sheaf_fail(error, "%s/" SHEAF_RUN_METRICS ": %s", journal->folder, g_strerror(errno));
+}
+
+sheaf_journal *sheaf_journal_new(const sheaf_job *job, const char *folder,
+                                 const sheaf_dataset *dataset, GError **error) {
+    g_autofree char *path = g_build_filename(folder, SHEAF_RUN_METRICS, NULL);
+    g_autoptr(sheaf_journal) journal = g_new(sheaf_journal, 1);
+    *journal = (sheaf_journal){
+        .job = job,
+        .folder = folder,
+        .details = json_incref(dataset->details),
+        .progress = sheaf_progress_of(sheaf_schedule_of(job->train, dataset->train->count)),
+        .metrics = fopen(path, "we"),
+    };
+    return journal->metrics || cannot_write(journal, error) ? g_steal_pointer(&journal) : NULL;
+}
+
+void sheaf_journal_free(sheaf_journal *journal) {
+    if (!journal) return;
+    sheaf_progress_hide(&journal->progress);
+    if (journal->metrics) fclose(journal->metrics);
+    json_decref(journal->details);
+    json_decref(journal->valid);
+    g_free(journal);
+}
+
+/* `value` is JSON text. */
+static bool write_line(const sheaf_journal *journal, const char *key, const char *value,
+                       GError **error) {
+    fprintf(journal->metrics, "{\"step\": %" PRId64 ", \"epoch\": %" PRId64 ", \"%s\": %s}\n",
+            journal->progress.step, sheaf_progress_epoch(&journal->progress), key, value);
+    return !fflush(journal->metrics) || cannot_write(journal, error);
+}
+
+bool sheaf_journal_step(sheaf_journal *journal, double total, GError **error) {
+    sheaf_progress *progress = &journal->progress;
+    double loss =
+        total / (double)sheaf_schedule_batch(&progress->schedule, progress->step + 1).count;
+    sheaf_progress_step(progress, loss);
+    journal->unlogged += loss;
+    if (progress->step % journal->job->log_every) return true;
+    char mean[32];
+    g_snprintf(mean, sizeof mean, "%.9g", journal->unlogged / (double)journal->job->log_every);
+    journal->unlogged = 0;
+    return write_line(journal, "loss", mean, error);
+}
+
+static json_t *number_or_null(double value) {
+    return isfinite(value) ? json_real(value) : json_null();
+}
+
+json_t *sheaf_metrics_json(sheaf_metrics *metrics) {
+    double loss = metrics->loss / metrics->weight;
+    bool ranks = metrics->kind == SHEAF_LOSS_BCE;
+    double score = ranks ? sheaf_metrics_auc(metrics) : sqrt(loss);
+    const char *note = !metrics->rows         ? "there are no rows"
+                       : metrics->weight <= 0 ? "every row has weight 0"
+                       : !isfinite(loss)      ? "the model's output is not finite"
+                       : isnan(score)         ? "AUC is undefined, as all rows are of one class"
+                                              : NULL;
+    return json_pack("{s:I, s:o, s:o, s:s*}", "rows", (json_int_t)metrics->rows, "loss",
+                     number_or_null(loss), ranks ? "auc" : "rmse", number_or_null(score), "note",
+                     note);
+}
+
+static void print_metrics(FILE *stream, json_t *valid) {
+    for (void *at = json_object_iter(valid); at; at = json_object_iter_next(valid, at)) {
+        json_t *value = json_object_iter_value(at);
+        if (json_is_real(value))
+            fprintf(stream, "  %s %.4f", json_object_iter_key(at), json_real_value(value));
+        if (json_is_string(value)) fprintf(stream, "  (%s)", json_string_value(value));
+    }
+    fputc('\n', stream);
+}
+
+bool sheaf_journal_evaluation(sheaf_journal *journal, Sheaf__Evaluation *const *shares,
+                              GError **error) {
+    g_autoptr(sheaf_metrics) metrics = sheaf_metrics_new(journal->job->objective.loss);
+    for (int64_t i = 0; i < journal->job->workers; i++) sheaf_metrics_merge(metrics, shares[i]);
+    json_decref(journal->valid);
+    journal->valid = sheaf_metrics_json(metrics);
+    sheaf_progress_hide(&journal->progress);
+    fprintf(stderr, "epoch %" PRId64 "  step %" PRId64 "  train loss %.4f  valid:",
+            sheaf_progress_epoch(&journal->progress), journal->progress.step,
+            journal->progress.loss);
+    print_metrics(stderr, journal->valid);
+    g_autofree char *text = json_dumps(journal->valid, JSON_REAL_PRECISION(15));
+    return write_line(journal, "valid", text, error);
+}
+
+static json_t *summary_of(const sheaf_journal *journal, const Sheaf__FinishRequest *outcomes) {
+    sheaf_layout layout = sheaf_job_layout(journal->job);
+    json_t *servers = json_array();
+    json_int_t messages = 0;
+    json_int_t bytes = 0;
+    json_int_t other = 0;
+    double seconds = 1e-6;
+    for (int i = 0; i < sheaf_layout_size(layout); i++) {
+        const Sheaf__FinishRequest *outcome = &outcomes[i];
+        messages += (json_int_t)outcome->messages_sent;
+        bytes += (json_int_t)outcome->bytes_sent;
+        other += (json_int_t)outcome->other_messages;
+        seconds = MAX(seconds, outcome->seconds);
+        if (i >= layout.workers)
+            json_array_append_new(servers,
+                                  json_pack("{s:I, s:I}", "rows", (json_int_t)outcome->rows,
+                                            "bytes_received", (json_int_t)outcome->bytes_received));
+    }
+    json_int_t steps = outcomes[0].steps;
+    json_int_t examples = sheaf_schedule_examples(&journal->progress.schedule, steps);
+    return json_pack("{s:I, s:I, s:f, s:f, s:i, s:O*, s:{s:I, s:I, s:I}, s:o}", "steps", steps,
+                     "examples", examples, "seconds", seconds, "examples_per_second",
+                     (double)examples / seconds, "recoveries", 0, "valid", journal->valid, "rpc",
+                     "messages", messages, "bytes", bytes, "other_messages", other, "servers",
+                     servers);
+}
+
+static bool commit(const sheaf_journal *journal, const Sheaf__FinishRequest *outcomes,
+                   GError **error) {
+    sheaf_layout layout = sheaf_job_layout(journal->job);
+    const Sheaf__FinishRequest *holders = outcomes + (layout.servers ? layout.workers : 0);
+    int shards = MAX(layout.servers, 1);
+    g_autofree sheaf_shard_digest *digests = g_new(sheaf_shard_digest, (size_t)shards);
+    for (int i = 0; i < shards; i++)
+        digests[i] = (sheaf_shard_digest){holders[i].shard_bytes, holders[i].shard_checksum};
+    g_autofree char *checkpoints = g_build_filename(journal->folder, SHEAF_RUN_CHECKPOINTS, NULL);
+    return sheaf_checkpoint_commit(checkpoints, outcomes[0].steps, digests, shards,
+                                   journal->details, error);
+}
+
+bool sheaf_journal_close(sheaf_journal *journal, const Sheaf__FinishRequest *outcomes,
+                         GError **error) {
+    json_auto_t *summary = summary_of(journal, outcomes);
+    if (!commit(journal, outcomes, error) ||
+        !sheaf_folder_save(journal->folder, SHEAF_RUN_SUMMARY, json_incref(summary), error))
+        return false;
+    sheaf_progress_hide(&journal->progress);
+    printf("%s %" PRId64 " steps in %.2f s, at %.0f examples/s. The model is in %s\n",
+           outcomes[0].steps < journal->progress.schedule.steps ? "Stopped after" : "Trained",
+           outcomes[0].steps, json_real_value(json_object_get(summary, "seconds")),
+           json_real_value(json_object_get(summary, "examples_per_second")), journal->folder);
+    if (!journal->valid) return true;
+    fputs("Validation:", stdout);
+    print_metrics(stdout, journal->valid);
+    return true;
+}

@@ -1,0 +1,38 @@
+/* The record of a running job: progress for the user, metrics.jsonl, and at the end the
+ * checkpoint's manifest and summary.json. */
+#pragma once
+
+#include <stdio.h>
+
+#include "launch/run/dataset.h"
+#include "launch/run/progress.h"
+#include "worker/metrics.h"
+
+typedef struct {
+    const sheaf_job *job;
+    const char *folder;
+    json_t *details;
+    sheaf_progress progress;
+    FILE *metrics;
+    double unlogged; /* the losses of the steps since the last line */
+    json_t *valid;   /* the last evaluation */
+} sheaf_journal;
+
+sheaf_journal *sheaf_journal_new(const sheaf_job *job, const char *folder,
+                                 const sheaf_dataset *dataset, GError **error);
+void sheaf_journal_free(sheaf_journal *journal);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(sheaf_journal, sheaf_journal_free)
+
+/* The next step's loss, summed over all its examples. */
+bool sheaf_journal_step(sheaf_journal *journal, double total, GError **error);
+
+/* An evaluation after the last step noted, with one share from each worker. */
+bool sheaf_journal_evaluation(sheaf_journal *journal, Sheaf__Evaluation *const *shares,
+                              GError **error);
+
+/* Makes the saved shards a checkpoint, and writes the summary. Takes each process's outcome. */
+bool sheaf_journal_close(sheaf_journal *journal, const Sheaf__FinishRequest *outcomes,
+                         GError **error);
+
+/* rows, loss, and auc or rmse. A metric that is undefined is null, and `note` says why. */
+json_t *sheaf_metrics_json(sheaf_metrics *metrics);

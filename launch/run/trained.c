@@ -1,0 +1,46 @@
+#include "launch/run/trained.h"
+
+#include "graph/passes/passes.h"
+#include "launch/job/paths.h"
+#include "launch/plan/pipeline.h"
+#include "launch/run/dataset.h"
+#include "launch/run/folder.h"
+#include "launch/run/machine.h"
+#include "ps/checkpoint.h"
+
+sheaf_trained *sheaf_trained_open(const char *folder, GError **error) {
+    g_autoptr(sheaf_trained) model = g_new0(sheaf_trained, 1);
+    model->job = sheaf_folder_job(folder, error);
+    if (!model->job) return NULL;
+    model->job->workers = 1;
+    model->job->servers = 0;
+    sheaf_graph *graph = sheaf_pipeline_run(model->job, SHEAF_PROGRAM_EVALUATE, NULL, NULL, error);
+    if (!graph) return NULL;
+    model->variables = sheaf_variables_new();
+    model->forward =
+        sheaf_executor_new(graph, SHEAF_PROGRAM_EVALUATE, &model->variables->store, NULL, error);
+    g_autofree char *checkpoints = g_build_filename(folder, SHEAF_RUN_CHECKPOINTS, NULL);
+    if (model->forward)
+        model->details = sheaf_checkpoint_load(checkpoints, model->variables, error);
+    return model->details ? g_steal_pointer(&model) : NULL;
+}
+
+void sheaf_trained_free(sheaf_trained *model) {
+    if (!model) return;
+    json_decref(model->details);
+    sheaf_executor_free(model->forward);
+    sheaf_variables_free(model->variables);
+    sheaf_job_free(model->job);
+    g_free(model);
+}
+
+bool sheaf_trained_apply(const sheaf_trained *model, char *const *patterns, bool labelled,
+                         sheaf_output_sink sink, void *data, GError **error) {
+    g_auto(GStrv) files = sheaf_paths_expand(patterns, error);
+    g_autoptr(sheaf_dataset) rows =
+        files ? sheaf_dataset_read(model->job, model->details, files, labelled, error) : NULL;
+    if (!rows) return false;
+    sheaf_machine_use_threads(model->job, 1);
+    sheaf_source source = {rows->valid, {.options = model->job->train}, rows->standard, 0, 1};
+    return sheaf_evaluate(model->forward, NULL, 0, source, sink, data, error);
+}

@@ -1,0 +1,21 @@
+/* A finished run's model, whole in this process. */
+#pragma once
+
+#include "launch/job/job.h"
+#include "ps/variables.h"
+#include "worker/evaluate.h"
+
+typedef struct {
+    sheaf_job *job;
+    sheaf_variables *variables;
+    sheaf_executor *forward;
+    json_t *details;
+} sheaf_trained;
+
+sheaf_trained *sheaf_trained_open(const char *folder, GError **error);
+void sheaf_trained_free(sheaf_trained *model);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(sheaf_trained, sheaf_trained_free)
+
+/* Passes every row's output to `sink`, in order. Nothing is passed unless all files are sound. */
+bool sheaf_trained_apply(const sheaf_trained *model, char *const *patterns, bool labelled,
+                         sheaf_output_sink sink, void *data, GError **error);
