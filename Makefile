@@ -11,7 +11,7 @@ PACKAGES := glib-2.0 libzmq openblas jansson yaml-0.1 libprotobuf-c
 SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 
 # Packages are installed first, and a second make then builds, so that it sees their flags.
-.PHONY: all demo test sanitize lint format bench clean packages program test-programs check
+.PHONY: all demo test sanitize interop lint format bench clean packages program test-programs check
 all: packages
 	@$(MAKE) program
 
@@ -28,10 +28,15 @@ test: packages
 sanitize: packages
 	@$(MAKE) check BUILD=$(BUILD)/sanitize CFLAGS='$(SANITIZE)'
 
+interop: all
+	@$(MAKE) $(BUILD)/examples/generate_clicks
+	@bin=$$(scripts/python-env.sh torch) && \
+		SHEAF_BUILD=$(BUILD) "$$bin/python" -m unittest discover -s tests/interop $(INTEROP_ARGS)
+
 lint: packages
 	@scripts/install-packages.sh lint
 	@$(MAKE) tidy
-	@scripts/lint.sh $(BUILD)
+	@scripts/lint.sh
 
 format:
 	git ls-files -co --exclude-standard '*.c' '*.h' | xargs clang-format -i

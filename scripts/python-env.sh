@@ -4,9 +4,9 @@
 set -euo pipefail
 
 case $1 in
-torch) packages=(pytorch-cpu onnx onnxscript onnxruntime safetensors) ;;
+torch) packages=(pytorch-cpu onnx onnxscript onnxruntime safetensors python-xxhash grpcurl) ;;
 tf) packages=(tensorflow-cpu) ;;
-lint) packages=(ruff mypy numpy grpcurl) ;;
+lint) packages=(ruff mypy numpy) ;;
 esac
 
 prefix=${XDG_CACHE_HOME:-$HOME/.cache}/sheaf/$1

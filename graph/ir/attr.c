@@ -11,6 +11,13 @@ static const sheaf_attr *find(const sheaf_attr *attrs, const char *name) {
     return attrs;
 }
 
+/* Even no bytes have an address, since a tensor without one counts as absent. */
+static void *copy_data(const sheaf_attr *attr) {
+    if (attr->kind == SHEAF_ATTR_TEXT) return g_strdup(attr->data);
+    if (attr->kind != SHEAF_ATTR_BYTES) return NULL;
+    return attr->size ? g_memdup2(attr->data, attr->size) : g_malloc0(1);
+}
+
 void sheaf_attrs_merge(sheaf_attr **attrs, const sheaf_attr *more) {
     for (; more && more->name; more++) {
         size_t at = *attrs ? (size_t)(find(*attrs, more->name) - *attrs) : 0;
@@ -21,8 +28,7 @@ void sheaf_attrs_merge(sheaf_attr **attrs, const sheaf_attr *more) {
             (*attrs)[at + 1] = (sheaf_attr){0};
         }
         (*attrs)[at] = *more;
-        (*attrs)[at].data = more->kind == SHEAF_ATTR_TEXT ? g_strdup(more->data)
-                                                          : g_memdup2(more->data, more->size);
+        (*attrs)[at].data = copy_data(more);
     }
 }
 

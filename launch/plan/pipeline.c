@@ -62,16 +62,20 @@ static bool run_pass(pass which, const sheaf_job *job, bool training, sheaf_mode
     }
 }
 
-sheaf_graph *sheaf_pipeline_run(const sheaf_job *job, sheaf_program program, const char *last,
-                                uint64_t *fingerprint, GError **error) {
-    bool training = program == SHEAF_PROGRAM_TRAIN;
-    g_autoptr(sheaf_model) model = sheaf_model_build(&job->model, training, error);
-    if (!model) return NULL;
+sheaf_graph *sheaf_pipeline_lower(const sheaf_job *job, sheaf_model *model, sheaf_program program,
+                                  const char *last, uint64_t *fingerprint, GError **error) {
     for (pass which = BUILD; which < PASSES; which++) {
         if (which == ASSIGN && fingerprint)
             *fingerprint = sheaf_graph_fingerprint(model->graph, *fingerprint);
-        if (!run_pass(which, job, training, model, error)) return NULL;
+        if (!run_pass(which, job, program == SHEAF_PROGRAM_TRAIN, model, error)) return NULL;
         if (!g_strcmp0(last, sheaf_pass_names[which])) break;
     }
     return g_steal_pointer(&model->graph);
+}
+
+sheaf_graph *sheaf_pipeline_run(const sheaf_job *job, sheaf_program program, const char *last,
+                                uint64_t *fingerprint, GError **error) {
+    g_autoptr(sheaf_model) model =
+        sheaf_model_build(&job->model, program == SHEAF_PROGRAM_TRAIN, error);
+    return model ? sheaf_pipeline_lower(job, model, program, last, fingerprint, error) : NULL;
 }

@@ -11,3 +11,7 @@ extern const char *const sheaf_pass_names[];
  * digest onto `*fingerprint` unless that is NULL. */
 sheaf_graph *sheaf_pipeline_run(const sheaf_job *job, sheaf_program program, const char *last,
                                 uint64_t *fingerprint, GError **error);
+
+/* The same for a model that is already built, whose graph it takes. */
+sheaf_graph *sheaf_pipeline_lower(const sheaf_job *job, sheaf_model *model, sheaf_program program,
+                                  const char *last, uint64_t *fingerprint, GError **error);

@@ -57,10 +57,11 @@ static size_t match(const search *s, char *const *names, int *found) {
     size_t count = 0;
     for (guint i = 0; i < s->wanted->len; i++) {
         g_autofree char *fold = folded(s->wanted->pdata[i]);
-        gpointer cell = GINT_TO_POINTER(SHEAF_NO_COLUMN);
-        count += g_hash_table_lookup_extended(exact, s->wanted->pdata[i], NULL, &cell) ||
-                 g_hash_table_lookup_extended(loose, fold, NULL, &cell);
-        found[i] = GPOINTER_TO_INT(cell);
+        gpointer cell = NULL;
+        bool there = g_hash_table_lookup_extended(exact, s->wanted->pdata[i], NULL, &cell) ||
+                     g_hash_table_lookup_extended(loose, fold, NULL, &cell);
+        count += there;
+        found[i] = there ? GPOINTER_TO_INT(cell) : SHEAF_NO_COLUMN;
     }
     return count;
 }

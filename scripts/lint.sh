@@ -1,0 +1,14 @@
+#!/usr/bin/env bash
+# Runs every linter but clang-tidy, which the Makefile runs file by file.
+set -euo pipefail
+
+files() { git ls-files -z --cached --others --exclude-standard "$@"; }
+
+python=$(scripts/python-env.sh lint)
+scripts/check-includes.sh
+files '*.c' '*.h' | xargs -0 clang-format --dry-run --Werror
+files '*.sh' .ci/run | xargs -0 shellcheck
+"$python/ruff" check --quiet .
+"$python/ruff" format --quiet --diff .
+files '*.py' ':!tests' | xargs -0 "$python/mypy" --no-error-summary
+echo "The linters found nothing."

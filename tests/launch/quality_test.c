@@ -1,0 +1,28 @@
+/* Real data, with 2 workers and 2 servers. Each bar is just below what PyTorch reaches. */
+#include "tests/support/program.h"
+
+static double score_of(const char *name, const char *metric) {
+    sheaf_ok("train '%s/job.yaml' --workers 2 --servers 2 --out run",
+             data_path(text("data/%s", name)));
+    return summary("run", text("valid.%s", metric));
+}
+
+TEST(deepfm_learns_criteo_clicks) {
+    double auc = score_of("criteo", "auc");
+    assert_true(auc >= 0.755);
+    json_t *again = parse_json(sheaf_ok("eval run '%s'", data_path("data/criteo/valid.tsv")));
+    assert_close(number(again, "auc"), auc, 1e-6);
+    assert_int_equal(number(again, "rows"), 9182);
+}
+
+TEST(wide_and_deep_learns_census_incomes) {
+    assert_true(score_of("adult", "auc") >= 0.908);
+    assert_int_equal(summary("run", "valid.rows"), 16281);
+}
+
+TEST(matrix_factorisation_learns_movielens_ratings) {
+    assert_true(score_of("movielens", "rmse") <= 0.880);
+}
+
+TEST_MAIN(CASE(deepfm_learns_criteo_clicks), CASE(wide_and_deep_learns_census_incomes),
+          CASE(matrix_factorisation_learns_movielens_ratings))

@@ -1,0 +1,226 @@
+/* Random graphs under random labels, cut into parts that run on threads over real sockets. */
+#include "graph/passes/passes.h"
+#include "launch/job/keys.h"
+#include "launch/plan/pipeline.h"
+#include "ps/serve.h"
+#include "tests/support/rig.h"
+
+enum { WIDTH = 12, FIELDS = 2, BATCH = 7, STEPS = 5, MOST_WORKERS = 3, MOST_PROCESSES = 8 };
+
+typedef struct {
+    sheaf_graph *g;
+    GRand *shape, *labels;
+    int servers; /* that nodes may be labelled with */
+    sheaf_value pool[64], weights[2], tables[2];
+    int count;
+} builder;
+
+static int pick(GRand *from, int count) {
+    return g_rand_int_range(from, 0, count);
+}
+
+static void relabel(const builder *b) {
+    sheaf_label label = {0};
+    if (b->servers && !pick(b->labels, 3))
+        label = (sheaf_label){SHEAF_SERVER, pick(b->labels, b->servers)};
+    sheaf_graph_scope(b->g, "", label);
+}
+
+static sheaf_value embed(builder *b) {
+    const char *name = pick(b->shape, 2) ? "ids" : "other_ids";
+    sheaf_graph_scope(b->g, "", (sheaf_label){0});
+    sheaf_value ids = sheaf_input(b->g, name, SHEAF_TYPE(SHEAF_I64, SHEAF_DIM_BATCH, FIELDS));
+    sheaf_found found = sheaf_lookup(b->g, b->tables[pick(b->shape, 2)], ids, true);
+    relabel(b);
+    sheaf_value rows = SHEAF_APPLY(b->g, sheaf_op_gather, found.rows, found.index);
+    relabel(b);
+    return SHEAF_APPLY(b->g, sheaf_op_field_sum, rows);
+}
+
+static sheaf_value grow(builder *b) {
+    sheaf_graph *g = b->g;
+    sheaf_value x = b->pool[b->count - 1 - pick(b->shape, MIN(b->count, 3))];
+    sheaf_value other = b->pool[pick(b->shape, b->count)];
+    relabel(b);
+    switch (pick(b->shape, 6)) {
+    case 0:
+        return sheaf_gemm(g, SHEAF_IN(x, b->weights[pick(b->shape, 2)]), false, true);
+    case 1:
+        return SHEAF_APPLY(g, sheaf_op_mul, SHEAF_APPLY(g, sheaf_op_relu, x), b->pool[0]);
+    case 2:
+        return SHEAF_APPLY(g, sheaf_op_add, x, other);
+    case 3:
+        return SHEAF_APPLY(g, sheaf_op_add, x,
+                           sheaf_variable(g, text("b%d", b->count), F32(WIDTH), 1, 0, 1));
+    case 4:
+        return sheaf_output(sheaf_split(g, sheaf_concat(g, SHEAF_IN(x, other), 1), 1,
+                                        (int64_t[]){5, WIDTH, WIDTH - 5}, 3),
+                            1);
+    default:
+        return SHEAF_APPLY(g, sheaf_op_add, embed(b), x);
+    }
+}
+
+/* `seed` decides what it computes, and `labelling` where. */
+static sheaf_model *random_model(guint32 seed, guint32 labelling, int servers) {
+    sheaf_model *model = sheaf_model_new();
+    builder b = {model->graph, keep(g_rand_new_with_seed(seed), g_rand_free),
+                 keep(g_rand_new_with_seed(labelling), g_rand_free), .servers = servers};
+    b.pool[b.count++] = sheaf_input(b.g, "x", F32(SHEAF_DIM_BATCH, WIDTH));
+    for (int i = 0; i < 2; i++) {
+        relabel(&b);
+        b.weights[i] = sheaf_variable(b.g, text("w%d", i), F32(WIDTH, WIDTH), 1, 0, 0.3);
+        relabel(&b);
+        b.tables[i] = sheaf_table_variable(b.g, text("t%d", i), WIDTH, 1, WIDTH, 0.3);
+    }
+    for (int nodes = 2 + pick(b.shape, 14); nodes--; b.count++) b.pool[b.count] = grow(&b);
+    relabel(&b);
+    sheaf_value head = sheaf_variable(b.g, "head", F32(1, WIDTH), 1, 0, 0.2);
+    model->output = sheaf_gemm(b.g, SHEAF_IN(b.pool[b.count - 1], head), false, true);
+    return model;
+}
+
+typedef struct {
+    float x[BATCH][WIDTH], labels[BATCH], weights[BATCH];
+    uint64_t ids[2][BATCH][FIELDS];
+    int64_t step, examples;
+} batch;
+
+typedef struct {
+    int index, workers;
+    sheaf_exchange *exchange;
+    sheaf_executor *executor;
+    char **endpoints;
+    batch *batches;
+    atomic_bool *cancelled;
+    double losses[STEPS];
+    GError *error;
+} node;
+
+static void slice(const node *n, batch *b, sheaf_feed *feeds) {
+    int64_t first = b->examples * n->index / n->workers;
+    int64_t rows = b->examples * (n->index + 1) / n->workers - first;
+    sheaf_type ids = SHEAF_TYPE(SHEAF_I64, rows, FIELDS);
+    const sheaf_feed all[] = {
+        {"x", sheaf_tensor_of(F32(rows, WIDTH), b->x[first])},
+        {"ids", sheaf_tensor_of(ids, b->ids[0][first])},
+        {"other_ids", sheaf_tensor_of(ids, b->ids[1][first])},
+        {SHEAF_INPUT_LABELS, sheaf_tensor_of(F32(rows), b->labels + first)},
+        {SHEAF_INPUT_WEIGHTS, sheaf_tensor_of(F32(rows), b->weights + first)},
+        {SHEAF_INPUT_STEP, sheaf_tensor_of(SHEAF_SCALAR(SHEAF_I64), &b->step)},
+        {SHEAF_INPUT_EXAMPLES, sheaf_tensor_of(SHEAF_SCALAR(SHEAF_I64), &b->examples)},
+        {0}};
+    memcpy(feeds, all, sizeof all);
+}
+
+static bool work(node *n) {
+    sheaf_feed feeds[STEPS + 1][8];
+    for (int i = 0; i <= STEPS; i++) slice(n, &n->batches[i], feeds[i]);
+    if (!sheaf_executor_prime(n->executor, feeds[0], &n->error)) return false;
+    for (int i = 0; i < STEPS; i++) {
+        if (!sheaf_exchange_begin(n->exchange, SHEAF_ROUND_TRAIN, i + 1, &n->error) ||
+            !sheaf_executor_step(n->executor, feeds[i], feeds[i + 1], &n->error))
+            return false;
+        n->losses[i] = *(float *)sheaf_executor_output(n->executor, SHEAF_OUTPUT_LOSS)->data;
+    }
+    return sheaf_exchange_begin(n->exchange, SHEAF_ROUND_FINISH, STEPS, &n->error);
+}
+
+static gpointer run_node(gpointer data) {
+    node *n = data;
+    int64_t steps = 0;
+    if (!sheaf_exchange_connect(n->exchange, n->endpoints, &n->error) ||
+        !(n->index < n->workers ? work(n)
+                                : sheaf_serve(n->exchange, n->executor, NULL, &steps, &n->error)))
+        atomic_store(n->cancelled, true);
+    return NULL;
+}
+
+typedef struct {
+    double at[STEPS];
+} losses;
+
+static losses run_parts(const sheaf_graph *graph, sheaf_layout layout, batch *batches) {
+    node nodes[MOST_PROCESSES];
+    sheaf_variables *variables[MOST_PROCESSES];
+    GThread *threads[MOST_PROCESSES];
+    char *endpoints[MOST_PROCESSES];
+    atomic_bool cancelled = false;
+    int count = sheaf_layout_size(layout);
+    for (int i = 0; i < count; i++) {
+        sheaf_socket_options options = {layout, i, "127.0.0.1", 60, 60, &cancelled};
+        sheaf_exchange *exchange = must(sheaf_exchange_new(&options, &error));
+        variables[i] = sheaf_variables_new();
+        sheaf_executor *executor = must(
+            sheaf_executor_new(sheaf_graph_part(graph, layout, i), SHEAF_PROGRAM_TRAIN,
+                               &variables[i]->store, sheaf_exchange_rendezvous(exchange), &error));
+        nodes[i] = (node){i,       layout.workers,         exchange, executor, endpoints,
+                          batches, .cancelled = &cancelled};
+        endpoints[i] = (char *)sheaf_exchange_endpoint(exchange);
+    }
+    for (int i = 0; i < count; i++) threads[i] = g_thread_new("node", run_node, &nodes[i]);
+    for (int i = 0; i < count; i++) g_thread_join(threads[i]);
+    losses total = {0};
+    for (int i = 0; i < count; i++) {
+        if (nodes[i].error) print_error("process %d: %s\n", i, nodes[i].error->message);
+        for (int s = 0; s < STEPS; s++) total.at[s] += nodes[i].losses[s];
+        sheaf_executor_free(nodes[i].executor);
+        sheaf_exchange_free(nodes[i].exchange);
+        sheaf_variables_free(variables[i]);
+    }
+    assert_false(cancelled);
+    return total;
+}
+
+static losses train(guint32 seed, batch *batches, int workers, int servers) {
+    g_autoptr(sheaf_job) job = g_new(sheaf_job, 1);
+    *job = sheaf_job_defaults();
+    job->workers = workers;
+    job->servers = servers;
+    job->fusion = random_below(3) ? SHEAF_FUSION_PEER : SHEAF_FUSION_NONE;
+    int64_t ends[] = {random_below(3), 3 + random_below(4)};
+    job->segments = (sheaf_ints){g_memdup2(ends, sizeof ends), random_below(3)};
+    job->objective.dense = sheaf_optimizer_defaults(SHEAF_SGD);
+    job->objective.dense.lr = 0.05;
+    job->objective.dense.momentum = 0.5;
+    job->objective.sparse = job->objective.dense;
+    g_autoptr(sheaf_model) model =
+        random_model(seed, (guint32)random_bits(), random_below(4) ? servers : 0);
+    g_autoptr(sheaf_graph) graph =
+        must(sheaf_pipeline_lower(job, model, SHEAF_PROGRAM_TRAIN, NULL, NULL, &error));
+    return run_parts(graph, sheaf_job_layout(job), batches);
+}
+
+/* Some batches are short enough to leave a worker without rows. */
+static batch *random_batches(void) {
+    batch *batches = keep(g_malloc0((STEPS + 1) * sizeof *batches), g_free);
+    for (int s = 0; s < STEPS; s++) {
+        batch *b = &batches[s];
+        *b = (batch){.step = s + 1, .examples = 1 + random_below(BATCH)};
+        memcpy(b->x, random_floats(sizeof b->x / sizeof(float)), sizeof b->x);
+        for (int r = 0; r < BATCH; r++) {
+            b->labels[r] = (float)random_below(2);
+            b->weights[r] = (float)random_between(0.5, 2);
+            for (int i = 0; i < 2 * FIELDS; i++) b->ids[i % 2][r][i / 2] = random_below(9) - 4;
+        }
+    }
+    return batches;
+}
+
+TEST(splitting_never_changes_the_answer) {
+    for (int round = 0; round < 120; round++) {
+        guint32 seed = (guint32)random_bits();
+        batch *batches = random_batches();
+        int workers = 1 + round % MOST_WORKERS;
+        losses alone = train(seed, batches, 1, 0);
+        losses split = train(seed, batches, workers, 1 + random_below(4));
+        losses again = train(seed, batches, workers, 1 + random_below(4));
+        for (int s = 0; s < STEPS; s++) {
+            assert_true(alone.at[s] > 0);
+            assert_close(split.at[s], alone.at[s], workers == 1 ? 0 : 1e-4);
+            assert_close(again.at[s], split.at[s], 0);
+        }
+    }
+}
+
+TEST_MAIN(CASE(splitting_never_changes_the_answer))

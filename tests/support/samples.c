@@ -1,0 +1,193 @@
+#include "tests/support/samples.h"
+
+#define SAMPLE(name)                                                                               \
+    static sheaf_value name(sheaf_graph *g, int64_t a, int64_t b, int64_t c G_GNUC_UNUSED)
+
+static sheaf_value binary(sheaf_graph *g, const sheaf_op *op, sheaf_type left, sheaf_type right) {
+    sheaf_value x = some(g, left);
+    return SHEAF_APPLY(g, *op, x, some(g, right));
+}
+
+SAMPLE(add) {
+    return binary(g, &sheaf_op_add, F32(a, b), F32(a, b));
+}
+
+SAMPLE(add_bias) {
+    return binary(g, &sheaf_op_add, F32(a, b), F32(b));
+}
+
+SAMPLE(mul) {
+    return binary(g, &sheaf_op_mul, F32(a, b, c), F32(a, b, c));
+}
+
+SAMPLE(mul_broadcast_both_ways) {
+    return binary(g, &sheaf_op_mul, F32(a, 1, c), F32(b, 1));
+}
+
+SAMPLE(sum_with_a_repeated_input) {
+    sheaf_value x = some(g, F32(a, b));
+    return SHEAF_APPLY(g, sheaf_op_sum, x, some(g, F32(a, b)), x);
+}
+
+SAMPLE(relu) {
+    return SHEAF_APPLY(g, sheaf_op_relu, some(g, F32(a, b, c)));
+}
+
+static sheaf_value product(sheaf_graph *g, int64_t m, int64_t k, int64_t n, bool trans_a,
+                           bool trans_b, bool bias) {
+    sheaf_value in[] = {some(g, trans_a ? F32(k, m) : F32(m, k)), SHEAF_NO_VALUE, SHEAF_NO_VALUE};
+    in[1] = some(g, trans_b ? F32(n, k) : F32(k, n));
+    if (bias) in[2] = some(g, F32(n));
+    return sheaf_gemm(g, (sheaf_values){in, 2 + bias}, trans_a, trans_b);
+}
+
+SAMPLE(gemm) {
+    return product(g, a, b, c, false, false, false);
+}
+
+SAMPLE(gemm_trans_a) {
+    return product(g, a, b, c, true, false, true);
+}
+
+SAMPLE(gemm_trans_both) {
+    return product(g, a, b, c, true, true, false);
+}
+
+SAMPLE(mlp) {
+    sheaf_value x = SHEAF_APPLY(g, sheaf_op_relu, product(g, a, b, c, false, true, true));
+    int64_t widths[] = {c, b, 1};
+    for (int i = 0; i < 2; i++) {
+        sheaf_value weight = some(g, F32(widths[i + 1], widths[i]));
+        x = sheaf_gemm(g, SHEAF_IN(x, weight, some(g, F32(widths[i + 1]))), false, true);
+        if (!i) x = SHEAF_APPLY(g, sheaf_op_relu, x);
+    }
+    return x;
+}
+
+SAMPLE(concat_and_reshape) {
+    sheaf_value x = sheaf_reshape(g, some(g, F32(a, b, c)), (int64_t[]){0, -1}, 2);
+    return sheaf_concat(g, SHEAF_IN(x, some(g, F32(a, c))), 1);
+}
+
+SAMPLE(split_with_an_unused_piece) {
+    sheaf_value pieces = sheaf_split(g, some(g, F32(a, b + 1 + c)), 1, (int64_t[]){b, 1, c}, 3);
+    return SHEAF_APPLY(g, sheaf_op_mul, sheaf_output(pieces, 2), sheaf_output(pieces, 1));
+}
+
+/* With repeats, and with the keys 0 and 2^64 - 1. */
+static sheaf_value some_ids(sheaf_graph *g, sheaf_type type) {
+    int64_t count = sheaf_type_count(&type);
+    int64_t *ids = keep(g_malloc((size_t)count * sizeof *ids + 1), g_free);
+    for (int64_t i = 0; i < count; i++) ids[i] = (i * i + g->n_nodes) % (count / 2 + 3) - 1;
+    return sheaf_constant(g, type, ids);
+}
+
+static sheaf_value embed(sheaf_graph *g, sheaf_value table, sheaf_type ids) {
+    sheaf_found found = sheaf_lookup(g, table, some_ids(g, ids), true);
+    return SHEAF_APPLY(g, sheaf_op_gather, found.rows, found.index);
+}
+
+SAMPLE(table_read_twice) {
+    sheaf_value table = sheaf_table_variable(g, "table", c, 1, c, 1);
+    sheaf_value first = embed(g, table, SHEAF_TYPE(SHEAF_I64, a, b));
+    return SHEAF_APPLY(g, sheaf_op_mul, first, embed(g, table, SHEAF_TYPE(SHEAF_I64, a, b)));
+}
+
+SAMPLE(bag_mean) {
+    int32_t *sizes = keep(g_malloc((size_t)(a * b) * sizeof *sizes), g_free);
+    int64_t total = 0;
+    for (int64_t i = 0; i < a * b; total += sizes[i++]) sizes[i] = (int32_t)((i + 2) % 4);
+    sheaf_value rows = some(g, F32(total, c));
+    return SHEAF_APPLY(g, sheaf_op_bag_mean, rows,
+                       sheaf_constant(g, SHEAF_TYPE(SHEAF_I32, a, b), sizes));
+}
+
+SAMPLE(field_sum) {
+    return SHEAF_APPLY(g, sheaf_op_field_sum, some(g, F32(a, b, c)));
+}
+
+SAMPLE(scalar_field_sum) {
+    return SHEAF_APPLY(g, sheaf_op_field_sum, some(g, F32(a, b, 1)));
+}
+
+SAMPLE(fm) {
+    return SHEAF_APPLY(g, sheaf_op_fm, some(g, F32(a, b, c)));
+}
+
+SAMPLE(dots) {
+    return SHEAF_APPLY(g, sheaf_op_dots, some(g, F32(a, b + 1, c)));
+}
+
+/* Rows that are split, gathered and read by three branches, as in DeepFM. */
+SAMPLE(deepfm_front) {
+    sheaf_value table = sheaf_table_variable(g, "table", c + 1, 1, c + 1, 0.5);
+    sheaf_found found = sheaf_lookup(g, table, some_ids(g, SHEAF_TYPE(SHEAF_I64, a, b)), true);
+    sheaf_value parts = sheaf_split(g, found.rows, 1, (int64_t[]){c, 1}, 2);
+    sheaf_value vectors = SHEAF_APPLY(g, sheaf_op_gather, parts, found.index);
+    sheaf_value weights = SHEAF_APPLY(g, sheaf_op_gather, sheaf_output(parts, 1), found.index);
+    sheaf_value wide = SHEAF_APPLY(g, sheaf_op_field_sum, weights);
+    sheaf_value pairs = SHEAF_APPLY(g, sheaf_op_fm, vectors);
+    sheaf_value flat = sheaf_reshape(g, vectors, (int64_t[]){0, -1}, 2);
+    sheaf_value x = sheaf_concat(g, SHEAF_IN(flat, sheaf_constant(g, F32(a, 0), "")), 1);
+    sheaf_value deep = sheaf_gemm(g, SHEAF_IN(x, some(g, F32(2, b * c))), false, true);
+    return SHEAF_APPLY(g, sheaf_op_add, deep, SHEAF_APPLY(g, sheaf_op_sum, wide, pairs));
+}
+
+SAMPLE(batch_norm) {
+    sheaf_value x = some(g, F32(a + 2, b));
+    sheaf_value scale = some(g, F32(b));
+    return sheaf_graph_add(g, &sheaf_op_batch_norm_train, SHEAF_IN(x, scale, some(g, F32(b))),
+                           SHEAF_ATTRS(SHEAF_FLOAT("epsilon", 1e-5)));
+}
+
+SAMPLE(dropout) {
+    sheaf_value position = sheaf_constant(g, SHEAF_SCALAR(SHEAF_I64), &a);
+    return sheaf_graph_add(g, &sheaf_op_dropout, SHEAF_IN(some(g, F32(a, b)), position),
+                           SHEAF_ATTRS(SHEAF_FLOAT("ratio", 0.3), SHEAF_INT("seed", 5)));
+}
+
+static sheaf_value loss(sheaf_graph *g, sheaf_loss kind, int64_t rows) {
+    float *column = keep(g_malloc((size_t)(rows + 1) * sizeof *column), g_free);
+    for (int64_t i = 0; i <= rows; i++) column[i] = (float)(i % 3) / 2;
+    sheaf_value labels = sheaf_constant(g, F32(rows), column);
+    sheaf_value weights = sheaf_constant(g, F32(rows), column + 1);
+    return sheaf_graph_add(g, &sheaf_op_loss, SHEAF_IN(some(g, F32(rows, 1)), labels, weights),
+                           SHEAF_ATTRS(SHEAF_INT("kind", kind)));
+}
+
+SAMPLE(bce) {
+    return loss(g, SHEAF_LOSS_BCE, a + b);
+}
+
+SAMPLE(mse) {
+    return loss(g, SHEAF_LOSS_MSE, a + b);
+}
+
+#define S(name)                                                                                    \
+    { #name, name }
+const sample samples[] = {
+    S(add),
+    S(add_bias),
+    S(mul),
+    S(mul_broadcast_both_ways),
+    S(sum_with_a_repeated_input),
+    S(relu),
+    S(gemm),
+    S(gemm_trans_a),
+    S(gemm_trans_both),
+    S(mlp),
+    S(concat_and_reshape),
+    S(split_with_an_unused_piece),
+    S(table_read_twice),
+    S(bag_mean),
+    S(field_sum),
+    S(scalar_field_sum),
+    S(fm),
+    S(dots),
+    S(deepfm_front),
+    S(batch_norm),
+    S(dropout),
+    S(bce),
+    S(mse),
+    {0},
+};
