@@ -38,7 +38,7 @@ static void merge_equal_bins(sheaf_metrics *metrics) {
     bin *bins = (bin *)(void *)metrics->bins->data;
     guint kept = 0;
     for (guint i = 0; i < metrics->bins->len; i++) {
-        bins[i].key &= UINT32_MAX << metrics->shift;
+        bins[i].key &= UINT32_MAX << MIN(metrics->shift, 31);
         if (kept && bins[kept - 1].key == bins[i].key) {
             bins[kept - 1].positives += bins[i].positives;
             bins[kept - 1].negatives += bins[i].negatives;

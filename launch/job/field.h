@@ -20,10 +20,10 @@ typedef enum {
 
 typedef struct {
     const char *key;
-    sheaf_field_kind kind;
     size_t offset;
     double least, most;
     bool above, below; /* the bound itself is excluded */
+    sheaf_field_kind kind;
     const char *const *words;
 } sheaf_field;
 

@@ -6,11 +6,11 @@
     .words = (const char *const[]) {                                                               \
         __VA_ARGS__, NULL                                                                          \
     }
-#define JOB(name, type, member) .key = name, .kind = type, .offset = offsetof(sheaf_job, member)
+#define JOB(name, type, member) .key = (name), .kind = (type), .offset = offsetof(sheaf_job, member)
 #define OPTIMIZER(type, member)                                                                    \
-    .key = #member, .kind = type, .offset = offsetof(sheaf_optimizer, member)
-#define UNSUPPORTED(name) .key = name, .kind = SHEAF_FIELD_UNSUPPORTED
-#define FROM(bound) .least = bound, .most = 0x1p63
+    .key = #member, .kind = (type), .offset = offsetof(sheaf_optimizer, member)
+#define UNSUPPORTED(name) .key = (name), .kind = SHEAF_FIELD_UNSUPPORTED
+#define FROM(bound) .least = (bound), .most = 0x1p63
 #define POSITIVE .above = true, .most = FLT_MAX
 #define NOT_NEGATIVE .most = FLT_MAX
 #define FRACTION .most = 1, .below = true

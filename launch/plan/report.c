@@ -92,7 +92,7 @@ static void print_traffic(const sheaf_report *report, GString *out) {
         g_string_append_c(out, '\n');
     }
     g_string_append(out,
-                    "B/id is for each distinct id in the worker's slice that the server owns.\n");
+                    "B/id is for one distinct id in each table, of those that the server owns.\n");
 }
 
 void sheaf_report_text(const sheaf_report *report, GString *out) {
