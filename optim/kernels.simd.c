@@ -68,11 +68,16 @@ VEC_INLINE void step(const sheaf_step_rule *r, sheaf_optimizer_type type, float 
     vec_store(at, n, w);
 }
 
-VEC_INLINE void elementwise(const sheaf_step_rule *r, sheaf_optimizer_type type, sheaf_rows rows) {
-    for (size_t row = 0; row < rows.count; row++, rows.gradients += rows.width) {
+VEC_INLINE void each_row(const sheaf_step_rule *r, sheaf_optimizer_type type, sheaf_rows rows,
+                         size_t width) {
+    for (size_t row = 0; row < rows.count; row++, rows.gradients += width) {
         float *w = rows.rows[row];
-        VEC_LOOP(rows.width, step(r, type, w + i, rows.gradients + i, rows.pitch, n));
+        VEC_LOOP(width, step(r, type, w + i, rows.gradients + i, rows.pitch, n));
     }
+}
+
+VEC_INLINE void elementwise(const sheaf_step_rule *r, sheaf_optimizer_type type, sheaf_rows rows) {
+    VEC_BY_WIDTH(rows.width, each_row, r, type, rows);
 }
 
 static void rowwise_adagrad(const sheaf_step_rule *r, sheaf_rows rows) {

@@ -4,9 +4,9 @@
 
 #include <string.h>
 
+#include "graph/base/pages.h"
 #include "graph/base/random.h"
 #include "ps/initial.h"
-#include "ps/pages.h"
 
 enum {
     PARTS = 64,

@@ -1,7 +1,7 @@
 #include "ps/variables.h"
 
+#include "graph/base/pages.h"
 #include "ps/initial.h"
-#include "ps/pages.h"
 
 static size_t dense_bytes(const sheaf_variable_spec *spec) {
     return MAX(sheaf_row_floats(spec), 1) * sizeof(float);

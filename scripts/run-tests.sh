@@ -7,6 +7,7 @@ SHEAF_BUILD=$(realpath "$1")
 export SHEAF_BUILD
 shift
 
+# shellcheck disable=SC2317 # xargs calls it
 run_one() {
     local started=$SECONDS
     if timeout "${SHEAF_TEST_TIMEOUT:-400}" "$1" >"$1.log" 2>&1; then

@@ -3,12 +3,15 @@
 #include <string.h>
 
 #include "graph/base/heap.h"
+#include "graph/base/pages.h"
+#include "graph/exec/arena.h"
 #include "graph/ir/walk.h"
 
 typedef struct {
     const sheaf_node *node;
     sheaf_call call;
-    sheaf_buffer *buffers; /* one for each output */
+    const sheaf_extent *extents; /* one for each output, */
+    sheaf_buffer *buffers;       /* and a buffer for where that does not hold it */
     int channel;
     int pending; /* edges not yet done in this step */
 } task;
@@ -17,6 +20,8 @@ struct sheaf_executor {
     sheaf_graph *part;
     sheaf_rendezvous *rendezvous;
     sheaf_users *users;
+    sheaf_arena *arena;
+    char *memory; /* the arena's */
     task *tasks;
     sheaf_heap ready;
     int *waiting; /* by channel: the Recv that waits on it, or -1 */
@@ -26,7 +31,7 @@ struct sheaf_executor {
     const sheaf_feed *now, *next;
 };
 
-static bool open_task(sheaf_executor *executor, task *t, sheaf_program program, sheaf_store *store,
+static bool open_task(sheaf_executor *executor, task *t, sheaf_executor_options options,
                       GError **error) {
     const sheaf_node *node = t->node;
     g_assert(node->provider);
@@ -37,12 +42,14 @@ static bool open_task(sheaf_executor *executor, task *t, sheaf_program program, 
         .out = g_new0(sheaf_tensor, (size_t)node->n_out + 1),
         .n_in = node->n_in,
         .n_out = node->n_out,
-        .store = store,
+        .store = options.store,
+        .pool = options.pool,
         .scratch = &executor->scratch,
     };
     for (int i = 0; i < node->n_out; i++) t->call.out[i].type = node->types[i];
     if (sheaf_node_is(node, SHEAF_OP_SEND | SHEAF_OP_RECV)) {
-        t->channel = executor->rendezvous->open(executor->rendezvous, (int)program, &node->link);
+        t->channel =
+            executor->rendezvous->open(executor->rendezvous, (int)options.program, &node->link);
         executor->n_channels = MAX(executor->n_channels, t->channel + 1);
     }
     if (node->op->open) node->op->open(&t->call);
@@ -51,17 +58,21 @@ static bool open_task(sheaf_executor *executor, task *t, sheaf_program program, 
     return false;
 }
 
-sheaf_executor *sheaf_executor_new(sheaf_graph *part, sheaf_program program, sheaf_store *store,
-                                   sheaf_rendezvous *rendezvous, GError **error) {
+sheaf_executor *sheaf_executor_new(sheaf_graph *part, sheaf_executor_options options,
+                                   GError **error) {
     g_autoptr(sheaf_executor) executor = g_new0(sheaf_executor, 1);
     executor->part = part;
-    executor->rendezvous = rendezvous;
+    executor->rendezvous = options.rendezvous;
+    executor->arena = sheaf_arena_plan(part, options.batch);
     executor->users = sheaf_users_new(part);
     executor->tasks = g_new0(task, (size_t)part->n_nodes + 1);
     executor->ready.items = g_new0(int64_t, (size_t)part->n_nodes + 1);
+    executor->memory = sheaf_pages_new(executor->arena->bytes + 1, "the step's arena", error);
+    if (!executor->memory) return NULL;
     for (int i = 0; i < part->n_nodes; i++) {
         executor->tasks[i].node = part->nodes[i];
-        if (!open_task(executor, &executor->tasks[i], program, store, error)) return NULL;
+        executor->tasks[i].extents = executor->arena->extents + executor->arena->first[i];
+        if (!open_task(executor, &executor->tasks[i], options, error)) return NULL;
     }
     executor->waiting = g_new(int, (size_t)executor->n_channels + 1);
     for (int i = 0; i < executor->n_channels; i++) executor->waiting[i] = -1;
@@ -78,6 +89,8 @@ void sheaf_executor_free(sheaf_executor *executor) {
         g_free(t->call.out);
     }
     sheaf_buffer_clear(&executor->scratch);
+    sheaf_pages_free(executor->memory, executor->arena->bytes + 1);
+    sheaf_arena_free(executor->arena);
     g_free(executor->waiting);
     g_free(executor->ready.items);
     g_free(executor->tasks);
@@ -109,14 +122,17 @@ static bool receive(const sheaf_executor *executor, task *t, GError **error) {
     return true;
 }
 
-static bool compute(task *t, GError **error) {
+static bool compute(const sheaf_executor *executor, task *t, GError **error) {
     sheaf_call *call = &t->call;
     if (!t->node->op->shape(call, error)) return false;
     for (int i = 0; i < call->n_out; i++) {
         sheaf_tensor *out = &call->out[i];
         out->count = (size_t)sheaf_type_count(&out->type);
-        if (!sheaf_node_is(t->node, SHEAF_OP_VIEW))
-            out->data = sheaf_buffer_reserve(&t->buffers[i], sheaf_tensor_bytes(out));
+        size_t bytes = sheaf_tensor_bytes(out);
+        if (bytes < t->extents[i].bytes)
+            out->data = executor->memory + t->extents[i].offset;
+        else if (!sheaf_node_is(t->node, SHEAF_OP_VIEW))
+            out->data = sheaf_buffer_reserve(&t->buffers[i], bytes);
     }
     t->node->kernel(call);
     if (!call->error) return true;
@@ -137,7 +153,8 @@ static bool run_task(sheaf_executor *executor, task *t, GError **error) {
         return executor->rendezvous->send(executor->rendezvous, t->channel, t->call.in, node->n_in,
                                           error);
     if (sheaf_node_is(node, SHEAF_OP_RECV)) return receive(executor, t, error);
-    if (sheaf_node_is(node, SHEAF_OP_INPUT) ? feed(executor, t, error) : compute(t, error))
+    if (sheaf_node_is(node, SHEAF_OP_INPUT) ? feed(executor, t, error)
+                                            : compute(executor, t, error))
         return true;
     g_prefix_error(error, "node \"%s\": ", node->name);
     return false;

@@ -1,8 +1,9 @@
 /* Runs one process's part of a graph, a step at a time. Workers and servers use it alike.
  *
  * A node runs once its edges are done, earliest node first. A Recv never holds up other work: the
- * executor waits only when nothing can run, and then takes whichever bundle comes. Each output
- * keeps its buffer, so a step of familiar shapes allocates nothing. */
+ * executor waits only when nothing can run, and then takes whichever bundle comes. An output has
+ * its place in the arena or keeps a growing buffer, so a step of familiar shapes allocates nothing.
+ */
 #pragma once
 
 #include "graph/exec/rendezvous.h"
@@ -19,10 +20,17 @@ typedef struct {
 
 typedef struct sheaf_executor sheaf_executor;
 
-/* Takes ownership of `part`, in which every node has a provider. `rendezvous` may be NULL for a
- * part without Sends and Recvs. */
-sheaf_executor *sheaf_executor_new(sheaf_graph *part, sheaf_program program, sheaf_store *store,
-                                   sheaf_rendezvous *rendezvous, GError **error);
+typedef struct {
+    sheaf_program program;
+    sheaf_store *store;
+    sheaf_rendezvous *rendezvous; /* may be NULL for a part without Sends and Recvs */
+    sheaf_pool *pool;
+    int64_t batch; /* the rows that memory is planned for; a larger slice still works */
+} sheaf_executor_options;
+
+/* Takes ownership of `part`, in which every node has a provider. */
+sheaf_executor *sheaf_executor_new(sheaf_graph *part, sheaf_executor_options options,
+                                   GError **error);
 void sheaf_executor_free(sheaf_executor *executor);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(sheaf_executor, sheaf_executor_free)
 

@@ -47,6 +47,8 @@ typedef struct {
     sheaf_link link;
     const char *provider; /* NULL until one claims it */
     sheaf_kernel kernel;
+    int cluster;  /* from 1; 0 for a node in none */
+    bool dynamic; /* its buffers are sized when it runs, and not planned */
     bool removed;
     sheaf_value successor; /* what its readers read once it is removed */
 } sheaf_node;
@@ -54,7 +56,7 @@ typedef struct {
 struct sheaf_graph {
     sheaf_node **nodes;
     int n_nodes, capacity;
-    int next_key, next_serial;
+    int next_key, next_serial, clusters;
     char *scope;       /* new nodes are named under it, */
     sheaf_label label; /* and get this label */
     GError *error;

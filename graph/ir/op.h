@@ -1,8 +1,8 @@
 /* What an op provides: traits for the passes, a shape rule, a gradient rule and a plain kernel. */
 #pragma once
 
-#include "graph/base/buffer.h"
 #include "graph/base/error.h"
+#include "graph/base/pool.h"
 #include "graph/ir/attr.h"
 #include "graph/ir/tensor.h"
 
@@ -23,7 +23,7 @@ static inline bool sheaf_value_exists(sheaf_value value) {
 typedef enum {
     SHEAF_OP_PURE = 1 << 0,      /* its outputs depend on its inputs and attributes alone */
     SHEAF_OP_ROOT = 1 << 1,      /* it runs even when nothing reads it */
-    SHEAF_OP_VIEW = 1 << 2,      /* its kernel points the outputs at memory that already exists */
+    SHEAF_OP_VIEW = 1 << 2,      /* its kernel points the outputs into its first input */
     SHEAF_OP_FAN_IN = 1 << 3,    /* its last input may stand for one value from each worker */
     SHEAF_OP_INPUT = 1 << 4,     /* fed by name each step */
     SHEAF_OP_OUTPUT = 1 << 5,    /* fetched by name after a step */
@@ -45,8 +45,17 @@ typedef struct {
     bool building;
     sheaf_store *store;
     sheaf_buffer *scratch; /* shared by all nodes; it keeps nothing between kernels */
-    GError *error;         /* a kernel that fails sets it */
+    sheaf_pool *pool;
+    GError *error; /* a kernel that fails sets it */
 } sheaf_call;
+
+/* The same call without its inputs before `first`, for a fused node to hand to one of its parts. */
+static inline sheaf_call sheaf_call_from(const sheaf_call *call, int first) {
+    sheaf_call rest = *call;
+    rest.in += first;
+    rest.n_in -= first;
+    return rest;
+}
 
 typedef void (*sheaf_kernel)(sheaf_call *call);
 

@@ -39,6 +39,8 @@ static void add_copy(const unfolder *u, const sheaf_node *node, int copy) {
     made->phase = node->phase;
     made->provider = node->provider;
     made->kernel = node->kernel;
+    made->cluster = node->cluster;
+    made->dynamic = node->dynamic;
     made->link = node->link;
     if (node->per_worker) made->link.lane = u->self.role == SHEAF_WORKER ? u->self.rank : copy;
     if (made->link.peer.rank == SHEAF_EVERY_WORKER) made->link.peer.rank = made->link.lane;

@@ -34,6 +34,8 @@ void sheaf_blas_multiply(const sheaf_product *p) {
 
 static void gemm(sheaf_call *call) {
     sheaf_product product = sheaf_product_of(call);
+    if (sheaf_pool_threads(call->pool) > openblas_get_num_threads())
+        sheaf_blas_use_threads(sheaf_pool_threads(call->pool));
     sheaf_blas_multiply(&product);
 }
 

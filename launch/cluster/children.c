@@ -9,9 +9,11 @@
 
 #include "graph/base/file.h"
 #include "launch/run/folder.h"
+#include "launch/run/machine.h"
 
 struct sheaf_children {
     sheaf_layout layout;
+    int threads; /* of each worker */
     char *logs;
     GPid *pids; /* by process; 0 once it has been collected */
     int running;
@@ -22,11 +24,20 @@ static char *log_path(const sheaf_children *children, int index) {
     return g_strdup_printf("%s/%s-%d.log", children->logs, sheaf_role_name(label.role), label.rank);
 }
 
-/* Ctrl-C reaches the whole group, but only the coordinator acts on it. */
-static void tie_to_parent(gpointer parent) {
+typedef struct {
+    pid_t parent;
+    cpu_set_t cores;
+} setting;
+
+/* Ctrl-C reaches the whole group, but only the coordinator acts on it. Under SCHED_BATCH a thread
+ * that wakes does not preempt the one that woke it, which saves context switches. */
+static void set_up_child(gpointer data) {
+    const setting *s = data;
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    if (getppid() != GPOINTER_TO_INT(parent)) _exit(1);
+    if (getppid() != s->parent) _exit(1);
     signal(SIGINT, SIG_IGN);
+    sched_setaffinity(0, sizeof s->cores, &s->cores);
+    sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){0});
 }
 
 static bool spawn(sheaf_children *children, int index, const char *folder, const char *coordinator,
@@ -36,27 +47,34 @@ static bool spawn(sheaf_children *children, int index, const char *folder, const
     g_autofree char *out = g_canonicalize_filename(folder, NULL);
     g_autofree char *job = g_build_filename(out, SHEAF_RUN_JOB, NULL);
     g_autofree char *rank = g_strdup_printf("%d", label.rank);
+    g_autofree char *threads = g_strdup_printf("runtime.threads=%d", children->threads);
     g_autofree char *path = log_path(children, index);
-    const char *argv[] = {program,     "node", job,     "--role", sheaf_role_name(label.role),
-                          "--rank",    rank,   "--out", out,      "--coordinator",
-                          coordinator, NULL};
+    const char *argv[] = {program,     "node",  job,     "--role", sheaf_role_name(label.role),
+                          "--rank",    rank,    "--out", out,      "--coordinator",
+                          coordinator, "--set", threads, NULL};
+    setting child = {
+        getpid(), label.role == SHEAF_WORKER
+                      ? sheaf_machine_share(label.rank, children->layout.workers, children->threads)
+                      : sheaf_machine_share(label.rank, children->layout.servers, 1)};
     if (!program) return false;
     int log = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
     if (log < 0) return sheaf_fail(error, "%s: %s", path, g_strerror(errno));
     g_auto(GStrv) environment =
         g_environ_setenv(g_get_environ(), "OPENBLAS_NUM_THREADS", "1", true);
-    bool started = g_spawn_async_with_fds(
-        NULL, (char **)argv, environment, G_SPAWN_DO_NOT_REAP_CHILD, tie_to_parent,
-        GINT_TO_POINTER(getpid()), &children->pids[index], -1, log, log, error);
+    bool started =
+        g_spawn_async_with_fds(NULL, (char **)argv, environment, G_SPAWN_DO_NOT_REAP_CHILD,
+                               set_up_child, &child, &children->pids[index], -1, log, log, error);
     close(log);
     children->running += started;
     return started;
 }
 
-sheaf_children *sheaf_children_start(sheaf_layout layout, const char *folder,
+sheaf_children *sheaf_children_start(const sheaf_job *job, const char *folder,
                                      const char *coordinator, GError **error) {
     g_autoptr(sheaf_children) children = g_new(sheaf_children, 1);
-    *children = (sheaf_children){layout, g_build_filename(folder, SHEAF_RUN_LOGS, NULL),
+    sheaf_layout layout = sheaf_job_layout(job);
+    *children = (sheaf_children){layout, sheaf_machine_threads(job, layout.workers),
+                                 g_build_filename(folder, SHEAF_RUN_LOGS, NULL),
                                  g_new0(GPid, (size_t)sheaf_layout_size(layout)), 0};
     if (!sheaf_folder_make(children->logs, error)) return NULL;
     json_auto_t *processes = json_pack("[o]", sheaf_folder_process("coordinator", 0, getpid()));

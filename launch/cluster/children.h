@@ -7,7 +7,7 @@
 typedef struct sheaf_children sheaf_children;
 
 /* Also writes cluster.json. */
-sheaf_children *sheaf_children_start(sheaf_layout layout, const char *folder,
+sheaf_children *sheaf_children_start(const sheaf_job *job, const char *folder,
                                      const char *coordinator, GError **error);
 
 /* Kills those that are left, and waits until they are gone. */

@@ -52,9 +52,8 @@ bool sheaf_run_coordinator(sheaf_journal *journal, const atomic_int *stop, GErro
     g_autoptr(sheaf_control_server) server = sheaf_control_server_new(SHEAF_LOOPBACK, error);
     if (!server) return false;
     g_autoptr(sheaf_roster) roster = sheaf_roster_new(journal);
-    g_autoptr(sheaf_children) children =
-        sheaf_children_start(sheaf_job_layout(journal->job), journal->folder,
-                             sheaf_control_server_address(server), error);
+    g_autoptr(sheaf_children) children = sheaf_children_start(
+        journal->job, journal->folder, sheaf_control_server_address(server), error);
     coordinator c = {server, roster, children};
     if (!children || !supervise(&c, stop, error) ||
         !sheaf_journal_close(journal, sheaf_roster_outcomes(roster), error))

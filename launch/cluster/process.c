@@ -15,9 +15,11 @@ static sheaf_executor *open_program(sheaf_process *p, sheaf_program program, GEr
     g_autoptr(sheaf_graph) graph =
         sheaf_pipeline_run(p->job, program, NULL, &p->fingerprint, error);
     if (!graph) return NULL;
-    return sheaf_executor_new(sheaf_graph_part(graph, sheaf_job_layout(p->job), p->index), program,
-                              &p->variables->store,
-                              p->exchange ? sheaf_exchange_rendezvous(p->exchange) : NULL, error);
+    sheaf_executor_options options = {program, &p->variables->store,
+                                      p->exchange ? sheaf_exchange_rendezvous(p->exchange) : NULL,
+                                      p->pool, sheaf_job_slice(p->job)};
+    return sheaf_executor_new(sheaf_graph_part(graph, sheaf_job_layout(p->job), p->index), options,
+                              error);
 }
 
 sheaf_process *sheaf_process_new(const sheaf_job *job, const char *folder, int index,
@@ -31,6 +33,8 @@ sheaf_process *sheaf_process_new(const sheaf_job *job, const char *folder, int i
                          XXH3_64bits(text, strlen(text)),
                          .variables = sheaf_variables_new(),
                          .exchange = exchange};
+    if (index < job->workers)
+        p->pool = sheaf_pool_new(sheaf_machine_threads(job, (int)job->workers));
     /* Training goes first, since it gives the variables room for their optimizer's state. */
     p->train = open_program(p, SHEAF_PROGRAM_TRAIN, error);
     p->evaluate = p->train ? open_program(p, SHEAF_PROGRAM_EVALUATE, error) : NULL;
@@ -41,6 +45,7 @@ void sheaf_process_free(sheaf_process *process) {
     if (!process) return;
     sheaf_executor_free(process->train);
     sheaf_executor_free(process->evaluate);
+    sheaf_pool_free(process->pool);
     sheaf_variables_free(process->variables);
     g_free(process);
 }
@@ -50,7 +55,6 @@ static bool work(const sheaf_process *p, sheaf_reporter *reporter, Sheaf__Finish
     const sheaf_job *job = p->job;
     g_autoptr(sheaf_dataset) data = sheaf_dataset_open(job, p->folder, error);
     if (!data) return false;
-    sheaf_machine_use_threads(job, (int)job->workers);
     sheaf_trainer trainer = {
         .train = p->train,
         .evaluate = p->evaluate,

@@ -12,6 +12,7 @@ typedef struct {
     uint64_t fingerprint; /* of the job and its graphs */
     sheaf_variables *variables;
     sheaf_exchange *exchange; /* NULL in a job of one process */
+    sheaf_pool *pool;
     sheaf_executor *train, *evaluate;
 } sheaf_process;
 

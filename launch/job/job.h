@@ -49,3 +49,8 @@ bool sheaf_job_refuse(const sheaf_job *job, const char *key, GError **error, con
 static inline sheaf_layout sheaf_job_layout(const sheaf_job *job) {
     return (sheaf_layout){(int)job->workers, (int)job->servers, false};
 }
+
+/* The most rows that one worker has in a step. */
+static inline int64_t sheaf_job_slice(const sheaf_job *job) {
+    return (job->train.batch + job->workers - 1) / job->workers;
+}

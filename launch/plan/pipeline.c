@@ -18,12 +18,13 @@ typedef enum {
     FUSE,
     ORDER,
     ASSIGN,
+    CLUSTER,
     PASSES
 } pass;
 
 const char *const sheaf_pass_names[] = {
-    "build", "differentiate", "label", "accumulate", "split", "prefetch",
-    "pace",  "fuse",          "order", "assign",     NULL,
+    "build", "differentiate", "label", "accumulate", "split",   "prefetch",
+    "pace",  "fuse",          "order", "assign",     "cluster", NULL,
 };
 
 static bool finish_forward(sheaf_model *model, GError **error) {
@@ -57,6 +58,9 @@ static bool run_pass(pass which, const sheaf_job *job, bool training, sheaf_mode
         return sheaf_pass_order(graph, error);
     case ASSIGN:
         return sheaf_providers_assign(job, graph, error);
+    case CLUSTER:
+        sheaf_pass_cluster(graph);
+        return true;
     default:
         return true;
     }

@@ -1,7 +1,6 @@
 #include "launch/run/machine.h"
 
 #include <malloc.h>
-#include <sched.h>
 #include <unistd.h>
 
 #include "graph/providers/openblas.h"
@@ -25,7 +24,21 @@ void sheaf_machine_prepare(char **argv) {
     mallopt(M_TRIM_THRESHOLD, 1 << 30);
 }
 
-void sheaf_machine_use_threads(const sheaf_job *job, int workers) {
-    int threads = job->threads ? (int)job->threads : sheaf_machine_cores() / workers;
-    if (threads > 1) sheaf_blas_use_threads(threads);
+int sheaf_machine_threads(const sheaf_job *job, int workers) {
+    return job->threads ? (int)job->threads : MAX(sheaf_machine_cores() / workers, 1);
+}
+
+cpu_set_t sheaf_machine_share(int rank, int count, int threads) {
+    cpu_set_t all;
+    cpu_set_t share;
+    CPU_ZERO(&all);
+    CPU_ZERO(&share);
+    sched_getaffinity(0, sizeof all, &all);
+    int cores = MAX(CPU_COUNT(&all), 1);
+    int groups = MIN(cores, count);
+    if (MAX(cores, count) % groups || threads > cores / groups) return all;
+    for (int cpu = 0, seen = 0; cpu < CPU_SETSIZE; cpu++)
+        if (CPU_ISSET(cpu, &all) && seen++ / (cores / groups) == rank % groups)
+            CPU_SET(cpu, &share);
+    return share;
 }

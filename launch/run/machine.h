@@ -1,6 +1,8 @@
 /* This machine's cores, and the settings of a process that trains on them. */
 #pragma once
 
+#include <sched.h>
+
 #include "launch/job/job.h"
 
 /* Those that this process may run on. */
@@ -9,6 +11,10 @@ int sheaf_machine_cores(void);
 /* Call it first. It may start the program again with `argv`, to get OpenBLAS's right kernels. */
 void sheaf_machine_prepare(char **argv);
 
-/* Gives a worker runtime.threads, or its share of the cores among `workers`. The servers do not
- * count, so that their number changes no bit. */
-void sheaf_machine_use_threads(const sheaf_job *job, int workers);
+/* runtime.threads, or a worker's share of the cores among `workers`. The servers do not count, so
+ * that their number changes no bit. */
+int sheaf_machine_threads(const sheaf_job *job, int workers);
+
+/* The cores for one of `count` like processes. They all run at the same moment of a step, so each
+ * gets its own, where they divide evenly and leave it `threads`; otherwise it gets them all. */
+cpu_set_t sheaf_machine_share(int rank, int count, int threads);

@@ -17,8 +17,10 @@ sheaf_trained *sheaf_trained_open(const char *folder, GError **error) {
     sheaf_graph *graph = sheaf_pipeline_run(model->job, SHEAF_PROGRAM_EVALUATE, NULL, NULL, error);
     if (!graph) return NULL;
     model->variables = sheaf_variables_new();
-    model->forward =
-        sheaf_executor_new(graph, SHEAF_PROGRAM_EVALUATE, &model->variables->store, NULL, error);
+    model->pool = sheaf_pool_new(sheaf_machine_threads(model->job, 1));
+    sheaf_executor_options options = {SHEAF_PROGRAM_EVALUATE, &model->variables->store, NULL,
+                                      model->pool, sheaf_job_slice(model->job)};
+    model->forward = sheaf_executor_new(graph, options, error);
     g_autofree char *checkpoints = g_build_filename(folder, SHEAF_RUN_CHECKPOINTS, NULL);
     if (model->forward)
         model->details = sheaf_checkpoint_load(checkpoints, model->variables, error);
@@ -29,6 +31,7 @@ void sheaf_trained_free(sheaf_trained *model) {
     if (!model) return;
     json_decref(model->details);
     sheaf_executor_free(model->forward);
+    sheaf_pool_free(model->pool);
     sheaf_variables_free(model->variables);
     sheaf_job_free(model->job);
     g_free(model);
@@ -40,7 +43,6 @@ bool sheaf_trained_apply(const sheaf_trained *model, char *const *patterns, bool
     g_autoptr(sheaf_dataset) rows =
         files ? sheaf_dataset_read(model->job, model->details, files, labelled, error) : NULL;
     if (!rows) return false;
-    sheaf_machine_use_threads(model->job, 1);
     sheaf_source source = {rows->valid, {.options = model->job->train}, rows->standard, 0, 1};
     return sheaf_evaluate(model->forward, NULL, 0, source, sink, data, error);
 }

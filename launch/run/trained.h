@@ -8,6 +8,7 @@
 typedef struct {
     sheaf_job *job;
     sheaf_variables *variables;
+    sheaf_pool *pool;
     sheaf_executor *forward;
     json_t *details;
 } sheaf_trained;

@@ -22,8 +22,9 @@ static void on_free(const void *block G_GNUC_UNUSED) {}
 static void assert_steady(const sheaf_job *job, const sheaf_dataset *data) {
     g_autoptr(sheaf_variables) variables = sheaf_variables_new();
     sheaf_graph *graph = must(sheaf_pipeline_run(job, SHEAF_PROGRAM_TRAIN, NULL, NULL, &error));
-    g_autoptr(sheaf_executor) executor =
-        must(sheaf_executor_new(graph, SHEAF_PROGRAM_TRAIN, &variables->store, NULL, &error));
+    g_autoptr(sheaf_executor) executor = must(sheaf_executor_new(
+        graph, (sheaf_executor_options){.store = &variables->store, .batch = job->train.batch},
+        &error));
     sheaf_source source = {data->train, sheaf_schedule_of(job->train, data->train->count), NULL, 0,
                            1};
     g_auto(sheaf_batch) batch = {0};

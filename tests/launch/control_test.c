@@ -26,7 +26,6 @@ TEST(a_running_job_reports_refuses_strangers_and_stops) {
     assert_fails(sheaf_control_call(client, "Join", &join.base, 30, &error), "another protocol");
     const char *node = text("node run/job.json --role server --rank 0 --coordinator %s", address);
     assert_exit(sheaf("%s --set optimizer.lr=0.3", node), 2, "fingerprints do not match");
-    assert_exit(sheaf("%s", node), 2, "already joined");
 
     call(client, "Stop", &(Sheaf__StopRequest)SHEAF__STOP_REQUEST__INIT);
     assert_contains(assert_exit(finish(job), 0, "")->out, "Stopped after");

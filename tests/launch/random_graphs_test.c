@@ -151,9 +151,10 @@ static losses run_parts(const sheaf_graph *graph, sheaf_layout layout, batch *ba
         sheaf_socket_options options = {layout, i, "127.0.0.1", 60, 60, &cancelled};
         sheaf_exchange *exchange = must(sheaf_exchange_new(&options, &error));
         variables[i] = sheaf_variables_new();
-        sheaf_executor *executor = must(
-            sheaf_executor_new(sheaf_graph_part(graph, layout, i), SHEAF_PROGRAM_TRAIN,
-                               &variables[i]->store, sheaf_exchange_rendezvous(exchange), &error));
+        sheaf_executor_options running = {SHEAF_PROGRAM_TRAIN, &variables[i]->store,
+                                          sheaf_exchange_rendezvous(exchange), NULL, BATCH};
+        sheaf_executor *executor =
+            must(sheaf_executor_new(sheaf_graph_part(graph, layout, i), running, &error));
         nodes[i] = (node){i,       layout.workers,         exchange, executor, endpoints,
                           batches, .cancelled = &cancelled};
         endpoints[i] = (char *)sheaf_exchange_endpoint(exchange);

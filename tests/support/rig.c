@@ -1,6 +1,7 @@
 #include "tests/support/rig.h"
 
 #include "graph/ir/walk.h"
+#include "graph/passes/passes.h"
 #include "optim/update.h"
 
 rig rig_open(sheaf_graph *graph, sheaf_isa isa) {
@@ -9,8 +10,12 @@ rig rig_open(sheaf_graph *graph, sheaf_isa isa) {
     must(sheaf_graph_settle(graph, &error));
     must(sheaf_pass_assign(graph, providers, G_N_ELEMENTS(providers), &error));
     rig r = {.variables = keep(sheaf_variables_new(), sheaf_variables_free), .graph = graph};
-    r.executor =
-        must(sheaf_executor_new(graph, SHEAF_PROGRAM_TRAIN, &r.variables->store, NULL, &error));
+    sheaf_executor_options options = {.store = &r.variables->store};
+    if (isa != SHEAF_ISA_PLAIN) {
+        sheaf_pass_cluster(graph);
+        options.pool = keep(sheaf_pool_new(graph->n_nodes % 3 + 1), sheaf_pool_free);
+    }
+    r.executor = must(sheaf_executor_new(graph, options, &error));
     keep(r.executor, sheaf_executor_free);
     return r;
 }

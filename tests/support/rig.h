@@ -15,7 +15,8 @@ typedef struct {
     const sheaf_graph *graph;
 } rig;
 
-/* Takes the graph. With SHEAF_ISA_PLAIN the reference provider runs every node. */
+/* Takes the graph. With SHEAF_ISA_PLAIN the reference provider runs every node, on one
+ * thread and without an arena. */
 rig rig_open(sheaf_graph *graph, sheaf_isa isa);
 void rig_step(rig r);
 const sheaf_tensor *rig_output(rig r, const char *name);

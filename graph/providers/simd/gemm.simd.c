@@ -1,8 +1,6 @@
-/* The matrix products that are better done here than by OpenBLAS alone: those with a side of 1,
- * where it is far from its peak, and those followed by an activation. */
-#include "graph/providers/openblas.h"
+/* Vector twins of the kernel in graph/ops/gemm.c, with the activation that follows a product. */
 #include "graph/providers/provider.h"
-#include "graph/providers/simd/vec.h"
+#include "graph/providers/simd/product.h"
 
 /* out[m,1] = a[m,k] b: a model's last layer. */
 static void dot_rows(sheaf_call *call) {
@@ -18,22 +16,27 @@ static bool has_one_column(sheaf_claim *claim) {
     return claim->node->types[0].dims[1] == 1 && !sheaf_attr_int(claim->node->attrs, "transA");
 }
 
-/* Where a is one row or one column, out is a sum of scaled rows of b: the last layer's gradients.
- */
+/* out[1,n] = a[1,k] b[k,n]: the gradient of the last layer's weights. */
 static void scale_rows(sheaf_call *call) {
     sheaf_product p = sheaf_product_of(call);
-    for (size_t row = 0; row < p.m; row++, p.out += p.n)
-        VEC_LOOP(p.n, {
-            vec sum = p.bias ? vec_load(p.bias + i, n) : vec_of(0);
-            for (size_t k = 0; k < p.k; k++)
-                sum = vec_fma(vec_of(p.a[row + k]), vec_load(p.b + k * p.n + i, n), sum);
-            vec_store(p.out + i, n, sum);
-        });
+    VEC_LOOP(p.n, vec_store(p.out + i, n, p.bias ? vec_load(p.bias + i, n) : vec_of(0)));
+    for (size_t k = 0; k < p.k; k++, p.b += p.n)
+        VEC_LOOP(p.n,
+                 vec_store(p.out + i, n,
+                           vec_fma(vec_of(p.a[k]), vec_load(p.b + i, n), vec_load(p.out + i, n))));
 }
 
-static bool starts_with_vector(sheaf_claim *claim) {
-    sheaf_type a = sheaf_graph_type(claim->graph, claim->node->edges[0]);
-    return (a.dims[0] == 1 || a.dims[1] == 1) && !sheaf_attr_int(claim->node->attrs, "transB");
+static bool has_one_row(sheaf_claim *claim) {
+    return claim->node->types[0].dims[0] == 1 && !sheaf_attr_int(claim->node->attrs, "transB");
+}
+
+static void multiply(const sheaf_call *call, sheaf_epilogue epilogue) {
+    sheaf_product product = sheaf_product_of(call);
+    SHEAF_SIMD(sheaf_multiply)(&product, epilogue, call->pool, call->scratch);
+}
+
+static void gemm(sheaf_call *call) {
+    multiply(call, (sheaf_epilogue){0});
 }
 
 static bool gemm_shape(sheaf_call *call, GError **error) {
@@ -44,9 +47,7 @@ static const sheaf_op gemm_relu_op = {
     .name = "GemmRelu", .traits = SHEAF_OP_PURE, .outputs = 1, .shape = gemm_shape};
 
 static void gemm_relu(sheaf_call *call) {
-    sheaf_product p = sheaf_product_of(call);
-    sheaf_blas_multiply(&p);
-    VEC_LOOP(p.m * p.n, vec_store(p.out + i, n, vec_relu(vec_load(p.out + i, n))));
+    multiply(call, (sheaf_epilogue){.relu = true});
 }
 
 static bool follows_gemm(sheaf_claim *claim) {
@@ -54,9 +55,30 @@ static bool follows_gemm(sheaf_claim *claim) {
     return sheaf_claim_absorb(claim, 0, &sheaf_op_gemm);
 }
 
+/* The inputs are the ReLU's output, then the product's. */
+static bool gemm_relu_grad_shape(sheaf_call *call, GError **error) {
+    sheaf_call product = sheaf_call_from(call, 1);
+    return gemm_shape(&product, error) && sheaf_shape_expect(call, 0, call->out[0].type, error);
+}
+
+static const sheaf_op gemm_relu_grad_op = {
+    .name = "GemmReluGrad", .traits = SHEAF_OP_PURE, .outputs = 1, .shape = gemm_relu_grad_shape};
+
+static void gemm_relu_grad(sheaf_call *call) {
+    sheaf_call product = sheaf_call_from(call, 1);
+    multiply(&product, (sheaf_epilogue){.gate = call->in[0].data});
+}
+
+static bool gates_gemm(sheaf_claim *claim) {
+    claim->op = &gemm_relu_grad_op;
+    return sheaf_claim_absorb(claim, 1, &sheaf_op_gemm);
+}
+
 const sheaf_rule SHEAF_SIMD(sheaf_gemm_rules)[] = {
     {&sheaf_op_relu, gemm_relu, follows_gemm},
+    {&sheaf_op_relu_grad, gemm_relu_grad, gates_gemm},
     {&sheaf_op_gemm, dot_rows, has_one_column},
-    {&sheaf_op_gemm, scale_rows, starts_with_vector},
+    {&sheaf_op_gemm, scale_rows, has_one_row},
+    {&sheaf_op_gemm, gemm, NULL},
     {0},
 };

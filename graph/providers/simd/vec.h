@@ -58,8 +58,19 @@ VEC_INLINE vec vec_load_part(const float *from, size_t n) {
     return _mm256_maskload_ps(from, vec_mask(n));
 }
 
+/* In pieces, since AVX2's masked store takes AMD's CPUs dozens of cycles. */
 VEC_INLINE void vec_store_part(float *to, size_t n, vec v) {
-    _mm256_maskstore_ps(to, vec_mask(n), v);
+    __m128 rest = _mm256_castps256_ps128(v);
+    if (n == LANES) _mm256_storeu_ps(to, v);
+    if (n & 4) {
+        _mm_storeu_ps(to, rest);
+        rest = _mm256_extractf128_ps(v, 1);
+    }
+    if (n & 2) {
+        _mm_storeu_si64(to + (n & 4), _mm_castps_si128(rest));
+        rest = _mm_movehl_ps(rest, rest);
+    }
+    if (n & 1) _mm_store_ss(to + (n & 6), rest);
 }
 
 VEC_INLINE vec vec_if_greater(vec a, vec b, vec yes, vec no) {
@@ -123,10 +134,12 @@ VEC_INLINE void vec_store(float *to, size_t n, vec v) {
         }                                                                                          \
     } while (0)
 
-/* Calls function(..., width) with the usual embedding widths as constants. */
+/* Calls function(..., width) with the usual widths of table rows as constants. */
 #define VEC_BY_WIDTH(width, function, ...)                                                         \
     ((width) == 1    ? function(__VA_ARGS__, 1)                                                    \
      : (width) == 8  ? function(__VA_ARGS__, 8)                                                    \
+     : (width) == 9  ? function(__VA_ARGS__, 9)                                                    \
+     : (width) == 17 ? function(__VA_ARGS__, 17)                                                   \
      : (width) == 16 ? function(__VA_ARGS__, 16)                                                   \
                      : function(__VA_ARGS__, width))
 
@@ -140,4 +153,38 @@ VEC_INLINE void vec_accumulate(float *to, const float *from, size_t count) {
 
 VEC_INLINE vec vec_relu(vec x) {
     return vec_max(vec_of(0), x);
+}
+
+/* Each 128-bit half transposes a 4x4 block, and the loads put the blocks where they belong. */
+VEC_INLINE void vec_transpose_8x8(float *to, size_t to_pitch, const float *from,
+                                  size_t from_pitch) {
+    for (size_t half = 0; half < 8; half += 4, to += 4 * to_pitch) {
+        __m256 r[4];
+        for (size_t i = 0; i < 4; i++)
+            r[i] = _mm256_loadu2_m128(from + (i + 4) * from_pitch + half,
+                                      from + i * from_pitch + half);
+        __m256 low[] = {_mm256_unpacklo_ps(r[0], r[1]), _mm256_unpacklo_ps(r[2], r[3])};
+        __m256 high[] = {_mm256_unpackhi_ps(r[0], r[1]), _mm256_unpackhi_ps(r[2], r[3])};
+        _mm256_storeu_ps(to, _mm256_shuffle_ps(low[0], low[1], 0x44));
+        _mm256_storeu_ps(to + to_pitch, _mm256_shuffle_ps(low[0], low[1], 0xee));
+        _mm256_storeu_ps(to + 2 * to_pitch, _mm256_shuffle_ps(high[0], high[1], 0x44));
+        _mm256_storeu_ps(to + 3 * to_pitch, _mm256_shuffle_ps(high[0], high[1], 0xee));
+    }
+}
+
+/* to[c][r] = from[r][c]. At a ragged edge the last block overlaps the one before. */
+static inline void vec_transpose(float *to, size_t to_pitch, const float *from, size_t from_pitch,
+                                 size_t rows, size_t columns) {
+    if (rows < 8 || columns < 8) {
+        for (size_t r = 0; r < rows; r++)
+            for (size_t c = 0; c < columns; c++) to[c * to_pitch + r] = from[r * from_pitch + c];
+        return;
+    }
+    for (size_t down = 0; down < rows; down += 8)
+        for (size_t along = 0; along < columns; along += 8) {
+            size_t r = down + 8 <= rows ? down : rows - 8;
+            size_t c = along + 8 <= columns ? along : columns - 8;
+            vec_transpose_8x8(to + c * to_pitch + r, to_pitch, from + r * from_pitch + c,
+                              from_pitch);
+        }
 }

@@ -6,7 +6,7 @@
 
 #include "graph/base/error.h"
 
-/* `name` is the variable that the block is for. */
+/* `name` is what the block is for. */
 static inline void *sheaf_pages_new(size_t bytes, const char *name, GError **error) {
     void *pages = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (pages == MAP_FAILED) {
