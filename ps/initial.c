@@ -26,6 +26,11 @@ void sheaf_row_source_init(sheaf_row_source *source, const sheaf_variable_spec *
 
 void sheaf_initial_row(const sheaf_row_source *source, const sheaf_variable_spec *spec,
                        uint64_t key, float *weights) {
+    if (key < spec->initial_rows) {
+        memcpy(weights, spec->initial + key * spec->width * sizeof *weights,
+               spec->width * sizeof *weights);
+        return;
+    }
     uint64_t stream = sheaf_mix(key ^ source->stream);
     size_t random = spec->random;
     for (size_t at = 0; at < random; at += DRAWS_PER_HASH) {
@@ -37,6 +42,11 @@ void sheaf_initial_row(const sheaf_row_source *source, const sheaf_variable_spec
 }
 
 void sheaf_initial_dense(const sheaf_variable_spec *spec, float *weights) {
+    if (spec->initial) {
+        memcpy(weights, spec->initial + spec->offset * sizeof *weights,
+               spec->width * sizeof *weights);
+        return;
+    }
     uint64_t stream = stream_of(spec);
     for (size_t i = 0; i < spec->width; i++)
         weights[i] =

@@ -117,7 +117,7 @@ void sheaf_table_read(const sheaf_table *table, const uint64_t *keys, size_t cou
         for (size_t i = 0; i < n; i++, out += width) {
             if (rows[i])
                 memcpy(out, rows[i], width * sizeof *out);
-            else if (training)
+            else if (training || table->spec.initial)
                 sheaf_initial_row(&table->source, &table->spec, keys[at + i], out);
             else
                 memset(out, 0, width * sizeof *out);

@@ -7,6 +7,8 @@
 #include "graph/exec/arena.h"
 #include "graph/ir/walk.h"
 
+#define LARGEST_TENSOR ((size_t)1 << 33)
+
 typedef struct {
     const sheaf_node *node;
     sheaf_call call;
@@ -37,6 +39,7 @@ static bool open_task(sheaf_executor *executor, task *t, sheaf_executor_options 
     g_assert(node->provider);
     t->buffers = g_new0(sheaf_buffer, (size_t)node->n_out + 1);
     t->call = (sheaf_call){
+        .op = node->op,
         .attrs = node->attrs,
         .in = g_new0(sheaf_tensor, (size_t)node->n_in + 1),
         .out = g_new0(sheaf_tensor, (size_t)node->n_out + 1),
@@ -122,12 +125,24 @@ static bool receive(const sheaf_executor *executor, task *t, GError **error) {
     return true;
 }
 
+static bool in_untaken_branch(const task *t) {
+    for (int i = 0; i < t->call.n_in; i++)
+        if (!t->call.in[i].data && (!i || !sheaf_node_is(t->node, SHEAF_OP_JOINS))) return true;
+    return false;
+}
+
 static bool compute(const sheaf_executor *executor, task *t, GError **error) {
     sheaf_call *call = &t->call;
+    if (in_untaken_branch(t)) {
+        for (int i = 0; i < call->n_out; i++) call->out[i].data = NULL;
+        return true;
+    }
     if (!t->node->op->shape(call, error)) return false;
     for (int i = 0; i < call->n_out; i++) {
         sheaf_tensor *out = &call->out[i];
         out->count = (size_t)sheaf_type_count(&out->type);
+        if (out->count > LARGEST_TENSOR)
+            return sheaf_refuse(error, "an output has over 2^33 elements");
         size_t bytes = sheaf_tensor_bytes(out);
         if (bytes < t->extents[i].bytes)
             out->data = executor->memory + t->extents[i].offset;

@@ -19,6 +19,10 @@ typedef struct {
      * start as N(0, scale) and the rest as 0. */
     float fill, scale;
     size_t random;
+    /* Or they start as these floats, which may be unaligned: the whole variable, or a table's rows
+     * for the keys from 0 up to `initial_rows`. */
+    const char *initial;
+    size_t initial_rows;
 } sheaf_variable_spec;
 
 static inline size_t sheaf_row_floats(const sheaf_variable_spec *spec) {
@@ -30,7 +34,7 @@ struct sheaf_store {
     float *(*dense)(sheaf_store *store, const sheaf_variable_spec *spec, GError **error);
     sheaf_table *(*table)(sheaf_store *store, const sheaf_variable_spec *spec, GError **error);
     /* Copies each key's weights to `out`, and changes nothing. A key without a row reads as the
-     * row it would start with when `training`, and as zeros otherwise. */
+     * row it would start with when `training` or if that is given, and as zeros otherwise. */
     void (*read)(const sheaf_table *table, const uint64_t *keys, size_t count, bool training,
                  float *out);
     /* Points `rows` at each key's row, creating those that are new. */

@@ -9,7 +9,8 @@ typedef enum {
     SHEAF_ATTR_INT,
     SHEAF_ATTR_FLOAT,
     SHEAF_ATTR_TEXT,
-    SHEAF_ATTR_BYTES
+    SHEAF_ATTR_BYTES,
+    SHEAF_ATTR_BORROWED, /* memory that outlives the graph, and is neither copied nor printed */
 } sheaf_attr_kind;
 
 typedef struct {
@@ -27,6 +28,7 @@ typedef struct {
 #define SHEAF_FLOAT(key, value) {.name = (key), .kind = SHEAF_ATTR_FLOAT, .real = (value)}
 #define SHEAF_TEXT(key, value) {.name = (key), .kind = SHEAF_ATTR_TEXT, .data = (value)}
 #define SHEAF_BYTES(key, at, n) {.name = (key), .kind = SHEAF_ATTR_BYTES, .data = (at), .size = (n)}
+#define SHEAF_BORROWED(key, at) {.name = (key), .kind = SHEAF_ATTR_BORROWED, .data = (at)}
 // clang-format on
 
 /* Copies `more` into the owned list `attrs`, replacing entries of the same name. */
@@ -37,6 +39,7 @@ void sheaf_attrs_free(sheaf_attr *attrs);
 int64_t sheaf_attr_int(const sheaf_attr *attrs, const char *name);
 double sheaf_attr_float(const sheaf_attr *attrs, const char *name);
 const void *sheaf_attr_data(const sheaf_attr *attrs, const char *name);
+size_t sheaf_attr_size(const sheaf_attr *attrs, const char *name);
 
 /* Appends " name=value" for each; bytes appear as a digest. */
 void sheaf_attrs_print(const sheaf_attr *attrs, GString *out);

@@ -7,6 +7,8 @@ sheaf_graph *sheaf_graph_new(void) {
 }
 
 void sheaf_node_free(sheaf_node *node) {
+    for (void **known = node->known; known && *known; known++) g_free(*known);
+    g_free(node->known);
     g_free(node->name);
     g_free(node->edges);
     g_free(node->types);
@@ -34,7 +36,7 @@ void sheaf_graph_scope(sheaf_graph *graph, const char *scope, sheaf_label label)
     graph->label = label;
 }
 
-static bool inputs_exist(sheaf_graph *graph, const sheaf_op *op, sheaf_values inputs) {
+bool sheaf_graph_admits(sheaf_graph *graph, const sheaf_op *op, sheaf_values inputs) {
     if (graph->error) return false;
     bool complete = inputs.count >= op->min_inputs;
     for (int i = 0; i < inputs.count; i++) complete &= sheaf_value_exists(inputs.values[i]);
@@ -43,7 +45,7 @@ static bool inputs_exist(sheaf_graph *graph, const sheaf_op *op, sheaf_values in
 
 sheaf_value sheaf_graph_declare(sheaf_graph *graph, const sheaf_op *op, sheaf_values inputs,
                                 const sheaf_attr *attrs, const sheaf_type *types, int n_types) {
-    if (!inputs_exist(graph, op, inputs)) return SHEAF_NO_VALUE;
+    if (!sheaf_graph_admits(graph, op, inputs)) return SHEAF_NO_VALUE;
     sheaf_node *node = g_new(sheaf_node, 1);
     *node = (sheaf_node){
         .op = op,
@@ -64,30 +66,6 @@ sheaf_value sheaf_graph_declare(sheaf_graph *graph, const sheaf_op *op, sheaf_va
     }
     graph->nodes[graph->n_nodes] = node;
     return (sheaf_value){graph->n_nodes++, 0};
-}
-
-static sheaf_tensor known_so_far(const sheaf_graph *graph, sheaf_value value) {
-    const sheaf_node *node = graph->nodes[value.node];
-    if (!sheaf_node_is(node, SHEAF_OP_CONSTANT))
-        return (sheaf_tensor){.type = node->types[value.output]};
-    return sheaf_tensor_of(node->types[0], (void *)sheaf_attr_data(node->attrs, "value"));
-}
-
-sheaf_value sheaf_graph_add(sheaf_graph *graph, const sheaf_op *op, sheaf_values inputs,
-                            const sheaf_attr *attrs) {
-    if (!inputs_exist(graph, op, inputs)) return SHEAF_NO_VALUE;
-    int n_out = op->outputs ? op->outputs : (int)sheaf_attr_int(attrs, "outputs");
-    g_autofree sheaf_tensor *in = g_new(sheaf_tensor, (size_t)inputs.count + 1);
-    g_autofree sheaf_tensor *out = g_new0(sheaf_tensor, (size_t)n_out + 1);
-    for (int i = 0; i < inputs.count; i++) in[i] = known_so_far(graph, inputs.values[i]);
-    sheaf_call call = {attrs, in, out, inputs.count, n_out, .building = true};
-    if (!op->shape(&call, &graph->error)) {
-        g_prefix_error(&graph->error, "%s%s: ", graph->scope, op->name);
-        return SHEAF_NO_VALUE;
-    }
-    g_autofree sheaf_type *types = g_new(sheaf_type, (size_t)n_out + 1);
-    for (int i = 0; i < n_out; i++) types[i] = out[i].type;
-    return sheaf_graph_declare(graph, op, inputs, attrs, types, n_out);
 }
 
 sheaf_value sheaf_graph_name(sheaf_graph *graph, sheaf_value value, const char *name) {
@@ -118,4 +96,11 @@ void sheaf_node_drop_edges(sheaf_node *node, int kind) {
     for (int i = node->n_in; i < node->n_edges; i++)
         if (node->edges[i].output != kind) node->edges[kept++] = node->edges[i];
     node->n_edges = kept;
+}
+
+const sheaf_node *sheaf_graph_source(const sheaf_graph *graph, sheaf_value value,
+                                     const sheaf_op *op) {
+    return sheaf_value_exists(value) && graph->nodes[value.node]->op == op
+               ? graph->nodes[value.node]
+               : NULL;
 }

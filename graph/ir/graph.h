@@ -40,6 +40,7 @@ typedef struct {
     int n_in, n_edges;
     sheaf_type *types; /* of its outputs */
     int n_out;
+    void **known; /* NULL, or its outputs' data at each probe in turn, then NULL */
     sheaf_attr *attrs;
     sheaf_label label;
     bool per_worker; /* it stands for one node for each data-parallel worker */
@@ -57,6 +58,7 @@ struct sheaf_graph {
     sheaf_node **nodes;
     int n_nodes, capacity;
     int next_key, next_serial, clusters;
+    size_t folded_bytes;
     char *scope;       /* new nodes are named under it, */
     sheaf_label label; /* and get this label */
     GError *error;
@@ -81,13 +83,31 @@ bool sheaf_graph_check(const sheaf_graph *graph, GError **error);
 /* Sets the name prefix and the label of the nodes added from here on. */
 void sheaf_graph_scope(sheaf_graph *graph, const char *scope, sheaf_label label);
 
-/* Adds a node and gives its first output. The op's shape rule decides the types. */
+/* Adds a node and gives its first output. The op's shape rule decides the types. A
+ * lone output that can be computed now becomes a constant. */
 sheaf_value sheaf_graph_add(sheaf_graph *graph, const sheaf_op *op, sheaf_values inputs,
                             const sheaf_attr *attrs);
 
 /* Adds a node whose output types are given. */
 sheaf_value sheaf_graph_declare(sheaf_graph *graph, const sheaf_op *op, sheaf_values inputs,
                                 const sheaf_attr *attrs, const sheaf_type *types, int n_types);
+
+/* Whether a node can be added: no error has stuck, and its inputs exist. */
+bool sheaf_graph_admits(sheaf_graph *graph, const sheaf_op *op, sheaf_values inputs);
+
+extern const sheaf_op sheaf_op_constant;
+sheaf_value sheaf_constant(sheaf_graph *graph, sheaf_type type, const void *data);
+
+/* What is known of a value at one of the batch sizes that graph/ir/infer.c tries. */
+enum { SHEAF_PROBES = 2 };
+sheaf_tensor sheaf_graph_peek(const sheaf_graph *graph, sheaf_value value, int probe);
+
+/* It has data if the value is the same in every step. */
+sheaf_tensor sheaf_graph_constant(const sheaf_graph *graph, sheaf_value value);
+
+/* The node behind `value` if it is an `op`, and else NULL. */
+const sheaf_node *sheaf_graph_source(const sheaf_graph *graph, sheaf_value value,
+                                     const sheaf_op *op);
 
 /* Renames the node behind `value` to `name` under the scope, and gives `value`. */
 sheaf_value sheaf_graph_name(sheaf_graph *graph, sheaf_value value, const char *name);

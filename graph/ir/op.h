@@ -7,6 +7,7 @@
 #include "graph/ir/tensor.h"
 
 typedef struct sheaf_graph sheaf_graph;
+typedef struct sheaf_op sheaf_op;
 typedef struct sheaf_store sheaf_store;
 
 /* One output of one node. */
@@ -34,14 +35,19 @@ typedef enum {
     SHEAF_OP_DISTINCT = 1 << 10, /* gives distinct ids, grouped by the attribute "shards" */
     SHEAF_OP_SEND = 1 << 11,
     SHEAF_OP_RECV = 1 << 12,
+    SHEAF_OP_MEASURES = 1 << 13,    /* of its first input it reads the shape alone */
+    SHEAF_OP_ELEMENTWISE = 1 << 14, /* a row of the table in graph/ops/functions.h */
+    SHEAF_OP_JOINS = 1 << 15,       /* it runs even if an input is absent; see graph/ops/branch.c */
 } sheaf_op_trait;
 
 /* What a shape rule or a kernel sees of one node. */
 typedef struct {
+    const sheaf_op *op;
     const sheaf_attr *attrs;
     sheaf_tensor *in, *out;
     int n_in, n_out;
-    /* While the graph is being built, dimensions may be symbolic and only constants have data. */
+    /* While the graph is being built, a dimension may be SHEAF_DIM_UNKNOWN, and only tensors
+     * whose value is known have data and a count. */
     bool building;
     sheaf_store *store;
     sheaf_buffer *scratch; /* shared by all nodes; it keeps nothing between kernels */
@@ -62,6 +68,7 @@ typedef void (*sheaf_kernel)(sheaf_call *call);
 /* What a gradient rule sees. It adds ordinary nodes, so that later passes can place them. */
 typedef struct {
     sheaf_graph *graph;
+    const sheaf_op *op;
     const sheaf_attr *attrs;
     int n_in, n_out;
     const sheaf_value *x;  /* the node's inputs */
@@ -72,7 +79,7 @@ typedef struct {
     sheaf_value ids;       /* for a table input: the ids of the rows in its dx */
 } sheaf_grad;
 
-typedef struct {
+struct sheaf_op {
     const char *name;
     unsigned traits;
     int min_inputs;
@@ -84,4 +91,5 @@ typedef struct {
     /* Runs once before the first step, for a node whose outputs persist. */
     sheaf_kernel open;
     sheaf_kernel run;
-} sheaf_op;
+    int variant; /* tells apart the ops that share their functions */
+};

@@ -12,6 +12,10 @@ size_t sheaf_dtype_size(sheaf_dtype dtype) {
     return dtypes[dtype].size;
 }
 
+const char *sheaf_dtype_name(sheaf_dtype dtype) {
+    return dtypes[dtype].name;
+}
+
 int64_t sheaf_type_span(const sheaf_type *type, int from, int to) {
     int64_t product = 1;
     for (int i = from; i < to; i++) {
@@ -29,9 +33,25 @@ double sheaf_type_bytes(const sheaf_type *type, double batch, double unknown) {
     double bytes = (double)sheaf_dtype_size(type->dtype);
     for (int i = 0; i < type->rank; i++) {
         int64_t dim = type->dims[i];
-        bytes *= dim == SHEAF_DIM_BATCH ? batch : dim == SHEAF_DIM_UNKNOWN ? unknown : (double)dim;
+        bytes *= dim >= 0                   ? (double)dim
+                 : dim == SHEAF_DIM_UNKNOWN ? unknown
+                                            : batch * (double)sheaf_dim_batches(dim);
     }
     return bytes;
+}
+
+sheaf_type sheaf_type_at(sheaf_type type, int64_t batch) {
+    for (int i = 0; i < type.rank; i++)
+        if (sheaf_dim_batches(type.dims[i]) &&
+            __builtin_mul_overflow(sheaf_dim_batches(type.dims[i]), batch, &type.dims[i]))
+            type.dims[i] = INT64_MAX;
+    return type;
+}
+
+bool sheaf_type_same(const sheaf_type *a, const sheaf_type *b) {
+    for (int i = 0; i < a->rank; i++)
+        if (a->dims[i] != b->dims[i] || a->dims[i] == SHEAF_DIM_UNKNOWN) return false;
+    return a->rank == b->rank;
 }
 
 bool sheaf_type_fits(const sheaf_type *a, const sheaf_type *b) {
@@ -45,7 +65,10 @@ void sheaf_type_print(const sheaf_type *type, GString *out) {
     g_string_append_printf(out, "%s[", dtypes[type->dtype].name);
     for (int i = 0; i < type->rank; i++) {
         if (i) g_string_append_c(out, ',');
-        if (type->dims[i] >= 0)
+        if (sheaf_dim_batches(type->dims[i]) > 1)
+            g_string_append_printf(out, "%" G_GINT64_FORMAT "*batch",
+                                   sheaf_dim_batches(type->dims[i]));
+        else if (type->dims[i] >= 0)
             g_string_append_printf(out, "%" G_GINT64_FORMAT, type->dims[i]);
         else
             g_string_append(out, type->dims[i] == SHEAF_DIM_BATCH ? "batch" : "?");
@@ -55,4 +78,32 @@ void sheaf_type_print(const sheaf_type *type, GString *out) {
 
 sheaf_tensor sheaf_tensor_of(sheaf_type type, void *data) {
     return (sheaf_tensor){type, (size_t)sheaf_type_count(&type), data};
+}
+
+int64_t sheaf_tensor_int(const sheaf_tensor *tensor, size_t index) {
+    switch (tensor->type.dtype) {
+    case SHEAF_I64:
+        return ((const int64_t *)tensor->data)[index];
+    case SHEAF_I32:
+        return ((const int32_t *)tensor->data)[index];
+    case SHEAF_BOOL:
+        return ((const uint8_t *)tensor->data)[index];
+    default:
+        return (int64_t)((const float *)tensor->data)[index];
+    }
+}
+
+double sheaf_tensor_real(const sheaf_tensor *tensor, size_t index) {
+    return tensor->type.dtype == SHEAF_F32 ? (double)((const float *)tensor->data)[index]
+                                           : (double)sheaf_tensor_int(tensor, index);
+}
+
+int sheaf_tensor_compare(const sheaf_tensor *tensor, size_t first, size_t second) {
+    if (tensor->type.dtype == SHEAF_F32) {
+        const float *x = tensor->data;
+        return (x[first] > x[second]) - (x[first] < x[second]);
+    }
+    int64_t a = sheaf_tensor_int(tensor, first);
+    int64_t b = sheaf_tensor_int(tensor, second);
+    return (a > b) - (a < b);
 }

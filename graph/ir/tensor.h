@@ -19,6 +19,16 @@ enum {
     SHEAF_DIM_UNKNOWN = -2, /* known only when the step runs */
 };
 
+/* The symbolic dimension of `times` batches, such as a batch merged with attention's heads. */
+static inline int64_t sheaf_dim_of_batches(int64_t times) {
+    return times == 1 ? SHEAF_DIM_BATCH : -times - 1;
+}
+
+/* The inverse, and 0 for any other dimension. */
+static inline int64_t sheaf_dim_batches(int64_t dim) {
+    return dim == SHEAF_DIM_BATCH ? 1 : dim < SHEAF_DIM_UNKNOWN ? -dim - 1 : 0;
+}
+
 typedef struct {
     sheaf_dtype dtype;
     int rank;
@@ -37,6 +47,7 @@ typedef struct {
 
 /* Bytes in one element; 0 for a table handle. */
 size_t sheaf_dtype_size(sheaf_dtype dtype);
+const char *sheaf_dtype_name(sheaf_dtype dtype);
 
 /* The product of dims[from..to), or SHEAF_DIM_UNKNOWN if one of them is symbolic. It stops at
  * INT64_MAX. */
@@ -45,6 +56,12 @@ int64_t sheaf_type_count(const sheaf_type *type);
 
 /* The bytes of a tensor whose symbolic dimensions are `batch` and `unknown`; it cannot overflow. */
 double sheaf_type_bytes(const sheaf_type *type, double batch, double unknown);
+
+/* With a number in place of the symbolic batch. */
+sheaf_type sheaf_type_at(sheaf_type type, int64_t batch);
+
+/* Whether the two are sure to have the same dimensions. */
+bool sheaf_type_same(const sheaf_type *a, const sheaf_type *b);
 
 /* Whether the two could be the same type once the step runs. */
 bool sheaf_type_fits(const sheaf_type *a, const sheaf_type *b);
@@ -58,3 +75,10 @@ sheaf_tensor sheaf_tensor_of(sheaf_type type, void *data);
 static inline size_t sheaf_tensor_bytes(const sheaf_tensor *tensor) {
     return tensor->count * sheaf_dtype_size(tensor->type.dtype);
 }
+
+/* Element `index` of a tensor of any type, converted. */
+int64_t sheaf_tensor_int(const sheaf_tensor *tensor, size_t index);
+double sheaf_tensor_real(const sheaf_tensor *tensor, size_t index);
+
+/* Compares two of its elements, giving -1, 0 or 1. */
+int sheaf_tensor_compare(const sheaf_tensor *tensor, size_t first, size_t second);

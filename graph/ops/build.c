@@ -23,10 +23,8 @@ void sheaf_fetch(sheaf_graph *graph, const char *name, sheaf_value value) {
     name_unscoped(graph, SHEAF_APPLY(graph, sheaf_op_output, value), name);
 }
 
-sheaf_value sheaf_constant(sheaf_graph *graph, sheaf_type type, const void *data) {
-    size_t bytes = (size_t)sheaf_type_count(&type) * sheaf_dtype_size(type.dtype);
-    return sheaf_graph_declare(graph, &sheaf_op_constant, SHEAF_NO_INPUTS,
-                               SHEAF_ATTRS(SHEAF_BYTES("value", data, bytes)), &type, 1);
+sheaf_value sheaf_scalar(sheaf_graph *graph, float value) {
+    return sheaf_constant(graph, SHEAF_SCALAR(SHEAF_F32), &value);
 }
 
 sheaf_value sheaf_constant_ints(sheaf_graph *graph, const int64_t *values, int count) {
@@ -65,6 +63,72 @@ sheaf_value sheaf_gemm(sheaf_graph *graph, sheaf_values inputs, bool trans_a, bo
 sheaf_value sheaf_reshape(sheaf_graph *graph, sheaf_value x, const int64_t *shape, int rank) {
     sheaf_value dims = sheaf_constant_ints(graph, shape, rank);
     return SHEAF_APPLY(graph, sheaf_op_reshape, x, dims);
+}
+
+sheaf_value sheaf_cast(sheaf_graph *graph, sheaf_value x, sheaf_dtype dtype) {
+    if (sheaf_graph_type(graph, x).dtype == dtype) return x;
+    return sheaf_graph_add(graph, &sheaf_op_cast, SHEAF_IN(x), SHEAF_ATTRS(SHEAF_INT("to", dtype)));
+}
+
+sheaf_value sheaf_sum_to(sheaf_graph *graph, sheaf_value x, sheaf_value like) {
+    sheaf_type types[] = {sheaf_graph_type(graph, x), sheaf_graph_type(graph, like)};
+    return sheaf_type_same(types, types + 1) ? x : SHEAF_APPLY(graph, sheaf_op_sum_to, x, like);
+}
+
+sheaf_value sheaf_reduce(sheaf_graph *graph, const sheaf_op *op, sheaf_value x, unsigned axes) {
+    return axes ? sheaf_graph_add(graph, op, SHEAF_IN(x), SHEAF_ATTRS(SHEAF_INT("axes", axes))) : x;
+}
+
+sheaf_value sheaf_transpose(sheaf_graph *graph, sheaf_value x, const int64_t *order) {
+    int rank = sheaf_graph_type(graph, x).rank;
+    const sheaf_node *earlier = sheaf_graph_source(graph, x, &sheaf_op_transpose);
+    const int64_t *first = earlier ? sheaf_attr_data(earlier->attrs, "order") : NULL;
+    int64_t both[SHEAF_MAX_RANK] = {0};
+    bool moves = false;
+    for (int i = 0; i < rank; i++) {
+        both[i] = first ? first[order[i]] : order[i];
+        moves |= both[i] != i;
+    }
+    if (earlier) x = earlier->edges[0];
+    if (!moves) return x;
+    return sheaf_graph_add(graph, &sheaf_op_transpose, SHEAF_IN(x),
+                           SHEAF_ATTRS(SHEAF_BYTES("order", both, (size_t)rank * sizeof *both)));
+}
+
+sheaf_value sheaf_regroup(sheaf_graph *graph, sheaf_value x, const int64_t *ends, int rank) {
+    bool changes = rank != sheaf_graph_type(graph, x).rank;
+    for (int i = 0; i < rank; i++) changes |= ends[i] != i + 1;
+    if (!changes) return x;
+    return sheaf_graph_add(graph, &sheaf_op_regroup, SHEAF_IN(x),
+                           SHEAF_ATTRS(SHEAF_BYTES("ends", ends, (size_t)rank * sizeof *ends)));
+}
+
+sheaf_value sheaf_squeeze(sheaf_graph *graph, sheaf_value x, unsigned axes) {
+    int64_t ends[SHEAF_MAX_RANK] = {0};
+    int rank = 0;
+    for (int axis = 0; axis < sheaf_graph_type(graph, x).rank; axis++)
+        if (!(axes >> axis & 1)) ends[rank++] = axis + 1;
+    return sheaf_regroup(graph, x, ends, rank);
+}
+
+sheaf_value sheaf_unsqueeze(sheaf_graph *graph, sheaf_value x, unsigned axes) {
+    int64_t ends[SHEAF_MAX_RANK + 32] = {0};
+    int rank = sheaf_graph_type(graph, x).rank + __builtin_popcount(axes);
+    for (int axis = 0, used = 0; axis < rank; axis++) ends[axis] = used += !(axes >> axis & 1);
+    return sheaf_regroup(graph, x, ends, rank);
+}
+
+sheaf_value sheaf_sizes(sheaf_graph *graph, sheaf_value x, int from, int to) {
+    sheaf_type type = sheaf_graph_type(graph, x);
+    if (sheaf_type_span(&type, from, to) >= 0)
+        return sheaf_constant_ints(graph, type.dims + from, to - from);
+    return sheaf_graph_add(graph, &sheaf_op_shape, SHEAF_IN(x),
+                           SHEAF_ATTRS(SHEAF_INT("from", from), SHEAF_INT("to", to)));
+}
+
+sheaf_value sheaf_take(sheaf_graph *graph, sheaf_value x, sheaf_value index, int from, int to) {
+    return sheaf_graph_add(graph, &sheaf_op_take, SHEAF_IN(x, sheaf_cast(graph, index, SHEAF_I64)),
+                           SHEAF_ATTRS(SHEAF_INT("from", from), SHEAF_INT("to", to)));
 }
 
 sheaf_value sheaf_concat(sheaf_graph *graph, sheaf_values inputs, int axis) {

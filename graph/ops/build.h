@@ -12,7 +12,7 @@
 sheaf_value sheaf_input(sheaf_graph *graph, const char *name, sheaf_type type);
 void sheaf_fetch(sheaf_graph *graph, const char *name, sheaf_value value);
 
-sheaf_value sheaf_constant(sheaf_graph *graph, sheaf_type type, const void *data);
+sheaf_value sheaf_scalar(sheaf_graph *graph, float value);
 sheaf_value sheaf_constant_ints(sheaf_graph *graph, const int64_t *values, int count);
 
 /* A dense variable that starts as `fill` + U(-scale, scale). */
@@ -25,6 +25,19 @@ sheaf_value sheaf_table_variable(sheaf_graph *graph, const char *name, int64_t w
 
 sheaf_value sheaf_gemm(sheaf_graph *graph, sheaf_values inputs, bool trans_a, bool trans_b);
 sheaf_value sheaf_reshape(sheaf_graph *graph, sheaf_value x, const int64_t *shape, int rank);
+
+/* Each of these gives `x` itself where there is nothing to do. Bit i of `axes` is axis i. */
+sheaf_value sheaf_cast(sheaf_graph *graph, sheaf_value x, sheaf_dtype dtype);
+sheaf_value sheaf_sum_to(sheaf_graph *graph, sheaf_value x, sheaf_value like);
+sheaf_value sheaf_reduce(sheaf_graph *graph, const sheaf_op *op, sheaf_value x, unsigned axes);
+sheaf_value sheaf_transpose(sheaf_graph *graph, sheaf_value x, const int64_t *order);
+sheaf_value sheaf_regroup(sheaf_graph *graph, sheaf_value x, const int64_t *ends, int rank);
+sheaf_value sheaf_squeeze(sheaf_graph *graph, sheaf_value x, unsigned axes);
+sheaf_value sheaf_unsqueeze(sheaf_graph *graph, sheaf_value x, unsigned axes); /* of the result */
+
+/* The sizes of axes [from, to), as an i64 vector. */
+sheaf_value sheaf_sizes(sheaf_graph *graph, sheaf_value x, int from, int to);
+sheaf_value sheaf_take(sheaf_graph *graph, sheaf_value x, sheaf_value index, int from, int to);
 
 /* Each of these two gives a lone input back unchanged. */
 sheaf_value sheaf_concat(sheaf_graph *graph, sheaf_values inputs, int axis);

@@ -18,7 +18,9 @@ static bool field_sum_shape(sheaf_call *call, GError **error) {
 }
 
 static void field_sum_grad(sheaf_grad *g) {
-    g->dx[0] = SHEAF_APPLY(g->graph, sheaf_op_field_sum_grad, g->x[0], g->dy[0]);
+    g->dx[0] = sheaf_graph_add(
+        g->graph, &sheaf_op_field_sum_grad, SHEAF_IN(g->dy[0]),
+        SHEAF_ATTRS(SHEAF_INT("fields", sheaf_graph_type(g->graph, g->x[0]).dims[1])));
 }
 
 static void field_sum_run(sheaf_call *call) {
@@ -41,21 +43,28 @@ const sheaf_op sheaf_op_field_sum = {
     .run = field_sum_run,
 };
 
+static bool field_sum_grad_shape(sheaf_call *call, GError **error G_GNUC_UNUSED) {
+    const int64_t *dims = call->in[0].type.dims;
+    call->out[0].type =
+        SHEAF_TYPE(SHEAF_F32, dims[0], sheaf_attr_int(call->attrs, "fields"), dims[1]);
+    return true;
+}
+
 static void field_sum_grad_run(sheaf_call *call) {
-    sheaf_fields s = sheaf_fields_of(call);
-    for (size_t b = 0; b < s.batch; b++)
-        for (size_t d = 0; d < s.dim; d++) {
-            float dy = s.dy[b * s.dim + d];
-            for (size_t f = 0; f < s.fields; f++) s.out[(b * s.fields + f) * s.dim + d] = dy;
-        }
+    const int64_t *dims = call->out[0].type.dims;
+    const float *dy = call->in[0].data;
+    float *dv = call->out[0].data;
+    for (int64_t b = 0; b < dims[0]; b++, dy += dims[2])
+        for (int64_t f = 0; f < dims[1]; f++)
+            for (int64_t d = 0; d < dims[2]; d++) *dv++ = dy[d];
 }
 
 const sheaf_op sheaf_op_field_sum_grad = {
     .name = "FieldSumGrad",
     .traits = SHEAF_OP_PURE,
-    .min_inputs = 2,
+    .min_inputs = 1,
     .outputs = 1,
-    .shape = field_sum_shape,
+    .shape = field_sum_grad_shape,
     .run = field_sum_grad_run,
 };
 

@@ -8,36 +8,37 @@ static void view_run(sheaf_call *call) {
 }
 
 /* A 0 copies the input's size there, and a -1 takes what is left. Copied sizes stay out of that
- * division, so it also works for a symbolic or an empty batch. */
+ * division, so it also works for an empty batch; where it cannot, "open" gives the size. */
 static bool reshape_shape(sheaf_call *call, GError **error) {
-    const int64_t *wanted = call->in[1].data;
-    if (!sheaf_shape_expect(call, 1, SHEAF_TYPE(SHEAF_I64, SHEAF_DIM_UNKNOWN), error)) return false;
-    if (!wanted || call->in[1].count > SHEAF_MAX_RANK)
-        return sheaf_refuse(error, "the shape must be a constant of %d sizes at most",
-                            SHEAF_MAX_RANK);
+    sheaf_type out;
+    if (!sheaf_shape_given(call, 1, &out, error)) return false;
+    call->out[0].type = out;
+    if (!call->in[1].data) return true;
     sheaf_type rest = call->in[0].type;
-    sheaf_type out = {rest.dtype, (int)call->in[1].count, {0}};
-    int64_t given = 1;
+    sheaf_type given = out;
     int open = -1;
     for (int i = 0; i < out.rank; i++) {
-        if (wanted[i] == 0 && i < rest.rank) {
+        if (out.dims[i] == 0 && i < rest.rank && !sheaf_attr_int(call->attrs, "allowzero")) {
             out.dims[i] = rest.dims[i];
-            rest.dims[i] = 1;
-        } else if (wanted[i] == -1 && open < 0) {
-            open = i;
-        } else if (wanted[i] > 0) {
-            out.dims[i] = wanted[i];
-            given *= wanted[i];
-        } else {
+            given.dims[i] = rest.dims[i] = 1;
+        } else if (out.dims[i] == -1 && open < 0) {
+            given.dims[open = i] = 1;
+        } else if (out.dims[i] < 0) {
             return sheaf_refuse(error, "size %d of the shape is invalid", i);
         }
     }
     int64_t left = sheaf_type_count(&rest);
-    if (left >= 0 && (open < 0 ? left != given : left % given != 0))
-        return sheaf_refuse(error, "the shape does not fit the input");
-    if (open >= 0) out.dims[open] = left < 0 ? SHEAF_DIM_UNKNOWN : left / given;
+    int64_t taken = sheaf_type_count(&given);
+    if (open >= 0)
+        out.dims[open] = left < 0 ? SHEAF_DIM_UNKNOWN
+                         : taken  ? left / taken
+                                  : sheaf_attr_int(call->attrs, "open");
     call->out[0].type = out;
-    return true;
+    if (left < 0 || (open < 0 || !taken ? left == taken : left % taken == 0)) return true;
+    g_autoptr(GString) text = g_string_new(NULL);
+    sheaf_type_print(&call->in[0].type, text);
+    sheaf_type_print(&given, g_string_append(text, " does not fit into "));
+    return sheaf_refuse(error, "%s", text->str);
 }
 
 static void reshape_grad(sheaf_grad *g) {
@@ -50,6 +51,30 @@ const sheaf_op sheaf_op_reshape = {
     .min_inputs = 2,
     .outputs = 1,
     .shape = reshape_shape,
+    .grad = reshape_grad,
+    .run = view_run,
+};
+
+static bool regroup_shape(sheaf_call *call, GError **error) {
+    const sheaf_type *x = &call->in[0].type;
+    const int64_t *ends = sheaf_attr_data(call->attrs, "ends");
+    sheaf_type out = {x->dtype, (int)(sheaf_attr_size(call->attrs, "ends") / sizeof *ends), {0}};
+    if (out.rank > SHEAF_MAX_RANK)
+        return sheaf_refuse(error, "a tensor may have %d axes at most", SHEAF_MAX_RANK);
+    for (int i = 0; i < out.rank; i++)
+        out.dims[i] = sheaf_type_span(x, i ? (int)ends[i - 1] : 0, (int)ends[i]);
+    call->out[0].type = out;
+    int64_t dropped = sheaf_type_span(x, out.rank ? (int)ends[out.rank - 1] : 0, x->rank);
+    return dropped < 0 || dropped == 1 ||
+           sheaf_refuse(error, "it drops an axis whose size is not 1");
+}
+
+const sheaf_op sheaf_op_regroup = {
+    .name = "Regroup",
+    .traits = SHEAF_OP_PURE | SHEAF_OP_VIEW,
+    .min_inputs = 1,
+    .outputs = 1,
+    .shape = regroup_shape,
     .grad = reshape_grad,
     .run = view_run,
 };
@@ -114,8 +139,11 @@ static bool concat_shape(sheaf_call *call, GError **error) {
     int64_t total = 0;
     for (int i = 0; i < call->n_in; i++) {
         if (!sheaf_shape_expect(call, i, out, error)) return false;
+        for (int d = 0; d < out.rank; d++)
+            if (d != axis) out.dims[d] = MAX(out.dims[d], call->in[i].type.dims[d]);
         int64_t size = call->in[i].type.dims[axis];
-        total = total < 0 || size < 0 ? SHEAF_DIM_UNKNOWN : total + size;
+        total =
+            total < 0 || size < 0 || size > INT64_MAX - total ? SHEAF_DIM_UNKNOWN : total + size;
     }
     out.dims[axis] = total;
     call->out[0].type = out;
@@ -124,9 +152,12 @@ static bool concat_shape(sheaf_call *call, GError **error) {
 
 static void concat_grad(sheaf_grad *g) {
     int axis = axis_of(g->attrs);
-    g_autofree int64_t *sizes = g_new(int64_t, (size_t)g->n_in);
-    for (int i = 0; i < g->n_in; i++) sizes[i] = sheaf_graph_type(g->graph, g->x[i]).dims[axis];
-    sheaf_value pieces = sheaf_split(g->graph, g->dy[0], axis, sizes, g->n_in);
+    g_autofree sheaf_value *sizes = g_new(sheaf_value, (size_t)g->n_in);
+    for (int i = 0; i < g->n_in; i++) sizes[i] = sheaf_sizes(g->graph, g->x[i], axis, axis + 1);
+    sheaf_value all = sheaf_concat(g->graph, (sheaf_values){sizes, g->n_in}, 0);
+    sheaf_value pieces =
+        sheaf_graph_add(g->graph, &sheaf_op_split, SHEAF_IN(g->dy[0], all),
+                        SHEAF_ATTRS(SHEAF_INT("axis", axis), SHEAF_INT("outputs", g->n_in)));
     for (int i = 0; i < g->n_in; i++) g->dx[i] = sheaf_output(pieces, i);
 }
 
@@ -152,7 +183,8 @@ static bool split_shape(sheaf_call *call, GError **error) {
     const int64_t *sizes = call->in[1].data;
     int64_t total = 0;
     for (int i = 0; i < call->n_out; i++) {
-        if (sizes && sizes[i] < 0) return sheaf_refuse(error, "piece %d has no fixed size", i);
+        if (sizes && (sizes[i] < 0 || sizes[i] > INT64_MAX - total))
+            return sheaf_refuse(error, "the size of piece %d is invalid", i);
         call->out[i].type = call->in[0].type;
         call->out[i].type.dims[axis] = sizes ? sizes[i] : SHEAF_DIM_UNKNOWN;
         total += sizes ? sizes[i] : 0;

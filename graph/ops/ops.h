@@ -3,29 +3,72 @@
 #pragma once
 
 #include "graph/ir/graph.h"
+#include "graph/ops/functions.h"
 
 /* sources.c */
 extern const sheaf_op sheaf_op_input;
 extern const sheaf_op sheaf_op_output;   /* (x) */
-extern const sheaf_op sheaf_op_constant; /* ONNX; value */
 extern const sheaf_op sheaf_op_variable; /* the fields of sheaf_variable_spec as attributes */
 extern const sheaf_op sheaf_op_table;    /* likewise */
 
 /* elementwise.c */
-extern const sheaf_op sheaf_op_add;    /* ONNX (a, b) */
-extern const sheaf_op sheaf_op_mul;    /* ONNX (a, b) */
-extern const sheaf_op sheaf_op_sum_to; /* (x, like): sums x over the axes that like broadcasts */
-extern const sheaf_op sheaf_op_sum;    /* ONNX (x...), all of one shape, added left to right */
-extern const sheaf_op sheaf_op_mean;   /* (i64 examples, total) */
+#define SHEAF_DECLARE_OP(name, ...) extern const sheaf_op sheaf_op_##name;
+SHEAF_FUNCTIONS(SHEAF_DECLARE_OP)
+
+/* sums.c */
+extern const sheaf_op sheaf_op_sum;        /* (x...), all of one shape, added left to right */
+extern const sheaf_op sheaf_op_mean;       /* (i64 examples, total) */
 extern const sheaf_op sheaf_op_zeros_like; /* (like) */
-extern const sheaf_op sheaf_op_relu;       /* ONNX (x) */
-extern const sheaf_op sheaf_op_relu_grad;  /* (y, dy) */
+
+/* reduce.c; of any type, over the bits of "axes", which stay with size 1 */
+extern const sheaf_op sheaf_op_reduce_sum, sheaf_op_reduce_prod, sheaf_op_reduce_max,
+    sheaf_op_reduce_min;
+extern const sheaf_op sheaf_op_sum_to; /* (x, like): sums x over the axes that like broadcasts */
+
+/* along.c; (x) along "axis" */
+extern const sheaf_op sheaf_op_softmax, sheaf_op_log_softmax;
+extern const sheaf_op sheaf_op_cum_sum; /* ONNX, of any type; exclusive, reverse */
+extern const sheaf_op sheaf_op_arg_max; /* ONNX, of any type, keeping the axis; last, least */
 
 /* gemm.c */
-extern const sheaf_op sheaf_op_gemm; /* ONNX (a, b, [bias[n]]); transA, transB */
+extern const sheaf_op sheaf_op_gemm;    /* ONNX (a, b, [bias[n]]); transA, transB */
+extern const sheaf_op sheaf_op_mat_mul; /* ONNX (a, b) of rank 2 or more; transA, transB */
+
+/* rearrange.c; of any type */
+extern const sheaf_op sheaf_op_transpose;   /* ONNX (x); order */
+extern const sheaf_op sheaf_op_expand;      /* ONNX (x, i64 shape) */
+extern const sheaf_op sheaf_op_expand_like; /* (x, like) */
+/* (x, i64 index); from, to. The index counts over x's axes [from, to), from the end if negative,
+ * and its own axes take their place. Slices, pads, tiles and ONNX's gathers are all this. */
+extern const sheaf_op sheaf_op_take;
+extern const sheaf_op sheaf_op_take_grad; /* (like x, index, dy) */
+
+/* indices.c; these read only the shape of x */
+typedef enum { SHEAF_PAD_EDGE, SHEAF_PAD_REFLECT, SHEAF_PAD_WRAP } sheaf_pad_mode;
+extern const sheaf_op sheaf_op_shape;       /* (x); from, to */
+extern const sheaf_op sheaf_op_slice_index; /* (x, i64 start, end, step); axis */
+extern const sheaf_op sheaf_op_pad_index;   /* (x, i64 before, after); axis, mode */
+extern const sheaf_op
+    sheaf_op_element_index;                 /* (x, i64 index); axis: GatherElements over all axes */
+extern const sheaf_op sheaf_op_tuple_index; /* (x, i64 tuples); batch_dims: GatherND likewise */
+extern const sheaf_op sheaf_op_range;       /* ONNX (start, limit, delta) */
+extern const sheaf_op sheaf_op_row_ids;     /* (i64 ids); rows, table. Refuses an id out of range */
+
+/* search.c; of any type */
+extern const sheaf_op sheaf_op_non_zero; /* ONNX (x) */
+/* (x); axis, sorted. Gives where each distinct slice first occurs, which of them each slice is, and
+ * how often each occurs. */
+extern const sheaf_op sheaf_op_unique;
+
+/* branch.c */
+extern const sheaf_op sheaf_op_gate;     /* (x, bool condition); when. Gives x, or else nothing */
+extern const sheaf_op sheaf_op_choose;   /* (bool condition, then, else) */
+extern const sheaf_op sheaf_op_or_zeros; /* (like, x) gives x, or zeros if that is absent */
 
 /* layout.c */
-extern const sheaf_op sheaf_op_reshape;      /* ONNX (x, i64 shape) */
+extern const sheaf_op sheaf_op_reshape; /* ONNX (x, i64 shape); allowzero, open */
+/* (x); ends. Axis i of the output is x's axes from ends[i - 1] to ends[i], merged. */
+extern const sheaf_op sheaf_op_regroup;
 extern const sheaf_op sheaf_op_reshape_like; /* (x, like) */
 extern const sheaf_op sheaf_op_concat;       /* ONNX (x...) of any type; axis */
 extern const sheaf_op sheaf_op_split;        /* ONNX (x, i64 sizes); axis, outputs */
@@ -44,7 +87,7 @@ extern const sheaf_op sheaf_op_bag_mean_grad; /* (rows, sizes, dy) */
 
 /* interaction.c; v is [batch, fields, dim] */
 extern const sheaf_op sheaf_op_field_sum;      /* (v) gives [batch, dim] */
-extern const sheaf_op sheaf_op_field_sum_grad; /* (v, dy) */
+extern const sheaf_op sheaf_op_field_sum_grad; /* (dy); fields */
 extern const sheaf_op sheaf_op_fm;             /* (v) gives the sum of all pairs' dot products */
 extern const sheaf_op sheaf_op_fm_grad;        /* (v, dy) */
 extern const sheaf_op sheaf_op_dots;           /* (v) gives each pair's: (1,0), (2,0), (2,1), ... */
@@ -58,7 +101,9 @@ extern const sheaf_op sheaf_op_batch_norm_train;
 extern const sheaf_op sheaf_op_batch_norm_grad; /* (x, scale, dy) gives dx, dscale, dbias */
 
 /* dropout.c */
-extern const sheaf_op sheaf_op_dropout; /* (x, i64 position of its first row); ratio, seed */
+extern const sheaf_op
+    sheaf_op_dropout; /* (x, i64 position of its first example); ratio, seed, and the axis that
+                       * has the examples, `per_example` entries each */
 
 /* loss.c */
 typedef enum { SHEAF_LOSS_BCE, SHEAF_LOSS_MSE } sheaf_loss;
@@ -78,6 +123,9 @@ bool sheaf_shape_like_input(sheaf_call *call, GError **error);
 /* Refuses unless input `index` fits `type`, where SHEAF_DIM_UNKNOWN matches any size. */
 bool sheaf_shape_expect(const sheaf_call *call, int index, sheaf_type type, GError **error);
 
+/* Reads input `index` as a shape, which is all unknown if the input has no data yet. */
+bool sheaf_shape_given(const sheaf_call *call, int index, sheaf_type *type, GError **error);
+
 /* The shard that owns `key`. Tables hash keys differently, so a shard's keys still spread. */
 int sheaf_shard_of(uint64_t key, int shards);
 
@@ -90,6 +138,11 @@ typedef struct {
 } sheaf_product;
 
 sheaf_product sheaf_product_of(const sheaf_call *call);
+
+/* Calls `multiply` on each of a MatMul's products numbered [from, to). */
+typedef void (*sheaf_multiplier)(const sheaf_product *product, sheaf_buffer *scratch);
+void sheaf_mat_mul_each(const sheaf_call *call, size_t from, size_t to, sheaf_multiplier multiply,
+                        sheaf_buffer *scratch);
 
 /* The operands of an op in interaction.c. Only a gradient has `dy`. */
 typedef struct {

@@ -1,4 +1,4 @@
-/* Ops at the graph's rim: inputs, outputs, constants and variables. */
+/* Ops at the graph's rim: inputs, outputs and variables. */
 #include "graph/exec/store.h"
 #include "graph/ops/ops.h"
 
@@ -17,18 +17,6 @@ const sheaf_op sheaf_op_output = {
     .run = output_run,
 };
 
-static void constant_open(sheaf_call *call) {
-    call->out[0] =
-        sheaf_tensor_of(call->out[0].type, (void *)sheaf_attr_data(call->attrs, "value"));
-}
-
-const sheaf_op sheaf_op_constant = {
-    .name = "Constant",
-    .traits = SHEAF_OP_CONSTANT | SHEAF_OP_PURE,
-    .outputs = 1,
-    .open = constant_open,
-};
-
 static sheaf_variable_spec spec_of(const sheaf_attr *attrs, int64_t width) {
     return (sheaf_variable_spec){
         .name = sheaf_attr_data(attrs, "name"),
@@ -41,6 +29,8 @@ static sheaf_variable_spec spec_of(const sheaf_attr *attrs, int64_t width) {
         .fill = (float)sheaf_attr_float(attrs, "fill"),
         .scale = (float)sheaf_attr_float(attrs, "scale"),
         .random = (size_t)sheaf_attr_int(attrs, "random"),
+        .initial = sheaf_attr_data(attrs, "initial"),
+        .initial_rows = (size_t)sheaf_attr_int(attrs, "rows"),
     };
 }
 

@@ -62,8 +62,8 @@ static void propagate(const tape *t, int index) {
         dx[i] = SHEAF_NO_VALUE;
         wanted[i] = differentiable(t, node->edges[i]);
     }
-    sheaf_grad g = {t->graph,   node->attrs, node->n_in, node->n_out, node->edges,
-                    {index, 0}, dy,          wanted,     dx,          SHEAF_NO_VALUE};
+    sheaf_grad g = {t->graph,   node->op, node->attrs, node->n_in, node->n_out,   node->edges,
+                    {index, 0}, dy,       wanted,      dx,         SHEAF_NO_VALUE};
     node->op->grad(&g);
     for (int i = 0; i < node->n_in; i++)
         if (wanted[i] && sheaf_value_exists(dx[i]))
@@ -75,16 +75,17 @@ sheaf_gradient *sheaf_graph_gradients(sheaf_graph *graph, sheaf_value loss, GErr
     int count = graph->n_nodes;
     g_autofree int *first = g_new0(int, (size_t)count + 1);
     g_autofree bool *moved = g_new0(bool, (size_t)count + 1);
+    tape t = {graph, first, moved, NULL};
     for (int i = 0; i < count; i++) {
         const sheaf_node *node = graph->nodes[i];
         first[i + 1] = first[i] + node->n_out;
-        moved[i] = sheaf_node_is(node, SHEAF_OP_VARIABLE);
-        for (int e = 0; e < node->n_in; e++) moved[i] |= moved[node->edges[e].node];
+        moved[i] = sheaf_node_is(node, SHEAF_OP_VARIABLE) && !sheaf_attr_int(node->attrs, "frozen");
+        for (int e = sheaf_node_is(node, SHEAF_OP_MEASURES); e < node->n_in; e++)
+            moved[i] |= differentiable(&t, node->edges[e]);
     }
-    g_autofree terms *lists = g_new0(terms, (size_t)first[count] + 1);
-    tape t = {graph, first, moved, lists};
+    g_autofree terms *lists = t.terms = g_new0(terms, (size_t)first[count] + 1);
     sheaf_value one = sheaf_constant(graph, SHEAF_SCALAR(SHEAF_F32), &(float){1});
-    add_term(&t, loss, (sheaf_gradient){one, SHEAF_NO_VALUE});
+    if (sheaf_value_exists(one)) add_term(&t, loss, (sheaf_gradient){one, SHEAF_NO_VALUE});
 
     g_autofree sheaf_gradient *gradients = g_new(sheaf_gradient, (size_t)count + 1);
     for (int i = count - 1; i >= 0; i--) {

@@ -23,6 +23,7 @@ bool sheaf_claim_absorb(sheaf_claim *claim, int input, const sheaf_op *op) {
 
 static void claim_reset(sheaf_claim *claim) {
     claim->op = claim->node->op;
+    sheaf_attrs_free(g_steal_pointer(&claim->attrs));
     g_array_set_size(claim->absorbed, 0);
     g_array_set_size(claim->inputs, 0);
     g_array_append_vals(claim->inputs, claim->node->edges, (guint)claim->node->n_in);
@@ -30,8 +31,8 @@ static void claim_reset(sheaf_claim *claim) {
 
 bool sheaf_claim_by_rules(const sheaf_provider *provider, sheaf_claim *claim) {
     for (const sheaf_rule *const *list = provider->data; list && *list; list++)
-        for (const sheaf_rule *rule = *list; rule->op; rule++) {
-            if (rule->op != claim->node->op) continue;
+        for (const sheaf_rule *rule = *list; rule->kernel; rule++) {
+            if (rule->op && rule->op != claim->node->op) continue;
             claim->kernel = rule->kernel;
             if (!rule->accepts || rule->accepts(claim)) return true;
             claim_reset(claim);
@@ -45,6 +46,7 @@ static void grant(sheaf_graph *graph, sheaf_node *node, const sheaf_claim *claim
         sheaf_attrs_merge(&node->attrs, graph->nodes[index]->attrs);
         sheaf_graph_replace(graph, index, SHEAF_NO_VALUE);
     }
+    sheaf_attrs_merge(&node->attrs, claim->attrs);
     int n_in = (int)claim->inputs->len;
     g_array_append_vals(claim->inputs, node->edges + node->n_in,
                         (guint)(node->n_edges - node->n_in));
@@ -66,6 +68,7 @@ static void offer_nodes(sheaf_graph *graph, const sheaf_provider *provider, shea
         grant(graph, node, claim);
         node->provider = provider->name;
     }
+    sheaf_attrs_free(g_steal_pointer(&claim->attrs));
 }
 
 bool sheaf_pass_assign(sheaf_graph *graph, const sheaf_provider *providers, int count,

@@ -11,6 +11,7 @@ typedef struct {
     GArray *inputs;      /* of sheaf_value: the node's, with those of absorbed nodes spliced in */
     GArray *absorbed;    /* of int */
     const sheaf_op *op;  /* what the node becomes */
+    sheaf_attr *attrs;   /* owned: more for the node to have */
     sheaf_kernel kernel; /* set by the provider that takes it */
 } sheaf_claim;
 
@@ -30,7 +31,8 @@ struct sheaf_provider {
     const void *data;
 };
 
-/* A kernel for one op, where `accepts` is NULL or agrees. A list ends with a NULL op. */
+/* A kernel for one op, or for any if that is NULL, where `accepts` is NULL or agrees. A list ends
+ * with a NULL kernel. */
 typedef struct {
     const sheaf_op *op;
     sheaf_kernel kernel;

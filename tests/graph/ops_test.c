@@ -91,7 +91,7 @@ TEST(a_shape_error_sticks_to_the_graph_and_names_the_op) {
     sheaf_value x = some(g, F32(2, 3));
     sheaf_value bad = sheaf_gemm(g, SHEAF_IN(x, x), false, false);
     assert_false(sheaf_value_exists(SHEAF_APPLY(g, sheaf_op_relu, bad)));
-    assert_fails(sheaf_graph_check(g, &error), "Gemm: input 1 is f32[2,3], not f32[3,?]");
+    assert_fails(sheaf_graph_check(g, &error), "Gemm: input 1 is f32[2,3], not f32[3,3]");
 }
 
 TEST(an_index_out_of_range_fails_the_step) {

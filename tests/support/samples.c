@@ -110,6 +110,28 @@ SAMPLE(scalar_field_sum) {
     return SHEAF_APPLY(g, sheaf_op_field_sum, some(g, F32(a, b, 1)));
 }
 
+SAMPLE(pooled_lookup) {
+    sheaf_value table = sheaf_table_variable(g, "table", c, 1, c, 1);
+    return SHEAF_APPLY(g, sheaf_op_field_sum, embed(g, table, SHEAF_TYPE(SHEAF_I64, a, b)));
+}
+
+SAMPLE(long_chain) {
+    sheaf_value y = some(g, F32(a, b, c));
+    for (int i = 0; i < 12; i++) {
+        sheaf_value other = some(g, i % 3 ? F32(b, 1) : F32(c));
+        y = SHEAF_APPLY(g, *(i % 2 ? &sheaf_op_mul : &sheaf_op_sub), other,
+                        SHEAF_APPLY(g, sheaf_op_tanh, y));
+    }
+    return y;
+}
+
+SAMPLE(broadcast_mat_mul) {
+    sheaf_value left = some(g, a % 2 ? F32(3, 1, b, a) : F32(3, 1, a, b));
+    return sheaf_graph_add(g, &sheaf_op_mat_mul,
+                           SHEAF_IN(left, some(g, c % 2 ? F32(2, c, b) : F32(2, b, c))),
+                           SHEAF_ATTRS(SHEAF_INT("transA", a % 2), SHEAF_INT("transB", c % 2)));
+}
+
 SAMPLE(fm) {
     return SHEAF_APPLY(g, sheaf_op_fm, some(g, F32(a, b, c)));
 }
@@ -182,6 +204,9 @@ const sample samples[] = {
     S(bag_mean),
     S(field_sum),
     S(scalar_field_sum),
+    S(pooled_lookup),
+    S(long_chain),
+    S(broadcast_mat_mul),
     S(fm),
     S(dots),
     S(deepfm_front),

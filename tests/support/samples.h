@@ -1,4 +1,5 @@
-/* A small graph around each op that the built-in models use, for tests to run in several ways. */
+/* A small graph around each op that has a fast kernel or is in a built-in model, for tests to run
+ * in several ways. */
 #pragma once
 
 #include "tests/support/rig.h"

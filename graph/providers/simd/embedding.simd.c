@@ -41,8 +41,79 @@ static bool skip_concat(sheaf_claim *claim) {
     return true;
 }
 
+/* A lookup and the sum over its fields, without the rows in between: (rows, index[batch, fields]).
+ */
+static bool gather_sum_shape(sheaf_call *call, GError **error) {
+    if (!sheaf_op_gather.shape(call, error)) return false;
+    call->out[0].type = SHEAF_TYPE(SHEAF_F32, call->out[0].type.dims[0], call->out[0].type.dims[2]);
+    return true;
+}
+
+static const sheaf_op gather_sum_op = {
+    .name = "GatherSum", .traits = SHEAF_OP_PURE, .outputs = 1, .shape = gather_sum_shape};
+
+VEC_INLINE void sum_rows(float *out, const float *rows, const int32_t *index, size_t batch,
+                         size_t fields, size_t width) {
+    for (size_t b = 0; b < batch; b++, index += fields, out += width)
+        VEC_LOOP(width, {
+            vec sum = vec_of(0);
+            for (size_t f = 0; f < fields; f++)
+                sum += vec_load(rows + (size_t)index[f] * width + i, n);
+            vec_store(out + i, n, sum);
+        });
+}
+
+static void gather_sum(sheaf_call *call) {
+    const int64_t *dims = call->in[1].type.dims;
+    size_t width = (size_t)call->in[0].type.dims[1];
+    VEC_BY_WIDTH(width, sum_rows, call->out[0].data, call->in[0].data, call->in[1].data,
+                 (size_t)dims[0], (size_t)dims[1]);
+}
+
+static bool follows_gather(sheaf_claim *claim) {
+    claim->op = &gather_sum_op;
+    return sheaf_claim_absorb(claim, 0, &sheaf_op_gather);
+}
+
+/* Its gradient: (like, index[batch, fields], dy[batch, width]). */
+static bool scatter_sum_shape(sheaf_call *call, GError **error) {
+    const sheaf_type *dy = &call->in[2].type;
+    sheaf_tensor spread[] = {
+        call->in[0], call->in[1],
+        sheaf_tensor_of(
+            SHEAF_TYPE(SHEAF_F32, dy->dims[0], sheaf_attr_int(call->attrs, "fields"), dy->dims[1]),
+            NULL)};
+    sheaf_call whole = *call;
+    whole.in = spread;
+    return sheaf_op_scatter_add.shape(&whole, error);
+}
+
+static const sheaf_op scatter_sum_op = {
+    .name = "GatherSumGrad", .traits = SHEAF_OP_PURE, .outputs = 1, .shape = scatter_sum_shape};
+
+VEC_INLINE void spread_rows(float *out, const float *dy, const int32_t *index, size_t batch,
+                            size_t fields, size_t width) {
+    for (size_t b = 0; b < batch; b++, dy += width)
+        for (size_t f = 0; f < fields; f++)
+            vec_accumulate(out + (size_t)*index++ * width, dy, width);
+}
+
+static void scatter_sum(sheaf_call *call) {
+    size_t width = (size_t)call->out[0].type.dims[1];
+    VEC_BY_WIDTH(width, spread_rows, memset(call->out[0].data, 0, sheaf_tensor_bytes(call->out)),
+                 call->in[2].data, call->in[1].data, (size_t)call->in[2].type.dims[0],
+                 (size_t)sheaf_attr_int(call->attrs, "fields"));
+}
+
+static bool follows_field_sum_grad(sheaf_claim *claim) {
+    claim->op = &scatter_sum_op;
+    return sheaf_claim_absorb(claim, 2, &sheaf_op_field_sum_grad);
+}
+
 const sheaf_rule SHEAF_SIMD(sheaf_embedding_rules)[] = {
     {&sheaf_op_gather, gather, NULL},
+    {&sheaf_op_field_sum, gather_sum, follows_gather},
+    {&sheaf_op_scatter_add, scatter_sum, follows_field_sum_grad},
     {&sheaf_op_scatter_add, scatter_add, skip_concat},
     {0},
 };

@@ -39,6 +39,20 @@ static void gemm(sheaf_call *call) {
     multiply(call, (sheaf_epilogue){0});
 }
 
+static void multiply_one(const sheaf_product *product, sheaf_buffer *scratch) {
+    SHEAF_SIMD(sheaf_multiply)(product, (sheaf_epilogue){0}, NULL, scratch);
+}
+
+static void multiply_some(const void *call, size_t from, size_t to, sheaf_buffer *scratch) {
+    sheaf_mat_mul_each(call, from, to, multiply_one, scratch);
+}
+
+static void mat_mul(sheaf_call *call) {
+    const sheaf_type *out = &call->out[0].type;
+    sheaf_pool_share(call->pool, (size_t)sheaf_type_span(out, 0, out->rank - 2), 32, multiply_some,
+                     call, call->scratch);
+}
+
 static bool gemm_shape(sheaf_call *call, GError **error) {
     return sheaf_op_gemm.shape(call, error);
 }
@@ -80,5 +94,6 @@ const sheaf_rule SHEAF_SIMD(sheaf_gemm_rules)[] = {
     {&sheaf_op_gemm, dot_rows, has_one_column},
     {&sheaf_op_gemm, scale_rows, has_one_row},
     {&sheaf_op_gemm, gemm, NULL},
+    {&sheaf_op_mat_mul, mat_mul, NULL},
     {0},
 };

@@ -3,23 +3,20 @@
 #include "graph/providers/provider.h"
 #include "graph/providers/simd/vec.h"
 
-static bool scalar_fields(sheaf_claim *claim) {
-    return sheaf_graph_type(claim->graph, claim->node->edges[0]).dims[2] == 1;
+enum { SHARED_EXAMPLES = 16 }; /* fewer are not worth another thread */
+
+VEC_INLINE void sum_fields(sheaf_fields s, size_t dim) {
+    for (size_t b = 0; b < s.batch; b++, s.v += s.fields * dim, s.out += dim)
+        VEC_LOOP(dim, {
+            vec sum = vec_of(0);
+            for (size_t f = 0; f < s.fields; f++) sum += vec_load(s.v + f * dim + i, n);
+            vec_store(s.out + i, n, sum);
+        });
 }
 
-static void scalar_field_sum(sheaf_call *call) {
+static void field_sum(sheaf_call *call) {
     sheaf_fields s = sheaf_fields_of(call);
-    for (size_t b = 0; b < s.batch; b++, s.v += s.fields) {
-        vec sum = vec_of(0);
-        VEC_LOOP(s.fields, sum += vec_load(s.v + i, n));
-        s.out[b] = vec_total(sum);
-    }
-}
-
-static void scalar_field_sum_grad(sheaf_call *call) {
-    sheaf_fields s = sheaf_fields_of(call);
-    for (size_t b = 0; b < s.batch; b++, s.out += s.fields)
-        VEC_LOOP(s.fields, vec_store(s.out + i, n, vec_of(s.dy[b])));
+    VEC_BY_WIDTH(s.dim, sum_fields, s);
 }
 
 VEC_INLINE void fm_examples(sheaf_fields s, size_t dim) {
@@ -64,8 +61,7 @@ static void fm_grad(sheaf_call *call) {
  * `dim` products, and none needs a sum across lanes. */
 VEC_INLINE void dots_examples(sheaf_fields s, float *across, size_t dim) {
     for (size_t b = 0; b < s.batch; b++, s.v += s.fields * dim) {
-        for (size_t f = 0; f < s.fields; f++)
-            for (size_t d = 0; d < dim; d++) across[d * s.fields + f] = s.v[f * dim + d];
+        vec_transpose(across, s.fields, s.v, dim, s.fields, dim);
         for (size_t f = 1; f < s.fields; s.out += f++)
             VEC_LOOP(f, {
                 vec dots = vec_of(0);
@@ -77,10 +73,18 @@ VEC_INLINE void dots_examples(sheaf_fields s, float *across, size_t dim) {
     }
 }
 
-static void dots(sheaf_call *call) {
+static void dots_range(const void *call, size_t from, size_t to, sheaf_buffer *scratch) {
     sheaf_fields s = sheaf_fields_of(call);
-    float *across = sheaf_buffer_reserve(call->scratch, s.fields * s.dim * sizeof *across);
+    s.batch = to - from;
+    s.v += from * s.fields * s.dim;
+    s.out += from * (s.fields * (s.fields - 1) / 2);
+    float *across = sheaf_buffer_reserve(scratch, s.fields * s.dim * sizeof *across);
     VEC_BY_WIDTH(s.dim, dots_examples, s, across);
+}
+
+static void dots(sheaf_call *call) {
+    sheaf_pool_share(call->pool, sheaf_fields_of(call).batch, SHARED_EXAMPLES, dots_range, call,
+                     call->scratch);
 }
 
 VEC_INLINE void dots_grad_examples(sheaf_fields s, size_t dim) {
@@ -99,17 +103,23 @@ VEC_INLINE void dots_grad_examples(sheaf_fields s, size_t dim) {
             });
 }
 
-static void dots_grad(sheaf_call *call) {
+static void dots_grad_range(const void *call, size_t from, size_t to,
+                            sheaf_buffer *scratch G_GNUC_UNUSED) {
     sheaf_fields s = sheaf_fields_of(call);
+    s.batch = to - from;
+    s.v += from * s.fields * s.dim;
+    s.out += from * s.fields * s.dim;
+    s.dy += from * (s.fields * (s.fields - 1) / 2);
     VEC_BY_WIDTH(s.dim, dots_grad_examples, s);
 }
 
+static void dots_grad(sheaf_call *call) {
+    sheaf_pool_share(call->pool, sheaf_fields_of(call).batch, SHARED_EXAMPLES, dots_grad_range,
+                     call, call->scratch);
+}
+
 const sheaf_rule SHEAF_SIMD(sheaf_interaction_rules)[] = {
-    {&sheaf_op_field_sum, scalar_field_sum, scalar_fields},
-    {&sheaf_op_field_sum_grad, scalar_field_sum_grad, scalar_fields},
-    {&sheaf_op_fm, fm, NULL},
-    {&sheaf_op_fm_grad, fm_grad, NULL},
-    {&sheaf_op_dots, dots, NULL},
-    {&sheaf_op_dots_grad, dots_grad, NULL},
-    {0},
+    {&sheaf_op_field_sum, field_sum, NULL}, {&sheaf_op_fm, fm, NULL},
+    {&sheaf_op_fm_grad, fm_grad, NULL},     {&sheaf_op_dots, dots, NULL},
+    {&sheaf_op_dots_grad, dots_grad, NULL}, {0},
 };

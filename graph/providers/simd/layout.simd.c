@@ -1,26 +1,9 @@
-/* Vector twins of the kernels in graph/ops/elementwise.c and graph/ops/layout.c. */
+/* Vector twins of the kernels in graph/ops/layout.c, and of the sums. */
 #include <string.h>
 
 #include "graph/ops/ops.h"
 #include "graph/providers/provider.h"
 #include "graph/providers/simd/vec.h"
-
-static void relu(sheaf_call *call) {
-    const float *x = call->in[0].data;
-    float *y = call->out[0].data;
-    size_t count = call->out[0].count;
-    VEC_LOOP(count, vec_store(y + i, n, vec_relu(vec_load(x + i, n))));
-}
-
-static void relu_grad(sheaf_call *call) {
-    const float *y = call->in[0].data;
-    const float *dy = call->in[1].data;
-    float *dx = call->out[0].data;
-    size_t count = call->out[0].count;
-    vec zero = vec_of(0);
-    VEC_LOOP(count, vec_store(dx + i, n,
-                              vec_if_greater(vec_load(y + i, n), zero, vec_load(dy + i, n), zero)));
-}
 
 static void sum(sheaf_call *call) {
     const float *so_far = call->in[0].data;
@@ -33,24 +16,8 @@ static void sum(sheaf_call *call) {
     }
 }
 
-static void mul(sheaf_call *call) {
-    const float *a = call->in[0].data;
-    const float *b = call->in[1].data;
-    float *y = call->out[0].data;
-    size_t count = call->out[0].count;
-    VEC_LOOP(count, vec_store(y + i, n, vec_load(a + i, n) * vec_load(b + i, n)));
-}
-
 static sheaf_type input_type(const sheaf_claim *claim, int input) {
     return sheaf_graph_type(claim->graph, claim->node->edges[input]);
-}
-
-static bool without_broadcast(sheaf_claim *claim) {
-    sheaf_type a = input_type(claim, 0);
-    sheaf_type b = input_type(claim, 1);
-    for (int i = 0; i < a.rank; i++)
-        if (a.dims[i] != b.dims[i] || a.dims[i] == SHEAF_DIM_UNKNOWN) return false;
-    return a.rank == b.rank;
 }
 
 /* A bias's gradient: the sum of a matrix's rows. */
@@ -102,12 +69,8 @@ static bool floats_on_axis_1(sheaf_claim *claim) {
            sheaf_attr_int(claim->node->attrs, "axis") == 1;
 }
 
-const sheaf_rule SHEAF_SIMD(sheaf_elementwise_rules)[] = {
-    {&sheaf_op_relu, relu, NULL},
-    {&sheaf_op_relu_grad, relu_grad, NULL},
+const sheaf_rule SHEAF_SIMD(sheaf_layout_rules)[] = {
     {&sheaf_op_sum, sum, NULL},
-    {&sheaf_op_add, sum, without_broadcast},
-    {&sheaf_op_mul, mul, without_broadcast},
     {&sheaf_op_sum_to, sum_rows, sums_rows},
     {&sheaf_op_concat, concat, floats_on_axis_1},
     {&sheaf_op_split, split, floats_on_axis_1},

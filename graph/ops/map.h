@@ -1,0 +1,38 @@
+/* Runs elementwise functions over broadcast inputs, a block at a time. */
+#pragma once
+
+#include "graph/ops/functions.h"
+#include "graph/ops/loop.h"
+
+#define SHEAF_FUNCTION_NUMBER(name, ...) SHEAF_FUNCTION_##name,
+typedef enum { SHEAF_FUNCTIONS(SHEAF_FUNCTION_NUMBER) SHEAF_FUNCTION_COUNT } sheaf_function;
+
+enum { SHEAF_LONGEST_PROGRAM = 16, SHEAF_MOST_MAP_INPUTS = SHEAF_MOST_OPERANDS - 1 };
+
+/* Operand i is the node's input i, and SHEAF_MOST_MAP_INPUTS + i the result of instruction i. */
+typedef struct {
+    int32_t function, operands[3];
+    float alpha, beta;
+} sheaf_instruction;
+
+typedef void (*sheaf_float_kernel)(size_t count, float *y, const float *const *x, float alpha,
+                                   float beta);
+
+/* For a file to compile the table's float column with its own instruction set. */
+#define SHEAF_FLOAT_KERNEL(name, title, inputs, result, grad, floats, integers)                    \
+    static void name##_floats(size_t count, float *restrict y, const float *const *x,              \
+                              float alpha G_GNUC_UNUSED, float beta G_GNUC_UNUSED) {               \
+        for (size_t i = 0; i < count; i++) {                                                       \
+            G_GNUC_UNUSED float a = x[0][i], b = x[(inputs) > 1][i], c = x[(inputs)-1][i];         \
+            y[i] = (float)(floats);                                                                \
+        }                                                                                          \
+    }
+#define SHEAF_FLOAT_KERNEL_NAME(name, ...) name##_floats,
+
+/* The last instruction gives the output. Inputs and output of other types are converted. */
+void sheaf_map_floats(const sheaf_call *call, const sheaf_instruction *program, int length,
+                      const sheaf_float_kernel *kernels);
+void sheaf_map_integers(const sheaf_call *call, sheaf_function function);
+
+/* What an elementwise op with these attributes does to its inputs. */
+sheaf_instruction sheaf_instruction_of(const sheaf_op *op, const sheaf_attr *attrs);

@@ -1,0 +1,181 @@
+/* Ops that copy elements to other places: by a new order of axes, by broadcasting, or by index. */
+#include <string.h>
+
+#include "graph/ops/build.h"
+#include "graph/ops/loop.h"
+
+static bool transpose_shape(sheaf_call *call, GError **error G_GNUC_UNUSED) {
+    const int64_t *order = sheaf_attr_data(call->attrs, "order");
+    call->out[0].type = call->in[0].type;
+    for (int i = 0; i < call->in[0].type.rank; i++)
+        call->out[0].type.dims[i] = call->in[0].type.dims[order[i]];
+    return true;
+}
+
+static void transpose_grad(sheaf_grad *g) {
+    const int64_t *order = sheaf_attr_data(g->attrs, "order");
+    int64_t back[SHEAF_MAX_RANK] = {0};
+    for (int i = 0; i < sheaf_graph_type(g->graph, g->y).rank; i++) back[order[i]] = i;
+    g->dx[0] = sheaf_transpose(g->graph, g->dy[0], back);
+}
+
+static void transpose_run(sheaf_call *call) {
+    const int64_t *order = sheaf_attr_data(call->attrs, "order");
+    sheaf_loop plain = {.space = call->in[0].type};
+    sheaf_loop loop = {.space = call->out[0].type};
+    sheaf_loop_add(&plain, call->in);
+    sheaf_loop_add(&loop, call->out);
+    loop.data[loop.operands++] = call->in[0].data;
+    for (int i = 0; i < loop.space.rank; i++) loop.strides[1][i] = plain.strides[0][order[i]];
+    sheaf_loop_copy(&loop, loop.space.dtype);
+}
+
+const sheaf_op sheaf_op_transpose = {
+    .name = "Transpose",
+    .traits = SHEAF_OP_PURE,
+    .min_inputs = 1,
+    .outputs = 1,
+    .shape = transpose_shape,
+    .grad = transpose_grad,
+    .run = transpose_run,
+};
+
+static bool expand_shape(sheaf_call *call, GError **error) {
+    sheaf_type *out = &call->out[0].type;
+    if (!sheaf_shape_given(call, 1, out, error)) return false;
+    for (int i = 0; i < out->rank && call->in[1].data; i++)
+        if (out->dims[i] < 0) return sheaf_refuse(error, "size %d of the shape is negative", i);
+    return sheaf_broadcast(out, &call->in[0].type, error);
+}
+
+static void expand_grad(sheaf_grad *g) {
+    g->dx[0] = sheaf_sum_to(g->graph, g->dy[0], g->x[0]);
+}
+
+static void expand_run(sheaf_call *call) {
+    sheaf_loop loop = {.space = call->out[0].type};
+    sheaf_loop_add(&loop, call->out);
+    sheaf_loop_add(&loop, call->in);
+    sheaf_loop_copy(&loop, loop.space.dtype);
+}
+
+const sheaf_op sheaf_op_expand = {
+    .name = "Expand",
+    .traits = SHEAF_OP_PURE,
+    .min_inputs = 2,
+    .outputs = 1,
+    .shape = expand_shape,
+    .grad = expand_grad,
+    .run = expand_run,
+};
+
+static bool expand_like_shape(sheaf_call *call, GError **error) {
+    call->out[0].type = call->in[0].type;
+    return sheaf_broadcast(&call->out[0].type, &call->in[1].type, error);
+}
+
+const sheaf_op sheaf_op_expand_like = {
+    .name = "ExpandLike",
+    .traits = SHEAF_OP_PURE,
+    .min_inputs = 2,
+    .outputs = 1,
+    .shape = expand_like_shape,
+    .grad = expand_grad,
+    .run = expand_run,
+};
+
+static sheaf_axis taken_axes(const sheaf_call *call) {
+    return sheaf_axis_of(&call->in[0].type, (int)sheaf_attr_int(call->attrs, "from"),
+                         (int)sheaf_attr_int(call->attrs, "to"));
+}
+
+static bool take_shape(sheaf_call *call, GError **error) {
+    const sheaf_type *x = &call->in[0].type;
+    const sheaf_tensor *index = &call->in[1];
+    int from = (int)sheaf_attr_int(call->attrs, "from");
+    int to = (int)sheaf_attr_int(call->attrs, "to");
+    sheaf_type out = {x->dtype, 0, {0}};
+    if (x->rank - (to - from) + index->type.rank > SHEAF_MAX_RANK)
+        return sheaf_refuse(error, "a tensor may have %d axes at most", SHEAF_MAX_RANK);
+    for (int i = 0; i < from; i++) out.dims[out.rank++] = x->dims[i];
+    for (int i = 0; i < index->type.rank; i++) out.dims[out.rank++] = index->type.dims[i];
+    for (int i = to; i < x->rank; i++) out.dims[out.rank++] = x->dims[i];
+    call->out[0].type = out;
+    int64_t size = sheaf_type_span(x, from, to);
+    for (size_t i = 0; !call->building && i < index->count; i++) {
+        int64_t at = ((const int64_t *)index->data)[i];
+        if (at < -size || at >= size)
+            return sheaf_refuse(
+                error, "index %" G_GINT64_FORMAT " is out of range for size %" G_GINT64_FORMAT, at,
+                size);
+    }
+    return true;
+}
+
+static void take_grad(sheaf_grad *g) {
+    g->dx[0] = sheaf_graph_add(g->graph, &sheaf_op_take_grad, SHEAF_IN(g->x[0], g->x[1], g->dy[0]),
+                               g->attrs);
+}
+
+static size_t from_start(int64_t index, size_t size) {
+    return (size_t)index + (index < 0 ? size : 0);
+}
+
+static inline void take_chunks(const sheaf_call *call, sheaf_axis axis, size_t bytes) {
+    const int64_t *index = call->in[1].data;
+    size_t count = call->in[1].count;
+    const char *x = call->in[0].data;
+    char *y = call->out[0].data;
+    for (size_t outer = 0; outer < axis.outer; outer++, x += axis.size * bytes)
+        for (size_t i = 0; i < count; i++, y += bytes)
+            memcpy(y, x + from_start(index[i], axis.size) * bytes, bytes);
+}
+
+static void take_run(sheaf_call *call) {
+    if (!call->out->count) return;
+    sheaf_axis axis = taken_axes(call);
+    size_t bytes = axis.inner * sheaf_dtype_size(call->out->type.dtype);
+    if (bytes == 4)
+        take_chunks(call, axis, 4);
+    else if (bytes == 8)
+        take_chunks(call, axis, 8);
+    else
+        take_chunks(call, axis, bytes);
+}
+
+const sheaf_op sheaf_op_take = {
+    .name = "Take",
+    .traits = SHEAF_OP_PURE,
+    .min_inputs = 2,
+    .outputs = 1,
+    .shape = take_shape,
+    .grad = take_grad,
+    .run = take_run,
+};
+
+static bool take_grad_shape(sheaf_call *call, GError **error) {
+    return take_shape(call, error) && sheaf_shape_expect(call, 2, call->out[0].type, error) &&
+           sheaf_shape_like_input(call, error);
+}
+
+static void take_grad_run(sheaf_call *call) {
+    sheaf_axis axis = taken_axes(call);
+    const int64_t *index = call->in[1].data;
+    const float *dy = call->in[2].data;
+    float *dx = memset(call->out[0].data, 0, sheaf_tensor_bytes(call->out));
+    for (size_t outer = 0; call->in[2].count && outer < axis.outer;
+         outer++, dx += axis.size * axis.inner)
+        for (size_t i = 0; i < call->in[1].count; i++, dy += axis.inner) {
+            float *row = dx + from_start(index[i], axis.size) * axis.inner;
+            for (size_t d = 0; d < axis.inner; d++) row[d] += dy[d];
+        }
+}
+
+const sheaf_op sheaf_op_take_grad = {
+    .name = "TakeGrad",
+    .traits = SHEAF_OP_PURE,
+    .min_inputs = 3,
+    .outputs = 1,
+    .shape = take_grad_shape,
+    .run = take_grad_run,
+};
