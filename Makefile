@@ -19,21 +19,24 @@ packages:
 	@scripts/install-packages.sh build
 
 demo: all
-	@$(MAKE) $(BUILD)/examples/generate_clicks
+	@$(MAKE) -s $(BUILD)/examples/generate_clicks
 	@examples/demo.sh $(BUILD)
 
 test: packages
+	@scripts/install-packages.sh test
 	@$(MAKE) check
 
 sanitize: packages
+	@scripts/install-packages.sh test
 	@$(MAKE) check BUILD=$(BUILD)/sanitize CFLAGS='$(SANITIZE)'
 
 interop: all
-	@$(MAKE) $(BUILD)/examples/generate_clicks
+	@$(MAKE) -s $(BUILD)/examples/generate_clicks $(BUILD)/examples/swish_provider.so
 	@bin=$$(scripts/python-env.sh torch) && \
 		SHEAF_BUILD=$(BUILD) "$$bin/python" -m unittest discover -s tests/interop $(INTEROP_ARGS)
 
 lint: packages
+	@scripts/install-packages.sh test
 	@scripts/install-packages.sh lint
 	@$(MAKE) tidy
 	@scripts/lint.sh

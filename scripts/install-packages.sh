@@ -1,13 +1,14 @@
 #!/usr/bin/env bash
-# Installs the Debian packages that are missing for a purpose: `build` or `lint`.
+# Installs the Debian packages that are missing for a purpose: `build`, `test` or `lint`.
 set -euo pipefail
 
 case $1 in
 build)
     packages=(gcc libc6-dev pkg-config libglib2.0-dev libgrpc-dev libprotobuf-c-dev
         protobuf-c-compiler libzmq3-dev libopenblas-dev libyaml-dev libjansson-dev libxxhash-dev
-        libcmocka-dev)
+        libonnx-dev)
     ;;
+test) packages=(libcmocka-dev libonnx-testdata) ;;
 lint) packages=(clang-format clang-tidy shellcheck git) ;;
 esac
 

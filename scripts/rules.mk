@@ -1,7 +1,7 @@
 # How to compile. The Makefile includes this once the packages are there.
 
 # Contraction is off so that a result depends on the source alone, not on how a loop was unrolled.
-LANGUAGE := -std=c11 -D_GNU_SOURCE -I. -I$(BUILD)/generated \
+LANGUAGE := -std=c11 -D_GNU_SOURCE -I. -Iinclude -I$(BUILD)/generated \
 	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(PACKAGES)))
 COMPILE = $(CC) $(LANGUAGE) -Wall -Wextra -Werror -Wshadow -ffp-contract=off -fno-math-errno \
 	-MMD -MP $(CPPFLAGS) $(CFLAGS) -c $< -o $@
@@ -12,8 +12,10 @@ AVX512 := $(AVX2) -mavx512f -mavx512vl -mavx512dq -mavx512bw
 
 SOURCES := $(sort $(shell find $(LAYERS) -name '*.c'))
 PROTO := $(BUILD)/generated/rpc/sheaf.pb-c
+ONNX := $(BUILD)/generated/graph/onnx/onnx.pb-c
+ONNX_INCLUDE ?= /usr/include/onnx
 OBJECTS := $(patsubst %.c,$(BUILD)/obj/%.o,$(filter-out %.simd.c launch/main.c,$(SOURCES))) \
-	$(PROTO).o
+	$(PROTO).o $(ONNX).o
 ifneq ($(findstring x86_64,$(shell $(CC) -dumpmachine)),)
 OBJECTS += $(foreach isa,avx2 avx512, \
 	$(patsubst %.simd.c,$(BUILD)/obj/%.$(isa).o,$(filter %.simd.c,$(SOURCES))))
@@ -29,7 +31,7 @@ TEST_SUPPORT := $(patsubst %.c,$(BUILD)/obj/%.o,$(filter-out %_test.c,$(TEST_SOU
 program: $(BUILD)/sheaf
 	@:
 
-check: $(BUILD)/sheaf $(BUILD)/examples/generate_clicks $(TESTS)
+check: $(BUILD)/sheaf $(BUILD)/examples/generate_clicks $(BUILD)/examples/swish_provider.so $(TESTS)
 	@scripts/run-tests.sh $(BUILD) $(TESTS)
 
 $(BUILD)/sheaf: $(BUILD)/obj/launch/main.o $(BUILD)/libsheaf.a
@@ -39,6 +41,10 @@ $(BUILD)/sheaf: $(BUILD)/obj/launch/main.o $(BUILD)/libsheaf.a
 $(BUILD)/examples/% : $(BUILD)/obj/examples/%.o
 	@mkdir -p $(@D)
 	@$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBS) -o $@
+
+$(BUILD)/examples/%.so: examples/%.c include/sheaf/provider.h
+	@mkdir -p $(@D)
+	@$(CC) -std=c11 -Wall -Wextra -Werror -O2 -shared -fPIC -Iinclude $< -lm -o $@
 
 $(BUILD)/tests/%: $(BUILD)/obj/tests/%.o $(TEST_SUPPORT) $(BUILD)/libsheaf.a
 	@mkdir -p $(@D)
@@ -52,10 +58,14 @@ $(PROTO).c $(PROTO).h &: rpc/sheaf.proto
 	@mkdir -p $(BUILD)/generated
 	@protoc-c --c_out=$(BUILD)/generated $<
 
-$(PROTO).o: $(PROTO).c
+$(ONNX).c $(ONNX).h &: $(ONNX_INCLUDE)/onnx.proto
+	@mkdir -p $(@D)
+	@protoc-c -I$(ONNX_INCLUDE) --c_out=$(@D) $<
+
+$(PROTO).o $(ONNX).o: %.o: %.c
 	@$(COMPILE)
 
-$(BUILD)/obj/%.o: %.c | $(PROTO).h
+$(BUILD)/obj/%.o: %.c | $(PROTO).h $(ONNX).h
 	@echo "compile $<"
 	@mkdir -p $(@D)
 	@$(COMPILE)
@@ -73,7 +83,7 @@ HEADERS := $(shell find $(LAYERS) tests -name '*.h')
 tidy: $(patsubst %.c,$(BUILD)/tidy/%.ok,$(SOURCES) $(TEST_SOURCES) $(wildcard examples/*.c))
 	@:
 
-$(BUILD)/tidy/%.ok: %.c $(HEADERS) $(PROTO).h .clang-tidy
+$(BUILD)/tidy/%.ok: %.c $(HEADERS) $(PROTO).h $(ONNX).h .clang-tidy
 	@mkdir -p $(@D)
 	@clang-tidy --quiet $< -- $(LANGUAGE) $(if $(filter %.simd.c,$<),$(AVX512)) >$@.log 2>&1 || \
 		{ cat $@.log; false; }

@@ -14,6 +14,8 @@ bool sheaf_evaluate(sheaf_executor *executor, sheaf_exchange *exchange, int64_t 
         if (exchange && !sheaf_exchange_begin(exchange, SHEAF_ROUND_EVALUATE, step, error))
             return false;
         if (!sheaf_executor_step(executor, batch.feeds, NULL, error)) return false;
+        if (outputs->count != (size_t)batch.rows)
+            return sheaf_refuse(error, "the model must give one number for each example");
         sink(&batch, outputs->data, data);
     }
     return true;

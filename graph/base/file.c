@@ -30,3 +30,7 @@ bool sheaf_json_save(const char *path, const json_t *json, bool durable, GError 
         (durable ? G_FILE_SET_CONTENTS_DURABLE : G_FILE_SET_CONTENTS_ONLY_EXISTING);
     return g_file_set_contents_full(path, line, -1, flags, 0666, error);
 }
+
+bool sheaf_file_save(const char *path, const void *data, size_t bytes, GError **error) {
+    return g_file_set_contents(path, bytes ? data : "", (gssize)bytes, error);
+}

@@ -11,5 +11,8 @@ GMappedFile *sheaf_file_map(const char *path, GError **error);
 /* Makes the folder and its parents, if need be. */
 bool sheaf_folder_make(const char *path, GError **error);
 
+/* Writes a whole file, under another name until it is complete. */
+bool sheaf_file_save(const char *path, const void *data, size_t bytes, GError **error);
+
 /* Replaces the file in one step, so that a reader never sees half; if `durable`, also syncs it. */
 bool sheaf_json_save(const char *path, const json_t *json, bool durable, GError **error);

@@ -21,6 +21,10 @@ static inline bool sheaf_value_exists(sheaf_value value) {
     return value.node >= 0;
 }
 
+static inline bool sheaf_value_equal(sheaf_value a, sheaf_value b) {
+    return a.node == b.node && a.output == b.output;
+}
+
 typedef enum {
     SHEAF_OP_PURE = 1 << 0,      /* its outputs depend on its inputs and attributes alone */
     SHEAF_OP_ROOT = 1 << 1,      /* it runs even when nothing reads it */

@@ -14,7 +14,8 @@ float sheaf_loss_prediction(sheaf_loss kind, float output) {
 
 static bool loss_shape(sheaf_call *call, GError **error) {
     const sheaf_type *outputs = &call->in[0].type;
-    if (!outputs->rank || sheaf_type_span(outputs, 1, outputs->rank) != 1)
+    int64_t each = sheaf_type_span(outputs, 1, outputs->rank);
+    if (!outputs->rank || (each != 1 && each != SHEAF_DIM_UNKNOWN))
         return sheaf_refuse(error, "the model must give one number for each example");
     sheaf_type column = SHEAF_TYPE(SHEAF_F32, outputs->dims[0]);
     call->out[0].type = SHEAF_SCALAR(SHEAF_F32);

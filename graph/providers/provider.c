@@ -7,11 +7,17 @@ const sheaf_node *sheaf_claim_source(const sheaf_claim *claim, int input) {
     return claim->graph->nodes[g_array_index(claim->inputs, sheaf_value, input).node];
 }
 
+static bool is_open(const sheaf_claim *claim, int index) {
+    const sheaf_node *node = claim->graph->nodes[index];
+    return !node->provider && !node->removed &&
+           (!claim->pinned || !g_strcmp0(claim->assignment[index], claim->provider));
+}
+
 bool sheaf_claim_absorb(sheaf_claim *claim, int input, const sheaf_op *op) {
     int index = g_array_index(claim->inputs, sheaf_value, input).node;
     const sheaf_node *source = claim->graph->nodes[index];
     const sheaf_node *node = claim->node;
-    if (source->op != op || source->provider || claim->readers[index] != 1 ||
+    if (source->op != op || !is_open(claim, index) || claim->readers[index] != 1 ||
         source->n_edges != source->n_in || source->phase != node->phase ||
         source->per_worker != node->per_worker || !sheaf_label_equal(source->label, node->label))
         return false;
@@ -45,6 +51,7 @@ static void grant(sheaf_graph *graph, sheaf_node *node, const sheaf_claim *claim
         int index = g_array_index(claim->absorbed, int, i);
         sheaf_attrs_merge(&node->attrs, graph->nodes[index]->attrs);
         sheaf_graph_replace(graph, index, SHEAF_NO_VALUE);
+        claim->assignment[index] = claim->provider;
     }
     sheaf_attrs_merge(&node->attrs, claim->attrs);
     int n_in = (int)claim->inputs->len;
@@ -59,20 +66,22 @@ static void grant(sheaf_graph *graph, sheaf_node *node, const sheaf_claim *claim
 }
 
 static void offer_nodes(sheaf_graph *graph, const sheaf_provider *provider, sheaf_claim *claim) {
+    claim->provider = provider->name;
     for (int i = graph->n_nodes - 1; i >= 0; i--) {
         sheaf_node *node = graph->nodes[i];
-        if (node->provider || node->removed) continue;
+        if (!is_open(claim, i)) continue;
         claim->node = node;
         claim_reset(claim);
         if (!provider->claim(provider, claim)) continue;
         grant(graph, node, claim);
-        node->provider = provider->name;
+        node->provider = claim->assignment[i] = provider->name;
     }
     sheaf_attrs_free(g_steal_pointer(&claim->attrs));
 }
 
 bool sheaf_pass_assign(sheaf_graph *graph, const sheaf_provider *providers, int count,
-                       GError **error) {
+                       const char **assignment, GError **error) {
+    g_autofree const char **unrecorded = g_new0(const char *, (size_t)graph->n_nodes + 1);
     g_autofree int *readers = g_new0(int, (size_t)graph->n_nodes + 1);
     for (int i = 0; i < graph->n_nodes; i++) {
         sheaf_node_drop_edges(graph->nodes[i], SHEAF_EDGE_GUARD);
@@ -81,9 +90,15 @@ bool sheaf_pass_assign(sheaf_graph *graph, const sheaf_provider *providers, int 
     }
     g_autoptr(GArray) inputs = g_array_new(false, false, sizeof(sheaf_value));
     g_autoptr(GArray) absorbed = g_array_new(false, false, sizeof(int));
-    sheaf_claim claim = {
-        .graph = graph, .readers = readers, .inputs = inputs, .absorbed = absorbed};
-    for (int p = 0; p < count; p++) offer_nodes(graph, &providers[p], &claim);
+    sheaf_claim claim = {.graph = graph,
+                         .readers = readers,
+                         .assignment = assignment ?: unrecorded,
+                         .inputs = inputs,
+                         .absorbed = absorbed};
+    for (int turn = 0; turn < 2 * count; turn++) {
+        claim.pinned = turn < count;
+        offer_nodes(graph, &providers[turn % count], &claim);
+    }
     for (int i = 0; i < graph->n_nodes; i++)
         if (!graph->nodes[i]->provider && !graph->nodes[i]->removed)
             return sheaf_refuse(error, "no provider takes node \"%s\"", graph->nodes[i]->name);

@@ -6,7 +6,10 @@
 /* One node on offer. A provider may widen it to take in the nodes that feed it. */
 typedef struct {
     const sheaf_graph *graph;
-    const int *readers; /* by node */
+    const int *readers;      /* by node */
+    const char **assignment; /* by node; see sheaf_pass_assign */
+    const char *provider;    /* that it is offered to */
+    bool pinned;             /* only nodes already meant for that one may be taken */
     const sheaf_node *node;
     GArray *inputs;      /* of sheaf_value: the node's, with those of absorbed nodes spliced in */
     GArray *absorbed;    /* of int */
@@ -46,9 +49,11 @@ bool sheaf_claim_by_rules(const sheaf_provider *provider, sheaf_claim *claim);
  * Needs:   a settled graph.
  * Gives:   in the order given, each provider claims what it wants of the nodes still unclaimed,
  *          last node first; a claim on several nodes becomes one fused node.
+ *          `assignment`, unless NULL, has a provider's name or NULL for each node. Those named get
+ *          first pick of their nodes, and afterwards it says who got each of the original nodes.
  * Refuses: a node that no provider takes. */
 bool sheaf_pass_assign(sheaf_graph *graph, const sheaf_provider *providers, int count,
-                       GError **error);
+                       const char **assignment, GError **error);
 
 typedef enum { SHEAF_ISA_PLAIN, SHEAF_ISA_AVX2, SHEAF_ISA_AVX512 } sheaf_isa;
 
@@ -61,3 +66,5 @@ sheaf_provider sheaf_provider_fused(sheaf_isa isa);
 sheaf_provider sheaf_provider_openblas(void);
 /* Takes any node, with its op's plain kernel. */
 sheaf_provider sheaf_provider_reference(void);
+/* A plug-in, which stays loaded for good. */
+bool sheaf_provider_load(const char *path, sheaf_provider *provider, GError **error);

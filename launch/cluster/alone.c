@@ -24,9 +24,9 @@ static bool stop_requested(sheaf_reporter *self) {
 }
 
 bool sheaf_run_alone(sheaf_journal *journal, const atomic_int *stop, GError **error) {
-    json_t *cluster = json_pack("{s:n, s:[o]}", "coordinator", "processes",
-                                sheaf_folder_process("worker", 0, getpid()));
-    if (!sheaf_folder_save(journal->folder, SHEAF_RUN_CLUSTER, cluster, error)) return false;
+    if (!sheaf_folder_save_cluster(journal->folder, NULL, sheaf_job_layout(journal->job),
+                                   &(int){getpid()}, error))
+        return false;
     g_autoptr(sheaf_process) process =
         sheaf_process_new(journal->job, journal->folder, 0, NULL, error);
     direct d = {{stepped, evaluated, stop_requested}, journal, stop};

@@ -1,5 +1,4 @@
-#include "launch/cluster/children.h"
-
+/* A crew of child processes. */
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
@@ -8,18 +7,19 @@
 #include <unistd.h>
 
 #include "graph/base/file.h"
+#include "launch/cluster/crew.h"
 #include "launch/run/folder.h"
 #include "launch/run/machine.h"
 
-struct sheaf_children {
+typedef struct {
+    sheaf_crew crew;
     sheaf_layout layout;
     int threads; /* of each worker */
     char *logs;
     GPid *pids; /* by process; 0 once it has been collected */
-    int running;
-};
+} family;
 
-static char *log_path(const sheaf_children *children, int index) {
+static char *log_path(const family *children, int index) {
     sheaf_label label = sheaf_layout_label(children->layout, index);
     return g_strdup_printf("%s/%s-%d.log", children->logs, sheaf_role_name(label.role), label.rank);
 }
@@ -40,7 +40,7 @@ static void set_up_child(gpointer data) {
     sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){0});
 }
 
-static bool spawn(sheaf_children *children, int index, const char *folder, const char *coordinator,
+static bool spawn(family *children, int index, const char *folder, const char *coordinator,
                   GError **error) {
     sheaf_label label = sheaf_layout_label(children->layout, index);
     g_autofree char *program = g_file_read_link("/proc/self/exe", error);
@@ -65,32 +65,12 @@ static bool spawn(sheaf_children *children, int index, const char *folder, const
         g_spawn_async_with_fds(NULL, (char **)argv, environment, G_SPAWN_DO_NOT_REAP_CHILD,
                                set_up_child, &child, &children->pids[index], -1, log, log, error);
     close(log);
-    children->running += started;
+    children->crew.running += started;
     return started;
 }
 
-sheaf_children *sheaf_children_start(const sheaf_job *job, const char *folder,
-                                     const char *coordinator, GError **error) {
-    g_autoptr(sheaf_children) children = g_new(sheaf_children, 1);
-    sheaf_layout layout = sheaf_job_layout(job);
-    *children = (sheaf_children){layout, sheaf_machine_threads(job, layout.workers),
-                                 g_build_filename(folder, SHEAF_RUN_LOGS, NULL),
-                                 g_new0(GPid, (size_t)sheaf_layout_size(layout)), 0};
-    if (!sheaf_folder_make(children->logs, error)) return NULL;
-    json_auto_t *processes = json_pack("[o]", sheaf_folder_process("coordinator", 0, getpid()));
-    for (int i = 0; i < sheaf_layout_size(layout); i++) {
-        sheaf_label label = sheaf_layout_label(layout, i);
-        if (!spawn(children, i, folder, coordinator, error)) return NULL;
-        json_array_append_new(processes, sheaf_folder_process(sheaf_role_name(label.role),
-                                                              label.rank, children->pids[i]));
-    }
-    json_t *cluster = json_pack("{s:s, s:O}", "coordinator", coordinator, "processes", processes);
-    return sheaf_folder_save(folder, SHEAF_RUN_CLUSTER, cluster, error) ? g_steal_pointer(&children)
-                                                                        : NULL;
-}
-
-void sheaf_children_free(sheaf_children *children) {
-    if (!children) return;
+static void children_free(sheaf_crew *crew) {
+    family *children = (family *)crew;
     int count = sheaf_layout_size(children->layout);
     for (int i = 0; i < count; i++)
         if (children->pids[i]) kill(children->pids[i], SIGKILL);
@@ -102,7 +82,7 @@ void sheaf_children_free(sheaf_children *children) {
     g_free(children);
 }
 
-static bool explain_end(const sheaf_children *children, int index, int status, GError **error) {
+static bool explain_end(const family *children, int index, int status, GError **error) {
     sheaf_label_text name = sheaf_label_name(sheaf_layout_label(children->layout, index));
     g_autofree char *path = log_path(children, index);
     if (WIFSIGNALED(status))
@@ -116,14 +96,15 @@ static bool explain_end(const sheaf_children *children, int index, int status, G
 }
 
 /* A process that was killed is the cause of any that then gave up, so it is named first. */
-bool sheaf_children_check(sheaf_children *children, GError **error) {
+static bool check(sheaf_crew *crew, GError **error) {
+    family *children = (family *)crew;
     int culprit = -1;
     int worst = 0;
     for (int i = 0; i < sheaf_layout_size(children->layout); i++) {
         int status = 0;
         if (!children->pids[i] || waitpid(children->pids[i], &status, WNOHANG) <= 0) continue;
         children->pids[i] = 0;
-        children->running--;
+        children->crew.running--;
         if (!status || (culprit >= 0 && (WIFSIGNALED(worst) || !WIFSIGNALED(status)))) continue;
         culprit = i;
         worst = status;
@@ -131,6 +112,20 @@ bool sheaf_children_check(sheaf_children *children, GError **error) {
     return culprit < 0 || explain_end(children, culprit, worst, error);
 }
 
-int sheaf_children_running(const sheaf_children *children) {
-    return children->running;
+sheaf_crew *sheaf_children_start(const sheaf_job *job, const char *folder, const char *coordinator,
+                                 GError **error) {
+    sheaf_layout layout = sheaf_job_layout(job);
+    family *children = g_new(family, 1);
+    *children = (family){{check, children_free, 0, true},
+                         layout,
+                         sheaf_machine_threads(job, layout.workers),
+                         g_build_filename(folder, SHEAF_RUN_LOGS, NULL),
+                         g_new0(GPid, (size_t)sheaf_layout_size(layout))};
+    g_autoptr(sheaf_crew) crew = &children->crew;
+    if (!sheaf_folder_make(children->logs, error)) return NULL;
+    for (int i = 0; i < sheaf_layout_size(layout); i++)
+        if (!spawn(children, i, folder, coordinator, error)) return NULL;
+    return sheaf_folder_save_cluster(folder, coordinator, layout, children->pids, error)
+               ? g_steal_pointer(&crew)
+               : NULL;
 }

@@ -1,5 +1,5 @@
-/* The coordinator's loop: it serves the control plane and watches its children. */
-#include "launch/cluster/children.h"
+/* The coordinator's loop: it serves the control plane and watches its crew. */
+#include "launch/cluster/crew.h"
 #include "launch/cluster/node.h"
 #include "launch/cluster/roster.h"
 
@@ -9,7 +9,7 @@
 typedef struct {
     sheaf_control_server *server;
     sheaf_roster *roster;
-    sheaf_children *children;
+    sheaf_crew *crew;
 } coordinator;
 
 static double seconds_now(void) {
@@ -29,8 +29,7 @@ static bool serve_for(const coordinator *c, double seconds, GError **error) {
 static bool supervise(const coordinator *c, const atomic_int *stop, GError **error) {
     for (double then = seconds_now(); !sheaf_roster_outcomes(c->roster);) {
         if (atomic_load(stop)) sheaf_roster_stop(c->roster);
-        if (!serve_for(c, POLL_SECONDS, error) || !sheaf_children_check(c->children, error))
-            return false;
+        if (!serve_for(c, POLL_SECONDS, error) || !c->crew->check(c->crew, error)) return false;
         /* Time in which this process was itself suspended says nothing about the others. */
         double now = seconds_now();
         if (!sheaf_roster_elapse(c->roster, MIN(now - then, 4 * POLL_SECONDS), error)) return false;
@@ -43,21 +42,31 @@ static bool supervise(const coordinator *c, const atomic_int *stop, GError **err
 static void see_off(const coordinator *c, double patience) {
     g_autoptr(GError) error = NULL;
     for (double until = seconds_now() + patience;
-         sheaf_children_running(c->children) && seconds_now() < until && !error;)
-        if (serve_for(c, EXIT_POLL_SECONDS, &error)) sheaf_children_check(c->children, &error);
+         c->crew->running && seconds_now() < until && !error;)
+        if (serve_for(c, EXIT_POLL_SECONDS, &error)) c->crew->check(c->crew, &error);
     if (error) fprintf(stderr, "sheaf: warning: %s\n", error->message);
 }
 
-bool sheaf_run_coordinator(sheaf_journal *journal, const atomic_int *stop, GError **error) {
+static void turn_away(const coordinator *c) {
+    sheaf_roster_abandon(c->roster);
+    while (!c->crew->killable && c->crew->running) {
+        serve_for(c, EXIT_POLL_SECONDS, NULL);
+        c->crew->check(c->crew, NULL);
+    }
+}
+
+bool sheaf_run_coordinator(sheaf_journal *journal, bool in_process, const atomic_int *stop,
+                           GError **error) {
     g_autoptr(sheaf_control_server) server = sheaf_control_server_new(SHEAF_LOOPBACK, error);
     if (!server) return false;
     g_autoptr(sheaf_roster) roster = sheaf_roster_new(journal);
-    g_autoptr(sheaf_children) children = sheaf_children_start(
+    g_autoptr(sheaf_crew) crew = (in_process ? sheaf_threads_start : sheaf_children_start)(
         journal->job, journal->folder, sheaf_control_server_address(server), error);
-    coordinator c = {server, roster, children};
-    if (!children || !supervise(&c, stop, error) ||
-        !sheaf_journal_close(journal, sheaf_roster_outcomes(roster), error))
-        return false;
-    see_off(&c, journal->job->peer_timeout);
-    return true;
+    if (!crew) return false;
+    coordinator c = {server, roster, crew};
+    bool done = supervise(&c, stop, error) &&
+                sheaf_journal_close(journal, sheaf_roster_outcomes(roster), error);
+    if (done) see_off(&c, journal->job->peer_timeout);
+    turn_away(&c);
+    return done;
 }

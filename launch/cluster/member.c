@@ -32,6 +32,7 @@ static bool run_joined(const sheaf_process *process, sheaf_member *member, char 
     if (!sheaf_exchange_connect(process->exchange, endpoints, &failure) ||
         !sheaf_process_run(process, &r.reporter, &outcome, &failure))
         outcome.failure = failure->message;
+    outcome.bad_input = g_error_matches(failure, SHEAF_ERROR, SHEAF_ERROR_INPUT);
     if (!sheaf_member_finish(member, &outcome, error)) return false;
     if (!failure) return true;
     g_propagate_error(error, g_steal_pointer(&failure));

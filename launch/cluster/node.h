@@ -12,8 +12,10 @@
  * saved. */
 bool sheaf_run_alone(sheaf_journal *journal, const atomic_int *stop, GError **error);
 
-/* Starts every worker and server as a child, and coordinates them. None outlives the call. */
-bool sheaf_run_coordinator(sheaf_journal *journal, const atomic_int *stop, GError **error);
+/* Starts every worker and server as a child or a thread, and coordinates them. None outlives the
+ * call. */
+bool sheaf_run_coordinator(sheaf_journal *journal, bool in_process, const atomic_int *stop,
+                           GError **error);
 
 /* Process number `index` of a job that is coordinated at `coordinator`. */
 bool sheaf_run_member(const sheaf_job *job, const char *folder, int index, const char *coordinator,

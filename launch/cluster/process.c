@@ -27,12 +27,13 @@ sheaf_process *sheaf_process_new(const sheaf_job *job, const char *folder, int i
     json_auto_t *json = sheaf_job_json(job);
     g_autofree char *text = json_dumps(json, JSON_COMPACT);
     g_autoptr(sheaf_process) p = g_new(sheaf_process, 1);
-    *p = (sheaf_process){job,
-                         folder,
-                         index,
-                         XXH3_64bits(text, strlen(text)),
-                         .variables = sheaf_variables_new(),
-                         .exchange = exchange};
+    *p = (sheaf_process){
+        job,
+        folder,
+        index,
+        XXH3_64bits_withSeed(text, strlen(text), job->onnx ? job->onnx->file->digest : 0),
+        .variables = sheaf_variables_new(),
+        .exchange = exchange};
     if (index < job->workers)
         p->pool = sheaf_pool_new(sheaf_machine_threads(job, (int)job->workers));
     /* Training goes first, since it gives the variables room for their optimizer's state. */

@@ -3,6 +3,8 @@
 #include "rpc/frame.h"
 #include "rpc/member.h"
 
+#define JOB_ENDED "the job has ended"
+
 typedef struct {
     char *endpoint;         /* NULL until it has joined */
     sheaf_request *joining; /* its Join, until all have joined */
@@ -17,7 +19,7 @@ struct sheaf_roster {
     sheaf_layout layout;
     int size, joined, finished, shared;
     uint64_t fingerprint;
-    bool stopping;
+    bool stopping, abandoned;
     seat *seats;
     Sheaf__Evaluation **shares;     /* by worker, of the evaluation under way */
     Sheaf__FinishRequest *outcomes; /* by process */
@@ -127,9 +129,11 @@ static bool on_progress(sheaf_roster *r, const Sheaf__ProgressRequest *progress,
 }
 
 static bool on_finish(sheaf_roster *r, const Sheaf__FinishRequest *outcome, GError **error) {
-    if (*outcome->failure)
-        return sheaf_fail(error, "%s: %s", name_of(r, (int)outcome->process).text,
-                          outcome->failure);
+    if (*outcome->failure) {
+        g_set_error(error, SHEAF_ERROR, outcome->bad_input ? SHEAF_ERROR_INPUT : SHEAF_ERROR_FAILED,
+                    "%s: %s", name_of(r, (int)outcome->process).text, outcome->failure);
+        return false;
+    }
     r->finished += !r->seats[outcome->process].finished;
     r->seats[outcome->process].finished = true;
     r->outcomes[outcome->process] = *outcome; /* only its numbers are read later */
@@ -174,7 +178,9 @@ static bool on_report(sheaf_roster *r, sheaf_request *request, GError **error) {
 
 bool sheaf_roster_handle(sheaf_roster *roster, sheaf_request *request, GError **error) {
     const ProtobufCMessage *message = sheaf_request_message(request);
-    if (message->descriptor == &sheaf__join_request__descriptor) {
+    if (roster->abandoned) {
+        sheaf_request_refuse(request, JOB_ENDED);
+    } else if (message->descriptor == &sheaf__join_request__descriptor) {
         on_join(roster, request, (const Sheaf__JoinRequest *)message);
     } else if (message->descriptor == &sheaf__status_request__descriptor) {
         on_status(roster, request);
@@ -207,6 +213,13 @@ bool sheaf_roster_elapse(sheaf_roster *roster, double seconds, GError **error) {
 
 void sheaf_roster_stop(sheaf_roster *roster) {
     roster->stopping = true;
+}
+
+void sheaf_roster_abandon(sheaf_roster *roster) {
+    roster->abandoned = true;
+    for (int i = 0; i < roster->size; i++)
+        if (roster->seats[i].joining)
+            sheaf_request_refuse(g_steal_pointer(&roster->seats[i].joining), JOB_ENDED);
 }
 
 const Sheaf__FinishRequest *sheaf_roster_outcomes(const sheaf_roster *roster) {

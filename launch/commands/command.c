@@ -3,8 +3,17 @@
 #include <stdio.h>
 
 static void arguments_clear(sheaf_arguments *a) {
-    char *texts[] = {a->overrides.workers, a->overrides.servers, a->out, a->after, a->role, a->rank,
-                     a->coordinator};
+    char *texts[] = {a->overrides.workers,
+                     a->overrides.servers,
+                     a->out,
+                     a->after,
+                     a->role,
+                     a->rank,
+                     a->coordinator,
+                     a->save,
+                     a->onnx,
+                     a->inputs,
+                     a->outputs};
     for (size_t i = 0; i < G_N_ELEMENTS(texts); i++) g_free(texts[i]);
     g_strfreev(a->overrides.set);
     g_strfreev(a->operands);
@@ -24,9 +33,14 @@ static GArray *flags_of(const sheaf_command *command, sheaf_arguments *a) {
         VALUE("out", out, "DIR", "The run's folder (run)"),
         {"set", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &a->overrides.set,
          "Override a job key, like train.epochs=5; may repeat", "KEY=VALUE"},
+        SWITCH("in-process", in_process, "Run the workers and servers as threads"),
         VALUE("after", after, "PASS", "Show the graph after this pass"),
         SWITCH("json", json, "Print JSON"),
         SWITCH("dot", dot, "Print a drawing for Graphviz"),
+        VALUE("save", save, "FILE", "Also save each node's provider, for runtime.plan"),
+        VALUE("onnx", onnx, "FILE", "Where to write the model"),
+        VALUE("inputs", inputs, "DIR", "The folder with input_0.pb and so on"),
+        VALUE("outputs", outputs, "DIR", "The folder for output_0.pb and so on"),
         SWITCH("raw", raw, "Print the output before the sigmoid"),
         VALUE("role", role, "ROLE", "worker or server"),
         VALUE("rank", rank, "N", "Its number within that role, from 0"),

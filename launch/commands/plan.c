@@ -17,7 +17,7 @@ static int plan(const sheaf_arguments *arguments, GError **error) {
     if (!check_flags(arguments, after, error)) return 0;
     g_autoptr(sheaf_job) job = sheaf_job_load(arguments->operands[0], &arguments->overrides, error);
     g_autoptr(sheaf_report) report = job ? sheaf_report_new(job, after, error) : NULL;
-    if (!report) return 0;
+    if (!report || (arguments->save && !sheaf_pipeline_save(job, arguments->save, error))) return 0;
     g_autoptr(GString) out = g_string_new(NULL);
     (arguments->json  ? sheaf_report_json
      : arguments->dot ? sheaf_report_dot
@@ -28,4 +28,4 @@ static int plan(const sheaf_arguments *arguments, GError **error) {
 
 const sheaf_command sheaf_command_plan = {
     "plan", "JOB", "Show what each process runs, and what a step sends between them.",
-    "workers servers set after json dot", plan};
+    "workers servers set after json dot save", plan};

@@ -27,6 +27,9 @@ static const char *plural(int64_t count) {
 }
 
 static void announce(const sheaf_job *job, const sheaf_schedule *schedule) {
+    g_autoptr(GString) parameters = g_string_new(NULL);
+    if (job->onnx) sheaf_initializers_print(job->onnx->initializers, parameters);
+    fputs(parameters->str, stderr);
     fprintf(stderr, "Training on %" PRId64 " row%s for %" PRId64 " step%s, ", schedule->rows,
             plural(schedule->rows), schedule->steps, plural(schedule->steps));
     if (job->servers)
@@ -38,16 +41,16 @@ static void announce(const sheaf_job *job, const sheaf_schedule *schedule) {
         fputs("sheaf: warning: train.epochs ends the job before train.steps does\n", stderr);
 }
 
-static bool train_in(const sheaf_job *job, const char *folder, GError **error) {
+static bool train_in(const sheaf_job *job, const char *folder, bool in_process, GError **error) {
     if (!sheaf_dataset_prepare(job, folder, error)) return false;
     catch_signals();
     g_autoptr(sheaf_dataset) dataset = sheaf_dataset_open(job, folder, error);
-    if (!dataset || !sheaf_folder_save(folder, SHEAF_RUN_JOB, sheaf_job_json(job), error))
-        return false;
+    if (!dataset || !sheaf_folder_save_job(folder, job, error)) return false;
     g_autoptr(sheaf_journal) journal = sheaf_journal_new(job, folder, dataset, error);
     if (!journal) return false;
     announce(job, &journal->progress.schedule);
-    return (job->servers ? sheaf_run_coordinator : sheaf_run_alone)(journal, &caught, error);
+    return job->servers ? sheaf_run_coordinator(journal, in_process, &caught, error)
+                        : sheaf_run_alone(journal, &caught, error);
 }
 
 static int train(const sheaf_arguments *arguments, GError **error) {
@@ -58,11 +61,11 @@ static int train(const sheaf_arguments *arguments, GError **error) {
         job ? sheaf_pipeline_run(job, SHEAF_PROGRAM_TRAIN, NULL, NULL, error) : NULL;
     g_autoptr(sheaf_folder_claim) claim = plan ? sheaf_folder_claim_new(folder, error) : NULL;
     if (!claim) return 0;
-    train_in(job, folder, error);
+    train_in(job, folder, arguments->in_process, error);
     sheaf_dataset_remove(folder);
     return caught ? 128 + caught : 0;
 }
 
 const sheaf_command sheaf_command_train = {
     "train", "JOB", "Train the job on this machine, and leave the model in the run's folder.",
-    "workers servers out set", train};
+    "workers servers out set in-process", train};

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "graph/base/text.h"
-#include "graph/models/models.h"
+#include "graph/onnx/model.h"
 
 static bool refuse_text(const char *wanted, const char *text, GError **error) {
     g_autofree char *quoted = sheaf_text_quote(text, strlen(text));
@@ -73,6 +73,25 @@ static void read_map(const GPtrArray *items, GStrv *sides) {
     }
 }
 
+static bool read_bindings(const GPtrArray *lists, sheaf_binding **bindings, GError **error) {
+    g_autoptr(GHashTable) seen = g_hash_table_new(g_str_hash, g_str_equal);
+    *bindings = g_new0(sheaf_binding, lists->len + 1);
+    for (guint i = 0; i < lists->len; i++) {
+        GStrv list = lists->pdata[i];
+        if (!g_hash_table_add(seen, *list)) return sheaf_refuse(error, "names \"%s\" twice", *list);
+        (*bindings)[i] = (sheaf_binding){g_strdup(*list), g_strdupv(list + 1)};
+    }
+    return true;
+}
+
+static void bindings_free(sheaf_binding *bindings) {
+    for (sheaf_binding *binding = bindings; binding->name; binding++) {
+        g_free(binding->name);
+        g_strfreev(binding->columns);
+    }
+    g_free(bindings);
+}
+
 static bool check_form(const sheaf_field *f, const sheaf_setting *s, GError **error) {
     bool flat = !s->nested && s->form != SHEAF_SETTING_MAP;
     switch (f->kind) {
@@ -87,6 +106,11 @@ static bool check_form(const sheaf_field *f, const sheaf_setting *s, GError **er
     case SHEAF_FIELD_MAP:
         return (!s->nested && s->form == SHEAF_SETTING_MAP) ||
                sheaf_refuse(error, "must be a map like {a: \"b\"}");
+    case SHEAF_FIELD_BINDINGS:
+        return s->lists ||
+               sheaf_refuse(
+                   error,
+                   "must be a map like {input: [column, column]}, of a million columns at most");
     default:
         return s->form == SHEAF_SETTING_SCALAR || sheaf_refuse(error, "must be a single value");
     }
@@ -121,6 +145,8 @@ bool sheaf_field_read(const sheaf_field *field, const sheaf_setting *setting, vo
     case SHEAF_FIELD_MAP:
         read_map(setting->items, at);
         return true;
+    case SHEAF_FIELD_BINDINGS:
+        return read_bindings(setting->lists, at, error);
     default:
         return true;
     }
@@ -150,6 +176,13 @@ static json_t *map_json(const GStrv *sides) {
     return map;
 }
 
+static json_t *bindings_json(const sheaf_field *field, const sheaf_binding *binding) {
+    json_t *map = json_object();
+    for (; binding->name; binding++)
+        json_object_set_new(map, binding->name, list_json(field, &binding->columns));
+    return map;
+}
+
 json_t *sheaf_field_json(const sheaf_field *field, const void *owner) {
     const void *at = (const char *)owner + field->offset;
     const double *reals = at;
@@ -173,6 +206,9 @@ json_t *sheaf_field_json(const sheaf_field *field, const void *owner) {
         return json_pack("[ff]", reals[0], reals[1]);
     case SHEAF_FIELD_MAP:
         return *(const GStrv *)at ? map_json(at) : NULL;
+    case SHEAF_FIELD_BINDINGS:
+        return *(sheaf_binding *const *)at ? bindings_json(field, *(sheaf_binding *const *)at)
+                                           : NULL;
     default:
         return NULL;
     }
@@ -182,6 +218,7 @@ void sheaf_field_clear(const sheaf_field *field, void *owner) {
     void *at = (char *)owner + field->offset;
     if (field->kind == SHEAF_FIELD_TEXT) g_clear_pointer((char **)at, g_free);
     if (field->kind == SHEAF_FIELD_INTS) g_clear_pointer(&((sheaf_ints *)at)->values, g_free);
+    if (field->kind == SHEAF_FIELD_BINDINGS) g_clear_pointer((sheaf_binding **)at, bindings_free);
     if (field->kind == SHEAF_FIELD_MAP) g_clear_pointer((GStrv *)at + 1, g_strfreev);
     if (field->kind == SHEAF_FIELD_TEXTS || field->kind == SHEAF_FIELD_MAP)
         g_clear_pointer((GStrv *)at, g_strfreev);

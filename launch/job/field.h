@@ -15,6 +15,7 @@ typedef enum {
     SHEAF_FIELD_INTS,        /* sheaf_ints, each within the bounds */
     SHEAF_FIELD_PAIR,        /* double[2], each within the bounds */
     SHEAF_FIELD_MAP,         /* GStrv[2]: the keys, then the values */
+    SHEAF_FIELD_BINDINGS,    /* sheaf_binding *, from a map of texts or lists */
     SHEAF_FIELD_UNSUPPORTED, /* no field: refuses any value but those in `words` */
 } sheaf_field_kind;
 

@@ -57,6 +57,15 @@ static bool read_optimizer(const sheaf_job *job, int sections, sheaf_optimizer *
     return true;
 }
 
+static void anchor_paths(sheaf_job *job, const char *job_file) {
+    sheaf_paths_anchor(job->train_files, job_file);
+    sheaf_paths_anchor(job->valid_files, job_file);
+    sheaf_path_anchor(&job->onnx_path, job_file);
+    sheaf_path_anchor(&job->plan_path, job_file);
+    for (GStrv name = job->providers; *name; name++)
+        if (strchr(*name, '/') || g_str_has_suffix(*name, ".so")) sheaf_path_anchor(name, job_file);
+}
+
 sheaf_job *sheaf_job_load(const char *path, const sheaf_overrides *overrides, GError **error) {
     g_auto(GStrv) known = known_keys();
     g_autoptr(sheaf_job) job = g_new(sheaf_job, 1);
@@ -66,16 +75,18 @@ sheaf_job *sheaf_job_load(const char *path, const sheaf_overrides *overrides, GE
         return NULL;
     for (const sheaf_field *field = sheaf_job_fields; field->key; field++)
         if (!read_field(job, "", field, job, error)) return NULL;
+    anchor_paths(job, path);
     if (!read_optimizer(job, 1, &job->objective.dense, error) ||
         !read_optimizer(job, 2, &job->objective.sparse, error) || !sheaf_job_complete(job, error))
         return NULL;
-    sheaf_paths_anchor(job->train_files, path);
-    sheaf_paths_anchor(job->valid_files, path);
     return g_steal_pointer(&job);
 }
 
 void sheaf_job_free(sheaf_job *job) {
     if (!job) return;
+    sheaf_onnx_model_free(job->onnx);
+    g_free(job->rows.narrow);
+    g_free(job->rows.untransformed);
     for (const sheaf_field *field = sheaf_job_fields; field->key; field++)
         sheaf_field_clear(field, job);
     sheaf_settings_free(job->settings);
@@ -100,6 +111,12 @@ static void put_fields(json_t *root, const char *section, const sheaf_field *fie
 json_t *sheaf_job_json(const sheaf_job *job) {
     json_t *root = json_object();
     put_fields(root, "", sheaf_job_fields, job);
+    const char *key = NULL;
+    json_t *value = NULL;
+    void *next = NULL;
+    json_object_foreach_safe(json_object_get(root, "model"), next, key,
+                             value) if (job->onnx && !sheaf_job_imports_with(key))
+        json_object_del(json_object_get(root, "model"), key);
     put_fields(root, optimizer_sections[0], sheaf_optimizer_fields, &job->objective.dense);
     put_fields(root, optimizer_sections[1], sheaf_optimizer_fields, &job->objective.sparse);
     return root;

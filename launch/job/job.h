@@ -3,6 +3,7 @@
 
 #include <jansson.h>
 
+#include "graph/onnx/model.h"
 #include "launch/job/settings.h"
 #include "optim/passes.h"
 #include "worker/input/options.h"
@@ -13,8 +14,14 @@ typedef enum { SHEAF_FUSION_PEER, SHEAF_FUSION_NONE } sheaf_fusion_kind;
 typedef struct {
     GStrv train_files, valid_files; /* absolute paths or globs */
     double valid_fraction;
-    sheaf_data_options data;
+    sheaf_data_options data; /* as the job file gives it */
+    sheaf_data_options
+        rows; /* as files are read, with an imported model's columns; it borrows its lists */
     sheaf_model_options model;
+    char *onnx_path;
+    sheaf_binding *bindings;
+    GStrv freeze, trainable;
+    sheaf_onnx_model *onnx; /* NULL for a built-in model */
     sheaf_objective objective;
     sheaf_train_options train;
     int64_t log_every;
@@ -23,7 +30,8 @@ typedef struct {
     sheaf_ints segments;
     double join_timeout, peer_timeout;
     int64_t max_restarts;
-    GStrv providers;
+    GStrv providers, force_dynamic;
+    char *plan_path;
     int64_t threads; /* 0 to share out the cores */
     sheaf_settings *settings;
 } sheaf_job;

@@ -47,10 +47,10 @@ const sheaf_field sheaf_job_fields[] = {
     {JOB("model.dropout", SHEAF_FIELD_REAL, model.dropout), FRACTION},
     {JOB("model.batch_norm", SHEAF_FIELD_BOOL, model.batch_norm)},
     {JOB("model.init_std", SHEAF_FIELD_REAL, model.init_std), NOT_NEGATIVE},
-    {UNSUPPORTED("model.onnx")},
-    {UNSUPPORTED("model.inputs")},
-    {UNSUPPORTED("model.freeze")},
-    {UNSUPPORTED("model.trainable")},
+    {JOB("model.onnx", SHEAF_FIELD_TEXT, onnx_path)},
+    {JOB("model.inputs", SHEAF_FIELD_BINDINGS, bindings)},
+    {JOB("model.freeze", SHEAF_FIELD_TEXTS, freeze)},
+    {JOB("model.trainable", SHEAF_FIELD_TEXTS, trainable)},
 
     {JOB("loss", SHEAF_FIELD_CHOICE, objective.loss), WORDS("bce", "mse")},
     {UNSUPPORTED("tables.admit_after"), WORDS("1")},
@@ -86,8 +86,8 @@ const sheaf_field sheaf_job_fields[] = {
 
     {JOB("runtime.providers", SHEAF_FIELD_TEXTS, providers)},
     {JOB("runtime.threads", SHEAF_FIELD_INT, threads), .least = 1, .most = 1024},
-    {UNSUPPORTED("runtime.force_dynamic")},
-    {UNSUPPORTED("runtime.plan")},
+    {JOB("runtime.force_dynamic", SHEAF_FIELD_TEXTS, force_dynamic)},
+    {JOB("runtime.plan", SHEAF_FIELD_TEXT, plan_path)},
     {0},
 };
 

@@ -12,3 +12,9 @@ sheaf_job sheaf_job_defaults(void);
 
 /* Fills in what follows from other keys, and refuses keys that contradict each other. */
 bool sheaf_job_complete(sheaf_job *job, GError **error);
+
+/* Opens the job's ONNX model, and sets the columns to read from its inputs. */
+bool sheaf_job_import(sheaf_job *job, GError **error);
+
+/* Whether a key under `model` is for an imported model, and not for a built-in one. */
+bool sheaf_job_imports_with(const char *key);

@@ -26,6 +26,14 @@ void sheaf_paths_anchor(GStrv patterns, const char *job_file) {
     }
 }
 
+void sheaf_path_anchor(char **path, const char *job_file) {
+    if (!*path || g_path_is_absolute(*path)) return;
+    g_autofree char *named = g_path_get_dirname(job_file);
+    g_autofree char *folder = realpath(named, NULL);
+    g_autofree char *relative = *path;
+    *path = g_build_filename(folder, relative, NULL);
+}
+
 GStrv sheaf_paths_expand(char *const *patterns, GError **error) {
     g_autoptr(GStrvBuilder) files = g_strv_builder_new();
     for (; patterns && *patterns; patterns++) {

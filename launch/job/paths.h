@@ -8,3 +8,6 @@ void sheaf_paths_anchor(GStrv patterns, const char *job_file);
 
 /* The files that the patterns match, each one's in name order. Refuses one that matches none. */
 GStrv sheaf_paths_expand(char *const *patterns, GError **error);
+
+/* The same for one path that is no glob. `*path` may be NULL. */
+void sheaf_path_anchor(char **path, const char *job_file);

@@ -65,14 +65,28 @@ static bool complete_data(sheaf_job *job, GError **error) {
            (!data->positive || require(job, "data.positive", error)) && check_columns(job, error);
 }
 
+static bool check_model_keys(const sheaf_job *job, GError **error) {
+    for (const sheaf_field *field = sheaf_job_fields; field->key; field++)
+        if (g_str_has_prefix(field->key, "model.") && given(job, field->key) &&
+            sheaf_job_imports_with(field->key + strlen("model.")) != (job->onnx_path != NULL))
+            return sheaf_job_refuse(job, field->key, error,
+                                    job->onnx_path ? "cannot go with model.onnx"
+                                                   : "needs model.onnx");
+    return true;
+}
+
 static bool complete_model(sheaf_job *job, GError **error) {
+    job->rows = job->data;
+    if (!check_model_keys(job, error) || (job->onnx_path && !sheaf_job_import(job, error)))
+        return false;
     sheaf_model_options *model = &job->model;
-    sheaf_row_layout row = sheaf_row_layout_of(&job->data);
+    sheaf_row_layout row = sheaf_row_layout_of(&job->rows);
     model->categorical = (int)row.categorical;
     model->multi_hot = (int)row.multi_hot;
     model->numeric = (int)row.numeric;
     model->seed = job->train.seed;
     int fields = model->categorical + model->multi_hot;
+    if (job->onnx) return true;
     if (!require(job, "model.type", error)) return false;
     if (!fields && !model->numeric)
         return sheaf_job_refuse(job, "data.categorical", error,

@@ -97,12 +97,35 @@ static void setting_free(gpointer data) {
     sheaf_setting *setting = data;
     g_free(setting->origin);
     g_ptr_array_unref(setting->items);
+    if (setting->lists) g_ptr_array_unref(setting->lists);
     g_free(setting);
 }
 
 static void add_item(sheaf_setting *setting, const yaml_node_t *node) {
     if (text_of(node)) g_ptr_array_add(setting->items, g_strdup(text_of(node)));
     setting->nested |= !text_of(node);
+}
+
+/* Aliases could make the lists far longer than the file, so their total is limited. */
+static GPtrArray *lists_of(source *s, const yaml_node_t *map) {
+    enum { MOST_TEXTS = 1000000 };
+    g_autoptr(GPtrArray) lists = g_ptr_array_new_with_free_func((GDestroyNotify)g_strfreev);
+    ptrdiff_t total = 0;
+    for (yaml_node_pair_t *at = map->data.mapping.pairs.start; at < map->data.mapping.pairs.top;
+         at++) {
+        const yaml_node_t *value = yaml_document_get_node(&s->document, at->value);
+        bool listed = value->type == YAML_SEQUENCE_NODE;
+        const int *items = listed ? value->data.sequence.items.start : &at->value;
+        ptrdiff_t count = listed ? value->data.sequence.items.top - items : 1;
+        if ((total += count) > MOST_TEXTS) return NULL;
+        GStrv list = g_new0(char *, (size_t)count + 2);
+        g_ptr_array_add(lists, list);
+        for (ptrdiff_t i = 0; i <= count; i++)
+            if (!(list[i] = g_strdup(
+                      text_of(yaml_document_get_node(&s->document, i ? items[i - 1] : at->key)))))
+                return NULL;
+    }
+    return g_steal_pointer(&lists);
 }
 
 static sheaf_setting *setting_of(source *s, const yaml_node_t *node, size_t line) {
@@ -115,6 +138,7 @@ static sheaf_setting *setting_of(source *s, const yaml_node_t *node, size_t line
             add_item(setting, yaml_document_get_node(&s->document, *at));
     } else if (node->type == YAML_MAPPING_NODE) {
         setting->form = SHEAF_SETTING_MAP;
+        setting->lists = lists_of(s, node);
         for (yaml_node_pair_t *at = node->data.mapping.pairs.start;
              at < node->data.mapping.pairs.top; at++) {
             add_item(setting, yaml_document_get_node(&s->document, at->key));

@@ -11,6 +11,7 @@ typedef struct {
     sheaf_setting_form form;
     GPtrArray *items; /* of text: a scalar is one item, and a map's keys and values alternate */
     bool nested;      /* some item was not a scalar, and is left out */
+    GPtrArray *lists; /* for a map of texts or lists of them: of GStrv, each a key and its texts */
 } sheaf_setting;
 
 typedef struct sheaf_settings sheaf_settings;

@@ -29,11 +29,12 @@ static footprint measure(const sheaf_job *job, const sheaf_graph *graph, int64_t
     for (int i = 0; i < graph->n_nodes; i++) {
         const sheaf_node *node = graph->nodes[i];
         double copies = 1 + (double)sheaf_attr_int(node->attrs, "slots");
+        double table_rows = MIN(keys, (double)(sheaf_attr_int(node->attrs, "rows") ?: INT64_MAX));
         for (int o = 0; o < node->n_out && !sheaf_node_is(node, SHEAF_OP_VIEW); o++) {
             const sheaf_type *type = &node->types[o];
             double bytes = sheaf_type_bytes(type, slice, ids);
             if (type->dtype == SHEAF_TABLE)
-                need.tables += keys * (copies * (double)type->dims[1] * 4 + INDEX_BYTES);
+                need.tables += table_rows * (copies * (double)type->dims[1] * 4 + INDEX_BYTES);
             else if (sheaf_node_is(node, SHEAF_OP_VARIABLE))
                 need.dense += bytes * (copies + (job->servers ? workers * COPIES_IN_TRANSIT : 0));
             else

@@ -15,3 +15,6 @@ sheaf_graph *sheaf_pipeline_run(const sheaf_job *job, sheaf_program program, con
 /* The same for a model that is already built, whose graph it takes. */
 sheaf_graph *sheaf_pipeline_lower(const sheaf_job *job, sheaf_model *model, sheaf_program program,
                                   const char *last, uint64_t *fingerprint, GError **error);
+
+/* Writes which provider gets each node, for runtime.plan. */
+bool sheaf_pipeline_save(const sheaf_job *job, const char *path, GError **error);

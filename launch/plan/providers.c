@@ -1,5 +1,8 @@
 #include "launch/plan/providers.h"
 
+#include <string.h>
+
+#include "launch/plan/saved.h"
 #include "optim/update.h"
 
 static bool choose_isa(sheaf_isa *isa, GError **error) {
@@ -14,22 +17,59 @@ static bool choose_isa(sheaf_isa *isa, GError **error) {
     return !cap || sheaf_refuse(error, "SHEAF_ISA must be plain, avx2 or avx512, not \"%s\"", cap);
 }
 
-bool sheaf_providers_assign(const sheaf_job *job, sheaf_graph *graph, GError **error) {
+enum { BUILT_IN = 4 };
+
+static bool add_named(const sheaf_job *job, const char *name, const sheaf_provider *built_in,
+                      GArray *chosen, GError **error) {
+    guint before = chosen->len;
+    for (size_t i = 0; i < BUILT_IN; i++)
+        if (g_str_equal(name, built_in[i].name)) g_array_append_val(chosen, built_in[i]);
+    if (chosen->len > before) return true;
+    if (!strchr(name, '/'))
+        return sheaf_job_refuse(
+            job, "runtime.providers", error,
+            "names \"%s\", but there are fused, openblas, reference and paths of plug-ins", name);
+    g_array_set_size(chosen, before + 1);
+    if (sheaf_provider_load(name, &g_array_index(chosen, sheaf_provider, before), error))
+        return true;
+    g_prefix_error(error, "%s: runtime.providers: ",
+                   sheaf_settings_origin(job->settings, "runtime.providers"));
+    return false;
+}
+
+/* A built-in provider that the plan names is there for those nodes, whether listed or not. */
+static bool check_pins(const sheaf_job *job, const sheaf_graph *graph, const char **assignment,
+                       const sheaf_provider *built_in, GArray *chosen, GError **error) {
+    g_array_append_vals(chosen, built_in, BUILT_IN);
+    for (int i = 0; i < graph->n_nodes; i++) {
+        bool there = !assignment[i];
+        for (guint p = 0; p < chosen->len && !there; p++)
+            there = g_str_equal(g_array_index(chosen, sheaf_provider, p).name, assignment[i]);
+        if (!there)
+            return sheaf_job_refuse(
+                job, "runtime.plan", error,
+                "gives nodes to \"%s\", which no plug-in in runtime.providers is called",
+                assignment[i]);
+    }
+    return true;
+}
+
+bool sheaf_providers_assign(const sheaf_job *job, sheaf_program program, sheaf_graph *graph,
+                            const char **assignment, GError **error) {
     sheaf_isa isa = SHEAF_ISA_PLAIN;
     if (!choose_isa(&isa, error)) return false;
-    const sheaf_provider built_in[] = {sheaf_provider_fused_updates(isa), sheaf_provider_fused(isa),
-                                       sheaf_provider_openblas(), sheaf_provider_reference()};
+    const sheaf_provider built_in[BUILT_IN] = {sheaf_provider_fused_updates(isa),
+                                               sheaf_provider_fused(isa), sheaf_provider_openblas(),
+                                               sheaf_provider_reference()};
     g_autoptr(GArray) chosen = g_array_new(false, false, sizeof(sheaf_provider));
-    for (GStrv name = job->providers; *name; name++) {
-        guint before = chosen->len;
-        for (size_t i = 0; i < G_N_ELEMENTS(built_in); i++)
-            if (g_str_equal(*name, built_in[i].name)) g_array_append_val(chosen, built_in[i]);
-        if (chosen->len == before)
-            return sheaf_job_refuse(job, "runtime.providers", error,
-                                    "names \"%s\", but there are fused, openblas and reference",
-                                    *name);
-    }
-    g_array_append_val(chosen, built_in[G_N_ELEMENTS(built_in) - 1]);
+    for (GStrv name = job->providers; *name; name++)
+        if (!add_named(job, *name, built_in, chosen, error)) return false;
+    g_array_append_val(chosen, built_in[BUILT_IN - 1]);
+    g_autofree const char **pins = g_new0(const char *, (size_t)graph->n_nodes + 1);
+    assignment = assignment ?: pins;
+    if (job->plan_path && !(sheaf_saved_read(job->plan_path, program, graph, assignment, error) &&
+                            check_pins(job, graph, assignment, built_in, chosen, error)))
+        return false;
     return sheaf_pass_assign(graph, &g_array_index(chosen, sheaf_provider, 0), (int)chosen->len,
-                             error);
+                             assignment, error);
 }

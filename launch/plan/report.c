@@ -3,7 +3,9 @@
 
 #include <inttypes.h>
 
+#include "graph/exec/arena.h"
 #include "graph/ir/print.h"
+#include "graph/passes/passes.h"
 #include "launch/plan/pipeline.h"
 
 static GArray *flows_after(const sheaf_job *job, const char *pass, GError **error) {
@@ -24,12 +26,24 @@ static GArray *shares_of(const sheaf_graph *graph, sheaf_layout layout) {
         sheaf_share *share = &g_array_index(shares, sheaf_share, sheaf_layout_index(layout, label));
         if (!share->nodes)
             *share = (sheaf_share){label, label.rank == SHEAF_EVERY_WORKER ? layout.workers : 1,
-                                   g_ptr_array_new()};
+                                   .nodes = g_ptr_array_new()};
         g_ptr_array_add(share->nodes, graph->nodes[i]);
     }
     for (guint i = shares->len; i--;)
         if (!g_array_index(shares, sheaf_share, i).nodes) g_array_remove_index(shares, i);
     return shares;
+}
+
+static void measure_arenas(const sheaf_report *report) {
+    sheaf_layout layout = sheaf_job_layout(report->job);
+    for (guint i = 0; i < report->shares->len && report->graph->clusters; i++) {
+        sheaf_share *share = &g_array_index(report->shares, sheaf_share, i);
+        g_autoptr(sheaf_graph) part =
+            sheaf_graph_part(report->graph, layout, sheaf_layout_index(layout, share->label));
+        g_autoptr(sheaf_arena) arena = sheaf_arena_plan(part, sheaf_job_slice(report->job));
+        share->arena_bytes = arena->bytes;
+        share->bytes_without_reuse = arena->bytes_without_reuse;
+    }
 }
 
 sheaf_report *sheaf_report_new(const sheaf_job *job, const char *after, GError **error) {
@@ -41,6 +55,7 @@ sheaf_report *sheaf_report_new(const sheaf_job *job, const char *after, GError *
     *report = (sheaf_report){job, after, .shares = shares_of(graph, sheaf_job_layout(job)),
                              .flows = flows, .unfused = g_steal_pointer(&unfused)};
     report->graph = g_steal_pointer(&graph);
+    measure_arenas(report);
     return report;
 }
 
@@ -70,6 +85,9 @@ static void print_share(const sheaf_report *report, const sheaf_share *share, GS
     g_string_append_c(out, '\n');
     for (guint i = 0; i < share->nodes->len; i++)
         sheaf_node_print(report->graph, share->nodes->pdata[i], g_string_append(out, "  "));
+    if (report->graph->clusters)
+        g_string_append_printf(out, "  Arena: %zu bytes, against %zu without reuse\n",
+                               share->arena_bytes, share->bytes_without_reuse);
     g_string_append_c(out, '\n');
 }
 
@@ -96,6 +114,10 @@ static void print_traffic(const sheaf_report *report, GString *out) {
 }
 
 void sheaf_report_text(const sheaf_report *report, GString *out) {
+    if (report->job->onnx) {
+        sheaf_initializers_print(report->job->onnx->initializers, out);
+        g_string_append_c(out, '\n');
+    }
     for (guint i = 0; i < report->shares->len; i++)
         print_share(report, &g_array_index(report->shares, sheaf_share, i), out);
     if (report->after) return;

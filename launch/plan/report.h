@@ -9,6 +9,7 @@ typedef struct {
     sheaf_label label;
     int copies;
     GPtrArray *nodes;
+    size_t arena_bytes, bytes_without_reuse; /* of one process */
 } sheaf_share;
 
 typedef struct {

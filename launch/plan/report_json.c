@@ -14,17 +14,20 @@ static json_t *node_json(const sheaf_graph *graph, const sheaf_node *node) {
     }
     bool linked = sheaf_node_is(node, SHEAF_OP_SEND | SHEAF_OP_RECV);
     sheaf_label_text peer = sheaf_label_name(node->link.peer);
-    return json_pack("{s:s, s:s, s:o, s:o, s:o, s:s*, s:s*}", "name", node->name, "op",
+    return json_pack("{s:s, s:s, s:o, s:o, s:o, s:s*, s:o*, s:b, s:s*}", "name", node->name, "op",
                      node->op->name, "inputs", edges[0], "after", edges[1], "outputs", types,
-                     "provider", node->provider, "peer", linked ? peer.text : NULL);
+                     "provider", node->provider, "cluster",
+                     node->cluster ? json_integer(node->cluster) : NULL, "dynamic", node->dynamic,
+                     "peer", linked ? peer.text : NULL);
 }
 
 static json_t *share_json(const sheaf_graph *graph, const sheaf_share *share) {
     json_t *nodes = json_array();
     for (guint i = 0; i < share->nodes->len; i++)
         json_array_append_new(nodes, node_json(graph, share->nodes->pdata[i]));
-    return json_pack("{s:s, s:i, s:o}", "label", sheaf_label_name(share->label).text, "copies",
-                     share->copies, "nodes", nodes);
+    return json_pack("{s:s, s:i, s:I, s:I, s:o}", "label", sheaf_label_name(share->label).text,
+                     "copies", share->copies, "arena_bytes", (json_int_t)share->arena_bytes,
+                     "bytes_without_reuse", (json_int_t)share->bytes_without_reuse, "nodes", nodes);
 }
 
 static json_t *load_json(const sheaf_load *load) {

@@ -9,6 +9,7 @@
 #include "launch/plan/pipeline.h"
 #include "launch/run/folder.h"
 #include "launch/run/machine.h"
+#include "launch/run/trial.h"
 #include "worker/input/convert.h"
 
 #define DETAILS SHEAF_RUN_BLOCKS "/details.json"
@@ -21,8 +22,13 @@ static void warn(const char *message) {
     fprintf(stderr, "sheaf: warning: %s\n", message);
 }
 
-static sheaf_reader reader_for(const sheaf_job *job, bool labelled) {
-    return (sheaf_reader){&job->data, labelled, sheaf_machine_cores(), warn, 0};
+/* The caller frees `reader->check`. */
+static bool reader_for(const sheaf_job *job, bool labelled, sheaf_reader *reader, GError **error) {
+    GError *failure = NULL;
+    *reader = (sheaf_reader){&job->rows, labelled, sheaf_machine_cores(),
+                             warn,       0,        sheaf_id_check_new(job, &failure)};
+    if (failure) g_propagate_error(error, failure);
+    return !failure;
 }
 
 static sheaf_blocks_writer *writer_for(const sheaf_job *job, const char *folder, const char *name,
@@ -30,7 +36,7 @@ static sheaf_blocks_writer *writer_for(const sheaf_job *job, const char *folder,
     g_autofree char *parent = blocks_path(folder, NULL);
     g_autofree char *path = blocks_path(folder, name);
     if (!sheaf_folder_make(parent, error)) return NULL;
-    return sheaf_blocks_writer_new(path, sheaf_row_layout_of(&job->data), error);
+    return sheaf_blocks_writer_new(path, sheaf_row_layout_of(&job->rows), error);
 }
 
 static GStrv expand(const sheaf_job *job, const char *key, char *const *patterns, GError **error) {
@@ -40,12 +46,14 @@ static GStrv expand(const sheaf_job *job, const char *key, char *const *patterns
 }
 
 static json_t *details_of(const sheaf_job *job, const sheaf_census *census) {
-    if (job->data.numeric_transform != SHEAF_TRANSFORM_STANDARDIZE) return json_object();
+    if (job->rows.numeric_transform != SHEAF_TRANSFORM_STANDARDIZE) return json_object();
     json_t *means = json_array();
     json_t *deviations = json_array();
     for (uint32_t i = 0; i < census->layout.numeric; i++) {
-        json_array_append_new(means, json_real(census->means[i]));
-        json_array_append_new(deviations, json_real(sheaf_census_deviation(census, i)));
+        bool scaled = sheaf_data_transforms(&job->rows, i);
+        json_array_append_new(means, json_real(scaled ? census->means[i] : 0));
+        json_array_append_new(deviations,
+                              json_real(scaled ? sheaf_census_deviation(census, i) : 1));
     }
     return json_pack("{s:o, s:o}", "means", means, "deviations", deviations);
 }
@@ -60,10 +68,16 @@ static bool check_census(const sheaf_job *job, const sheaf_census *census, GErro
     if (!census->rows)
         return sheaf_job_refuse(job, "data.train", error, "has no rows to train on in %s",
                                 job->train_files[0]);
-    if (job->data.binary_labels && (!census->positives || census->positives == census->rows))
+    if (job->rows.binary_labels && (!census->positives || census->positives == census->rows))
         warn(census->positives ? "every training row is positive; check data.positive"
                                : "no training row is positive; check data.positive");
     return check_memory(job, census->rows, sheaf_census_keys(census), error);
+}
+
+static bool try_model(const sheaf_job *job, const char *folder, GError **error) {
+    if (!job->onnx || job->workers == 1) return true;
+    g_autoptr(sheaf_dataset) dataset = sheaf_dataset_open(job, folder, error);
+    return dataset && sheaf_trial_split(job, dataset->train, dataset->standard, error);
 }
 
 bool sheaf_dataset_prepare(const sheaf_job *job, const char *folder, GError **error) {
@@ -73,18 +87,21 @@ bool sheaf_dataset_prepare(const sheaf_job *job, const char *folder, GError **er
     if (!valid_files || !check_memory(job, 0, 0, error)) return false;
     g_autoptr(sheaf_blocks_writer) train = writer_for(job, folder, "train", error);
     g_autoptr(sheaf_blocks_writer) valid = train ? writer_for(job, folder, "valid", error) : NULL;
-    g_autoptr(sheaf_census) census = sheaf_census_new(sheaf_row_layout_of(&job->data));
-    sheaf_reader reader = reader_for(job, true);
+    g_autoptr(sheaf_census) census = sheaf_census_new(sheaf_row_layout_of(&job->rows));
+    sheaf_reader reader;
+    if (!valid || !reader_for(job, true, &reader, error)) return false;
+    G_GNUC_UNUSED g_autoptr(sheaf_row_check) check = reader.check;
     sheaf_conversion training = {train, census, job->valid_fraction, valid, 0};
     sheaf_conversion validation = {.kept = valid};
-    if (!valid || !sheaf_convert(&reader, train_files, &training, error) ||
+    if (!sheaf_convert(&reader, train_files, &training, error) ||
         !sheaf_convert(&reader, valid_files, &validation, error) ||
         !check_census(job, census, error))
         return false;
     if ((*valid_files || job->valid_fraction > 0) && !validation.rows &&
         training.rows == census->rows)
         warn("there are no rows to validate on");
-    return sheaf_folder_save(folder, DETAILS, details_of(job, census), error);
+    return sheaf_folder_save(folder, DETAILS, details_of(job, census), error) &&
+           try_model(job, folder, error);
 }
 
 void sheaf_dataset_remove(const char *folder) {
@@ -99,8 +116,8 @@ void sheaf_dataset_remove(const char *folder) {
 }
 
 static bool read_standard(const sheaf_job *job, sheaf_dataset *dataset, GError **error) {
-    if (job->data.numeric_transform != SHEAF_TRANSFORM_STANDARDIZE) return true;
-    size_t count = g_strv_length(job->data.numeric);
+    if (job->rows.numeric_transform != SHEAF_TRANSFORM_STANDARDIZE) return true;
+    size_t count = g_strv_length(job->rows.numeric);
     json_t *sides[] = {json_object_get(dataset->details, "means"),
                        json_object_get(dataset->details, "deviations")};
     if (json_array_size(sides[0]) != count || json_array_size(sides[1]) != count)
@@ -114,7 +131,7 @@ static bool read_standard(const sheaf_job *job, sheaf_dataset *dataset, GError *
 static sheaf_blocks *open_blocks(const sheaf_job *job, const char *folder, const char *name,
                                  GError **error) {
     g_autofree char *path = blocks_path(folder, name);
-    return sheaf_blocks_open(path, sheaf_row_layout_of(&job->data), error);
+    return sheaf_blocks_open(path, sheaf_row_layout_of(&job->rows), error);
 }
 
 sheaf_dataset *sheaf_dataset_open(const sheaf_job *job, const char *folder, GError **error) {
@@ -128,11 +145,13 @@ sheaf_dataset *sheaf_dataset_open(const sheaf_job *job, const char *folder, GErr
 
 sheaf_dataset *sheaf_dataset_read(const sheaf_job *job, json_t *details, char *const *files,
                                   bool labelled, GError **error) {
+    sheaf_reader reader;
+    if (!reader_for(job, labelled, &reader, error)) return NULL;
+    G_GNUC_UNUSED g_autoptr(sheaf_row_check) check = reader.check;
     g_autofree char *folder = g_dir_make_tmp("sheaf-XXXXXX", error);
     if (!folder) return NULL;
     g_autoptr(sheaf_dataset) dataset = g_new0(sheaf_dataset, 1);
     g_autoptr(sheaf_blocks_writer) writer = writer_for(job, folder, "valid", error);
-    sheaf_reader reader = reader_for(job, labelled);
     dataset->details = json_incref(details);
     if (writer && sheaf_convert(&reader, files, &(sheaf_conversion){.kept = writer}, error))
         dataset->valid = open_blocks(job, folder, "valid", error);

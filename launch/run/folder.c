@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "graph/base/file.h"
+#include "graph/onnx/export.h"
 
 struct sheaf_folder_claim {
     char *made; /* NULL if the folder was there before */
@@ -57,7 +58,30 @@ sheaf_job *sheaf_folder_job(const char *folder, GError **error) {
     return NULL;
 }
 
-json_t *sheaf_folder_process(const char *role, int rank, int pid) {
+bool sheaf_folder_save_job(const char *folder, const sheaf_job *job, GError **error) {
+    const char *copy = SHEAF_RUN_MODEL "/imported.onnx";
+    g_autofree char *path = g_build_filename(folder, copy, NULL);
+    if (job->onnx && !sheaf_onnx_copy(job->onnx->file, path, error)) return false;
+    json_t *json = sheaf_job_json(job);
+    if (job->onnx) json_object_set_new(json_object_get(json, "model"), "onnx", json_string(copy));
+    return sheaf_folder_save(folder, SHEAF_RUN_JOB, json, error);
+}
+
+static json_t *process_json(const char *role, int rank, int pid) {
     return json_pack("{s:s, s:i, s:s, s:i}", "role", role, "rank", rank, "host", g_get_host_name(),
                      "pid", pid);
+}
+
+bool sheaf_folder_save_cluster(const char *folder, const char *coordinator, sheaf_layout layout,
+                               const int *pids, GError **error) {
+    json_t *processes = json_array();
+    if (coordinator) json_array_append_new(processes, process_json("coordinator", 0, getpid()));
+    for (int i = 0; i < sheaf_layout_size(layout); i++) {
+        sheaf_label label = sheaf_layout_label(layout, i);
+        json_array_append_new(processes,
+                              process_json(sheaf_role_name(label.role), label.rank, pids[i]));
+    }
+    return sheaf_folder_save(
+        folder, SHEAF_RUN_CLUSTER,
+        json_pack("{s:s?, s:o}", "coordinator", coordinator, "processes", processes), error);
 }

@@ -9,6 +9,7 @@
 #define SHEAF_RUN_CLUSTER "cluster.json"
 #define SHEAF_RUN_CHECKPOINTS "checkpoints"
 #define SHEAF_RUN_LOGS "logs"
+#define SHEAF_RUN_MODEL "model"
 #define SHEAF_RUN_BLOCKS "blocks"
 
 /* A claim on a folder for a new run, which keeps out other jobs for as long as it lasts. */
@@ -26,5 +27,10 @@ bool sheaf_folder_save(const char *folder, const char *name, json_t *json, GErro
 /* The job of an existing run. */
 sheaf_job *sheaf_folder_job(const char *folder, GError **error);
 
-/* An entry of cluster.json for a process on this machine. */
-json_t *sheaf_folder_process(const char *role, int rank, int pid);
+/* Saves the job, with a copy of the model that it imports. */
+bool sheaf_folder_save_job(const char *folder, const sheaf_job *job, GError **error);
+
+/* Saves cluster.json for a job on this machine, with each process's id. `coordinator` is the
+ * address of this process, or NULL if it is the whole job. */
+bool sheaf_folder_save_cluster(const char *folder, const char *coordinator, sheaf_layout layout,
+                               const int *pids, GError **error);

@@ -1,6 +1,7 @@
 #include "launch/run/trained.h"
 
-#include "graph/passes/passes.h"
+#include <string.h>
+
 #include "launch/job/paths.h"
 #include "launch/plan/pipeline.h"
 #include "launch/run/dataset.h"
@@ -14,6 +15,13 @@ sheaf_trained *sheaf_trained_open(const char *folder, GError **error) {
     if (!model->job) return NULL;
     model->job->workers = 1;
     model->job->servers = 0;
+    /* A plan is for the cluster that it was saved for, and a run's folder holds no plug-ins. */
+    g_clear_pointer(&model->job->plan_path, g_free);
+    for (GStrv name = model->job->providers; *name; name++)
+        if (strchr(*name, '/')) {
+            g_free(*name);
+            *name = g_strdup("fused");
+        }
     sheaf_graph *graph = sheaf_pipeline_run(model->job, SHEAF_PROGRAM_EVALUATE, NULL, NULL, error);
     if (!graph) return NULL;
     model->variables = sheaf_variables_new();

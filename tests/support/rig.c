@@ -8,7 +8,7 @@ rig rig_open(sheaf_graph *graph, sheaf_isa isa) {
     const sheaf_provider providers[] = {sheaf_provider_fused_updates(isa),
                                         sheaf_provider_fused(isa), sheaf_provider_reference()};
     must(sheaf_graph_settle(graph, &error));
-    must(sheaf_pass_assign(graph, providers, G_N_ELEMENTS(providers), &error));
+    must(sheaf_pass_assign(graph, providers, G_N_ELEMENTS(providers), NULL, &error));
     rig r = {.variables = keep(sheaf_variables_new(), sheaf_variables_free), .graph = graph};
     sheaf_executor_options options = {.store = &r.variables->store};
     if (isa != SHEAF_ISA_PLAIN) {

@@ -83,6 +83,22 @@ static inline sheaf_cell without_zero_fraction(sheaf_cell cell) {
     return cell;
 }
 
+bool sheaf_cell_integer(sheaf_cell cell, int64_t *value) {
+    cell = without_zero_fraction(cell);
+    bool negative = cell.length && *cell.text == '-';
+    uint32_t first = negative || (cell.length && *cell.text == '+');
+    bool whole = cell.length > first;
+    *value = 0;
+    for (uint32_t i = first; i < cell.length && whole; i++)
+        whole = g_ascii_isdigit(cell.text[i]) && !__builtin_mul_overflow(*value, 10, value) &&
+                !__builtin_add_overflow(*value, negative ? '0' - cell.text[i] : cell.text[i] - '0',
+                                        value);
+    double truth = 0;
+    if (whole || !sheaf_cell_truth(cell, &truth)) return whole;
+    *value = (int64_t)truth;
+    return true;
+}
+
 bool sheaf_cell_says(sheaf_cell cell, const char *word) {
     sheaf_cell a = without_zero_fraction(cell);
     sheaf_cell b = without_zero_fraction((sheaf_cell){word, (uint32_t)strlen(word), false});

@@ -9,6 +9,9 @@ typedef enum { SHEAF_NUMBER, SHEAF_MISSING, SHEAF_NOT_A_NUMBER } sheaf_number_ki
  * has a fraction. Empty, NA, N/A, NaN, null, None and ? are missing, and read as 0. */
 sheaf_number_kind sheaf_cell_number(sheaf_cell cell, double *value, char *mark);
 
+/* Reads a whole number exactly; 260.0 is one, and so are the words that sheaf_cell_truth reads. */
+bool sheaf_cell_integer(sheaf_cell cell, int64_t *value);
+
 /* Reads true, false, yes or no, in any letter case, as 1 or 0. */
 bool sheaf_cell_truth(sheaf_cell cell, double *value);
 

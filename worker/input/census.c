@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "graph/base/random.h"
 #include "worker/input/blocks.h"
 
 enum { REGISTERS = 1 << SHEAF_CENSUS_BITS };
@@ -21,11 +22,11 @@ void sheaf_census_free(sheaf_census *census) {
     g_free(census);
 }
 
-/* Keys are hashes already. */
 static void add_keys(sheaf_census *census, const uint64_t *keys, size_t count) {
     for (size_t i = 0; i < count; i++) {
-        guint8 rank = (guint8)(__builtin_clzll(keys[i] | (REGISTERS - 1)) + 1);
-        if (rank > census->ranks[keys[i] % REGISTERS]) census->ranks[keys[i] % REGISTERS] = rank;
+        uint64_t hash = sheaf_mix(keys[i]);
+        guint8 rank = (guint8)(__builtin_clzll(hash | (REGISTERS - 1)) + 1);
+        if (rank > census->ranks[hash % REGISTERS]) census->ranks[hash % REGISTERS] = rank;
     }
 }
 

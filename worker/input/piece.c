@@ -21,6 +21,7 @@ sheaf_piece *sheaf_piece_new(const sheaf_data_options *options, const sheaf_head
         .data = g_byte_array_new(),
         .bag_keys = g_array_new(false, false, sizeof(uint64_t)),
         .bad = g_array_new(false, false, sizeof(sheaf_bad_row)),
+        .row_lines = g_array_new(false, false, sizeof(size_t)),
         .seeds = g_new0(uint64_t, layout.categorical + layout.multi_hot + 1),
         .cells = g_new0(sheaf_cell, header->cells + 1),
         .scratch = g_string_new(NULL),
@@ -38,6 +39,7 @@ void sheaf_piece_free(sheaf_piece *piece) {
     g_byte_array_unref(piece->data);
     g_array_unref(piece->bag_keys);
     g_array_unref(piece->bad);
+    g_array_unref(piece->row_lines);
     g_free(piece->seeds);
     g_free(piece->cells);
     g_string_free(piece->scratch, true);
@@ -77,7 +79,9 @@ static char *read_numerics(sheaf_piece *p, float *out) {
         double x = 0;
         char *bad = read_number(p, p->options->numeric[i], cell, false, &x);
         if (bad) return bad;
-        if (p->options->numeric_transform == SHEAF_TRANSFORM_LOG1P) x = copysign(log1p(fabs(x)), x);
+        if (p->options->numeric_transform == SHEAF_TRANSFORM_LOG1P &&
+            sheaf_data_transforms(p->options, i))
+            x = copysign(log1p(fabs(x)), x);
         bad = narrow(p->options->numeric[i], cell, x, &out[i]);
         if (bad) return bad;
     }
@@ -135,6 +139,19 @@ static void read_bags(sheaf_piece *p, guint8 *row) {
     }
 }
 
+static char *read_integers(const sheaf_piece *p, int64_t *out) {
+    for (uint32_t i = 0; i < p->layout.categorical; i++) {
+        sheaf_cell cell = p->cells[p->header->features[i]];
+        if (!sheaf_cell_integer(cell, &out[i]))
+            return complain(p->options->categorical[i], cell,
+                            "is not a whole number, which the model's input takes");
+        if (p->options->narrow[i] && out[i] != (int32_t)out[i])
+            return complain(p->options->categorical[i], cell,
+                            "does not fit the model's int32 input");
+    }
+    return NULL;
+}
+
 static char *read_row(sheaf_piece *p, guint8 *row) {
     const sheaf_header *header = p->header;
     float *label = (float *)(row + p->layout.label);
@@ -143,6 +160,7 @@ static char *read_row(sheaf_piece *p, guint8 *row) {
     if (!bad && header->label != SHEAF_NO_COLUMN) bad = read_label(p, label);
     if (!bad && header->weight != SHEAF_NO_COLUMN) bad = read_weight(p, label + 1);
     if (bad) return bad;
+    if (p->options->narrow) return read_integers(p, (int64_t *)row);
     for (uint32_t i = 0; i < p->layout.categorical; i++)
         ((uint64_t *)row)[i] = sheaf_cell_key(
             sheaf_cell_plain(p->cells[header->features[i]], p->scratch), p->seeds[i]);
@@ -161,6 +179,7 @@ static char *add_row(sheaf_piece *p, const char *text, sheaf_record record) {
     g_byte_array_set_size(p->data, (guint)(offset + p->layout.stride));
     char *bad = read_row(p, memset(p->data->data + offset, 0, p->layout.stride));
     p->rows += !bad;
+    if (!bad) g_array_append_val(p->row_lines, p->lines);
     return bad;
 }
 
@@ -168,6 +187,7 @@ void sheaf_piece_parse(sheaf_piece *piece) {
     piece->lines = piece->rows = piece->point_line = piece->comma_line = 0;
     g_array_set_size(piece->bag_keys, 0);
     g_array_set_size(piece->bad, 0);
+    g_array_set_size(piece->row_lines, 0);
     const char *at = piece->start;
     while (at < piece->limit && piece->bad->len <= piece->options->max_bad_rows) {
         sheaf_record record = sheaf_record_split(&piece->header->dialect, at, piece->file_end,

@@ -18,9 +18,10 @@ typedef struct {
 
     const char *end; /* where its last record ended */
     size_t lines, rows;
-    GByteArray *data; /* the rows; their bag_start counts from this piece's first key */
-    GArray *bag_keys; /* of uint64_t */
-    GArray *bad;      /* of sheaf_bad_row; parsing stops once it passes max_bad_rows */
+    GByteArray *data;  /* the rows; their bag_start counts from this piece's first key */
+    GArray *row_lines; /* of size_t: where each row starts, from 0 */
+    GArray *bag_keys;  /* of uint64_t */
+    GArray *bad;       /* of sheaf_bad_row; parsing stops once it passes max_bad_rows */
     /* 1 + the first line that has a number with a decimal point, and with a decimal comma. */
     size_t point_line, comma_line;
 

@@ -47,6 +47,34 @@ static GBytes *load_text(const char *path, const char *encoding, GError **error)
     return NULL;
 }
 
+static gint by_line(gconstpointer x, gconstpointer y) {
+    const sheaf_bad_row *a = x;
+    const sheaf_bad_row *b = y;
+    return (a->line > b->line) - (a->line < b->line);
+}
+
+/* Moves the rows that fail the check to the bad ones. */
+static void screen_rows(const sheaf_reader *reader, sheaf_piece *piece) {
+    sheaf_row_check *check = reader->check;
+    g_autofree char *objection =
+        check && piece->rows ? check->object_to(check, piece->data->data, piece->rows) : NULL;
+    if (!objection) return;
+    size_t stride = piece->layout.stride;
+    size_t kept = 0;
+    for (size_t i = 0; i < piece->rows && (int64_t)(i - kept) <= reader->options->max_bad_rows;
+         i++) {
+        const guint8 *row = piece->data->data + i * stride;
+        sheaf_bad_row bad = {g_array_index(piece->row_lines, size_t, i),
+                             check->object_to(check, row, 1)};
+        if (bad.cause)
+            g_array_append_val(piece->bad, bad);
+        else
+            memmove(piece->data->data + kept++ * stride, row, stride);
+    }
+    piece->rows = kept;
+    g_array_sort(piece->bad, by_line);
+}
+
 static bool report_bad_rows(const position *p, const sheaf_piece *piece, GError **error) {
     sheaf_reader *reader = p->reader;
     int64_t most = reader->options->max_bad_rows;
@@ -103,6 +131,7 @@ static bool read_rows(position *p, const GPtrArray *pieces, sheaf_row_sink sink,
         for (guint i = 0; i < pieces->len && p->at < p->end; i++) {
             sheaf_piece *piece = pieces->pdata[i];
             if (piece->start != p->at) break;
+            screen_rows(p->reader, piece);
             if (!report_bad_rows(p, piece, error) || !check_decimal_marks(p, piece, error) ||
                 !sink(piece, data, error))
                 return false;

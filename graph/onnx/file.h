@@ -1,0 +1,49 @@
+/* An ONNX file in memory, with the external data that it names. Errors are the user's, and start
+ * with the file's path. */
+#pragma once
+
+#include "graph/base/error.h"
+#include "graph/ir/tensor.h"
+#include "graph/onnx/onnx.pb-c.h"
+
+typedef struct {
+    char *path;
+    Onnx__ModelProto *proto;
+    uint64_t digest;      /* of the file itself */
+    GHashTable *external; /* location to GMappedFile, for those read so far */
+    GPtrArray *converted; /* tensors' data that had to be rewritten */
+} sheaf_onnx_file;
+
+sheaf_onnx_file *sheaf_onnx_file_open(const char *path, GError **error);
+void sheaf_onnx_file_free(sheaf_onnx_file *file);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(sheaf_onnx_file, sheaf_onnx_file_free)
+
+/* The data lives as long as `file`, and may be unaligned. A float64 tensor is rounded to f32. */
+bool sheaf_onnx_tensor(sheaf_onnx_file *file, const Onnx__TensorProto *proto, sheaf_tensor *tensor,
+                       GError **error);
+
+/* The bytes of a tensor that is stored outside the file, and must be within its folder. */
+bool sheaf_onnx_external(sheaf_onnx_file *file, const Onnx__TensorProto *proto,
+                         ProtobufCBinaryData *bytes, GError **error);
+
+/* Fails, naming the type, for one that Sheaf does not compute in. */
+bool sheaf_onnx_dtype(int64_t element_type, sheaf_dtype *dtype, GError **error);
+
+/* A lone TensorProto, as in ONNX's test data. Reading gives aligned data that lives with `file`. */
+bool sheaf_onnx_tensor_load(sheaf_onnx_file *file, const char *path, sheaf_tensor *tensor,
+                            GError **error);
+bool sheaf_onnx_tensor_save(const char *path, const char *name, const sheaf_tensor *tensor,
+                            GError **error);
+
+/* Calls `visit` on every message within `message`, and on it, that has the given descriptor. */
+void sheaf_onnx_visit(const ProtobufCMessage *message, const ProtobufCMessageDescriptor *wanted,
+                      void (*visit)(void *message, void *data), void *data);
+
+/* Reads and writes a whole message. Reading refuses one that nests too deeply to unpack. */
+ProtobufCMessage *sheaf_onnx_read(const char *path, const ProtobufCMessageDescriptor *descriptor,
+                                  uint64_t *digest, GError **error);
+bool sheaf_onnx_write(const char *path, const ProtobufCMessage *message, GError **error);
+
+/* The messages in a field that is newer than the onnx.proto that Sheaf was built with. */
+GPtrArray *sheaf_onnx_newer_field(const ProtobufCMessage *message, uint32_t tag,
+                                  const ProtobufCMessageDescriptor *descriptor);

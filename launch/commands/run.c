@@ -1,0 +1,105 @@
+/* sheaf run */
+#include "graph/base/file.h"
+#include "graph/ir/walk.h"
+#include "graph/ops/build.h"
+#include "graph/passes/passes.h"
+#include "launch/commands/command.h"
+#include "launch/job/keys.h"
+#include "launch/plan/providers.h"
+#include "launch/run/machine.h"
+
+static bool load_input(sheaf_onnx_file *file, const Onnx__ValueInfoProto *info, const char *path,
+                       sheaf_tensor *tensor, GError **error) {
+    sheaf_type declared;
+    if (!sheaf_onnx_input_type(info, &declared, error) ||
+        !sheaf_onnx_tensor_load(file, path, tensor, error))
+        return false;
+    if (declared.rank < 0 ? declared.dtype == tensor->type.dtype
+                          : sheaf_type_fits(&declared, &tensor->type))
+        return true;
+    g_autoptr(GString) text = g_string_new(NULL);
+    sheaf_type_print(&declared, text);
+    g_string_append_printf(text, ", but %s holds ", path);
+    sheaf_type_print(&tensor->type, text);
+    return sheaf_refuse(error, "it is %s", text->str);
+}
+
+/* Integers become constants, since they may be axes or shapes. Floats are fed. */
+static bool bind_inputs(const sheaf_import *import, const char *folder, GArray *feeds,
+                        GError **error) {
+    g_autoptr(GPtrArray) inputs = sheaf_onnx_inputs(import->file);
+    sheaf_graph *graph = import->model->graph;
+    for (guint i = 0; i < inputs->len; i++) {
+        const Onnx__ValueInfoProto *info = inputs->pdata[i];
+        g_autofree char *path = g_strdup_printf("%s/input_%u.pb", folder, i);
+        sheaf_feed feed = {.name = info->name};
+        if (!load_input(import->file, info, path, &feed.tensor, error)) {
+            g_prefix_error(error, "%s: input \"%s\": ", import->file->path, info->name);
+            return false;
+        }
+        g_array_append_val(feeds, feed);
+        sheaf_import_name(import->given, info->name,
+                          feed.tensor.type.dtype == SHEAF_F32
+                              ? sheaf_input(graph, info->name, feed.tensor.type)
+                              : sheaf_constant(graph, feed.tensor.type, feed.tensor.data));
+    }
+    return true;
+}
+
+static char *output_name(size_t index) {
+    return g_strdup_printf("output_%zu.pb", index);
+}
+
+static sheaf_executor *prepare(const sheaf_import *import, sheaf_pool *pool, GError **error) {
+    g_autofree sheaf_value *outputs = sheaf_onnx_import(import, error);
+    if (!outputs) return NULL;
+    sheaf_graph *graph = import->model->graph;
+    for (size_t i = 0; i < import->file->proto->graph->n_output; i++) {
+        g_autofree char *name = output_name(i);
+        sheaf_fetch(graph, name, outputs[i]);
+    }
+    g_autoptr(sheaf_job) defaults = g_new(sheaf_job, 1);
+    *defaults = sheaf_job_defaults();
+    if (!sheaf_graph_settle(graph, error) ||
+        !sheaf_providers_assign(defaults, SHEAF_PROGRAM_EVALUATE, graph, NULL, error))
+        return NULL;
+    sheaf_pass_cluster(graph);
+    return sheaf_executor_new(g_steal_pointer(&import->model->graph),
+                              (sheaf_executor_options){.pool = pool}, error);
+}
+
+static bool run_once(sheaf_onnx_file *file, const char *inputs, const char *outputs,
+                     GError **error) {
+    g_autoptr(sheaf_model) model = sheaf_model_new();
+    g_autoptr(GHashTable) given = sheaf_import_names_new();
+    g_autoptr(GArray) feeds = g_array_new(true, true, sizeof(sheaf_feed));
+    g_autoptr(sheaf_pool) pool = sheaf_pool_new(sheaf_machine_cores());
+    sheaf_import import = {file, model, SHEAF_IMPORT_RUN, 0, given};
+    g_autoptr(sheaf_executor) executor =
+        bind_inputs(&import, inputs, feeds, error) ? prepare(&import, pool, error) : NULL;
+    if (!executor ||
+        !sheaf_executor_step(executor, &g_array_index(feeds, sheaf_feed, 0), NULL, error) ||
+        !sheaf_folder_make(outputs, error))
+        return false;
+    for (size_t i = 0; i < file->proto->graph->n_output; i++) {
+        g_autofree char *name = output_name(i);
+        g_autofree char *path = g_build_filename(outputs, name, NULL);
+        if (!sheaf_onnx_tensor_save(path, file->proto->graph->output[i]->name,
+                                    sheaf_executor_output(executor, name), error))
+            return false;
+    }
+    return true;
+}
+
+static int run(const sheaf_arguments *arguments, GError **error) {
+    bool complete = (arguments->inputs && arguments->outputs) ||
+                    sheaf_refuse(error, "run needs --inputs DIR and --outputs DIR");
+    g_autoptr(sheaf_onnx_file) file =
+        complete ? sheaf_onnx_file_open(arguments->operands[0], error) : NULL;
+    if (file) run_once(file, arguments->inputs, arguments->outputs, error);
+    return 0;
+}
+
+const sheaf_command sheaf_command_run_once = {
+    "run", "MODEL.onnx", "Run an ONNX model once, from input_N.pb to output_N.pb.",
+    "inputs outputs", run};

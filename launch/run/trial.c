@@ -1,0 +1,161 @@
+#include "launch/run/trial.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "graph/base/random.h"
+#include "graph/ir/walk.h"
+#include "graph/ops/build.h"
+#include "launch/plan/providers.h"
+#include "ps/variables.h"
+
+typedef struct {
+    sheaf_row_check check;
+    const sheaf_job *job;
+    sheaf_executor *executor;
+    sheaf_batch batch;
+} id_check;
+
+/* Takes the graph. */
+static sheaf_executor *run_plainly(sheaf_graph *taken, sheaf_store *store, GError **error) {
+    g_autoptr(sheaf_graph) graph = taken;
+    sheaf_provider reference = sheaf_provider_reference();
+    if (!sheaf_graph_settle(graph, error) || !sheaf_pass_assign(graph, &reference, 1, NULL, error))
+        return NULL;
+    return sheaf_executor_new(g_steal_pointer(&graph), (sheaf_executor_options){.store = store},
+                              error);
+}
+
+static bool run_slice(sheaf_executor *executor, sheaf_batch *batch, const sheaf_blocks *rows,
+                      const double *standard, int slice, int slices, GError **error) {
+    sheaf_train_options whole = {.batch = rows->count, .epochs = 1};
+    sheaf_batch_fill(
+        batch,
+        &(sheaf_source){rows, sheaf_schedule_of(whole, rows->count), standard, slice, slices}, 1);
+    return sheaf_executor_step(executor, batch->feeds, NULL, error);
+}
+
+static char *complaint(id_check *c, const guint8 *rows, size_t count) {
+    sheaf_blocks blocks = {
+        .layout = sheaf_row_layout_of(&c->job->rows), .count = (int64_t)count, .rows = rows};
+    g_autoptr(GError) error = NULL;
+    if (run_slice(c->executor, &c->batch, &blocks, NULL, 0, 1, &error)) return NULL;
+    return g_strdup(strstr(error->message, "\": id ") ? strstr(error->message, "\": id ") + 3
+                                                      : error->message);
+}
+
+/* The column to blame is one where a small id mends the row, or else changes the complaint. */
+static char *blame(id_check *c, const guint8 *row, const char *cause) {
+    GStrv columns = c->job->rows.categorical;
+    g_autofree int64_t *ids = g_memdup2(row, sheaf_row_layout_of(&c->job->rows).stride);
+    for (int attempt = 0; attempt < 3; attempt++)
+        for (int i = 0; columns[i]; i++) {
+            ids[i] = attempt % 2;
+            g_autofree char *other = complaint(c, (const guint8 *)ids, 1);
+            ids[i] = ((const int64_t *)row)[i];
+            if (!other || (attempt == 2 && !g_str_equal(other, cause)))
+                return g_strdup_printf("column \"%s\": %s", columns[i], cause);
+        }
+    return g_strdup(cause);
+}
+
+static char *object_to(sheaf_row_check *check, const guint8 *rows, size_t count) {
+    g_autofree char *cause = complaint((id_check *)check, rows, count);
+    return cause && count == 1 ? blame((id_check *)check, rows, cause) : g_steal_pointer(&cause);
+}
+
+/* Leaves as roots just the checks of ids that come from the integer columns alone. */
+static bool keep_id_checks(sheaf_graph *graph) {
+    int count = graph->n_nodes;
+    g_autofree bool *from_ids = g_new0(bool, (size_t)count + 1);
+    for (int i = 0; i < count; i++) {
+        const sheaf_node *node = graph->nodes[i];
+        from_ids[i] =
+            sheaf_node_is(node, SHEAF_OP_PURE) ||
+            (sheaf_node_is(node, SHEAF_OP_INPUT) && g_str_equal(node->name, SHEAF_INPUT_IDS));
+        for (int e = 0; e < node->n_in; e++) from_ids[i] &= from_ids[node->edges[e].node];
+        if (!from_ids[i]) sheaf_graph_replace(graph, i, SHEAF_NO_VALUE);
+        if (from_ids[i] && node->op == &sheaf_op_row_ids)
+            sheaf_fetch(graph, node->name, (sheaf_value){i, 0});
+    }
+    return graph->n_nodes > count;
+}
+
+sheaf_row_check *sheaf_id_check_new(const sheaf_job *job, GError **error) {
+    g_autoptr(sheaf_model) model =
+        job->onnx ? sheaf_onnx_model_build(job->onnx, false, 0, error) : NULL;
+    if (!model || !keep_id_checks(model->graph)) return NULL;
+    id_check made = {
+        {object_to}, job, .executor = run_plainly(g_steal_pointer(&model->graph), NULL, error)};
+    return made.executor ? g_memdup2(&made, sizeof made) : NULL;
+}
+
+void sheaf_id_check_free(sheaf_row_check *check) {
+    if (!check) return;
+    sheaf_executor_free(((id_check *)check)->executor);
+    sheaf_batch_clear(&((id_check *)check)->batch);
+    g_free(check);
+}
+
+static int batch_axes(const sheaf_type *type) {
+    int count = 0;
+    for (int i = 0; i < type->rank; i++) count += sheaf_dim_batches(type->dims[i]) > 0;
+    return count;
+}
+
+/* The first node that loses the batch's axis, doubles it, or works along it. */
+static const char *suspect(const sheaf_graph *graph) {
+    for (int i = 0; i < graph->n_nodes; i++) {
+        const sheaf_node *node = graph->nodes[i];
+        if (!node->n_in || !node->n_out || node->types[0].dtype != SHEAF_F32) continue;
+        sheaf_type x = sheaf_graph_type(graph, node->edges[0]);
+        bool along = node->op == &sheaf_op_softmax || node->op == &sheaf_op_log_softmax ||
+                     node->op == &sheaf_op_cum_sum;
+        if ((batch_axes(&x) && sheaf_type_count(node->types) >= 0) || batch_axes(node->types) > 1 ||
+            (along && sheaf_dim_batches(x.dims[sheaf_attr_int(node->attrs, "axis")])))
+            return node->name;
+    }
+    return NULL;
+}
+
+/* A layer that starts at zero would hide whatever comes before it. */
+static void stir_weights(const sheaf_variables *variables) {
+    for (guint v = 0; v < variables->held->len; v++) {
+        const sheaf_held *held = variables->held->pdata[v];
+        for (size_t i = 0; held->dense && i < held->spec.width; i++)
+            if (held->dense[i] == 0) held->dense[i] = 0.1F * sheaf_unit(sheaf_draw(v, i));
+    }
+}
+
+bool sheaf_trial_split(const sheaf_job *job, const sheaf_blocks *rows, const double *standard,
+                       GError **error) {
+    enum { TRIAL_ROWS = 15 };
+    g_autoptr(sheaf_variables) variables = sheaf_variables_new();
+    g_autoptr(sheaf_model) model = sheaf_onnx_model_build(job->onnx, false, 0, error);
+    if (!model) return false;
+    sheaf_graph *graph = g_steal_pointer(&model->graph);
+    sheaf_fetch(graph, SHEAF_OUTPUT_RAW, model->output);
+    g_autoptr(sheaf_executor) executor = run_plainly(graph, &variables->store, error);
+    if (!executor) return false;
+    stir_weights(variables);
+    const sheaf_tensor *output = sheaf_executor_output(executor, SHEAF_OUTPUT_RAW);
+    sheaf_blocks first = *rows;
+    first.count = MIN(first.count, TRIAL_ROWS);
+    g_auto(sheaf_batch) batch = {0};
+    float together[TRIAL_ROWS] = {0};
+    for (int run = 0; run < 3; run++) {
+        if (!run_slice(executor, &batch, &first, standard, run == 2, run ? 2 : 1, error))
+            return false;
+        if (output->count != (size_t)batch.rows)
+            return sheaf_refuse(error, "the model must give one number for each example");
+        const float *y = output->data;
+        if (!run) memcpy(together, y, sheaf_tensor_bytes(output));
+        for (int64_t i = 0; i < batch.rows; i++)
+            if (fabsf(y[i] - together[batch.position + i]) > 1e-5F * MAX(1, fabsf(y[i])))
+                return sheaf_job_refuse(job, "cluster.workers", error,
+                                        "must be 1, because the model mixes the examples of a "
+                                        "batch%s%s, so splitting that would change the answer",
+                                        suspect(graph) ? " at node " : "", suspect(graph) ?: "");
+    }
+    return true;
+}
