@@ -10,6 +10,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+import planning
 from workloads import WORKLOADS
 
 HERE = Path(__file__).parent
@@ -37,8 +38,8 @@ def train(sheaf: Path, job: Path, *settings: str) -> tuple[float, list[float]]:
 
 
 def contestants(options: argparse.Namespace, name: str) -> dict[str, Callable[[], float]]:
-    def sheaf(*settings: str) -> float:
-        job = options.data / f"{name}.yaml"
+    def sheaf(*settings: str, variant: str = "") -> float:
+        job = options.data / f"{name}{variant}.yaml"
         return train(options.sheaf, job, f"train.epochs={EPOCHS[name]}", *settings)[0]
 
     def peer(python: Path, script: str, mode: str) -> float:
@@ -46,8 +47,11 @@ def contestants(options: argparse.Namespace, name: str) -> dict[str, Callable[[]
 
     torch = partial(peer, Path(sys.executable), "torch_peer.py")
     tensorflow = partial(peer, options.tensorflow, "tf_peer.py")
+    cluster = partial(sheaf, "cluster.workers=2", "cluster.servers=2")
+    imported = {"Sheaf, 2 + 2, imported from ONNX": partial(cluster, variant="_imported")}
     return {
-        SHEAF: partial(sheaf, "cluster.workers=2", "cluster.servers=2"),
+        SHEAF: cluster,
+        **(imported if name == "deepfm" else {}),
         "Sheaf, one process": sheaf,
         "TensorFlow parameter server, 2 + 2": partial(tensorflow, "ps"),
         "PyTorch DDP, 2 ranks": partial(torch, "ddp"),
@@ -85,16 +89,19 @@ def measure(options: argparse.Namespace, name: str) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workloads", nargs="*", help=f"of {', '.join(WORKLOADS)} (all)")
+    parser.add_argument("workloads", nargs="*", help=f"of {', '.join(WORKLOADS)}, planning (all)")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--sheaf", type=Path, required=True, help="the program")
     parser.add_argument("--data", type=Path, required=True, help="written by workloads.py")
     parser.add_argument("--tensorflow", type=Path, required=True, help="a Python that has it")
     options = parser.parse_args()
-    for name in options.workloads or WORKLOADS:
-        if name not in WORKLOADS:
+    for name in options.workloads or [*WORKLOADS, "planning"]:
+        if name == "planning":
+            planning.measure(options.sheaf, options.data, options.rounds)
+        elif name in WORKLOADS:
+            measure(options, name)
+        else:
             parser.error(f"there is no workload {name}")
-        measure(options, name)
 
 
 if __name__ == "__main__":

@@ -2,15 +2,26 @@
 
 #include "graph/base/heap.h"
 
+/* In a large graph every node is a cache miss, and so are its edges. */
+static sheaf_node *visit(const sheaf_graph *graph, int index) {
+    enum { AHEAD = 12 };
+    if (index + 2 * AHEAD < graph->n_nodes) {
+        __builtin_prefetch(graph->nodes[index + 2 * AHEAD]);
+        __builtin_prefetch(&graph->nodes[index + 2 * AHEAD]->removed);
+        __builtin_prefetch(graph->nodes[index + AHEAD]->edges);
+    }
+    return graph->nodes[index];
+}
+
 sheaf_users *sheaf_users_new(const sheaf_graph *graph) {
     int *first = g_new0(int, (size_t)graph->n_nodes + 2);
     for (int i = 0; i < graph->n_nodes; i++)
-        for (int e = 0; e < graph->nodes[i]->n_edges; e++)
+        for (int e = 0, count = visit(graph, i)->n_edges; e < count; e++)
             first[graph->nodes[i]->edges[e].node + 2]++;
     for (int i = 2; i < graph->n_nodes + 2; i++) first[i] += first[i - 1];
     int *node = g_new0(int, (size_t)first[graph->n_nodes + 1] + 1);
     for (int i = 0; i < graph->n_nodes; i++)
-        for (int e = 0; e < graph->nodes[i]->n_edges; e++)
+        for (int e = 0, count = visit(graph, i)->n_edges; e < count; e++)
             node[first[graph->nodes[i]->edges[e].node + 1]++] = i;
     sheaf_users *users = g_new(sheaf_users, 1);
     *users = (sheaf_users){first, node};
@@ -51,7 +62,7 @@ int *sheaf_graph_sends_by_key(const sheaf_graph *graph) {
 static void renumber(sheaf_graph *graph, const int *index, int count) {
     sheaf_node **nodes = g_new0(sheaf_node *, (size_t)graph->capacity);
     for (int i = 0; i < graph->n_nodes; i++) {
-        sheaf_node *node = graph->nodes[i];
+        sheaf_node *node = visit(graph, i);
         if (index[i] < 0) {
             sheaf_node_free(node);
             continue;
@@ -76,7 +87,7 @@ bool sheaf_graph_sort(sheaf_graph *graph, const int *priority, GError **error) {
     g_autofree int64_t *items = g_new0(int64_t, n);
     sheaf_heap ready = {items, 0};
     for (int i = 0; i < graph->n_nodes; i++) {
-        pending[i] = graph->nodes[i]->n_edges;
+        pending[i] = visit(graph, i)->n_edges;
         if (!pending[i]) sheaf_heap_push(&ready, sort_key(priority, i));
     }
     int placed = 0;
@@ -112,7 +123,7 @@ static void apply_replacements(const sheaf_graph *graph, sheaf_node *node) {
 static void prune(sheaf_graph *graph) {
     g_autofree bool *needed = g_new0(bool, (size_t)graph->n_nodes + 1);
     for (int i = 0; i < graph->n_nodes; i++) {
-        if (graph->nodes[i]->removed) continue;
+        if (visit(graph, i)->removed) continue;
         apply_replacements(graph, graph->nodes[i]);
         needed[i] = sheaf_node_is(graph->nodes[i], SHEAF_OP_ROOT);
     }
@@ -120,7 +131,7 @@ static void prune(sheaf_graph *graph) {
     g_autofree int *index = g_new0(int, (size_t)graph->n_nodes + 1);
     int count = 0;
     for (int i = 0; i < graph->n_nodes; i++) index[i] = needed[i] ? count++ : -1;
-    renumber(graph, index, count);
+    if (count < graph->n_nodes) renumber(graph, index, count);
 }
 
 /* This batch's readers of `source` go before the update, and the next batch's after it. */
@@ -143,7 +154,7 @@ bool sheaf_graph_settle(sheaf_graph *graph, GError **error) {
     prune(graph);
     g_autoptr(sheaf_users) users = sheaf_users_new(graph);
     for (int i = 0; i < graph->n_nodes; i++)
-        if (sheaf_node_is(graph->nodes[i], SHEAF_OP_UPDATE))
+        if (sheaf_node_is(visit(graph, i), SHEAF_OP_UPDATE))
             guard(graph, users, i, graph->nodes[i]->edges[0].node);
     return sheaf_graph_sort(graph, NULL, error);
 }

@@ -61,6 +61,8 @@ static bool regroup_shape(sheaf_call *call, GError **error) {
     sheaf_type out = {x->dtype, (int)(sheaf_attr_size(call->attrs, "ends") / sizeof *ends), {0}};
     if (out.rank > SHEAF_MAX_RANK)
         return sheaf_refuse(error, "a tensor may have %d axes at most", SHEAF_MAX_RANK);
+    if (out.rank && ends[out.rank - 1] > x->rank)
+        return sheaf_refuse(error, "the input has too few axes");
     for (int i = 0; i < out.rank; i++)
         out.dims[i] = sheaf_type_span(x, i ? (int)ends[i - 1] : 0, (int)ends[i]);
     call->out[0].type = out;

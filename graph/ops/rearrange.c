@@ -95,6 +95,7 @@ static bool take_shape(sheaf_call *call, GError **error) {
     int from = (int)sheaf_attr_int(call->attrs, "from");
     int to = (int)sheaf_attr_int(call->attrs, "to");
     sheaf_type out = {x->dtype, 0, {0}};
+    if (to > x->rank) return sheaf_refuse(error, "a scalar cannot be indexed");
     if (x->rank - (to - from) + index->type.rank > SHEAF_MAX_RANK)
         return sheaf_refuse(error, "a tensor may have %d axes at most", SHEAF_MAX_RANK);
     for (int i = 0; i < from; i++) out.dims[out.rank++] = x->dims[i];

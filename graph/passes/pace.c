@@ -39,6 +39,7 @@ bool sheaf_pass_pace(sheaf_graph *graph, sheaf_layout layout, GError **error) {
     g_autofree int *signals = g_new0(int, (size_t)processes);
     g_autofree bool *hears = g_new0(bool, (size_t)processes);
     g_autofree bool *answers = g_new0(bool, (size_t)processes);
+    int count = graph->n_nodes;
     follow_the_start(graph, layout, signals);
     for (int i = 0; i < graph->n_nodes; i++) {
         const sheaf_node *node = graph->nodes[i];
@@ -52,5 +53,5 @@ bool sheaf_pass_pace(sheaf_graph *graph, sheaf_layout layout, GError **error) {
         if (!hears[process]) add_signal(graph, driver, label);
         if (!answers[process]) add_signal(graph, label, driver);
     }
-    return sheaf_graph_settle(graph, error);
+    return graph->n_nodes == count || sheaf_graph_settle(graph, error);
 }

@@ -3,6 +3,7 @@
 #include <string.h>
 #include <xxhash.h>
 
+#include "graph/ir/print.h"
 #include "graph/passes/passes.h"
 #include "launch/plan/pipeline.h"
 #include "launch/run/dataset.h"
@@ -11,9 +12,14 @@
 #include "ps/checkpoint.h"
 #include "ps/serve.h"
 
+static void take_fingerprint(const char *pass, const sheaf_graph *graph, void *fingerprint) {
+    if (g_str_equal(pass, "order"))
+        *(uint64_t *)fingerprint = sheaf_graph_fingerprint(graph, *(uint64_t *)fingerprint);
+}
+
 static sheaf_executor *open_program(sheaf_process *p, sheaf_program program, GError **error) {
-    g_autoptr(sheaf_graph) graph =
-        sheaf_pipeline_run(p->job, program, NULL, &p->fingerprint, error);
+    g_autoptr(sheaf_graph) graph = sheaf_pipeline_run(
+        p->job, program, NULL, &(sheaf_watcher){take_fingerprint, &p->fingerprint}, error);
     if (!graph) return NULL;
     sheaf_executor_options options = {program, &p->variables->store,
                                       p->exchange ? sheaf_exchange_rendezvous(p->exchange) : NULL,

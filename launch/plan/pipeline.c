@@ -2,7 +2,6 @@
 
 #include <fnmatch.h>
 
-#include "graph/ir/print.h"
 #include "graph/ir/walk.h"
 #include "graph/ops/build.h"
 #include "graph/passes/passes.h"
@@ -87,23 +86,22 @@ static bool run_pass(pass which, const sheaf_job *job, bool training, sheaf_mode
 }
 
 sheaf_graph *sheaf_pipeline_lower(const sheaf_job *job, sheaf_model *model, sheaf_program program,
-                                  const char *last, uint64_t *fingerprint, GError **error) {
+                                  const char *last, const sheaf_watcher *watcher, GError **error) {
     for (pass which = BUILD; which < PASSES; which++) {
-        if (which == ASSIGN && fingerprint)
-            *fingerprint = sheaf_graph_fingerprint(model->graph, *fingerprint);
         if (!run_pass(which, job, program == SHEAF_PROGRAM_TRAIN, model, error)) return NULL;
+        if (watcher) watcher->after(sheaf_pass_names[which], model->graph, watcher->data);
         if (!g_strcmp0(last, sheaf_pass_names[which])) break;
     }
     return g_steal_pointer(&model->graph);
 }
 
 sheaf_graph *sheaf_pipeline_run(const sheaf_job *job, sheaf_program program, const char *last,
-                                uint64_t *fingerprint, GError **error) {
+                                const sheaf_watcher *watcher, GError **error) {
     bool training = program == SHEAF_PROGRAM_TRAIN;
     g_autoptr(sheaf_model) model =
         job->onnx ? sheaf_onnx_model_build(job->onnx, training, job->train.seed, error)
                   : sheaf_model_build(&job->model, training, error);
-    return model ? sheaf_pipeline_lower(job, model, program, last, fingerprint, error) : NULL;
+    return model ? sheaf_pipeline_lower(job, model, program, last, watcher, error) : NULL;
 }
 
 static json_t *assigned_nodes(const sheaf_job *job, sheaf_program program, GError **error) {

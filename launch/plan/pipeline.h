@@ -7,14 +7,20 @@
 /* In the order they run, then NULL. "build" is the forward model. */
 extern const char *const sheaf_pass_names[];
 
-/* Runs the passes up to and including `last`, or all of them if that is NULL. Chains the graph's
- * digest onto `*fingerprint` unless that is NULL. */
+/* Sees the graph after each pass. */
+typedef struct {
+    void (*after)(const char *pass, const sheaf_graph *graph, void *data);
+    void *data;
+} sheaf_watcher;
+
+/* Runs the passes up to and including `last`, or all of them if that is NULL. `watcher` may be
+ * NULL. */
 sheaf_graph *sheaf_pipeline_run(const sheaf_job *job, sheaf_program program, const char *last,
-                                uint64_t *fingerprint, GError **error);
+                                const sheaf_watcher *watcher, GError **error);
 
 /* The same for a model that is already built, whose graph it takes. */
 sheaf_graph *sheaf_pipeline_lower(const sheaf_job *job, sheaf_model *model, sheaf_program program,
-                                  const char *last, uint64_t *fingerprint, GError **error);
+                                  const char *last, const sheaf_watcher *watcher, GError **error);
 
 /* Writes which provider gets each node, for runtime.plan. */
 bool sheaf_pipeline_save(const sheaf_job *job, const char *path, GError **error);

@@ -8,9 +8,13 @@
 #include "graph/passes/passes.h"
 #include "launch/plan/pipeline.h"
 
-static GArray *flows_after(const sheaf_job *job, const char *pass, GError **error) {
-    g_autoptr(sheaf_graph) graph = sheaf_pipeline_run(job, SHEAF_PROGRAM_TRAIN, pass, NULL, error);
-    return graph ? sheaf_flows_of(graph, sheaf_job_layout(job), job->train.batch) : NULL;
+static void note_flows(const char *pass, const sheaf_graph *graph, void *data) {
+    sheaf_report *report = data;
+    GArray **flows = g_str_equal(pass, "pace")   ? &report->unfused
+                     : g_str_equal(pass, "fuse") ? &report->flows
+                                                 : NULL;
+    if (flows && !*flows)
+        *flows = sheaf_flows_of(graph, sheaf_job_layout(report->job), report->job->train.batch);
 }
 
 static void share_clear(gpointer share) {
@@ -47,23 +51,23 @@ static void measure_arenas(const sheaf_report *report) {
 }
 
 sheaf_report *sheaf_report_new(const sheaf_job *job, const char *after, GError **error) {
-    g_autoptr(sheaf_graph) graph = sheaf_pipeline_run(job, SHEAF_PROGRAM_TRAIN, after, NULL, error);
-    g_autoptr(GArray) unfused = graph ? flows_after(job, "pace", error) : NULL;
-    GArray *flows = unfused ? flows_after(job, "fuse", error) : NULL;
-    if (!flows) return NULL;
-    sheaf_report *report = g_new(sheaf_report, 1);
-    *report = (sheaf_report){job, after, .shares = shares_of(graph, sheaf_job_layout(job)),
-                             .flows = flows, .unfused = g_steal_pointer(&unfused)};
-    report->graph = g_steal_pointer(&graph);
+    g_autoptr(sheaf_report) report = g_new(sheaf_report, 1);
+    *report = (sheaf_report){.job = job, .after = after};
+    sheaf_watcher watcher = {note_flows, report};
+    report->graph = sheaf_pipeline_run(job, SHEAF_PROGRAM_TRAIN, after, &watcher, error);
+    if (report->graph && !report->flows)
+        sheaf_graph_free(sheaf_pipeline_run(job, SHEAF_PROGRAM_TRAIN, "fuse", &watcher, error));
+    if (!report->graph || !report->flows) return NULL;
+    report->shares = shares_of(report->graph, sheaf_job_layout(job));
     measure_arenas(report);
-    return report;
+    return g_steal_pointer(&report);
 }
 
 void sheaf_report_free(sheaf_report *report) {
     if (!report) return;
-    g_array_unref(report->shares);
-    g_array_unref(report->flows);
-    g_array_unref(report->unfused);
+    g_clear_pointer(&report->shares, g_array_unref);
+    g_clear_pointer(&report->flows, g_array_unref);
+    g_clear_pointer(&report->unfused, g_array_unref);
     sheaf_graph_free(report->graph);
     g_free(report);
 }

@@ -35,6 +35,7 @@ TEST(saved_variants_give_the_clean_files_model) {
         {"Oslo,1.5,1\nSão Paulo,0,0\n,260,1\n", "--set data.columns=[city,age,y]"},
         {"city,age,y\nOslo,1.5,hit\nSão Paulo,0,miss\n,260,hit\n", "--set data.positive=hit"},
         {"city,age,y\nOslo,1.5,1\nS\xe3o Paulo,0,0\n,260,1\n", "--set data.encoding=windows-1252"},
+        {"city,age,y\nOslo,1.5,1\nSa\u0303o Paulo,0,0\n,260,1\n", ""},
         {"city#age#y\nOslo#1.5#1\nSão Paulo#0#0\n#260#1\n", "--set 'data.delimiter=\"#\"'"},
     };
     char *clean = model_from(CLEAN, "");

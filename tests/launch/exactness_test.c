@@ -47,10 +47,10 @@ static char *predictions(const char *common, const char *flags) {
     return sheaf_ok("predict %s clicks.csv --raw", train(text("%s %s", common, flags)));
 }
 
-TEST(servers_segments_fusion_and_reruns_change_no_bit) {
-    static const char *const variations[] = {"--servers 1",
-                                             "--servers 3 --set cluster.segments=[1,4]",
-                                             "--servers 2 --set cluster.fusion=none"};
+TEST(servers_segments_fusion_threads_and_reruns_change_no_bit) {
+    static const char *const variations[] = {
+        "--servers 1", "--servers 3 --set cluster.segments=[1,4]",
+        "--servers 2 --set cluster.fusion=none", "--servers 2 --in-process"};
     write_click_job(700);
     for (size_t m = 0; m < G_N_ELEMENTS(models); m++) {
         char *common = text("--workers 2 --set model.type=%s --set model.batch_norm=%s", models[m],
@@ -88,6 +88,6 @@ TEST(every_provider_trains_alike) {
 
 TEST_MAIN(CASE(losses_agree_across_layouts_when_shuffled),
           CASE(losses_agree_across_layouts_in_file_order),
-          CASE(servers_segments_fusion_and_reruns_change_no_bit),
+          CASE(servers_segments_fusion_threads_and_reruns_change_no_bit),
           CASE(every_optimizer_gives_one_process_bits_on_servers),
           CASE(another_seed_gives_another_model), CASE(every_provider_trains_alike))

@@ -72,7 +72,58 @@ TEST(the_drawing_has_a_box_for_each_process_and_an_arrow_for_each_bundle) {
     assert_int_equal(g_strv_length(keep(g_strsplit(dot, "in 1 message", 0), g_strfreev)) - 1, 12);
 }
 
-TEST_MAIN(CASE(plan_predicts_the_messages_counted_at_the_socket),
+TEST(a_saved_plan_decides_the_providers_and_is_fused_again) {
+    write_click_job(200);
+    sheaf_ok("plan job.yaml --servers 2 --set runtime.providers=openblas --save blas.json");
+    assert_string_equal(sheaf_ok("plan job.yaml --servers 2 --set runtime.plan=blas.json"),
+                        sheaf_ok("plan job.yaml --servers 2 --set runtime.providers=openblas"));
+    char *fused = sheaf_ok("plan job.yaml --servers 2 --save fused.json");
+    assert_null(strstr(get_file("fused.json"), "GemmRelu"));
+    assert_string_equal(sheaf_ok("plan job.yaml --servers 2 --set runtime.plan=fused.json --set "
+                                 "runtime.providers=reference"),
+                        fused);
+    assert_null(strstr(
+        command_ok(
+            "env SHEAF_ISA=plain '%s' plan job.yaml --servers 2 --set runtime.plan=fused.json",
+            build_path("sheaf")),
+        "[fused]"));
+    sheaf_ok("train job.yaml --servers 2 --set runtime.plan=blas.json");
+    assert_int_equal(predictions_in(sheaf_ok("predict run clicks.csv")).count, 200);
+    assert_exit(sheaf("plan job.yaml --servers 3 --set runtime.plan=blas.json"), 2,
+                "saved for another model or cluster");
+}
+
+TEST(a_plan_of_format_1_still_loads) {
+    char *plan =
+        sheaf_ok("plan '%s' --set 'runtime.plan=%s'", source_path("examples/movielens.yaml"),
+                 source_path("tests/fixtures/plan-format-1.json"));
+    assert_null(strstr(plan, "[fused]"));
+}
+
+TEST(the_arena_is_reused_and_forced_nodes_leave_it) {
+    write_click_job(200);
+    json_t *plan = parse_json(sheaf_ok("plan job.yaml --json"));
+    assert_true(number(plan, "processes.0.arena_bytes") <
+                number(plan, "processes.0.bytes_without_reuse"));
+    const char *force = "--set 'runtime.force_dynamic=[\"*\"]'";
+    assert_int_equal(
+        number(parse_json(sheaf_ok("plan job.yaml --json %s", force)), "processes.0.arena_bytes"),
+        0);
+    sheaf_ok("train job.yaml --out forced %s", force);
+    sheaf_ok("train job.yaml");
+    assert_close(largest_gap(losses_of("run"), losses_of("forced")), 0, 0);
+    assert_exit(sheaf("plan job.yaml --set runtime.force_dynamic=hiden0"), 2, "matches no node");
+}
+
+TEST(a_bad_plug_in_is_refused) {
+    write_click_job(1);
+    assert_exit(sheaf("plan job.yaml --set runtime.providers=absent.so"), 2,
+                "absent.so: cannot open");
+}
+
+TEST_MAIN(CASE(a_saved_plan_decides_the_providers_and_is_fused_again),
+          CASE(a_plan_of_format_1_still_loads), CASE(the_arena_is_reused_and_forced_nodes_leave_it),
+          CASE(a_bad_plug_in_is_refused), CASE(plan_predicts_the_messages_counted_at_the_socket),
           CASE(plan_predicts_the_bytes_of_a_dense_model),
           CASE(a_plan_does_not_grow_with_the_workers), CASE(each_pass_shows_its_own_work),
           CASE(one_process_has_no_transfers),

@@ -78,6 +78,9 @@ TEST(a_loss_that_is_not_finite_stops_the_job_and_leaves_no_model) {
         assert_exit(sheaf("predict %s rows.csv", run), 2, "holds no model");
         assert_int_equal(survivors_of(run), 0);
     }
+    assert_exit(
+        sheaf("train job.yaml --workers 2 --in-process --set data.valid=null --set train.epochs=5"),
+        1, "not finite at step 2");
 }
 
 TEST(an_unseen_id_reads_as_zeros) {

@@ -111,5 +111,10 @@ uint64_t sheaf_column_seed(const char *column) {
 
 uint64_t sheaf_cell_key(sheaf_cell cell, uint64_t column_seed) {
     cell = without_zero_fraction(cell);
-    return XXH3_64bits_withSeed(cell.text, cell.length, column_seed);
+    bool composed = true; /* as all text below U+0300 is */
+    for (uint32_t i = 0; i < cell.length; i++) composed &= (guchar)cell.text[i] < 0xcc;
+    g_autofree char *normal =
+        composed ? NULL : g_utf8_normalize(cell.text, cell.length, G_NORMALIZE_NFC);
+    return XXH3_64bits_withSeed(normal ?: cell.text, normal ? strlen(normal) : cell.length,
+                                column_seed);
 }

@@ -18,7 +18,8 @@ bool sheaf_cell_truth(sheaf_cell cell, double *value);
 /* Whether the cell says `word`, in any letter case, where 1.0 says 1. */
 bool sheaf_cell_says(sheaf_cell cell, const char *word);
 
-/* A category's key. Checkpoints store keys, so these two can never change: the XXH3 of the text,
+/* A category's key. Checkpoints store keys, so these two can never change: the XXH3 of the text in
+ * Unicode's NFC,
  * seeded with the XXH3 of the column's name. An integer written as 260.0 counts as 260. */
 uint64_t sheaf_column_seed(const char *column);
 uint64_t sheaf_cell_key(sheaf_cell cell, uint64_t column_seed);

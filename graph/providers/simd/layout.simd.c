@@ -39,11 +39,11 @@ VEC_INLINE void copy_rows(float *to, size_t to_pitch, const float *from, size_t 
     for (size_t r = 0; r < rows; r++) vec_copy(to + r * to_pitch, from + r * from_pitch, width);
 }
 
-/* Copies between a tensor and its pieces along axis 1. */
-static void interleave(const sheaf_tensor *whole, const sheaf_tensor *pieces, int count,
+/* Copies between a tensor and its pieces along `axis`. */
+static void interleave(const sheaf_tensor *whole, const sheaf_tensor *pieces, int count, int axis,
                        bool join) {
     if (!whole->count) return;
-    size_t rows = (size_t)whole->type.dims[0];
+    size_t rows = (size_t)sheaf_type_span(&whole->type, 0, axis);
     size_t pitch = whole->count / rows;
     float *start = whole->data;
     for (int p = 0; p < count; p++) {
@@ -57,22 +57,22 @@ static void interleave(const sheaf_tensor *whole, const sheaf_tensor *pieces, in
 }
 
 static void concat(sheaf_call *call) {
-    interleave(call->out, call->in, call->n_in, true);
+    interleave(call->out, call->in, call->n_in, (int)sheaf_attr_int(call->attrs, "axis"), true);
 }
 
 static void split(sheaf_call *call) {
-    interleave(call->in, call->out, call->n_out, false);
+    interleave(call->in, call->out, call->n_out, (int)sheaf_attr_int(call->attrs, "axis"), false);
 }
 
-static bool floats_on_axis_1(sheaf_claim *claim) {
+static bool floats_on_an_inner_axis(sheaf_claim *claim) {
     return input_type(claim, 0).dtype == SHEAF_F32 &&
-           sheaf_attr_int(claim->node->attrs, "axis") == 1;
+           sheaf_attr_int(claim->node->attrs, "axis") > 0;
 }
 
 const sheaf_rule SHEAF_SIMD(sheaf_layout_rules)[] = {
     {&sheaf_op_sum, sum, NULL},
     {&sheaf_op_sum_to, sum_rows, sums_rows},
-    {&sheaf_op_concat, concat, floats_on_axis_1},
-    {&sheaf_op_split, split, floats_on_axis_1},
+    {&sheaf_op_concat, concat, floats_on_an_inner_axis},
+    {&sheaf_op_split, split, floats_on_an_inner_axis},
     {0},
 };

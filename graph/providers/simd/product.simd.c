@@ -34,6 +34,10 @@ VEC_INLINE void multiply_tile(const tile *t, size_t vectors, bool whole, bool pa
         size_t row = whole ? r : MIN(r, t->rows - 1);
         const float *start = t->resumes ? t->out + row * t->out_pitch : t->bias;
         a[r] = packed_a ? t->a + r : t->a + row * t->a_pitch;
+        for (size_t at = row * t->out_pitch, line = 0; line <= vectors * LANES; line += 16) {
+            __builtin_prefetch(t->out + at + line, 1);
+            if (t->gate) __builtin_prefetch(t->gate + at + line);
+        }
         EACH(vectors, v) sums[r][v] = start ? vec_load(start + v * LANES, lanes[v]) : vec_of(0);
     }
     const float *panel = t->panel;
@@ -144,6 +148,9 @@ static void multiply_block(const task *job, span rows, span depth, span columns,
             t.gate = last && job->epilogue.gate ? job->epilogue.gate + at : NULL;
             t.out = p->out + at;
             t.columns = MIN(COLUMNS, columns.count - j);
+            if (!p->trans_a && j / COLUMNS < ROWS && i + ROWS + j / COLUMNS < p->m)
+                for (size_t k = 0; k < depth.count; k += 16) /* a row of the next tile */
+                    __builtin_prefetch(t.a + (ROWS + j / COLUMNS) * p->k + k, 0, 2);
             (p->trans_a ? multiply_packed : multiply_rows)(&t);
         }
     }

@@ -1,0 +1,206 @@
+"""Hand-written ONNX graphs: results against onnxruntime, and gradients by its finite differences."""
+
+import json
+
+import numpy as np
+import onnx
+import onnxruntime
+from onnx import numpy_helper, parser
+from support import BUILD, SheafCase
+
+SHAPES = {"a": (2, 3, 4), "b": (3, 4), "c": (4,), "s": (3, 3)}
+UNARY = "Abs Neg Relu Exp Sin Cos Erf Tanh Sigmoid Softplus LeakyRelu Elu Selu Gelu HardSwish Mish Floor Softmax LogSoftmax"
+REDUCTIONS = "Sum Mean Max Min Prod L1 L2 SumSquare LogSumExp"
+EQUATIONS = ["ijk,jk->i", "ijk,jk", "...jk,lk->...lj", "ijk,lm->mi", "ijk,jk,k->kj", "ijk->ik"]
+
+
+def ints(name, *values):
+    return f"{name} = Constant <value_ints = {list(values)}> ()\n"
+
+
+BODIES = [
+    *(f"y = {op}(a)" for op in UNARY.split()),
+    *(f"p = Exp(a) y = {op}(p)" for op in ("Sqrt", "Log", "Reciprocal")),
+    *(
+        f"p = Exp(b) y = {op}(a, p)"
+        for op in ("Add", "Sub", "Mul", "Div", "Max", "Min", "PRelu", "Mod <fmod = 1>")
+    ),
+    *(ints("k", 0, -1) + f"y = Reduce{op} <keepdims = 0> (a, k)" for op in REDUCTIONS.split()),
+    *(f'y = Einsum <equation = "{e}"> ({", ".join("abc"[: e.count(",") + 1])})' for e in EQUATIONS),
+    *(
+        ints("k", 0, 1, 2, 0, 2, -1) + f'y = Pad <mode = "{m}"> (a, k)'
+        for m in ("constant", "edge")
+    ),
+    *(ints("k", 0, 2, 1, 1, 0, 3) + f'y = Pad <mode = "{m}"> (a, k)' for m in ("reflect", "wrap")),
+    *(
+        f"k = Constant <value_int = -2> () y = CumSum <exclusive = {e}, reverse = {r}> (a, k)"
+        for e in (0, 1)
+        for r in (0, 1)
+    ),
+    'y = Einsum <equation = "ii->i"> (s)',
+    'y = Gelu <approximate = "tanh"> (a)',
+    "p = Exp(a) y = Pow(p, b)",
+    "y = Mean(a, b, c)",
+    "l = ReduceMin <keepdims = 0> (c) h = ReduceMean <keepdims = 0> (c) y = Clip(a, l, h)",
+    "m = Less(a, b) y = Where(m, b, c)",
+    'k = Shape(a) f = CastLike(k, a) i = CastLike(c, k) g = CastLike(i, a) p = Mul(s, f) y = Einsum <equation = "ij,k"> (p, g)',
+    "y = MatMul(s, a)",
+    "y = MatMul(a, c)",
+    "t = Transpose <perm = [0, 2, 1]> (a) y = MatMul(t, a)",
+    "y = Gemm <transA = 1, alpha = 0.5, beta = 2.0> (s, b, c)",
+    "y = LayerNormalization <axis = -1> (a, c, c)",
+    "t = Transpose(b) m = ReduceMean <keepdims = 0> (s, k0) v = Exp(m) y = BatchNormalization(t, m, v, m, v)".replace(
+        "t =", ints("k0", 0) + "t =", 1
+    ),
+    "y = Softmax <axis = 0> (a)",
+    "t = Transpose <perm = [1, 2, 0]> (a) y = Flatten <axis = 2> (t)",
+    ints("k", 2, 1, 1) + "y = Expand(b, k)",
+    ints("k", 2, 3) + "y = Tile(b, k)",
+    ints("f", -1, 0)
+    + ints("t", -9, 2)
+    + ints("x", 2, 1)
+    + ints("k", -2, 1)
+    + "y = Slice(a, f, t, x, k)",
+    ints("k", 2, -1, 0) + "y = Gather <axis = 1> (a, k)",
+    "k = ArgMax <axis = 1> (a) y = GatherElements <axis = 1> (a, k)",
+    "r = Relu(a) n = NonZero(r) k = Transpose(n) g = GatherND(a, k) y = ReduceL2(g)",
+    "u = Unique(b) y = Concat <axis = 0> (u, c)",
+    "y = Trilu <upper = 0> (a)",
+    "p, q = Split <axis = 1, num_outputs = 2> (a) y = Mul(p, q)",
+    "q = SplitToSequence <axis = 1, keepdims = 0> (a) k = Constant <value_int = -1> () y = SequenceAt(q, k)",
+    "t = local.twice <slope = 0.3> (a) y = local.twice <slope = 2.0> (t)",
+    *(
+        f"t = ReduceSum <keepdims = 0> (c) h = Constant <value_float = {bar}> () m = Less(t, h)"
+        "y = If(m) <then_branch = yes () => (float[] p) { p = Mul(a, b) },"
+        " else_branch = no () => (float[] q) { e = Exp(b) q = Add(a, e) }>"
+        for bar in (99.0, -99.0)
+    ),
+]
+FUNCTION = """<domain: "local", opset_import: ["": 20]>
+twice <slope> (x) => (z) { h = LeakyRelu <alpha: float = @slope> (x) z = Add(h, h) }"""
+
+
+def model_of(signature, body, weights):
+    header = '<ir_version: 9, opset_import: ["": 20, "local": 1]>'
+    model = parser.parse_model(f"{header} g {signature} {{ {body} }} {FUNCTION}")
+    model.graph.initializer.extend(numpy_helper.from_array(w, name) for name, w in weights.items())
+    return model
+
+
+def runtime_of(model):
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level, options.intra_op_num_threads = 3, 1
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    return onnxruntime.InferenceSession(model.SerializeToString(), options)
+
+
+class Graphs(SheafCase):
+    def result_in_sheaf(self, model, feeds):
+        onnx.save(model, self.folder / "model.onnx")
+        for i, value in enumerate(feeds.values()):
+            onnx.save_tensor(numpy_helper.from_array(value), self.folder / f"input_{i}.pb")
+        self.sheaf("run", "model.onnx", "--inputs", ".", "--outputs", "out")
+        return numpy_helper.to_array(onnx.load_tensor(self.folder / "out/output_0.pb"))
+
+    def gradients_in_sheaf(self, body, weights, weighting):
+        """The row makes the error 1/2, so one step of SGD at rate 1 is the total's gradient."""
+        body += " w = Mul(y, weighting) total = ReduceSum <keepdims = 0> (w) out = Add(row, total)"
+        model = model_of(
+            "(float[n] row) => (float[n] out)", body, weights | {"weighting": weighting}
+        )
+        onnx.save(model, self.folder / "model.onnx")
+        total = runtime_of(model).run(None, {"row": np.zeros(1, "f")})[0][0]
+        (self.folder / "rows.csv").write_text(f"x,y\n{0.5 - total:.9g},0\n")
+        self.write_job(
+            {
+                "data": {"train": "rows.csv", "label": "y"},
+                "model": {"onnx": "model.onnx", "inputs": {"row": "x"}, "freeze": "weighting"},
+                "loss": "mse",
+                "optimizer": {"type": "sgd", "lr": 1},
+            }
+        )
+        self.sheaf("export", self.train(), "--onnx", "trained.onnx")
+        after = {
+            t.name: numpy_helper.to_array(t)
+            for t in onnx.load(self.folder / "trained.onnx").graph.initializer
+        }
+        return {name: weights[name] - after[name] for name in weights}
+
+    def check(self, body, random):
+        weights = {name: random.uniform(-1, 1, shape).astype("f") for name, shape in SHAPES.items()}
+        inputs = ", ".join(f"float{list(shape)} {name}" for name, shape in SHAPES.items())
+        model = model_of(f"({inputs}) => (float[] y)", body, {})
+        runtime = runtime_of(model)
+        expected = runtime.run(None, weights)[0]
+        np.testing.assert_allclose(
+            self.result_in_sheaf(model, weights), expected, 1e-4, 1e-5, strict=True
+        )
+
+        weighting = random.uniform(-1, 1, expected.shape).astype("f")
+        for name, gradient in self.gradients_in_sheaf(body, weights, weighting).items():
+            for place in np.ndindex(gradient.shape):
+                gaps = []
+                for step in (2**-6, 2**-9, 2**-12):  # a wide one may cross a kink
+                    move = np.zeros_like(gradient)
+                    move[place] = step
+                    up, down = (
+                        runtime.run(None, weights | {name: weights[name] + m})[0]
+                        for m in (move, -move)
+                    )
+                    slope = ((up - down) * weighting).sum() / (2 * step)
+                    gaps.append(abs(slope - gradient[place]) / max(1, abs(slope)))
+                self.assertLess(min(gaps), 5e-3, f"{name}{place}")
+
+    def test_results_and_gradients(self):
+        for body in BODIES:
+            with self.subTest(body):
+                self.check(body, np.random.default_rng(3))
+
+    def refusal_of(self, model):
+        (self.folder / "model.onnx").write_bytes(
+            model if isinstance(model, bytes) else model.SerializeToString()
+        )
+        return self.sheaf("run", "model.onnx", "--inputs", ".", "--outputs", "out", status=2).stderr
+
+    def test_unsupported_ops_are_listed_at_once(self):
+        model = model_of(
+            "() => (float[] y)",
+            "[first] p = Acos(c) q = Acos(p) [last] y = acme.Magic(q)",
+            {"c": np.ones(1, "f")},
+        )
+        self.assertIn('Acos (node "first"), acme.Magic (node "last")', self.refusal_of(model))
+
+    def test_scalars_where_vectors_belong_are_refused(self):
+        weights = {"b": np.ones((2, 2), "f"), "s": np.array(1, "f"), "k": np.array(2)}
+        for body in ("y = Tile(b, k)", "y = BatchNormalization(b, s, s, s, s)"):
+            model = model_of("() => (float[] y)", f"[bad] {body}", weights)
+            self.assertIn('node "bad"', self.refusal_of(model))
+
+    def test_external_data_must_lie_within_the_folder(self):
+        (self.folder / "link").symlink_to(BUILD / "sheaf")
+        for location in ("../x", str(BUILD / "sheaf"), "link"):
+            model = model_of("() => (float[] y)", "y = Neg(c)", {"c": np.ones(1, "f")})
+            onnx.external_data_helper.set_external_data(model.graph.initializer[0], location)
+            self.assertIn("lies outside the model's folder", self.refusal_of(model))
+
+    def test_a_plug_in_fuses_a_subgraph(self):
+        model = model_of(
+            "(float[n] x) => (float[n] y)",
+            "h = Mul(x, c) g = Sigmoid(h) y = Mul(h, g)",
+            {"c": np.ones(1, "f")},
+        )
+        onnx.save(model, self.folder / "model.onnx")
+        (self.folder / "rows.csv").write_text("x,y\n1,1\n-2,0\n3,1\n")
+        self.write_job(
+            {
+                "data": {"train": "rows.csv", "valid": "rows.csv", "label": "y"},
+                "model": {"onnx": "model.onnx", "inputs": {"x": "x"}, "freeze": "c"},
+                "train": {"batch": 2},
+            }
+        )
+        plug_in = f"--set=runtime.providers=[{BUILD}/examples/swish_provider.so]"
+        self.assertRegex(self.sheaf("plan", "job.yaml", plug_in).stdout, r"= Fused.*\[swish\]")
+        summary = json.loads((self.train(plug_in) / "summary.json").read_text())
+        x = np.array([1.0, -2.0, 3.0])
+        expected = np.log1p(np.exp(-np.sign(x) * x / (1 + np.exp(-x)))).mean()
+        self.assertAlmostEqual(summary["valid"]["loss"], expected, 6)

@@ -1,0 +1,211 @@
+"""From PyTorch to Sheaf to onnxruntime, against training in PyTorch."""
+
+import json
+import logging
+import sys
+import warnings
+
+import numpy as np
+import onnxruntime
+import torch
+import torch.nn.functional as F
+import torch_models as models
+from support import BUILD, ROOT, SheafCase, losses
+
+ROWS, BATCH, RATE = 98, 16, 0.1  # the last step leaves one of three workers without rows
+CLUSTER = ["--workers=3", "--servers=2"]
+BATCHED = {"ids": {0: "batch"}, "dense": {0: "batch"}}
+EXPORTERS = {
+    "default": {"dynamic_shapes": BATCHED},
+    "default, unoptimised": {"dynamic_shapes": BATCHED, "optimize": False},
+    "TorchScript": {"dynamo": False, "dynamic_axes": BATCHED},
+    "TorchScript, unfolded": {
+        "dynamo": False,
+        "dynamic_axes": BATCHED,
+        "do_constant_folding": False,
+        "keep_initializers_as_inputs": True,
+    },
+}
+IDS, DENSE = [f"id{i}" for i in range(models.FIELDS)], [f"x{i}" for i in range(models.DENSE)]
+
+
+class Exports(SheafCase):
+    def setUp(self):
+        super().setUp()
+        warnings.simplefilter("ignore")
+        logging.disable(logging.WARNING)
+        torch.manual_seed(1)
+        self.ids = torch.randint(models.IDS, (ROWS, models.FIELDS))
+        self.dense = torch.randn(ROWS, models.DENSE)
+        self.labels = torch.randint(2, (ROWS,)).float()
+        self.write_rows()
+        self.write_job(
+            {
+                "data": {"train": "rows.csv", "label": "y"},
+                "model": {"onnx": "model.onnx", "inputs": {"ids": IDS, "dense": DENSE}},
+                "optimizer": {"type": "sgd", "lr": RATE},
+                "train": {"batch": BATCH, "shuffle": False, "log_every": 1},
+            }
+        )
+
+    def write_rows(self):
+        table = torch.cat([self.ids, self.dense, self.labels[:, None]], 1)
+        np.savetxt(
+            self.folder / "rows.csv",
+            table,
+            "%.9g",
+            ",",
+            header=",".join([*IDS, *DENSE, "y"]),
+            comments="",
+        )
+
+    def export(self, kind, exporter, perturb=True, **more):
+        """Exporters drop zero biases and merge equal tensors unless the weights are perturbed."""
+        model = kind()
+        for weight in model.parameters() if perturb else ():
+            weight.data += torch.randn_like(weight) / 20
+        torch.onnx.export(
+            model,
+            (self.ids[:5], self.dense[:5]),
+            self.folder / "model.onnx",
+            input_names=["ids", "dense"],
+            verbose=False,
+            **EXPORTERS[exporter],
+            **more,
+        )
+        return model
+
+    def assert_trains_alike(self, model, *flags):
+        optimizer, expected = torch.optim.SGD(model.parameters(), RATE), []
+        for ids, dense, labels in zip(
+            *(t.split(BATCH) for t in (self.ids, self.dense, self.labels)), strict=True
+        ):
+            loss = F.binary_cross_entropy_with_logits(model(ids, dense).flatten(), labels)
+            optimizer.zero_grad()
+            loss.backward()
+            optimizer.step()
+            expected.append(loss.item())
+        batches = zip(self.ids.split(BATCH), self.dense.split(BATCH), strict=True)
+        outputs = torch.cat([model.eval()(*batch) for batch in batches]).detach().flatten()
+        run = self.train(*flags)
+        np.testing.assert_allclose(losses(run), expected, atol=1e-4)
+        np.testing.assert_allclose(self.raw_predictions(run, "rows.csv"), outputs, atol=1e-4)
+        return run, outputs
+
+    def test_models_train_as_in_pytorch_and_serve_in_onnxruntime(self):
+        for kind in (
+            models.SelfAttention,
+            models.MultiTask,
+            models.TwoTower,
+            models.FeatureCrossing,
+            models.Interactions,
+        ):
+            for exporter in EXPORTERS:
+                unties = kind is models.SelfAttention and "," not in exporter
+                with self.subTest(f"{kind.__name__}, {exporter}"):
+                    model = self.export(kind, exporter, perturb="," not in exporter)
+                    if unties and self.has_untied_copy():
+                        continue
+                    run, outputs = self.assert_trains_alike(model, *CLUSTER)
+                    for original in self.folder.glob("model.onnx*"):
+                        original.unlink()
+                    self.sheaf("export", run, "--onnx", "trained.onnx")
+                    served = onnxruntime.InferenceSession(self.folder / "trained.onnx").run(
+                        None, {"ids": self.ids.numpy(), "dense": self.dense.numpy()}
+                    )
+                    np.testing.assert_allclose(served[0].flatten(), outputs, atol=1e-4)
+
+    def has_untied_copy(self):
+        """An exporter that folds `weight.T` makes another model, which PyTorch cannot judge."""
+        self.train(*CLUSTER)
+        return (
+            f"f32[{models.DIM},{models.IDS}]"
+            in self.sheaf("plan", "job.yaml").stdout.split("\n\n")[0]
+        )
+
+    def test_interactions_get_the_fused_kernels_and_tables_are_found(self):
+        for exporter in EXPORTERS:
+            with self.subTest(exporter):
+                self.export(models.Interactions, exporter)
+                plan = json.loads(self.sheaf("plan", "job.yaml", "--json").stdout)
+                ops = [node["op"] for node in plan["processes"][0]["nodes"]]
+                self.assertLessEqual({"FmInteractionGrad", "DotInteractionGrad"}, set(ops))
+                self.assertEqual((ops.count("Table"), ops.count("MatMul")), (3, 0))
+
+    def test_batch_norm_in_training_mode(self):
+        model = self.export(
+            models.Normalised, "TorchScript, unfolded", training=torch.onnx.TrainingMode.TRAINING
+        )
+        self.assert_trains_alike(model)
+        self.train(*CLUSTER)
+
+    def test_dropout_is_the_same_on_any_number_of_workers(self):
+        model = self.export(
+            models.Dropped, "TorchScript, unfolded", training=torch.onnx.TrainingMode.TRAINING
+        )
+        alone = losses(self.train())
+        np.testing.assert_allclose(losses(self.train(*CLUSTER)), alone, atol=1e-5)
+        outputs = model.eval()(self.ids, self.dense).detach().flatten()
+        still = self.train("--set=optimizer.lr=0")
+        np.testing.assert_allclose(self.raw_predictions(still, "rows.csv"), outputs, atol=1e-5)
+        undropped = F.binary_cross_entropy_with_logits(outputs[:BATCH], self.labels[:BATCH])
+        self.assertGreater(abs(alone[0] - undropped), 1e-3)
+
+    def test_freeze_and_trainable(self):
+        model = self.export(models.TwoTower, "TorchScript, unfolded")
+        for name, weight in model.named_parameters():
+            weight.requires_grad_(name in ("user.0.bias", "item_bias"))
+        self.assert_trains_alike(
+            model, *CLUSTER, "--set=model.freeze='*'", "--set=model.trainable=['*bias']"
+        )
+        refusal = self.sheaf("plan", "job.yaml", "--set=model.freeze=tabel.*", status=2).stderr
+        self.assertIn('no float initializer matches "tabel.*"', refusal)
+
+    def test_a_model_that_mixes_examples_trains_only_unsplit(self):
+        self.assert_trains_alike(self.export(models.InBatchNegatives, "TorchScript"), "--servers=2")
+        refusal = self.sheaf("train", "job.yaml", "--workers=2", status=2).stderr
+        self.assertRegex(refusal, "mixes the examples of a batch at node .*MatMul")
+
+    def test_embedding_bag_is_refused_with_the_rewrite(self):
+        self.export(models.Bag, "TorchScript")
+        self.assertRegex(
+            self.sheaf("train", "job.yaml", status=2).stderr, "Loop .*use nn.Embedding"
+        )
+
+    def test_bad_ids_and_inputs_are_named(self):
+        self.export(models.TwoTower, "TorchScript")
+        good = self.train()
+        self.ids[40, 3] = models.IDS
+        self.write_rows()
+        cause = 'rows.csv:42: column "id3": id 20 is out of range for table "table.weight"'
+        self.assertIn(cause, self.sheaf("train", "job.yaml", *CLUSTER, status=2).stderr)
+        self.assertIn(cause, self.sheaf("predict", good, "rows.csv", status=2).stderr)
+        skipping = self.train("--set=data.max_bad_rows=1")
+        self.assertEqual(json.loads((skipping / "summary.json").read_text())["examples"], ROWS - 1)
+        for inputs, cause in [
+            ({"ids": IDS}, 'input "dense": model.inputs gives it no columns'),
+            (
+                {"ids": IDS[1:], "dense": DENSE},
+                "it is i64[batch,6], but model.inputs gives it 5 columns",
+            ),
+            ({"id": IDS, "dense": DENSE}, 'names "id", but the inputs are "ids", "dense"'),
+            ({"ids": DENSE * 2, "dense": DENSE}, 'rows.csv:2: column "x0"'),
+        ]:
+            self.assertIn(
+                cause,
+                self.sheaf(
+                    "train", "job.yaml", f"--set=model.inputs={json.dumps(inputs)}", status=2
+                ).stderr,
+            )
+
+    def test_the_example_plug_in_trains(self):
+        providers = f"--set=runtime.providers=[{BUILD}/examples/swish_provider.so, fused]"
+        model = self.export(models.MultiTask, "TorchScript")
+        self.assert_trains_alike(model, *CLUSTER, providers)
+        self.assertRegex(self.sheaf("plan", "job.yaml", providers).stdout, r"= Sigmoid.*\[swish\]")
+
+    def test_the_example_runs(self):
+        done = self.command(
+            sys.executable, ROOT / "examples/pytorch_to_onnxruntime.py", BUILD / "sheaf", "work"
+        )
+        self.assertIn("onnxruntime agrees", done.stdout)
