@@ -1,4 +1,4 @@
-/* A saved plan: each node as it was before any fusing, with the provider that got it. docs/runs.md
+/* A saved plan: each node as it was before any fusing, with the provider that got it. docs/providers.md
  * gives the format. */
 #pragma once
 
