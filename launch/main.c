@@ -10,8 +10,9 @@
 #define VERSION "0.1.0"
 
 static const sheaf_command *const commands[] = {
-    &sheaf_command_train,  &sheaf_command_plan,     &sheaf_command_predict, &sheaf_command_eval,
-    &sheaf_command_export, &sheaf_command_run_once, &sheaf_command_node,
+    &sheaf_command_train,    &sheaf_command_plan,   &sheaf_command_predict,    &sheaf_command_eval,
+    &sheaf_command_export,   &sheaf_command_status, &sheaf_command_checkpoint, &sheaf_command_stop,
+    &sheaf_command_run_once, &sheaf_command_node,
 };
 
 static void print_usage(FILE *stream) {
@@ -19,7 +20,7 @@ static void print_usage(FILE *stream) {
           "Train recommendation models across workers and parameter servers.\n\n",
           stream);
     for (size_t i = 0; i < G_N_ELEMENTS(commands); i++)
-        fprintf(stream, "  %-8s %-12s %s\n", commands[i]->name, commands[i]->operands,
+        fprintf(stream, "  %-10s %-12s %s\n", commands[i]->name, commands[i]->operands,
                 commands[i]->summary);
     fputs("\n`sheaf COMMAND --help` lists a command's options; `sheaf --version` prints the "
           "version.\n",

@@ -1,7 +1,9 @@
 #include "ps/checkpoint.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "graph/base/file.h"
 
@@ -38,30 +40,138 @@ bool sheaf_checkpoint_commit(const char *checkpoints, int64_t step,
     return sheaf_json_save(path, manifest, true, error);
 }
 
-/* Steps are padded with zeros, so the latest folder has the greatest name. */
-static char *latest_folder(const char *checkpoints) {
-    g_autoptr(GDir) dir = g_dir_open(checkpoints, 0, NULL);
-    char *latest = NULL;
-    for (const char *name; dir && (name = g_dir_read_name(dir));) {
-        g_autofree char *manifest = g_build_filename(checkpoints, name, MANIFEST, NULL);
-        g_autofree char *folder = g_path_get_dirname(manifest);
-        if (!g_file_test(manifest, G_FILE_TEST_EXISTS) || g_strcmp0(folder, latest) < 0) continue;
-        g_free(latest);
-        latest = g_steal_pointer(&folder);
-    }
-    return latest;
+static gint latest_first(gconstpointer x, gconstpointer y) {
+    int64_t a = *(const int64_t *)x;
+    int64_t b = *(const int64_t *)y;
+    return (a < b) - (a > b);
 }
 
-static bool load_shards(const char *folder, json_t *shards, sheaf_variables *variables,
-                        GError **error) {
-    size_t dense_read = 0;
+/* Of every folder, committed or not. */
+static GArray *steps_in(const char *checkpoints) {
+    GArray *steps = g_array_new(false, false, sizeof(int64_t));
+    g_autoptr(GDir) dir = g_dir_open(checkpoints, 0, NULL);
+    gint64 step = 0;
+    for (const char *name; dir && (name = g_dir_read_name(dir));)
+        if (g_str_has_prefix(name, "step-") &&
+            g_ascii_string_to_signed(name + strlen("step-"), 10, 1, INT64_MAX, &step, NULL))
+            g_array_append_val(steps, step);
+    g_array_sort(steps, latest_first);
+    return steps;
+}
+
+static char *manifest_path(const char *checkpoints, int64_t step) {
+    g_autofree char *folder = folder_of(checkpoints, step);
+    return g_build_filename(folder, MANIFEST, NULL);
+}
+
+static bool is_committed(const char *checkpoints, int64_t step) {
+    g_autofree char *path = manifest_path(checkpoints, step);
+    return !access(path, F_OK);
+}
+
+/* The manifest goes first, so that a crash leaves no checkpoint that lacks a shard. */
+static void remove_checkpoint(const char *checkpoints, int64_t step) {
+    g_autofree char *manifest = manifest_path(checkpoints, step);
+    g_autofree char *folder = folder_of(checkpoints, step);
+    unlink(manifest);
+    g_autoptr(GDir) dir = g_dir_open(folder, 0, NULL);
+    for (const char *name; dir && (name = g_dir_read_name(dir));) {
+        g_autofree char *path = g_build_filename(folder, name, NULL);
+        unlink(path);
+    }
+    rmdir(folder);
+}
+
+void sheaf_checkpoint_prune(const char *checkpoints, int64_t step, int64_t keep) {
+    g_autoptr(GArray) steps = steps_in(checkpoints);
+    for (guint i = 0; i < steps->len; i++) {
+        int64_t other = g_array_index(steps, int64_t, i);
+        if (other <= step && !(is_committed(checkpoints, other) && keep-- > 0))
+            remove_checkpoint(checkpoints, other);
+    }
+}
+
+void sheaf_checkpoint_rewind(const char *checkpoints, int64_t step) {
+    g_autoptr(GArray) steps = steps_in(checkpoints);
+    for (guint i = 0; i < steps->len && g_array_index(steps, int64_t, i) > step; i++) {
+        int64_t later = g_array_index(steps, int64_t, i);
+        g_autofree char *folder = folder_of(checkpoints, later);
+        g_autofree char *aside = g_strconcat(folder, ".damaged", NULL);
+        if (!is_committed(checkpoints, later) || rename(folder, aside))
+            remove_checkpoint(checkpoints, later);
+    }
+}
+
+int64_t sheaf_checkpoint_latest(const char *checkpoints) {
+    g_autoptr(GArray) steps = steps_in(checkpoints);
+    for (guint i = 0; i < steps->len; i++)
+        if (is_committed(checkpoints, g_array_index(steps, int64_t, i)))
+            return g_array_index(steps, int64_t, i);
+    return 0;
+}
+
+static json_t *load_manifest(const char *checkpoints, int64_t step) {
+    g_autofree char *path = manifest_path(checkpoints, step);
+    return json_load_file(path, 0, NULL);
+}
+
+static bool verify(const char *checkpoints, int64_t step, const json_t *manifest, GError **error) {
+    g_autofree char *folder = folder_of(checkpoints, step);
+    const json_t *shards = json_object_get(manifest, "shards");
+    if (sheaf_manifest_step(manifest) != step || !json_array_size(shards) ||
+        !json_is_object(json_object_get(manifest, "details")))
+        return sheaf_refuse(error, "%s/" MANIFEST " is damaged", folder);
     for (size_t i = 0; i < json_array_size(shards); i++) {
         json_int_t bytes = 0;
         const char *checksum = "";
         json_unpack(json_array_get(shards, i), "{s:I, s:s}", "bytes", &bytes, "xxh3", &checksum);
-        sheaf_shard_digest digest = {(uint64_t)bytes, g_ascii_strtoull(checksum, NULL, 16)};
         g_autofree char *path = shard_path(folder, i);
-        if (!sheaf_shard_read(variables, path, digest, &dense_read, error)) return false;
+        if (!sheaf_shard_verify(
+                path, (sheaf_shard_digest){(uint64_t)bytes, g_ascii_strtoull(checksum, NULL, 16)},
+                error))
+            return false;
+    }
+    return true;
+}
+
+json_t *sheaf_checkpoint_find(const char *checkpoints, void (*warn)(const char *message),
+                              GError **error) {
+    g_autoptr(GArray) steps = steps_in(checkpoints);
+    g_autoptr(GError) damage = NULL;
+    for (guint i = 0; i < steps->len; i++) {
+        int64_t step = g_array_index(steps, int64_t, i);
+        if (!is_committed(checkpoints, step)) continue;
+        if (damage) {
+            g_autofree char *warning =
+                g_strdup_printf("%s; going back to step %" PRId64, damage->message, step);
+            warn(warning);
+            g_clear_error(&damage);
+        }
+        json_auto_t *manifest = load_manifest(checkpoints, step);
+        if (json_integer_value(json_object_get(manifest, "format")) > SHEAF_CHECKPOINT_FORMAT) {
+            g_set_error(error, SHEAF_ERROR, SHEAF_ERROR_INPUT,
+                        "%s has a format that needs a newer Sheaf", checkpoints);
+            return NULL;
+        }
+        if (verify(checkpoints, step, manifest, &damage)) return json_incref(manifest);
+    }
+    if (damage)
+        g_propagate_error(error, g_steal_pointer(&damage));
+    else
+        g_set_error(error, SHEAF_ERROR, SHEAF_ERROR_INPUT,
+                    "%s holds no model: the run has saved none", checkpoints);
+    return NULL;
+}
+
+bool sheaf_checkpoint_restore(const char *checkpoints, int64_t step, sheaf_variables *variables,
+                              sheaf_portion portion, GError **error) {
+    g_autofree char *folder = folder_of(checkpoints, step);
+    json_auto_t *manifest = load_manifest(checkpoints, step);
+    size_t dense_read = 0;
+    if (!manifest) return sheaf_refuse(error, "cannot read %s/" MANIFEST, folder);
+    for (size_t i = 0; i < json_array_size(json_object_get(manifest, "shards")); i++) {
+        g_autofree char *path = shard_path(folder, i);
+        if (!sheaf_shard_read(variables, path, portion, &dense_read, error)) return false;
     }
     size_t dense = 0;
     for (guint i = 0; i < variables->held->len; i++) {
@@ -71,30 +181,4 @@ static bool load_shards(const char *folder, json_t *shards, sheaf_variables *var
     return dense_read == dense ||
            sheaf_refuse(error, "%s has %zu dense weights, but the job's model has %zu", folder,
                         dense_read, dense);
-}
-
-static bool load_manifest(const char *folder, json_t *manifest, sheaf_variables *variables,
-                          GError **error) {
-    int format = 0;
-    json_t *shards = NULL;
-    json_t *details = NULL;
-    bool complete = !json_unpack(manifest, "{s:i, s:o, s:o}", "format", &format, "shards", &shards,
-                                 "details", &details);
-    if (format > SHEAF_CHECKPOINT_FORMAT)
-        return sheaf_refuse(error, "%s has format %d, which needs a newer Sheaf", folder, format);
-    if (!complete) return sheaf_refuse(error, "%s/" MANIFEST " is damaged", folder);
-    return load_shards(folder, shards, variables, error);
-}
-
-json_t *sheaf_checkpoint_load(const char *checkpoints, sheaf_variables *variables, GError **error) {
-    g_autofree char *folder = latest_folder(checkpoints);
-    if (!folder) {
-        g_set_error(error, SHEAF_ERROR, SHEAF_ERROR_INPUT,
-                    "%s holds no model: the run has not finished", checkpoints);
-        return NULL;
-    }
-    g_autofree char *path = g_build_filename(folder, MANIFEST, NULL);
-    json_auto_t *manifest = json_load_file(path, 0, NULL);
-    if (!load_manifest(folder, manifest, variables, error)) return NULL;
-    return json_incref(json_object_get(manifest, "details"));
 }

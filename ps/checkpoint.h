@@ -1,5 +1,5 @@
 /* A checkpoint: a folder of shards from one step, made valid by a manifest that is written last.
- * docs/runs.md gives the format. */
+ * All are under one folder, `checkpoints`. docs/runs.md gives the format. */
 #pragma once
 
 #include <jansson.h>
@@ -8,7 +8,6 @@
 
 enum { SHEAF_CHECKPOINT_FORMAT = 1 };
 
-/* Writes shard number `shard` of the checkpoint of `step` under the folder `checkpoints`. */
 bool sheaf_checkpoint_save(const char *checkpoints, int64_t step, int shard,
                            const sheaf_variables *variables, sheaf_shard_digest *digest,
                            GError **error);
@@ -18,6 +17,25 @@ bool sheaf_checkpoint_commit(const char *checkpoints, int64_t step,
                              const sheaf_shard_digest *digests, int shards, json_t *details,
                              GError **error);
 
-/* Loads the weights of the latest committed checkpoint into `variables`, which hold the whole
- * model, and gives its details. */
-json_t *sheaf_checkpoint_load(const char *checkpoints, sheaf_variables *variables, GError **error);
+/* Of those up to `step`, leaves the `keep` latest that are committed. */
+void sheaf_checkpoint_prune(const char *checkpoints, int64_t step, int64_t keep);
+
+/* Clears the way for training from `step`: later checkpoints are removed if they were never
+ * committed, and are otherwise damaged and get renamed. */
+void sheaf_checkpoint_rewind(const char *checkpoints, int64_t step);
+
+/* The latest step that is committed, sound or not, or 0. */
+int64_t sheaf_checkpoint_latest(const char *checkpoints);
+
+/* Gives the manifest of the latest checkpoint whose shards match their checksums, and warns of each
+ * later one. */
+json_t *sheaf_checkpoint_find(const char *checkpoints, void (*warn)(const char *message),
+                              GError **error);
+
+static inline int64_t sheaf_manifest_step(const json_t *manifest) {
+    return json_integer_value(json_object_get(manifest, "step"));
+}
+
+/* Loads what `variables` hold of a checkpoint that was found sound, whatever its layout was. */
+bool sheaf_checkpoint_restore(const char *checkpoints, int64_t step, sheaf_variables *variables,
+                              sheaf_portion portion, GError **error);

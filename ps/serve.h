@@ -5,6 +5,12 @@
 #include "graph/exec/executor.h"
 #include "rpc/exchange.h"
 
+typedef struct {
+    sheaf_exchange *exchange;
+    sheaf_executor *train, *evaluate;
+    bool (*save)(void *data, int64_t step, GError **error);
+    void *data;
+} sheaf_server;
+
 /* Returns once the workers finish, with their last step in `*steps`. */
-bool sheaf_serve(sheaf_exchange *exchange, sheaf_executor *train, sheaf_executor *evaluate,
-                 int64_t *steps, GError **error);
+bool sheaf_serve(const sheaf_server *server, int64_t *steps, GError **error);

@@ -12,7 +12,14 @@ typedef struct {
 bool sheaf_shard_write(const sheaf_variables *variables, const char *path,
                        sheaf_shard_digest *digest, GError **error);
 
-/* Checks the file against `digest` and copies its weights into `variables`, which must hold each
- * of them whole. Adds the number of dense weights read to `*dense_read`. */
-bool sheaf_shard_read(sheaf_variables *variables, const char *path, sheaf_shard_digest digest,
+bool sheaf_shard_verify(const char *path, sheaf_shard_digest digest, GError **error);
+
+/* A process's share of the tables' keys: it is server `shard` of `shards`. */
+typedef struct {
+    int shard, shards;
+} sheaf_portion;
+
+/* Copies what `variables` hold of the file: weights, and optimizer state if they have room for it.
+ * Adds the number of dense weights read to `*dense_read`. */
+bool sheaf_shard_read(sheaf_variables *variables, const char *path, sheaf_portion portion,
                       size_t *dense_read, GError **error);

@@ -3,14 +3,14 @@
 #include <xxhash.h>
 
 #include "graph/base/file.h"
+#include "graph/ops/ops.h"
 #include "ps/shard.h"
-
-enum { ROWS_AT_ONCE = 256 };
 
 typedef struct {
     json_t *header;
     const char *data; /* what follows the header */
     size_t size;
+    sheaf_portion portion;
 } shard;
 
 /* A vector reads as one column. */
@@ -43,19 +43,29 @@ static bool read_table(const shard *s, const sheaf_held *held, const matrix *row
     g_autofree char *name = g_strconcat(held->spec.name, ":keys", NULL);
     matrix keys;
     if (!find_tensor(s, name, sizeof(uint64_t), &keys, error)) return false;
-    if (keys.rows * keys.columns != rows->rows || rows->columns < held->spec.width)
+    size_t floats = sheaf_row_floats(&held->spec);
+    if (keys.rows * keys.columns != rows->rows || rows->columns < floats)
         return sheaf_refuse(error, "table \"%s\" does not fit the model", held->spec.name);
-    float *targets[ROWS_AT_ONCE];
-    for (size_t at = 0; at < rows->rows; at += ROWS_AT_ONCE) {
-        size_t count = MIN(ROWS_AT_ONCE, rows->rows - at);
-        if (!sheaf_table_locate(held->table, (const uint64_t *)keys.data + at, count, targets,
-                                error))
-            return false;
-        for (size_t i = 0; i < count; i++)
-            memcpy(targets[i], (const float *)rows->data + (at + i) * rows->columns,
-                   held->spec.width * sizeof(float));
+    for (size_t i = 0; i < rows->rows; i++) {
+        const uint64_t *key = (const uint64_t *)keys.data + i;
+        float *row = NULL;
+        if (sheaf_shard_of(*key, s->portion.shards) != s->portion.shard) continue;
+        if (!sheaf_table_locate(held->table, key, 1, &row, error)) return false;
+        memcpy(row, (const float *)rows->data + i * rows->columns, floats * sizeof *row);
     }
     return true;
+}
+
+/* Copies the part of a saved slice that overlaps the one held, and gives its length. */
+static size_t read_dense(const sheaf_held *held, size_t offset, const matrix *saved) {
+    const sheaf_variable_spec *spec = &held->spec;
+    size_t from = MAX(offset, spec->offset);
+    size_t to = MIN(offset + saved->columns, spec->offset + spec->width);
+    for (size_t slot = 0; slot <= (size_t)spec->slots && from < to; slot++)
+        memcpy(held->dense + slot * spec->width + (from - spec->offset),
+               (const float *)saved->data + slot * saved->columns + (from - offset),
+               (to - from) * sizeof(float));
+    return from < to ? to - from : 0;
 }
 
 static bool read_tensor(const shard *s, sheaf_variables *variables, const char *name,
@@ -64,46 +74,55 @@ static bool read_tensor(const shard *s, sheaf_variables *variables, const char *
     if (!colon || !strcmp(colon, ":keys")) return true;
     g_autofree char *variable = g_strndup(name, (size_t)(colon - name));
     const sheaf_held *held = g_hash_table_lookup(variables->by_name, variable);
-    if (!held) return sheaf_refuse(error, "the model has no variable \"%s\"", variable);
+    if (!held)
+        return s->portion.shards > 1 ||
+               sheaf_refuse(error, "the model has no variable \"%s\"", variable);
     matrix m;
     if (!find_tensor(s, name, sizeof(float), &m, error)) return false;
     if (held->table) return read_table(s, held, &m, error);
     guint64 offset = 0;
-    if (!g_ascii_string_to_unsigned(colon + 1, 10, 0, held->spec.width, &offset, NULL) || !m.rows ||
-        m.columns > held->spec.width - offset)
+    if (!g_ascii_string_to_unsigned(colon + 1, 10, 0, INT64_MAX, &offset, NULL) ||
+        m.rows <= (size_t)held->spec.slots)
         return sheaf_refuse(error, "tensor \"%s\" does not fit the model", name);
-    memcpy(held->dense + offset, m.data, m.columns * sizeof(float));
-    *dense_read += m.columns;
+    *dense_read += read_dense(held, offset, &m);
     return true;
 }
 
-static bool read_bytes(sheaf_variables *variables, const char *bytes, sheaf_shard_digest digest,
-                       size_t *dense_read, GError **error) {
+static bool read_bytes(sheaf_variables *variables, const char *bytes, size_t size,
+                       sheaf_portion portion, size_t *dense_read, GError **error) {
     uint64_t length = 0;
-    if (digest.bytes < sizeof length || XXH3_64bits(bytes, digest.bytes) != digest.checksum)
-        return sheaf_refuse(error, "the file is damaged: its checksum differs from the manifest's");
+    if (size < sizeof length) return sheaf_refuse(error, "the file has no header");
     memcpy(&length, bytes, sizeof length);
-    size_t rest = digest.bytes - sizeof length;
+    size_t rest = size - sizeof length;
     json_auto_t *header = length <= rest && length % 8 == 0
                               ? json_loadb(bytes + sizeof length, length, 0, NULL)
                               : NULL;
     if (!json_is_object(header)) return sheaf_refuse(error, "the header is not a JSON object");
-    shard s = {header, bytes + sizeof length + length, rest - length};
+    shard s = {header, bytes + sizeof length + length, rest - length, portion};
     for (void *at = json_object_iter(header); at; at = json_object_iter_next(header, at))
         if (!read_tensor(&s, variables, json_object_iter_key(at), dense_read, error)) return false;
     return true;
 }
 
-bool sheaf_shard_read(sheaf_variables *variables, const char *path, sheaf_shard_digest digest,
+bool sheaf_shard_read(sheaf_variables *variables, const char *path, sheaf_portion portion,
                       size_t *dense_read, GError **error) {
+    g_autoptr(GMappedFile) file = sheaf_file_map(path, error);
+    if (!file) return false;
+    if (read_bytes(variables, g_mapped_file_get_contents(file), g_mapped_file_get_length(file),
+                   portion, dense_read, error))
+        return true;
+    g_prefix_error(error, "%s: ", path);
+    return false;
+}
+
+bool sheaf_shard_verify(const char *path, sheaf_shard_digest digest, GError **error) {
     g_autoptr(GMappedFile) file = sheaf_file_map(path, error);
     if (!file) return false;
     size_t size = g_mapped_file_get_length(file);
     if (size != digest.bytes)
         return sheaf_refuse(error, "%s: the file is damaged: it has %zu bytes, not %zu", path, size,
                             (size_t)digest.bytes);
-    if (read_bytes(variables, g_mapped_file_get_contents(file), digest, dense_read, error))
-        return true;
-    g_prefix_error(error, "%s: ", path);
-    return false;
+    return XXH3_64bits(g_mapped_file_get_contents(file), size) == digest.checksum ||
+           sheaf_refuse(error, "%s: the file is damaged: its checksum differs from the manifest's",
+                        path);
 }

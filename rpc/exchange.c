@@ -252,7 +252,7 @@ bool sheaf_exchange_connect(sheaf_exchange *exchange, char *const *endpoints, GE
 bool sheaf_exchange_begin(sheaf_exchange *exchange, sheaf_round_kind kind, int64_t step,
                           GError **error) {
     exchange->round = (sheaf_round){exchange->round.number + 1, step, kind};
-    if (kind != SHEAF_ROUND_FINISH || exchange->options.self != 0) return true;
+    if (kind < SHEAF_ROUND_SAVE || exchange->options.self != 0) return true;
     sheaf_layout layout = exchange->options.layout;
     for (int peer = layout.workers; peer < sheaf_layout_size(layout); peer++)
         if (!send_header(exchange, peer, error)) return false;

@@ -29,8 +29,8 @@ sheaf_traffic sheaf_exchange_traffic(const sheaf_exchange *exchange);
 /* Connects to each peer that a channel was opened to. `endpoints` has one for each process. */
 bool sheaf_exchange_connect(sheaf_exchange *exchange, char *const *endpoints, GError **error);
 
-/* On a worker: starts the next round. Worker 0 announces SHEAF_ROUND_FINISH to the servers, since
- * no tensor does. */
+/* On a worker: starts the next round. Worker 0 announces to the servers a round that runs
+ * nothing, since no tensor does. */
 bool sheaf_exchange_begin(sheaf_exchange *exchange, sheaf_round_kind kind, int64_t step,
                           GError **error);
 

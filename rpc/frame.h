@@ -16,6 +16,7 @@ typedef enum {
     SHEAF_ROUND_PRIME, /* the first batch's prefetch; it needs no announcing */
     SHEAF_ROUND_TRAIN,
     SHEAF_ROUND_EVALUATE,
+    SHEAF_ROUND_SAVE,   /* runs nothing: each server writes its shard. Only worker 0 begins one */
     SHEAF_ROUND_FINISH, /* runs nothing, and ends the serving loop */
 } sheaf_round_kind;
 

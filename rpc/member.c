@@ -11,6 +11,7 @@ struct sheaf_member {
     uint32_t process;
     double peer_timeout;
     atomic_bool lost, stop, exit;
+    atomic_uint saves;
     GThread *thread;
 
     GMutex lock; /* guards the next three */
@@ -40,7 +41,6 @@ sheaf_member *sheaf_member_new(const char *coordinator, int process, double peer
     member->peer_timeout = peer_timeout;
     member->losses = g_array_sized_new(false, false, sizeof(double), 4096);
     member->sending = g_array_sized_new(false, false, sizeof(double), 4096);
-    member->next_step = 1;
     g_mutex_init(&member->lock);
     g_mutex_init(&member->reporting);
     g_cond_init(&member->wake);
@@ -87,6 +87,7 @@ static void call(sheaf_member *m, const char *method, const ProtobufCMessage *re
         if (reply) {
             if (((Sheaf__Directive *)reply)->stop) atomic_store(&m->stop, true);
             if (((Sheaf__Directive *)reply)->exit) atomic_store(&m->exit, true);
+            atomic_store(&m->saves, ((Sheaf__Directive *)reply)->checkpoints);
             return;
         }
         if (try == TRIES || error->code == SHEAF_ERROR_INPUT) give_up(m, error);
@@ -131,7 +132,7 @@ static gpointer beat(gpointer data) {
 }
 
 GStrv sheaf_member_join(sheaf_member *member, uint64_t fingerprint, const char *endpoint,
-                        int processes, double timeout, GError **error) {
+                        int processes, double timeout, int64_t *resumed, GError **error) {
     Sheaf__JoinRequest request = SHEAF__JOIN_REQUEST__INIT;
     request.process = member->process;
     request.protocol = SHEAF_PROTOCOL;
@@ -147,6 +148,8 @@ GStrv sheaf_member_join(sheaf_member *member, uint64_t fingerprint, const char *
     GStrv endpoints = g_new0(char *, (size_t)processes + 1);
     for (size_t i = 0; i < (size_t)processes; i++)
         endpoints[i] = g_strdup(i < reply->n_endpoints ? reply->endpoints[i] : "");
+    *resumed = reply->resumed_step;
+    member->next_step = *resumed + 1;
     member->thread = g_thread_new("heartbeat", beat, member);
     return endpoints;
 }
@@ -163,6 +166,16 @@ bool sheaf_member_check(sheaf_member *member, GError **error) {
 
 bool sheaf_member_stop_requested(const sheaf_member *member) {
     return atomic_load(&member->stop);
+}
+
+unsigned sheaf_member_saves_requested(const sheaf_member *member) {
+    return atomic_load(&member->saves);
+}
+
+bool sheaf_member_saved(sheaf_member *member, Sheaf__SavedRequest *shard, GError **error) {
+    shard->process = member->process;
+    call(member, "Saved", &shard->base);
+    return sheaf_member_check(member, error);
 }
 
 void sheaf_member_add_loss(sheaf_member *member, double loss) {

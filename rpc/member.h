@@ -12,9 +12,10 @@ sheaf_member *sheaf_member_new(const char *coordinator, int process, double peer
 void sheaf_member_free(sheaf_member *member);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(sheaf_member, sheaf_member_free)
 
-/* Waits for the whole job to join, and gives its `processes` endpoints. */
+/* Waits for the whole job to join, and gives its `processes` endpoints, and the step to resume
+ * after. */
 GStrv sheaf_member_join(sheaf_member *member, uint64_t fingerprint, const char *endpoint,
-                        int processes, double timeout, GError **error);
+                        int processes, double timeout, int64_t *resumed, GError **error);
 
 /* Set once the coordinator has been silent for the peer timeout, or has refused a call. */
 const atomic_bool *sheaf_member_lost(const sheaf_member *member);
@@ -22,6 +23,9 @@ const atomic_bool *sheaf_member_lost(const sheaf_member *member);
 bool sheaf_member_check(sheaf_member *member, GError **error);
 
 bool sheaf_member_stop_requested(const sheaf_member *member);
+unsigned sheaf_member_saves_requested(const sheaf_member *member);
+
+bool sheaf_member_saved(sheaf_member *member, Sheaf__SavedRequest *shard, GError **error);
 
 /* Notes the next step's loss for the next heartbeat. */
 void sheaf_member_add_loss(sheaf_member *member, double loss);

@@ -36,9 +36,10 @@ static gpointer fill_ahead(gpointer data) {
     return NULL;
 }
 
-sheaf_loader *sheaf_loader_new(const sheaf_source *source) {
+sheaf_loader *sheaf_loader_new(const sheaf_source *source, int64_t steps_done) {
     sheaf_loader *loader = g_new0(sheaf_loader, 1);
     loader->source = *source;
+    loader->filled = loader->taken = steps_done;
     g_mutex_init(&loader->lock);
     g_cond_init(&loader->changed);
     loader->thread = g_thread_new("loader", fill_ahead, loader);

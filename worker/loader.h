@@ -6,9 +6,9 @@
 
 typedef struct sheaf_loader sheaf_loader;
 
-sheaf_loader *sheaf_loader_new(const sheaf_source *source);
+sheaf_loader *sheaf_loader_new(const sheaf_source *source, int64_t steps_done);
 void sheaf_loader_free(sheaf_loader *loader);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(sheaf_loader, sheaf_loader_free)
 
-/* Gives the batch of the next step, from step 1 on. The batch before it stays valid too. */
+/* Gives the batch of the next step. The batch before it stays valid too. */
 const sheaf_batch *sheaf_loader_next(sheaf_loader *loader);

@@ -12,7 +12,9 @@ struct sheaf_reporter {
     /* The next step's loss, summed over this worker's slice. */
     bool (*stepped)(sheaf_reporter *self, double loss, GError **error);
     bool (*evaluated)(sheaf_reporter *self, Sheaf__Evaluation *share, GError **error);
+    bool (*saved)(sheaf_reporter *self, Sheaf__SavedRequest *shard, GError **error);
     bool (*stop_requested)(sheaf_reporter *self);
+    unsigned (*saves_requested)(sheaf_reporter *self); /* so far */
 };
 
 typedef struct {
@@ -22,9 +24,13 @@ typedef struct {
     sheaf_source source;
     const sheaf_blocks *valid; /* may have no rows */
     sheaf_loss loss;
+    int64_t checkpoint_every; /* steps, or 0 to go by the clock */
+    /* In a job of one process. Otherwise worker 0 tells the servers to save. */
+    bool (*save)(void *data, int64_t step, GError **error);
+    void *data;
 
-    int64_t steps;  /* done so far */
-    double seconds; /* that they took, without evaluations */
+    int64_t steps;  /* done so far, those before a resume included */
+    double seconds; /* that this call's steps took, without evaluations */
 } sheaf_trainer;
 
 /* Fails, naming the step, when a loss is not finite. */

@@ -8,7 +8,7 @@
 typedef struct {
     sheaf_reporter reporter;
     sheaf_journal *journal;
-    const atomic_int *stop;
+    const sheaf_requests *requests;
 } direct;
 
 static bool stepped(sheaf_reporter *self, double loss, GError **error) {
@@ -19,19 +19,30 @@ static bool evaluated(sheaf_reporter *self, Sheaf__Evaluation *share, GError **e
     return sheaf_journal_evaluation(((direct *)self)->journal, &share, error);
 }
 
-static bool stop_requested(sheaf_reporter *self) {
-    return atomic_load(((direct *)self)->stop) != 0;
+static bool saved(sheaf_reporter *self, Sheaf__SavedRequest *shard, GError **error) {
+    return sheaf_journal_checkpoint(((direct *)self)->journal, shard->step,
+                                    &(sheaf_shard_digest){shard->bytes, shard->checksum}, error);
 }
 
-bool sheaf_run_alone(sheaf_journal *journal, const atomic_int *stop, GError **error) {
+static unsigned saves_requested(sheaf_reporter *self) {
+    return atomic_load(&((direct *)self)->requests->saves);
+}
+
+static bool stop_requested(sheaf_reporter *self) {
+    return atomic_load(&((direct *)self)->requests->stop) != 0;
+}
+
+bool sheaf_run_alone(sheaf_journal *journal, const sheaf_requests *requests, GError **error) {
     if (!sheaf_folder_save_cluster(journal->folder, NULL, sheaf_job_layout(journal->job),
                                    &(int){getpid()}, error))
         return false;
     g_autoptr(sheaf_process) process =
         sheaf_process_new(journal->job, journal->folder, 0, NULL, error);
-    direct d = {{stepped, evaluated, stop_requested}, journal, stop};
+    direct d = {{stepped, evaluated, saved, stop_requested, saves_requested}, journal, requests};
     Sheaf__FinishRequest outcome = SHEAF__FINISH_REQUEST__INIT;
+    if (!process) return false;
+    process->resumed = journal->progress.step;
     sheaf_progress_start(&journal->progress);
-    return process && sheaf_process_run(process, &d.reporter, &outcome, error) &&
+    return sheaf_process_run(process, &d.reporter, &outcome, error) &&
            sheaf_journal_close(journal, &outcome, error);
 }

@@ -57,7 +57,7 @@ static bool spawn(family *children, int index, const char *folder, const char *c
                       ? sheaf_machine_share(label.rank, children->layout.workers, children->threads)
                       : sheaf_machine_share(label.rank, children->layout.servers, 1)};
     if (!program) return false;
-    int log = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+    int log = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
     if (log < 0) return sheaf_fail(error, "%s: %s", path, g_strerror(errno));
     g_auto(GStrv) environment =
         g_environ_setenv(g_get_environ(), "OPENBLAS_NUM_THREADS", "1", true);

@@ -26,9 +26,12 @@ static bool serve_for(const coordinator *c, double seconds, GError **error) {
     return true;
 }
 
-static bool supervise(const coordinator *c, const atomic_int *stop, GError **error) {
+static bool supervise(const coordinator *c, const sheaf_requests *requests, GError **error) {
+    unsigned saves = 0;
     for (double then = seconds_now(); !sheaf_roster_outcomes(c->roster);) {
-        if (atomic_load(stop)) sheaf_roster_stop(c->roster);
+        if (atomic_load(&requests->stop)) sheaf_roster_stop(c->roster);
+        for (; saves != atomic_load(&requests->saves); saves++)
+            sheaf_roster_request_save(c->roster);
         if (!serve_for(c, POLL_SECONDS, error) || !c->crew->check(c->crew, error)) return false;
         /* Time in which this process was itself suspended says nothing about the others. */
         double now = seconds_now();
@@ -55,7 +58,7 @@ static void turn_away(const coordinator *c) {
     }
 }
 
-bool sheaf_run_coordinator(sheaf_journal *journal, bool in_process, const atomic_int *stop,
+bool sheaf_run_coordinator(sheaf_journal *journal, bool in_process, const sheaf_requests *requests,
                            GError **error) {
     g_autoptr(sheaf_control_server) server = sheaf_control_server_new(SHEAF_LOOPBACK, error);
     if (!server) return false;
@@ -64,7 +67,7 @@ bool sheaf_run_coordinator(sheaf_journal *journal, bool in_process, const atomic
         journal->job, journal->folder, sheaf_control_server_address(server), error);
     if (!crew) return false;
     coordinator c = {server, roster, crew};
-    bool done = supervise(&c, stop, error) &&
+    bool done = supervise(&c, requests, error) &&
                 sheaf_journal_close(journal, sheaf_roster_outcomes(roster), error);
     if (done) see_off(&c, journal->job->peer_timeout);
     turn_away(&c);

@@ -18,6 +18,14 @@ static bool evaluated(sheaf_reporter *self, Sheaf__Evaluation *share, GError **e
     return sheaf_member_report(((relay *)self)->member, share, error);
 }
 
+static bool saved(sheaf_reporter *self, Sheaf__SavedRequest *shard, GError **error) {
+    return sheaf_member_saved(((relay *)self)->member, shard, error);
+}
+
+static unsigned saves_requested(sheaf_reporter *self) {
+    return sheaf_member_saves_requested(((relay *)self)->member);
+}
+
 static bool stop_requested(sheaf_reporter *self) {
     return sheaf_member_stop_requested(((relay *)self)->member);
 }
@@ -26,7 +34,7 @@ static bool stop_requested(sheaf_reporter *self) {
  * can report the loss of it. */
 static bool run_joined(const sheaf_process *process, sheaf_member *member, char *const *endpoints,
                        GError **error) {
-    relay r = {{stepped, evaluated, stop_requested}, member};
+    relay r = {{stepped, evaluated, saved, stop_requested, saves_requested}, member};
     Sheaf__FinishRequest outcome = SHEAF__FINISH_REQUEST__INIT;
     g_autoptr(GError) failure = NULL;
     if (!sheaf_exchange_connect(process->exchange, endpoints, &failure) ||
@@ -53,8 +61,8 @@ bool sheaf_run_member(const sheaf_job *job, const char *folder, int index, const
     g_autoptr(sheaf_process) process =
         exchange ? sheaf_process_new(job, folder, index, exchange, error) : NULL;
     if (!process) return false;
-    g_auto(GStrv) endpoints =
-        sheaf_member_join(member, process->fingerprint, sheaf_exchange_endpoint(exchange),
-                          sheaf_layout_size(layout), job->join_timeout + job->peer_timeout, error);
+    g_auto(GStrv) endpoints = sheaf_member_join(
+        member, process->fingerprint, sheaf_exchange_endpoint(exchange), sheaf_layout_size(layout),
+        job->join_timeout + job->peer_timeout, &process->resumed, error);
     return endpoints && run_joined(process, member, endpoints, error);
 }

@@ -57,8 +57,43 @@ void sheaf_process_free(sheaf_process *process) {
     g_free(process);
 }
 
-static bool work(const sheaf_process *p, sheaf_reporter *reporter, Sheaf__FinishRequest *outcome,
-                 GError **error) {
+typedef struct {
+    const sheaf_process *process;
+    sheaf_reporter *reporter;
+    const char *checkpoints;
+    sheaf_portion portion;
+} holder;
+
+static bool write_shard(const holder *h, int64_t step, sheaf_shard_digest *digest, GError **error) {
+    if (sheaf_checkpoint_save(h->checkpoints, step, h->portion.shard, h->process->variables, digest,
+                              error))
+        return true;
+    g_prefix_error(error, "saving step %" G_GINT64_FORMAT ": ", step);
+    return false;
+}
+
+static bool save_and_report(void *data, int64_t step, GError **error) {
+    const holder *h = data;
+    sheaf_shard_digest digest;
+    if (!write_shard(h, step, &digest, error)) return false;
+    Sheaf__SavedRequest shard = SHEAF__SAVED_REQUEST__INIT;
+    shard.step = step;
+    shard.bytes = digest.bytes;
+    shard.checksum = digest.checksum;
+    return h->reporter->saved(h->reporter, &shard, error);
+}
+
+static bool save_at_end(const holder *h, Sheaf__FinishRequest *outcome, GError **error) {
+    sheaf_shard_digest digest;
+    if (!write_shard(h, outcome->steps, &digest, error)) return false;
+    outcome->rows = sheaf_variables_rows(h->process->variables);
+    outcome->shard_bytes = digest.bytes;
+    outcome->shard_checksum = digest.checksum;
+    return true;
+}
+
+static bool work(holder *h, Sheaf__FinishRequest *outcome, GError **error) {
+    const sheaf_process *p = h->process;
     const sheaf_job *job = p->job;
     g_autoptr(sheaf_dataset) data = sheaf_dataset_open(job, p->folder, error);
     if (!data) return false;
@@ -66,11 +101,15 @@ static bool work(const sheaf_process *p, sheaf_reporter *reporter, Sheaf__Finish
         .train = p->train,
         .evaluate = p->evaluate,
         .exchange = p->exchange,
-        .reporter = reporter,
+        .reporter = h->reporter,
         .source = {data->train, sheaf_schedule_of(job->train, data->train->count), data->standard,
                    p->index, (int)job->workers},
         .valid = data->valid,
         .loss = job->objective.loss,
+        .checkpoint_every = job->checkpoint_every,
+        .save = save_and_report,
+        .data = h,
+        .steps = p->resumed,
     };
     bool done = sheaf_trainer_run(&trainer, error);
     outcome->steps = trainer.steps;
@@ -78,32 +117,30 @@ static bool work(const sheaf_process *p, sheaf_reporter *reporter, Sheaf__Finish
     return done;
 }
 
-static bool save(const sheaf_process *p, int shard, Sheaf__FinishRequest *outcome, GError **error) {
-    g_autofree char *checkpoints = g_build_filename(p->folder, SHEAF_RUN_CHECKPOINTS, NULL);
-    sheaf_shard_digest digest;
-    if (!sheaf_checkpoint_save(checkpoints, outcome->steps, shard, p->variables, &digest, error)) {
-        g_prefix_error(error, "saving step %" G_GINT64_FORMAT ": ", outcome->steps);
-        return false;
-    }
-    outcome->rows = sheaf_variables_rows(p->variables);
-    outcome->shard_bytes = digest.bytes;
-    outcome->shard_checksum = digest.checksum;
-    return true;
-}
-
-bool sheaf_process_run(const sheaf_process *process, sheaf_reporter *reporter,
-                       Sheaf__FinishRequest *outcome, GError **error) {
-    sheaf_label self = sheaf_layout_label(sheaf_job_layout(process->job), process->index);
-    bool serves = self.role == SHEAF_SERVER;
-    if (serves ? !sheaf_serve(process->exchange, process->train, process->evaluate, &outcome->steps,
-                              error)
-               : !work(process, reporter, outcome, error))
-        return false;
-    if (!process->exchange) return save(process, 0, outcome, error);
-    sheaf_traffic traffic = sheaf_exchange_traffic(process->exchange);
+static void note_traffic(const sheaf_exchange *exchange, Sheaf__FinishRequest *outcome) {
+    sheaf_traffic traffic = sheaf_exchange_traffic(exchange);
     outcome->messages_sent = traffic.messages_sent;
     outcome->bytes_sent = traffic.bytes_sent;
     outcome->bytes_received = traffic.bytes_received;
     outcome->other_messages = traffic.other_messages;
-    return !serves || save(process, self.rank, outcome, error);
+}
+
+bool sheaf_process_run(const sheaf_process *process, sheaf_reporter *reporter,
+                       Sheaf__FinishRequest *outcome, GError **error) {
+    sheaf_layout layout = sheaf_job_layout(process->job);
+    sheaf_label self = sheaf_layout_label(layout, process->index);
+    bool serves = self.role == SHEAF_SERVER;
+    bool holds = serves || !layout.servers;
+    g_autofree char *checkpoints = g_build_filename(process->folder, SHEAF_RUN_CHECKPOINTS, NULL);
+    holder h = {process, reporter, checkpoints, {self.rank, MAX(layout.servers, 1)}};
+    sheaf_server server = {process->exchange, process->train, process->evaluate, save_and_report,
+                           &h};
+    if (holds && process->resumed &&
+        !sheaf_checkpoint_restore(checkpoints, process->resumed, process->variables, h.portion,
+                                  error))
+        return false;
+    if (serves ? !sheaf_serve(&server, &outcome->steps, error) : !work(&h, outcome, error))
+        return false;
+    if (process->exchange) note_traffic(process->exchange, outcome);
+    return !holds || save_at_end(&h, outcome, error);
 }

@@ -10,6 +10,7 @@ typedef struct {
     const char *folder;
     int index;
     uint64_t fingerprint; /* of the job and its graphs */
+    int64_t resumed;      /* the step of the checkpoint to start from, or 0 */
     sheaf_variables *variables;
     sheaf_exchange *exchange; /* NULL in a job of one process */
     sheaf_pool *pool;

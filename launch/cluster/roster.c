@@ -12,6 +12,8 @@ typedef struct {
     bool finished;
     GArray *losses;    /* a worker's, from the step after the journal's last */
     int64_t evaluated; /* the step of its latest share */
+    GArray *shards; /* a server's, of Sheaf__SavedRequest, until their checkpoints are committed */
+    int64_t saved;  /* the step of its latest */
 } seat;
 
 struct sheaf_roster {
@@ -20,6 +22,7 @@ struct sheaf_roster {
     int size, joined, finished, shared;
     uint64_t fingerprint;
     bool stopping, abandoned;
+    unsigned saves_requested;
     seat *seats;
     Sheaf__Evaluation **shares;     /* by worker, of the evaluation under way */
     Sheaf__FinishRequest *outcomes; /* by process */
@@ -33,8 +36,10 @@ sheaf_roster *sheaf_roster_new(sheaf_journal *journal) {
     r->seats = g_new0(seat, (size_t)r->size);
     r->shares = g_new0(Sheaf__Evaluation *, (size_t)r->size);
     r->outcomes = g_new0(Sheaf__FinishRequest, (size_t)r->size);
-    for (int i = 0; i < r->size; i++)
+    for (int i = 0; i < r->size; i++) {
         r->seats[i].losses = g_array_new(false, false, sizeof(double));
+        r->seats[i].shards = g_array_new(false, false, sizeof(Sheaf__SavedRequest));
+    }
     return r;
 }
 
@@ -50,6 +55,7 @@ void sheaf_roster_free(sheaf_roster *roster) {
     for (int i = 0; i < roster->size; i++) {
         g_free(roster->seats[i].endpoint);
         g_array_unref(roster->seats[i].losses);
+        g_array_unref(roster->seats[i].shards);
     }
     g_free(roster->seats);
     g_free(roster->shares);
@@ -84,6 +90,7 @@ static void on_join(sheaf_roster *r, sheaf_request *request, const Sheaf__JoinRe
     Sheaf__JoinReply reply = SHEAF__JOIN_REPLY__INIT;
     reply.n_endpoints = (size_t)r->size;
     reply.endpoints = endpoints;
+    reply.resumed_step = r->journal->progress.step;
     for (int i = 0; i < r->size; i++) {
         sheaf_request_reply(g_steal_pointer(&r->seats[i].joining), &reply.base);
         r->seats[i].silence = 0;
@@ -128,6 +135,31 @@ static bool on_progress(sheaf_roster *r, const Sheaf__ProgressRequest *progress,
     return written;
 }
 
+static void on_saved(seat *s, const Sheaf__SavedRequest *shard) {
+    if (shard->step > s->saved)
+        g_array_append_val(s->shards, *shard); /* only its numbers are read later */
+    s->saved = MAX(s->saved, shard->step);
+}
+
+/* A checkpoint is committed once all its shards are saved and the journal has reached its step, so
+ * that a resumed run's metrics have no gap. Every server saves the same steps, in order. */
+static bool commit_what_is_ready(const sheaf_roster *r, GError **error) {
+    const seat *servers = r->seats + r->layout.workers;
+    g_autofree sheaf_shard_digest *digests = g_new(sheaf_shard_digest, (size_t)r->layout.servers);
+    for (int64_t step = 0;;) {
+        for (int i = 0; i < r->layout.servers; i++) {
+            if (!servers[i].shards->len) return true;
+            const Sheaf__SavedRequest *shard =
+                &g_array_index(servers[i].shards, Sheaf__SavedRequest, 0);
+            digests[i] = (sheaf_shard_digest){shard->bytes, shard->checksum};
+            step = shard->step;
+        }
+        if (step > r->journal->progress.step) return true;
+        for (int i = 0; i < r->layout.servers; i++) g_array_remove_index(servers[i].shards, 0);
+        if (!sheaf_journal_checkpoint(r->journal, step, digests, error)) return false;
+    }
+}
+
 static bool on_finish(sheaf_roster *r, const Sheaf__FinishRequest *outcome, GError **error) {
     if (*outcome->failure) {
         g_set_error(error, SHEAF_ERROR, outcome->bad_input ? SHEAF_ERROR_INPUT : SHEAF_ERROR_FAILED,
@@ -154,22 +186,27 @@ static void on_status(const sheaf_roster *r, sheaf_request *request) {
     sheaf_request_reply(request, &reply.base);
 }
 
-/* Heartbeat, Progress and Finish. */
+/* Heartbeat, Progress, Saved and Finish. */
 static bool on_report(sheaf_roster *r, sheaf_request *request, GError **error) {
     const ProtobufCMessage *message = sheaf_request_message(request);
     const void *body = message;
     bool progresses = message->descriptor == &sheaf__progress_request__descriptor;
     bool finishes = message->descriptor == &sheaf__finish_request__descriptor;
-    uint32_t process = progresses ? ((const Sheaf__ProgressRequest *)body)->process
-                       : finishes ? ((const Sheaf__FinishRequest *)body)->process
-                                  : ((const Sheaf__HeartbeatRequest *)body)->process;
+    bool saves = message->descriptor == &sheaf__saved_request__descriptor;
+    uint32_t process = saves        ? ((const Sheaf__SavedRequest *)body)->process
+                       : progresses ? ((const Sheaf__ProgressRequest *)body)->process
+                       : finishes   ? ((const Sheaf__FinishRequest *)body)->process
+                                    : ((const Sheaf__HeartbeatRequest *)body)->process;
     if (r->joined < r->size || process >= (uint32_t)(progresses ? r->layout.workers : r->size)) {
         sheaf_request_refuse(request, "no such process is at work");
         return true;
     }
     r->seats[process].silence = 0;
     bool well = progresses ? on_progress(r, body, error) : !finishes || on_finish(r, body, error);
+    if (saves) on_saved(&r->seats[process], body);
+    well = well && commit_what_is_ready(r, error);
     Sheaf__Directive directive = SHEAF__DIRECTIVE__INIT;
+    directive.checkpoints = r->saves_requested;
     directive.stop = r->stopping;
     directive.exit = r->finished == r->size;
     sheaf_request_reply(request, &directive.base);
@@ -187,6 +224,10 @@ bool sheaf_roster_handle(sheaf_roster *roster, sheaf_request *request, GError **
     } else if (message->descriptor == &sheaf__stop_request__descriptor) {
         Sheaf__StopReply reply = SHEAF__STOP_REPLY__INIT;
         sheaf_roster_stop(roster);
+        sheaf_request_reply(request, &reply.base);
+    } else if (message->descriptor == &sheaf__checkpoint_request__descriptor) {
+        Sheaf__CheckpointReply reply = SHEAF__CHECKPOINT_REPLY__INIT;
+        sheaf_roster_request_save(roster);
         sheaf_request_reply(request, &reply.base);
     } else {
         return on_report(roster, request, error);
@@ -213,6 +254,10 @@ bool sheaf_roster_elapse(sheaf_roster *roster, double seconds, GError **error) {
 
 void sheaf_roster_stop(sheaf_roster *roster) {
     roster->stopping = true;
+}
+
+void sheaf_roster_request_save(sheaf_roster *roster) {
+    roster->saves_requested++;
 }
 
 void sheaf_roster_abandon(sheaf_roster *roster) {

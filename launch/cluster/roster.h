@@ -20,6 +20,8 @@ bool sheaf_roster_elapse(sheaf_roster *roster, double seconds, GError **error);
 /* Asks the workers to agree on a last step. */
 void sheaf_roster_stop(sheaf_roster *roster);
 
+void sheaf_roster_request_save(sheaf_roster *roster);
+
 /* Refuses every call from now on, which makes the processes give up. */
 void sheaf_roster_abandon(sheaf_roster *roster);
 

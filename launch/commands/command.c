@@ -33,6 +33,7 @@ static GArray *flags_of(const sheaf_command *command, sheaf_arguments *a) {
         VALUE("out", out, "DIR", "The run's folder (run)"),
         {"set", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &a->overrides.set,
          "Override a job key, like train.epochs=5; may repeat", "KEY=VALUE"},
+        SWITCH("resume", resume, "Go on from the folder's last checkpoint, if it has one"),
         SWITCH("in-process", in_process, "Run the workers and servers as threads"),
         VALUE("after", after, "PASS", "Show the graph after this pass"),
         SWITCH("json", json, "Print JSON"),

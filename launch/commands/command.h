@@ -8,7 +8,7 @@ typedef struct {
     GStrv operands;
     sheaf_overrides overrides;
     char *out, *after, *role, *rank, *coordinator, *save, *onnx, *inputs, *outputs;
-    gboolean json, dot, raw, in_process, help;
+    gboolean json, dot, raw, resume, in_process, help;
 } sheaf_arguments;
 
 typedef struct {
@@ -21,7 +21,8 @@ typedef struct {
 } sheaf_command;
 
 extern const sheaf_command sheaf_command_train, sheaf_command_plan, sheaf_command_predict,
-    sheaf_command_eval, sheaf_command_export, sheaf_command_run_once, sheaf_command_node;
+    sheaf_command_eval, sheaf_command_status, sheaf_command_checkpoint, sheaf_command_stop,
+    sheaf_command_export, sheaf_command_run_once, sheaf_command_node;
 
 /* Parses `argv`, which starts with the command's name, and runs the command or prints its help. */
 int sheaf_command_run(const sheaf_command *command, char **argv, GError **error);

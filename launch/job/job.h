@@ -24,7 +24,8 @@ typedef struct {
     sheaf_onnx_model *onnx; /* NULL for a built-in model */
     sheaf_objective objective;
     sheaf_train_options train;
-    int64_t log_every;
+    int64_t log_every, keep_checkpoints;
+    int64_t checkpoint_every; /* 0 to go by the clock */
     int64_t workers, servers;
     sheaf_fusion_kind fusion;
     sheaf_ints segments;

@@ -62,8 +62,8 @@ const sheaf_field sheaf_job_fields[] = {
     {JOB("train.shuffle", SHEAF_FIELD_BOOL, train.shuffle)},
     {JOB("train.seed", SHEAF_FIELD_INT, train.seed), FROM(0)},
     {JOB("train.log_every", SHEAF_FIELD_INT, log_every), FROM(1)},
-    {UNSUPPORTED("train.checkpoint_every")},
-    {UNSUPPORTED("train.keep_checkpoints"), WORDS("2")},
+    {JOB("train.checkpoint_every", SHEAF_FIELD_INT, checkpoint_every), FROM(1)},
+    {JOB("train.keep_checkpoints", SHEAF_FIELD_INT, keep_checkpoints), FROM(1)},
     {UNSUPPORTED("train.early_stopping")},
 
     {JOB("cluster.workers", SHEAF_FIELD_INT, workers), .least = 1, .most = 65536},
@@ -124,6 +124,7 @@ sheaf_job sheaf_job_defaults(void) {
                   .init_std = 0.01},
         .train = {.batch = 1024, .epochs = 1, .shuffle = true, .seed = 1},
         .log_every = 100,
+        .keep_checkpoints = 2,
         .workers = 1,
         .max_restarts = 3,
         .join_timeout = 300,

@@ -1,5 +1,5 @@
-/* A saved plan: each node as it was before any fusing, with the provider that got it. docs/providers.md
- * gives the format. */
+/* A saved plan: each node as it was before any fusing, with the provider that got it.
+ * docs/providers.md gives the format. */
 #pragma once
 
 #include <jansson.h>

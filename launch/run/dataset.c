@@ -1,6 +1,5 @@
 #include "launch/run/dataset.h"
 
-#include <stdio.h>
 #include <unistd.h>
 
 #include "graph/base/file.h"
@@ -9,6 +8,7 @@
 #include "launch/plan/pipeline.h"
 #include "launch/run/folder.h"
 #include "launch/run/machine.h"
+#include "launch/run/progress.h"
 #include "launch/run/trial.h"
 #include "worker/input/convert.h"
 
@@ -18,15 +18,11 @@ static char *blocks_path(const char *folder, const char *name) {
     return g_build_filename(folder, SHEAF_RUN_BLOCKS, name, NULL);
 }
 
-static void warn(const char *message) {
-    fprintf(stderr, "sheaf: warning: %s\n", message);
-}
-
 /* The caller frees `reader->check`. */
 static bool reader_for(const sheaf_job *job, bool labelled, sheaf_reader *reader, GError **error) {
     GError *failure = NULL;
     *reader = (sheaf_reader){&job->rows, labelled, sheaf_machine_cores(),
-                             warn,       0,        sheaf_id_check_new(job, &failure)};
+                             sheaf_warn, 0,        sheaf_id_check_new(job, &failure)};
     if (failure) g_propagate_error(error, failure);
     return !failure;
 }
@@ -69,8 +65,8 @@ static bool check_census(const sheaf_job *job, const sheaf_census *census, GErro
         return sheaf_job_refuse(job, "data.train", error, "has no rows to train on in %s",
                                 job->train_files[0]);
     if (job->rows.binary_labels && (!census->positives || census->positives == census->rows))
-        warn(census->positives ? "every training row is positive; check data.positive"
-                               : "no training row is positive; check data.positive");
+        sheaf_warn(census->positives ? "every training row is positive; check data.positive"
+                                     : "no training row is positive; check data.positive");
     return check_memory(job, census->rows, sheaf_census_keys(census), error);
 }
 
@@ -99,7 +95,7 @@ bool sheaf_dataset_prepare(const sheaf_job *job, const char *folder, GError **er
         return false;
     if ((*valid_files || job->valid_fraction > 0) && !validation.rows &&
         training.rows == census->rows)
-        warn("there are no rows to validate on");
+        sheaf_warn("there are no rows to validate on");
     return sheaf_folder_save(folder, DETAILS, details_of(job, census), error) &&
            try_model(job, folder, error);
 }

@@ -13,7 +13,8 @@ struct sheaf_folder_claim {
     int descriptor;
 };
 
-static bool take_folder(sheaf_folder_claim *claim, const char *folder, GError **error) {
+static bool take_folder(sheaf_folder_claim *claim, const char *folder, bool resuming,
+                        GError **error) {
     static const char *const marks[] = {SHEAF_RUN_JOB, SHEAF_RUN_SUMMARY, SHEAF_RUN_METRICS,
                                         SHEAF_RUN_CLUSTER, SHEAF_RUN_CHECKPOINTS};
     if (!g_mkdir_with_parents(folder, 0777) && !access(folder, W_OK))
@@ -22,17 +23,18 @@ static bool take_folder(sheaf_folder_claim *claim, const char *folder, GError **
         return sheaf_refuse(error, "%s: cannot keep a run there: %s", folder, g_strerror(errno));
     if (flock(claim->descriptor, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK)
         return sheaf_refuse(error, "%s is in use by a running job; choose another --out", folder);
-    for (size_t i = 0; i < G_N_ELEMENTS(marks); i++)
+    if (resuming) unlinkat(claim->descriptor, SHEAF_RUN_CLUSTER, 0); /* its processes are gone */
+    for (size_t i = 0; i < G_N_ELEMENTS(marks) && !resuming; i++)
         if (!faccessat(claim->descriptor, marks[i], F_OK, 0))
-            return sheaf_refuse(error, "%s already holds a run; remove it or choose another --out",
+            return sheaf_refuse(error, "%s already holds a run; give --resume or another --out",
                                 folder);
     return true;
 }
 
-sheaf_folder_claim *sheaf_folder_claim_new(const char *folder, GError **error) {
+sheaf_folder_claim *sheaf_folder_claim_new(const char *folder, bool resuming, GError **error) {
     g_autoptr(sheaf_folder_claim) claim = g_new(sheaf_folder_claim, 1);
     *claim = (sheaf_folder_claim){access(folder, F_OK) ? g_strdup(folder) : NULL, -1};
-    return take_folder(claim, folder, error) ? g_steal_pointer(&claim) : NULL;
+    return take_folder(claim, folder, resuming, error) ? g_steal_pointer(&claim) : NULL;
 }
 
 void sheaf_folder_claim_free(sheaf_folder_claim *claim) {
@@ -41,6 +43,13 @@ void sheaf_folder_claim_free(sheaf_folder_claim *claim) {
     if (claim->descriptor >= 0) close(claim->descriptor);
     g_free(claim->made);
     g_free(claim);
+}
+
+bool sheaf_folder_in_use(const char *folder) {
+    int descriptor = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    bool locked = descriptor >= 0 && flock(descriptor, LOCK_SH | LOCK_NB) && errno == EWOULDBLOCK;
+    if (descriptor >= 0) close(descriptor);
+    return locked;
 }
 
 bool sheaf_folder_save(const char *folder, const char *name, json_t *json, GError **error) {

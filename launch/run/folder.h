@@ -15,11 +15,14 @@
 /* A claim on a folder for a new run, which keeps out other jobs for as long as it lasts. */
 typedef struct sheaf_folder_claim sheaf_folder_claim;
 
-/* Makes the folder. Refuses one that holds a run. */
-sheaf_folder_claim *sheaf_folder_claim_new(const char *folder, GError **error);
+/* Makes the folder. Refuses one that holds a run, unless `resuming`. */
+sheaf_folder_claim *sheaf_folder_claim_new(const char *folder, bool resuming, GError **error);
 /* Removes the folder again if the claim made it and it is still empty. */
 void sheaf_folder_claim_free(sheaf_folder_claim *claim);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(sheaf_folder_claim, sheaf_folder_claim_free)
+
+/* Whether some job has a claim on it. */
+bool sheaf_folder_in_use(const char *folder);
 
 /* Saves `json` as the file `name`, and releases it. */
 bool sheaf_folder_save(const char *folder, const char *name, json_t *json, GError **error);

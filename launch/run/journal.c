@@ -12,16 +12,21 @@ static bool cannot_write(const sheaf_journal *journal, GError **error) {
 }
 
 sheaf_journal *sheaf_journal_new(const sheaf_job *job, const char *folder,
-                                 const sheaf_dataset *dataset, GError **error) {
+                                 const sheaf_dataset *dataset, const json_t *resumed,
+                                 GError **error) {
     g_autofree char *path = g_build_filename(folder, SHEAF_RUN_METRICS, NULL);
     g_autoptr(sheaf_journal) journal = g_new(sheaf_journal, 1);
     *journal = (sheaf_journal){
         .job = job,
         .folder = folder,
         .details = json_incref(dataset->details),
+        .earlier_seconds =
+            json_number_value(json_object_get(json_object_get(resumed, "details"), "seconds")),
         .progress = sheaf_progress_of(sheaf_schedule_of(job->train, dataset->train->count)),
-        .metrics = fopen(path, "we"),
+        .metrics = fopen(path, "ae"),
     };
+    journal->progress.step = journal->progress.resumed = sheaf_manifest_step(resumed);
+    json_object_set_new(journal->details, "rows", json_integer(dataset->train->count));
     return journal->metrics || cannot_write(journal, error) ? g_steal_pointer(&journal) : NULL;
 }
 
@@ -50,7 +55,9 @@ bool sheaf_journal_step(sheaf_journal *journal, double total, GError **error) {
     journal->unlogged += loss;
     if (progress->step % journal->job->log_every) return true;
     char mean[32];
-    g_snprintf(mean, sizeof mean, "%.9g", journal->unlogged / (double)journal->job->log_every);
+    g_snprintf(mean, sizeof mean, "%.9g",
+               journal->unlogged /
+                   (double)MIN(journal->job->log_every, progress->step - progress->resumed));
     journal->unlogged = 0;
     return write_line(journal, "loss", mean, error);
 }
@@ -116,6 +123,7 @@ static json_t *summary_of(const sheaf_journal *journal, const Sheaf__FinishReque
                                   json_pack("{s:I, s:I}", "rows", (json_int_t)outcome->rows,
                                             "bytes_received", (json_int_t)outcome->bytes_received));
     }
+    seconds += journal->earlier_seconds;
     json_int_t steps = outcomes[0].steps;
     json_int_t examples = sheaf_schedule_examples(&journal->progress.schedule, steps);
     return json_pack("{s:I, s:I, s:f, s:f, s:i, s:O*, s:{s:I, s:I, s:I}, s:o}", "steps", steps,
@@ -125,23 +133,38 @@ static json_t *summary_of(const sheaf_journal *journal, const Sheaf__FinishReque
                      servers);
 }
 
-static bool commit(const sheaf_journal *journal, const Sheaf__FinishRequest *outcomes,
-                   GError **error) {
+static bool commit(const sheaf_journal *journal, int64_t step, double seconds,
+                   const sheaf_shard_digest *digests, GError **error) {
+    g_autofree char *checkpoints = g_build_filename(journal->folder, SHEAF_RUN_CHECKPOINTS, NULL);
+    json_object_set_new(journal->details, "seconds", json_real(journal->earlier_seconds + seconds));
+    if (!sheaf_checkpoint_commit(checkpoints, step, digests, (int)MAX(journal->job->servers, 1),
+                                 journal->details, error))
+        return false;
+    sheaf_checkpoint_prune(checkpoints, step, journal->job->keep_checkpoints);
+    return true;
+}
+
+bool sheaf_journal_checkpoint(sheaf_journal *journal, int64_t step,
+                              const sheaf_shard_digest *digests, GError **error) {
+    return commit(journal, step, (double)(g_get_monotonic_time() - journal->progress.started) / 1e6,
+                  digests, error);
+}
+
+static bool commit_last(const sheaf_journal *journal, const Sheaf__FinishRequest *outcomes,
+                        GError **error) {
     sheaf_layout layout = sheaf_job_layout(journal->job);
     const Sheaf__FinishRequest *holders = outcomes + (layout.servers ? layout.workers : 0);
     int shards = MAX(layout.servers, 1);
     g_autofree sheaf_shard_digest *digests = g_new(sheaf_shard_digest, (size_t)shards);
     for (int i = 0; i < shards; i++)
         digests[i] = (sheaf_shard_digest){holders[i].shard_bytes, holders[i].shard_checksum};
-    g_autofree char *checkpoints = g_build_filename(journal->folder, SHEAF_RUN_CHECKPOINTS, NULL);
-    return sheaf_checkpoint_commit(checkpoints, outcomes[0].steps, digests, shards,
-                                   journal->details, error);
+    return commit(journal, outcomes[0].steps, outcomes[0].seconds, digests, error);
 }
 
 bool sheaf_journal_close(sheaf_journal *journal, const Sheaf__FinishRequest *outcomes,
                          GError **error) {
     json_auto_t *summary = summary_of(journal, outcomes);
-    if (!commit(journal, outcomes, error) ||
+    if (!commit_last(journal, outcomes, error) ||
         !sheaf_folder_save(journal->folder, SHEAF_RUN_SUMMARY, json_incref(summary), error))
         return false;
     sheaf_progress_hide(&journal->progress);

@@ -6,20 +6,24 @@
 
 #include "launch/run/dataset.h"
 #include "launch/run/progress.h"
+#include "ps/shard.h"
 #include "worker/metrics.h"
 
 typedef struct {
     const sheaf_job *job;
     const char *folder;
     json_t *details;
+    double earlier_seconds; /* of training before a resume */
     sheaf_progress progress;
     FILE *metrics;
     double unlogged; /* the losses of the steps since the last line */
     json_t *valid;   /* the last evaluation */
 } sheaf_journal;
 
+/* `resumed` is the manifest of the checkpoint to go on from, or NULL. */
 sheaf_journal *sheaf_journal_new(const sheaf_job *job, const char *folder,
-                                 const sheaf_dataset *dataset, GError **error);
+                                 const sheaf_dataset *dataset, const json_t *resumed,
+                                 GError **error);
 void sheaf_journal_free(sheaf_journal *journal);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(sheaf_journal, sheaf_journal_free)
 
@@ -30,7 +34,11 @@ bool sheaf_journal_step(sheaf_journal *journal, double total, GError **error);
 bool sheaf_journal_evaluation(sheaf_journal *journal, Sheaf__Evaluation *const *shares,
                               GError **error);
 
-/* Makes the saved shards a checkpoint, and writes the summary. Takes each process's outcome. */
+/* Makes the saved shards of `step` a checkpoint, and prunes the older ones. */
+bool sheaf_journal_checkpoint(sheaf_journal *journal, int64_t step,
+                              const sheaf_shard_digest *digests, GError **error);
+
+/* Makes the last checkpoint, and writes the summary. Takes each process's outcome. */
 bool sheaf_journal_close(sheaf_journal *journal, const Sheaf__FinishRequest *outcomes,
                          GError **error);
 

@@ -22,13 +22,15 @@ int64_t sheaf_progress_epoch(const sheaf_progress *progress) {
 }
 
 double sheaf_progress_rate(const sheaf_progress *progress) {
-    return (double)sheaf_schedule_examples(&progress->schedule, progress->step) * 1e6 /
-           (double)MAX(g_get_monotonic_time() - progress->started, 1);
+    return (double)(sheaf_schedule_examples(&progress->schedule, progress->step) -
+                    sheaf_schedule_examples(&progress->schedule, progress->resumed)) *
+           1e6 / (double)MAX(g_get_monotonic_time() - progress->started, 1);
 }
 
 static void describe(const sheaf_progress *p, char *text, size_t size) {
-    double done = (double)p->step;
-    double seconds = (double)(p->shown - p->started) / 1e6 * ((double)p->schedule.steps / done - 1);
+    double done = (double)(p->step - p->resumed);
+    double seconds =
+        (double)(p->shown - p->started) / 1e6 * (double)(p->schedule.steps - p->step) / done;
     long left = (long)MIN(seconds + 0.5, 1e9);
     g_snprintf(text, size,
                "step %" PRId64 "/%" PRId64 "  loss %.4f  %.0f examples/s  %ld:%02ld:%02ld left",
@@ -51,7 +53,8 @@ static void draw_bar(sheaf_progress *p, const char *text) {
 
 void sheaf_progress_step(sheaf_progress *progress, double loss) {
     progress->step++;
-    progress->loss += (loss - progress->loss) / (double)MIN(progress->step, AVERAGED_STEPS);
+    progress->loss +=
+        (loss - progress->loss) / (double)MIN(progress->step - progress->resumed, AVERAGED_STEPS);
     gint64 now = g_get_monotonic_time();
     if (now - progress->shown < (progress->terminal ? BAR_US : LINE_US) &&
         progress->step < progress->schedule.steps)
@@ -68,4 +71,8 @@ void sheaf_progress_step(sheaf_progress *progress, double loss) {
 void sheaf_progress_hide(sheaf_progress *progress) {
     if (progress->drawn) fputs("\r\033[K", stderr);
     progress->drawn = false;
+}
+
+void sheaf_warn(const char *message) {
+    fprintf(stderr, "sheaf: warning: %s\n", message);
 }

@@ -7,7 +7,7 @@
 typedef struct {
     sheaf_schedule schedule;
     bool terminal, drawn;
-    int64_t step;
+    int64_t step, resumed; /* the latest, and the last before this start */
     double loss;           /* a moving average */
     gint64 started, shown; /* microseconds */
 } sheaf_progress;
@@ -25,3 +25,5 @@ void sheaf_progress_hide(sheaf_progress *progress);
 
 int64_t sheaf_progress_epoch(const sheaf_progress *progress);
 double sheaf_progress_rate(const sheaf_progress *progress); /* examples a second */
+
+void sheaf_warn(const char *message);

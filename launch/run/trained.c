@@ -7,6 +7,7 @@
 #include "launch/run/dataset.h"
 #include "launch/run/folder.h"
 #include "launch/run/machine.h"
+#include "launch/run/progress.h"
 #include "ps/checkpoint.h"
 
 sheaf_trained *sheaf_trained_open(const char *folder, GError **error) {
@@ -30,9 +31,13 @@ sheaf_trained *sheaf_trained_open(const char *folder, GError **error) {
                                       model->pool, sheaf_job_slice(model->job)};
     model->forward = sheaf_executor_new(graph, options, error);
     g_autofree char *checkpoints = g_build_filename(folder, SHEAF_RUN_CHECKPOINTS, NULL);
-    if (model->forward)
-        model->details = sheaf_checkpoint_load(checkpoints, model->variables, error);
-    return model->details ? g_steal_pointer(&model) : NULL;
+    json_auto_t *manifest =
+        model->forward ? sheaf_checkpoint_find(checkpoints, sheaf_warn, error) : NULL;
+    if (!manifest || !sheaf_checkpoint_restore(checkpoints, sheaf_manifest_step(manifest),
+                                               model->variables, (sheaf_portion){0, 1}, error))
+        return NULL;
+    model->details = json_incref(json_object_get(manifest, "details"));
+    return g_steal_pointer(&model);
 }
 
 void sheaf_trained_free(sheaf_trained *model) {

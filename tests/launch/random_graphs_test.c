@@ -130,8 +130,10 @@ static gpointer run_node(gpointer data) {
     node *n = data;
     int64_t steps = 0;
     if (!sheaf_exchange_connect(n->exchange, n->endpoints, &n->error) ||
-        !(n->index < n->workers ? work(n)
-                                : sheaf_serve(n->exchange, n->executor, NULL, &steps, &n->error)))
+        !(n->index < n->workers
+              ? work(n)
+              : sheaf_serve(&(sheaf_server){.exchange = n->exchange, .train = n->executor}, &steps,
+                            &n->error)))
         atomic_store(n->cancelled, true);
     return NULL;
 }

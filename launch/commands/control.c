@@ -1,0 +1,158 @@
+/* sheaf status, checkpoint and stop. A job with servers is called over gRPC. A job of one process
+ * has no socket, so it is read from its folder and sent a signal. */
+#include <inttypes.h>
+#include <signal.h>
+#include <stdio.h>
+
+#include "launch/cluster/node.h"
+#include "launch/commands/command.h"
+#include "launch/run/folder.h"
+#include "ps/checkpoint.h"
+#include "rpc/control_client.h"
+
+enum { CALL_SECONDS = 10, SAVE_SECONDS = 3600, POLL_US = 20000 };
+
+static json_t *load(const char *folder, const char *name) {
+    g_autofree char *path = g_build_filename(folder, name, NULL);
+    return json_load_file(path, 0, NULL);
+}
+
+static int64_t saved_step(const char *folder) {
+    g_autofree char *checkpoints = g_build_filename(folder, SHEAF_RUN_CHECKPOINTS, NULL);
+    return sheaf_checkpoint_latest(checkpoints);
+}
+
+/* cluster.json, while the job that wrote it runs. */
+static json_t *running_cluster(const char *folder, GError **error) {
+    bool running = sheaf_folder_in_use(folder);
+    json_t *cluster = running ? load(folder, SHEAF_RUN_CLUSTER) : NULL;
+    if (!cluster)
+        g_set_error(error, SHEAF_ERROR, SHEAF_ERROR_INPUT,
+                    running ? "the job in %s is still reading its data" : "no job is running in %s",
+                    folder);
+    return cluster;
+}
+
+static const char *address_of(const json_t *cluster) {
+    return json_string_value(json_object_get(cluster, "coordinator"));
+}
+
+static ProtobufCMessage *call(const json_t *cluster, const char *method, const void *request,
+                              double seconds, GError **error) {
+    g_autoptr(sheaf_control_client) client = sheaf_control_client_new(address_of(cluster));
+    ProtobufCMessage *reply = sheaf_control_call(client, method, request, seconds, error);
+    if (!reply) g_prefix_error(error, "calling the coordinator at %s: ", address_of(cluster));
+    return reply;
+}
+
+static bool signal_alone(json_t *cluster, int number, GError **error) {
+    const char *host = "";
+    int pid = 0;
+    json_unpack(cluster, "{s:[{s:s, s:i}]}", "processes", "host", &host, "pid", &pid);
+    if (!g_str_equal(host, g_get_host_name()))
+        return sheaf_refuse(error, "the job runs on %s, so ask there", host);
+    return (pid > 0 && !kill(pid, number)) || sheaf_fail(error, "cannot signal process %d", pid);
+}
+
+/* Waits until the job has ended or saved a step after `step`. */
+static bool await_job(const char *folder, int64_t step, GError **error) {
+    for (int64_t waited = 0; sheaf_folder_in_use(folder) && saved_step(folder) <= step;
+         waited += POLL_US) {
+        if (waited > (int64_t)SAVE_SECONDS * G_USEC_PER_SEC)
+            return sheaf_fail(error, "the job has not saved within an hour");
+        g_usleep(POLL_US);
+    }
+    return true;
+}
+
+static json_t *last_loss_line(const char *folder) {
+    g_autofree char *path = g_build_filename(folder, SHEAF_RUN_METRICS, NULL);
+    g_autofree char *lines = NULL;
+    g_file_get_contents(path, &lines, NULL, NULL);
+    for (char *line; lines && (line = g_strrstr(lines, "{\"step\"")); *line = '\0') {
+        json_auto_t *entry = json_loads(line, JSON_DISABLE_EOF_CHECK, NULL);
+        if (json_object_get(entry, "loss")) return json_incref(entry);
+    }
+    return json_pack("{s:i}", "step", 0);
+}
+
+static json_t *status_of(const char *folder, GError **error) {
+    json_auto_t *cluster = running_cluster(folder, NULL);
+    if (address_of(cluster)) {
+        g_autoptr(ProtobufCMessage) reply =
+            call(cluster, "Status", &(Sheaf__StatusRequest)SHEAF__STATUS_REQUEST__INIT,
+                 CALL_SECONDS, error);
+        const Sheaf__StatusReply *s = (const Sheaf__StatusReply *)reply;
+        return s ? json_pack("{s:s, s:I, s:I, s:I, s:f, s:f, s:i, s:i}", "state", s->state, "step",
+                             (json_int_t)s->step, "total_steps", (json_int_t)s->total_steps,
+                             "epoch", (json_int_t)s->epoch, "loss", s->loss, "examples_per_second",
+                             s->examples_per_second, "workers", (int)s->workers, "servers",
+                             (int)s->servers)
+                 : NULL;
+    }
+    json_auto_t *summary = load(folder, SHEAF_RUN_SUMMARY);
+    json_auto_t *job = load(folder, SHEAF_RUN_JOB);
+    bool running = sheaf_folder_in_use(folder);
+    if (!job && !running) {
+        g_set_error(error, SHEAF_ERROR, SHEAF_ERROR_INPUT, "%s is not a run's folder", folder);
+        return NULL;
+    }
+    json_t *status = json_pack("{s:s}", "state",
+                               cluster   ? "training"
+                               : running ? "reading"
+                               : summary ? "ended"
+                                         : "failed");
+    json_object_update_new(status, last_loss_line(folder));
+    if (!running && summary) json_object_set(status, "step", json_object_get(summary, "steps"));
+    return status;
+}
+
+static int status(const sheaf_arguments *arguments, GError **error) {
+    json_auto_t *json = status_of(arguments->operands[0], error);
+    if (!json) return 0;
+    json_object_set_new(json, "checkpoint", json_integer(saved_step(arguments->operands[0])));
+    json_dumpf(json, stdout, JSON_REAL_PRECISION(9));
+    putchar('\n');
+    return 0;
+}
+
+static int checkpoint(const sheaf_arguments *arguments, GError **error) {
+    const char *folder = arguments->operands[0];
+    json_auto_t *cluster = running_cluster(folder, error);
+    int64_t before = saved_step(folder);
+    g_autoptr(ProtobufCMessage) reply =
+        address_of(cluster)
+            ? call(cluster, "Checkpoint",
+                   &(Sheaf__CheckpointRequest)SHEAF__CHECKPOINT_REQUEST__INIT, CALL_SECONDS, error)
+            : NULL;
+    bool asked = address_of(cluster)
+                     ? reply != NULL
+                     : cluster && signal_alone(cluster, SHEAF_SIGNAL_CHECKPOINT, error);
+    if (asked && await_job(folder, before, error) &&
+        (saved_step(folder) > before || sheaf_fail(error, "the job failed before it saved")))
+        printf("Saved step %" PRId64 "\n", saved_step(folder));
+    return 0;
+}
+
+static int stop(const sheaf_arguments *arguments, GError **error) {
+    const char *folder = arguments->operands[0];
+    json_auto_t *cluster = running_cluster(folder, error);
+    g_autoptr(ProtobufCMessage) reply =
+        address_of(cluster) ? call(cluster, "Stop", &(Sheaf__StopRequest)SHEAF__STOP_REQUEST__INIT,
+                                   CALL_SECONDS, error)
+                            : NULL;
+    bool asked = address_of(cluster) ? reply != NULL
+                                     : cluster && signal_alone(cluster, SHEAF_SIGNAL_STOP, error);
+    if (!asked || !await_job(folder, INT64_MAX, error)) return 0;
+    json_auto_t *summary = load(folder, SHEAF_RUN_SUMMARY);
+    if (summary || sheaf_fail(error, "the job failed before it saved"))
+        printf("Stopped, and saved step %" PRId64 "\n", saved_step(folder));
+    return 0;
+}
+
+const sheaf_command sheaf_command_status = {"status", "RUN", "Print how far the job is, as JSON.",
+                                            "", status};
+const sheaf_command sheaf_command_checkpoint = {
+    "checkpoint", "RUN", "Have the running job save a checkpoint now.", "", checkpoint};
+const sheaf_command sheaf_command_stop = {"stop", "RUN", "Have the running job save and end.", "",
+                                          stop};

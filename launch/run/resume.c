@@ -1,0 +1,95 @@
+#include "launch/run/resume.h"
+
+#include <string.h>
+#include <unistd.h>
+
+#include "graph/base/file.h"
+#include "launch/run/folder.h"
+#include "launch/run/progress.h"
+#include "ps/checkpoint.h"
+
+/* What decides the variables, their state, and the rows of each step. */
+static const char *const fixed_keys[] = {
+    "data.label",
+    "data.positive",
+    "data.weight",
+    "data.numeric",
+    "data.numeric_transform",
+    "data.categorical",
+    "data.multi_hot",
+    "data.valid_fraction",
+    "model.type",
+    "model.embedding_dim",
+    "model.hidden",
+    "model.bottom",
+    "model.cross_layers",
+    "model.batch_norm",
+    "model.init_std",
+    "model.inputs",
+    "model.freeze",
+    "model.trainable",
+    "loss",
+    "optimizer.type",
+    "optimizer.sparse.type",
+    "train.batch",
+    "train.shuffle",
+    "train.seed",
+};
+
+static char *value_of(json_t *job, const char *key) {
+    g_auto(GStrv) path = g_strsplit(key, ".", 0);
+    for (GStrv name = path; *name; name++) job = json_object_get(job, *name);
+    return job ? json_dumps(job, JSON_ENCODE_ANY | JSON_REAL_PRECISION(15)) : g_strdup("unset");
+}
+
+static bool check_continues(const sheaf_job *job, const sheaf_job *earlier, const char *folder,
+                            GError **error) {
+    json_auto_t *now = sheaf_job_json(job);
+    json_auto_t *then = sheaf_job_json(earlier);
+    for (size_t i = 0; i < G_N_ELEMENTS(fixed_keys); i++) {
+        g_autofree char *is = value_of(now, fixed_keys[i]);
+        g_autofree char *was = value_of(then, fixed_keys[i]);
+        if (!g_str_equal(is, was))
+            return sheaf_job_refuse(job, fixed_keys[i], error,
+                                    "is %s, but to resume %s it must stay %s", is, folder, was);
+    }
+    if (job->onnx && job->onnx->file->digest != earlier->onnx->file->digest)
+        return sheaf_job_refuse(job, "model.onnx", error,
+                                "is not the model that %s was trained from", folder);
+    bool same_state =
+        (job->objective.dense.momentum != 0) == (earlier->objective.dense.momentum != 0) &&
+        (job->objective.sparse.momentum != 0) == (earlier->objective.sparse.momentum != 0);
+    return same_state || sheaf_job_refuse(job, "optimizer.momentum", error,
+                                          "cannot be turned on or off when resuming");
+}
+
+bool sheaf_resume_find(const sheaf_job *job, const char *folder, json_t **manifest,
+                       GError **error) {
+    g_autofree char *checkpoints = g_build_filename(folder, SHEAF_RUN_CHECKPOINTS, NULL);
+    if (!sheaf_checkpoint_latest(checkpoints)) return true;
+    g_autoptr(sheaf_job) earlier = sheaf_folder_job(folder, error);
+    if (!earlier || !check_continues(job, earlier, folder, error)) return false;
+    *manifest = sheaf_checkpoint_find(checkpoints, sheaf_warn, error);
+    return *manifest != NULL;
+}
+
+/* A line that a crash cut short goes too. */
+static bool rewind_metrics(const char *folder, int64_t step, GError **error) {
+    g_autofree char *path = g_build_filename(folder, SHEAF_RUN_METRICS, NULL);
+    g_autofree char *lines = NULL;
+    if (!g_file_get_contents(path, &lines, NULL, NULL)) return true;
+    const char *at = lines;
+    for (const char *end; (end = strchr(at, '\n')); at = end + 1) {
+        json_auto_t *line = json_loadb(at, (size_t)(end - at), 0, NULL);
+        if (!line || json_integer_value(json_object_get(line, "step")) > step) break;
+    }
+    return sheaf_file_save(path, lines, (size_t)(at - lines), error);
+}
+
+bool sheaf_resume_rewind(const char *folder, int64_t step, GError **error) {
+    g_autofree char *checkpoints = g_build_filename(folder, SHEAF_RUN_CHECKPOINTS, NULL);
+    g_autofree char *summary = g_build_filename(folder, SHEAF_RUN_SUMMARY, NULL);
+    sheaf_checkpoint_rewind(checkpoints, step);
+    unlink(summary);
+    return rewind_metrics(folder, step, error);
+}
