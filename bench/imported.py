@@ -9,7 +9,6 @@ from pathlib import Path
 
 import numpy as np
 import torch
-
 from torch_peer import DeepFM
 from workloads import WORKLOADS, job
 

@@ -24,10 +24,10 @@ typedef sheaf_value (*sheaf_convert_function)(sheaf_onnx_node *n);
 
 struct sheaf_converter {
     const char *name;
-    int since; /* the first opset in which the op means what it means today */
+    int64_t since; /* the first opset in which the op means what it means today */
     sheaf_convert_function convert;
     const sheaf_op *op; /* for a function that serves several ops, */
-    int variant;        /* and likewise */
+    int64_t variant;    /* and likewise */
 };
 
 /* Each list ends with a NULL name. */

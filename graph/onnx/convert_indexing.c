@@ -36,23 +36,59 @@ static sheaf_value gather(sheaf_onnx_node *n) {
     return table ? look_up(n, table - 1, index) : sheaf_take(n->graph, n->in[0], index, 0, 1);
 }
 
-static sheaf_value gather_elements(sheaf_onnx_node *n) {
-    int axis = sheaf_onnx_axis(n, sheaf_onnx_int(n, "axis", 0), n->x.rank);
-    sheaf_value index =
-        sheaf_graph_add(n->graph, &sheaf_op_element_index,
-                        SHEAF_IN(n->in[0], sheaf_cast(n->graph, n->in[1], SHEAF_I64)),
-                        SHEAF_ATTRS(SHEAF_INT("axis", axis)));
-    return sheaf_take(n->graph, n->in[0], index, 0, n->x.rank);
+static sheaf_value element_index(sheaf_onnx_node *n, sheaf_value index, int64_t default_axis) {
+    int axis = sheaf_onnx_axis(n, sheaf_onnx_int(n, "axis", default_axis), n->x.rank);
+    return sheaf_graph_add(n->graph, &sheaf_op_element_index,
+                           SHEAF_IN(n->in[0], sheaf_cast(n->graph, index, SHEAF_I64)),
+                           SHEAF_ATTRS(SHEAF_INT("axis", axis)));
 }
 
-static sheaf_value gather_nd(sheaf_onnx_node *n) {
+/* Sets `*axes` to the number of x's axes that the index counts over. */
+static sheaf_value tuple_index(sheaf_onnx_node *n, int *axes) {
     int64_t shared = sheaf_onnx_int(n, "batch_dims", 0);
     sheaf_value tuples = sheaf_cast(n->graph, n->in[1], SHEAF_I64);
     sheaf_value index = sheaf_graph_add(n->graph, &sheaf_op_tuple_index, SHEAF_IN(n->in[0], tuples),
                                         SHEAF_ATTRS(SHEAF_INT("batch_dims", shared)));
-    if (!sheaf_value_exists(index)) return index;
     sheaf_type type = sheaf_graph_type(n->graph, tuples);
-    return take(n, n->in[0], index, 0, (int)(shared + type.dims[type.rank - 1]));
+    *axes = sheaf_value_exists(index) ? (int)(shared + type.dims[type.rank - 1]) : 0;
+    return index;
+}
+
+static sheaf_value gather_elements(sheaf_onnx_node *n) {
+    return sheaf_take(n->graph, n->in[0], element_index(n, n->in[1], 0), 0, n->x.rank);
+}
+
+static sheaf_value gather_nd(sheaf_onnx_node *n) {
+    int axes = 0;
+    sheaf_value index = tuple_index(n, &axes);
+    return take(n, n->in[0], index, 0, axes);
+}
+
+/* ScatterElements, and as its variant ScatterND: each row comes from x or from the updates. */
+static sheaf_value scatter(sheaf_onnx_node *n) {
+    if (!g_str_equal(sheaf_onnx_text(n, "reduction", "none"), "none"))
+        return sheaf_onnx_refuse(n, "a reduction is not supported");
+    int axes = n->x.rank;
+    sheaf_value places =
+        n->converter->variant ? tuple_index(n, &axes) : element_index(n, n->in[1], 0);
+    int listed = sheaf_graph_type(n->graph, places).rank;
+    sheaf_value rows[] = {
+        sheaf_regroup(n->graph, n->in[0], (int64_t[]){axes, n->x.rank}, 2),
+        sheaf_regroup(n->graph, n->in[2], (int64_t[]){listed, listed + n->x.rank - axes}, 2)};
+    sheaf_value y = sheaf_take(n->graph, sheaf_concat(n->graph, (sheaf_values){rows, 2}, 0),
+                               APPLY(scatter_index, rows[0], places), 0, 1);
+    return sheaf_onnx_reshape(n->graph, y, SHEAF_IN(sheaf_sizes(n->graph, n->in[0], 0, n->x.rank)));
+}
+
+static sheaf_value top_k(sheaf_onnx_node *n) {
+    sheaf_ints k = sheaf_onnx_ints(n, "k", 1);
+    if (k.count != 1) return sheaf_onnx_refuse(n, "it needs one k");
+    n->out[1] = sheaf_graph_add(
+        n->graph, &sheaf_op_top_k, SHEAF_IN(n->in[0]),
+        SHEAF_ATTRS(SHEAF_INT("axis", sheaf_onnx_axis(n, sheaf_onnx_int(n, "axis", -1), n->x.rank)),
+                    SHEAF_INT("k", *k.values),
+                    SHEAF_INT("least", !sheaf_onnx_int(n, "largest", 1))));
+    return sheaf_take(n->graph, n->in[0], element_index(n, n->out[1], -1), 0, n->x.rank);
 }
 
 static sheaf_value element(sheaf_onnx_node *n, sheaf_value vector, int place) {
@@ -166,6 +202,30 @@ static sheaf_value trilu(sheaf_onnx_node *n) {
     return APPLY(where, kept, n->in[0], sheaf_onnx_number(n, 0, n->x.dtype));
 }
 
+static sheaf_value eye_like(sheaf_onnx_node *n) {
+    sheaf_dtype dtype = n->x.dtype;
+    if (n->x.rank != 2) return sheaf_onnx_refuse(n, "its input must be a matrix");
+    if (sheaf_onnx_attribute(n, "dtype"))
+        sheaf_onnx_dtype(sheaf_onnx_int(n, "dtype", 0), &dtype, &n->graph->error);
+    sheaf_value diagonal = APPLY(sub, places_along(n, n->in[0], 1), places_along(n, n->in[0], 0));
+    sheaf_value k =
+        sheaf_constant(n->graph, SHEAF_SCALAR(SHEAF_I64), &(int64_t){sheaf_onnx_int(n, "k", 0)});
+    return sheaf_cast(n->graph, APPLY(equal, diagonal, k), dtype);
+}
+
+static sheaf_value one_hot(sheaf_onnx_node *n) {
+    int axis = sheaf_onnx_axis(n, sheaf_onnx_int(n, "axis", -1), n->x.rank + 1);
+    sheaf_value depth = sheaf_cast(n->graph, n->in[1], SHEAF_I64);
+    sheaf_value classes =
+        APPLY(range, sheaf_onnx_number(n, 0, SHEAF_I64), depth, sheaf_onnx_number(n, 1, SHEAF_I64));
+    classes = sheaf_unsqueeze(n->graph, classes, (2U << (n->x.rank - axis)) - 2);
+    sheaf_value ids =
+        sheaf_unsqueeze(n->graph, sheaf_cast(n->graph, n->in[0], SHEAF_I64), 1U << axis);
+    sheaf_value hot = APPLY(logical_or, APPLY(equal, ids, classes),
+                            APPLY(equal, ids, APPLY(sub, classes, depth)));
+    return APPLY(where, hot, element(n, n->in[2], 1), element(n, n->in[2], 0));
+}
+
 static sheaf_value non_zero(sheaf_onnx_node *n) {
     return APPLY(non_zero, n->in[0]);
 }
@@ -191,6 +251,11 @@ const sheaf_converter sheaf_indexing_converters[] = {
     OP("Pad", 11, pad),
     OP("Tile", 6, tile),
     OP("Trilu", 14, trilu),
+    OP("ScatterElements", 11, scatter),
+    {"ScatterND", 11, scatter, NULL, 1},
+    OP("TopK", 10, top_k),
+    OP("EyeLike", 9, eye_like),
+    OP("OneHot", 11, one_hot),
     OP("NonZero", 9, non_zero),
     OP("Unique", 11, unique),
     {0},

@@ -1,8 +1,80 @@
-/* Converters for softmax, the normalisations and dropout. */
+/* Converters for convolution, softmax, the normalisations and dropout. */
 #include <string.h>
 #include <xxhash.h>
 
 #include "graph/onnx/convert.h"
+
+static int64_t spatial(sheaf_onnx_node *n, const char *name, int place, int64_t least) {
+    sheaf_ints given = sheaf_onnx_ints(n, name, -1);
+    if (given.count <= 0) return least;
+    if (place < given.count && given.values[place] >= least && given.values[place] <= INT16_MAX)
+        return given.values[place];
+    sheaf_onnx_refuse(n, "its %s are invalid", name);
+    return least;
+}
+
+/* Turns spatial axis number `place` of x into two: each window, and the places within it. */
+static sheaf_value windows(sheaf_onnx_node *n, sheaf_value x, int place, int64_t kernel) {
+    enum { MOST_PLACES = 1 << 20 };
+    int64_t size = n->x.dims[2 + place];
+    int64_t before = spatial(n, "pads", place, 0);
+    int64_t stride = spatial(n, "strides", place, 1);
+    int64_t dilation = spatial(n, "dilations", place, 1);
+    if (size < 1 || size > MOST_PLACES || kernel < 1 || kernel > MOST_PLACES)
+        return sheaf_onnx_refuse(n, "its spatial sizes must be fixed");
+    int64_t room =
+        size + before + spatial(n, "pads", n->x.rank - 2 + place, 0) - (kernel - 1) * dilation;
+    int64_t count = (room + stride - 1) / stride;
+    if (room < 1 || count * kernel > MOST_PLACES)
+        return sheaf_onnx_refuse(n, "its kernel does not fit the input");
+    g_autofree int64_t *index = g_new(int64_t, (size_t)(count * kernel));
+    g_autofree bool *inside = g_new(bool, (size_t)(count * kernel));
+    bool pads = false;
+    for (int64_t i = 0; i < count * kernel; i++) {
+        int64_t at = i / kernel * stride + i % kernel * dilation - before;
+        index[i] = CLAMP(at, 0, size - 1);
+        inside[i] = index[i] == at;
+        pads |= !inside[i];
+    }
+    x = sheaf_take(n->graph, x,
+                   sheaf_constant(n->graph, SHEAF_TYPE(SHEAF_I64, count, kernel), index),
+                   2 + 2 * place, 3 + 2 * place);
+    if (!pads) return x;
+    sheaf_value mask = sheaf_constant(n->graph, SHEAF_TYPE(SHEAF_BOOL, count, kernel), inside);
+    return APPLY(where, sheaf_unsqueeze(n->graph, mask, (1U << (n->x.rank - 1 - place)) - 4), x,
+                 sheaf_scalar(n->graph, 0));
+}
+
+/* One matrix product, with a row for each window. */
+static sheaf_value conv(sheaf_onnx_node *n) {
+    sheaf_type w = sheaf_graph_type(n->graph, n->in[1]);
+    int axes = n->x.rank - 2;
+    if (axes < 1 || axes > 3 || w.rank != n->x.rank || sheaf_onnx_int(n, "group", 1) != 1 ||
+        g_str_has_prefix(sheaf_onnx_text(n, "auto_pad", ""), "SAME"))
+        return sheaf_onnx_refuse(
+            n, "groups, auto_pad and more than three spatial axes are not supported");
+    sheaf_value x = n->in[0];
+    int64_t there[SHEAF_MAX_RANK] = {0};
+    int64_t back[SHEAF_MAX_RANK] = {0, axes + 1};
+    there[axes + 1] = 1;
+    for (int i = 0; i < axes; i++) {
+        x = windows(n, x, i, w.dims[2 + i]);
+        there[1 + i] = 2 + 2 * i;
+        there[axes + 2 + i] = 3 + 2 * i;
+        back[2 + i] = 1 + i;
+    }
+    x = sheaf_transpose(n->graph, x, there);
+    if (n->graph->error) return SHEAF_NO_VALUE;
+    sheaf_value factors[] = {sheaf_regroup(n->graph, x, (int64_t[]){axes + 1, 2 * axes + 2}, 2),
+                             sheaf_regroup(n->graph, n->in[1], (int64_t[]){1, w.rank}, 2),
+                             n->in[2]};
+    sheaf_value y = sheaf_gemm(n->graph, (sheaf_values){factors, 2 + sheaf_value_exists(n->in[2])},
+                               false, true);
+    sheaf_value sizes[] = {sheaf_sizes(n->graph, x, 0, axes + 1),
+                           sheaf_sizes(n->graph, n->in[1], 0, 1)};
+    return sheaf_transpose(n->graph, sheaf_onnx_reshape(n->graph, y, (sheaf_values){sizes, 2}),
+                           back);
+}
 
 /* Before opset 13 it worked on all axes from the given one. */
 static sheaf_value softmax(sheaf_onnx_node *n) {
@@ -133,6 +205,7 @@ static sheaf_value dropout(sheaf_onnx_node *n) {
 }
 
 const sheaf_converter sheaf_layer_converters[] = {
+    {"Conv", 1, conv, NULL, 0},
     {"Softmax", 1, softmax, &sheaf_op_softmax, 0},
     {"LogSoftmax", 1, softmax, &sheaf_op_log_softmax, 0},
     {"LayerNormalization", 17, layer_norm, NULL, 0},

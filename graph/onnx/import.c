@@ -186,7 +186,8 @@ static void import_node(importer *im, scope *s, const Onnx__NodeProto *proto) {
     gather_attributes(s, proto, attributes);
     if (s->depth > DEEPEST)
         sheaf_onnx_refuse(&n, "functions and branches nest more than %d deep", DEEPEST);
-    if (MAX(++im->visited, im->graph->n_nodes) > MOST_NODES)
+    im->visited++;
+    if (MAX(im->visited, im->graph->n_nodes) > MOST_NODES)
         sheaf_onnx_refuse(&n, "the model passes the limit of %d nodes", MOST_NODES);
     for (int i = 0; i < n.n_in; i++)
         if (*proto->input[i]) in[i] = find(&n, s, proto->input[i]);
@@ -247,7 +248,7 @@ bool sheaf_onnx_input_type(const Onnx__ValueInfoProto *input, sheaf_type *type, 
     if (shape && shape->n_dim > SHEAF_MAX_RANK)
         return sheaf_refuse(error, "it has more than %d axes", SHEAF_MAX_RANK);
     *type = (sheaf_type){.rank = shape ? (int)shape->n_dim : -1};
-    for (int i = 0; i < type->rank; i++) {
+    for (int i = 0; shape && i < type->rank; i++) {
         const Onnx__TensorShapeProto__Dimension *dim = shape->dim[i];
         bool fixed = dim->value_case == ONNX__TENSOR_SHAPE_PROTO__DIMENSION__VALUE_DIM_VALUE &&
                      dim->dim_value >= 0;

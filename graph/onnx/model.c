@@ -7,6 +7,7 @@ typedef struct {
     sheaf_type type; /* with the batch first */
     int64_t *places; /* of its columns, among the integers or the numerics */
     int count;
+    bool fixed_batch; /* as exported */
 } input;
 
 static void input_clear(gpointer entry) {
@@ -45,9 +46,9 @@ static bool bind_input(sheaf_onnx_model *onnx, const Onnx__ValueInfoProto *info,
                        GHashTable **places, GError **error) {
     if (!columns || !*columns) return sheaf_refuse(error, "model.inputs gives it no columns");
     input bound = {.name = info->name, .count = (int)g_strv_length(columns)};
-    if (!sheaf_onnx_input_type(info, &bound.type, error) ||
-        !fit_columns(&bound.type, bound.count, error))
-        return false;
+    if (!sheaf_onnx_input_type(info, &bound.type, error)) return false;
+    bound.fixed_batch = bound.type.rank > 0 && bound.type.dims[0] >= 0;
+    if (!fit_columns(&bound.type, bound.count, error)) return false;
     bool floats = bound.type.dtype == SHEAF_F32;
     bound.places = g_new(int64_t, (size_t)bound.count);
     for (int i = 0; i < bound.count; i++) {
@@ -194,6 +195,9 @@ sheaf_onnx_model *sheaf_onnx_model_open(const sheaf_onnx_options *options, GErro
         return NULL;
     }
     g_autoptr(sheaf_model) surveyed = build(onnx, SHEAF_IMPORT_EVALUATE, 0, true, error);
+    if (!surveyed && g_array_index(onnx->inputs, input, 0).fixed_batch)
+        g_prefix_error(error,
+                       "the model was exported for one batch size, without a dynamic axis: ");
     return surveyed ? g_steal_pointer(&onnx) : NULL;
 }
 

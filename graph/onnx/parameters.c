@@ -63,6 +63,9 @@ static bool apply_globs(GArray *initializers, char *const *globs, bool frozen, G
             for (GStrv name = entry->sources; *name; name++) {
                 if (fnmatch(*globs, *name, 0) && !g_str_equal(*globs, *name)) continue;
                 found = true;
+                entry->needlessly_trainable |=
+                    !frozen && entry->parameter && !entry->frozen && !entry->chosen;
+                entry->chosen |= !frozen;
                 entry->frozen = frozen;
                 entry->parameter |= !frozen;
             }
@@ -168,4 +171,10 @@ void sheaf_initializers_print(const GArray *initializers, GString *out) {
         g_string_append_c(out, '\n');
     }
     warn_of_untied_copies(initializers, out);
+    bool needless = false;
+    for (guint i = 0; i < initializers->len; i++)
+        needless |= g_array_index(initializers, sheaf_initializer, i).needlessly_trainable;
+    if (needless)
+        g_string_append(out, "warning: model.trainable only adds parameters; to train no others, "
+                             "set model.freeze to \"*\"\n");
 }

@@ -10,6 +10,7 @@ typedef struct {
     GStrv sources;      /* its own name, then the parameters that the exporter computed it from */
     bool parameter;     /* by the exporter's word, by its looks, or by model.trainable */
     bool frozen;
+    bool chosen, needlessly_trainable; /* model.trainable names it; and that changed nothing */
     /* By how the graph reads it: */
     bool used, table;
     int statistic;

@@ -1,4 +1,6 @@
 /* Ops that work on each line of elements along one axis. */
+#include <stdlib.h>
+
 #include "graph/ops/build.h"
 #include "graph/ops/loop.h"
 
@@ -147,4 +149,51 @@ const sheaf_op sheaf_op_arg_max = {
     .outputs = 1,
     .shape = arg_max_shape,
     .run = arg_max_run,
+};
+
+static bool top_k_shape(sheaf_call *call, GError **error) {
+    int64_t axis = sheaf_attr_int(call->attrs, "axis");
+    int64_t size = call->in[0].type.dims[axis];
+    int64_t k = sheaf_attr_int(call->attrs, "k");
+    call->out[0].type = call->in[0].type;
+    call->out[0].type.dtype = SHEAF_I64;
+    call->out[0].type.dims[axis] = k;
+    return (k >= 0 && (size < 0 || k <= size)) || sheaf_refuse(error, "k does not fit the axis");
+}
+
+typedef struct {
+    const sheaf_tensor *x;
+    int sign;
+} ranking;
+
+static int best_first(const void *x, const void *y, void *data) {
+    const ranking *r = data;
+    size_t a = *(const size_t *)x;
+    size_t b = *(const size_t *)y;
+    return r->sign * sheaf_tensor_compare(r->x, b, a) ?: (a > b) - (a < b);
+}
+
+static void top_k_run(sheaf_call *call) {
+    if (!call->out->count) return;
+    sheaf_axis axis = axis_of(call);
+    sheaf_axis kept = {axis.outer, (size_t)sheaf_attr_int(call->attrs, "k"), axis.inner};
+    ranking r = {call->in, sheaf_attr_int(call->attrs, "least") ? -1 : 1};
+    size_t *order = sheaf_buffer_reserve(call->scratch, axis.size * sizeof *order);
+    for (size_t line = 0; line < axis.outer * axis.inner; line++) {
+        size_t start = start_of(axis, line);
+        for (size_t i = 0; i < axis.size; i++) order[i] = start + i * axis.inner;
+        qsort_r(order, axis.size, sizeof *order, best_first, &r);
+        for (size_t i = 0; i < kept.size; i++)
+            ((int64_t *)call->out->data)[start_of(kept, line) + i * kept.inner] =
+                (int64_t)((order[i] - start) / axis.inner);
+    }
+}
+
+const sheaf_op sheaf_op_top_k = {
+    .name = "TopK",
+    .traits = SHEAF_OP_PURE,
+    .min_inputs = 1,
+    .outputs = 1,
+    .shape = top_k_shape,
+    .run = top_k_run,
 };

@@ -165,6 +165,22 @@ static void tuple_index_run(sheaf_call *call) {
 const sheaf_op sheaf_op_tuple_index =
     MEASURING_OP("TupleIndex", 2, tuple_index_shape, tuple_index_run);
 
+static bool scatter_index_shape(sheaf_call *call, GError **error G_GNUC_UNUSED) {
+    call->out[0].type = SHEAF_TYPE(SHEAF_I64, call->in[0].type.dims[0]);
+    return true;
+}
+
+static void scatter_index_run(sheaf_call *call) {
+    int64_t *sources = call->out->data;
+    const int64_t *places = call->in[1].data;
+    for (size_t i = 0; i < call->out->count; i++) sources[i] = (int64_t)i;
+    for (size_t i = 0; i < call->in[1].count; i++)
+        sources[places[i]] = (int64_t)(call->out->count + i);
+}
+
+const sheaf_op sheaf_op_scatter_index =
+    MEASURING_OP("ScatterIndex", 2, scatter_index_shape, scatter_index_run);
+
 static bool range_shape(sheaf_call *call, GError **error) {
     bool known = false;
     sheaf_dtype dtype = call->in[0].type.dtype;

@@ -60,6 +60,7 @@ static inline void copy_elements(sheaf_run run, size_t size) {
 
 static void copy_run(const sheaf_run *run, const void *data) {
     int64_t size = *(const int64_t *)data;
+    g_assert(run->at[0] && run->at[1]);
     if (run->step[0] == size && run->step[1] == size)
         memcpy(run->at[0], run->at[1], (size_t)(run->count * size));
     else if (size == 4)

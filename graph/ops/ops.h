@@ -29,6 +29,7 @@ extern const sheaf_op sheaf_op_sum_to; /* (x, like): sums x over the axes that l
 extern const sheaf_op sheaf_op_softmax, sheaf_op_log_softmax;
 extern const sheaf_op sheaf_op_cum_sum; /* ONNX, of any type; exclusive, reverse */
 extern const sheaf_op sheaf_op_arg_max; /* ONNX, of any type, keeping the axis; last, least */
+extern const sheaf_op sheaf_op_top_k;   /* the indices of ONNX's TopK, of any type; k, least */
 
 /* gemm.c */
 extern const sheaf_op sheaf_op_gemm;    /* ONNX (a, b, [bias[n]]); transA, transB */
@@ -51,8 +52,11 @@ extern const sheaf_op sheaf_op_pad_index;   /* (x, i64 before, after); axis, mod
 extern const sheaf_op
     sheaf_op_element_index;                 /* (x, i64 index); axis: GatherElements over all axes */
 extern const sheaf_op sheaf_op_tuple_index; /* (x, i64 tuples); batch_dims: GatherND likewise */
-extern const sheaf_op sheaf_op_range;       /* ONNX (start, limit, delta) */
-extern const sheaf_op sheaf_op_row_ids;     /* (i64 ids); rows, table. Refuses an id out of range */
+/* (x, places from one of those two). For each row of x, its own number, or else the number of rows
+ * plus that of the last place that names it. */
+extern const sheaf_op sheaf_op_scatter_index;
+extern const sheaf_op sheaf_op_range;   /* ONNX (start, limit, delta) */
+extern const sheaf_op sheaf_op_row_ids; /* (i64 ids); rows, table. Refuses an id out of range */
 
 /* search.c; of any type */
 extern const sheaf_op sheaf_op_non_zero; /* ONNX (x) */

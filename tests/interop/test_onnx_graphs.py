@@ -1,4 +1,4 @@
-"""Hand-written ONNX graphs: results against onnxruntime, and gradients by its finite differences."""
+"""Small ONNX graphs: results against onnxruntime, and gradients by its finite differences."""
 
 import json
 
@@ -9,7 +9,8 @@ from onnx import numpy_helper, parser
 from support import BUILD, SheafCase
 
 SHAPES = {"a": (2, 3, 4), "b": (3, 4), "c": (4,), "s": (3, 3)}
-UNARY = "Abs Neg Relu Exp Sin Cos Erf Tanh Sigmoid Softplus LeakyRelu Elu Selu Gelu HardSwish Mish Floor Softmax LogSoftmax"
+UNARY = """Abs Neg Relu Exp Sin Cos Erf Tanh Sigmoid Softplus LeakyRelu Elu Selu Gelu HardSwish Mish
+Floor Softmax LogSoftmax"""
 REDUCTIONS = "Sum Mean Max Min Prod L1 L2 SumSquare LogSumExp"
 EQUATIONS = ["ijk,jk->i", "ijk,jk", "...jk,lk->...lj", "ijk,lm->mi", "ijk,jk,k->kj", "ijk->ik"]
 
@@ -43,15 +44,15 @@ BODIES = [
     "y = Mean(a, b, c)",
     "l = ReduceMin <keepdims = 0> (c) h = ReduceMean <keepdims = 0> (c) y = Clip(a, l, h)",
     "m = Less(a, b) y = Where(m, b, c)",
-    'k = Shape(a) f = CastLike(k, a) i = CastLike(c, k) g = CastLike(i, a) p = Mul(s, f) y = Einsum <equation = "ij,k"> (p, g)',
+    "k = Shape(a) f = CastLike(k, a) i = CastLike(c, k) g = CastLike(i, a) "
+    'p = Mul(s, f) y = Einsum <equation = "ij,k"> (p, g)',
     "y = MatMul(s, a)",
     "y = MatMul(a, c)",
     "t = Transpose <perm = [0, 2, 1]> (a) y = MatMul(t, a)",
     "y = Gemm <transA = 1, alpha = 0.5, beta = 2.0> (s, b, c)",
     "y = LayerNormalization <axis = -1> (a, c, c)",
-    "t = Transpose(b) m = ReduceMean <keepdims = 0> (s, k0) v = Exp(m) y = BatchNormalization(t, m, v, m, v)".replace(
-        "t =", ints("k0", 0) + "t =", 1
-    ),
+    ints("k", 0) + "t = Transpose(b) m = ReduceMean <keepdims = 0> (s, k) v = Exp(m) "
+    "y = BatchNormalization(t, m, v, m, v)",
     "y = Softmax <axis = 0> (a)",
     "t = Transpose <perm = [1, 2, 0]> (a) y = Flatten <axis = 2> (t)",
     ints("k", 2, 1, 1) + "y = Expand(b, k)",
@@ -65,9 +66,20 @@ BODIES = [
     "k = ArgMax <axis = 1> (a) y = GatherElements <axis = 1> (a, k)",
     "r = Relu(a) n = NonZero(r) k = Transpose(n) g = GatherND(a, k) y = ReduceL2(g)",
     "u = Unique(b) y = Concat <axis = 0> (u, c)",
+    ints("k", 2) + "y, i = TopK <axis = 1> (a, k)",
+    ints("k", 3, 3, 1) + "v = Reshape(s, k) y = Conv(a, v)",
+    ints("k", 0) + ints("m", 2, 2, 2, 3) + "x = Unsqueeze(a, k) v = Reshape(a, m) "
+    "y = Conv <pads = [1, 0, 0, 2], strides = [2, 1], dilations = [1, 2]> (x, v)",
+    ints("j", 1) + "k = ArgMax <axis = 1> (a) u = ReduceSum(a, j) "
+    "y = ScatterElements <axis = 1> (a, k, u)",
+    ints("k", 1) + "y = ScatterND(a, k, b)",
+    "e = EyeLike <k = 1> (b) y = Mul(e, b)",
+    "k = ArgMax <axis = 1, keepdims = 0> (b) d = Constant <value_int = 4> () "
+    "v = Constant <value_floats = [0.5, 2.0]> () h = OneHot(k, d, v) y = Mul(h, b)",
     "y = Trilu <upper = 0> (a)",
     "p, q = Split <axis = 1, num_outputs = 2> (a) y = Mul(p, q)",
-    "q = SplitToSequence <axis = 1, keepdims = 0> (a) k = Constant <value_int = -1> () y = SequenceAt(q, k)",
+    "q = SplitToSequence <axis = 1, keepdims = 0> (a) "
+    "k = Constant <value_int = -1> () y = SequenceAt(q, k)",
     "t = local.twice <slope = 0.3> (a) y = local.twice <slope = 2.0> (t)",
     *(
         f"t = ReduceSum <keepdims = 0> (c) h = Constant <value_float = {bar}> () m = Less(t, h)"
@@ -171,7 +183,7 @@ class Graphs(SheafCase):
         self.assertIn('Acos (node "first"), acme.Magic (node "last")', self.refusal_of(model))
 
     def test_scalars_where_vectors_belong_are_refused(self):
-        weights = {"b": np.ones((2, 2), "f"), "s": np.array(1, "f"), "k": np.array(2)}
+        weights = {"b": np.ones((2, 2, 2), "f"), "s": np.array(1, "f"), "k": np.array(2)}
         for body in ("y = Tile(b, k)", "y = BatchNormalization(b, s, s, s, s)"):
             model = model_of("() => (float[] y)", f"[bad] {body}", weights)
             self.assertIn('node "bad"', self.refusal_of(model))

@@ -158,6 +158,8 @@ class Exports(SheafCase):
         self.assert_trains_alike(
             model, *CLUSTER, "--set=model.freeze='*'", "--set=model.trainable=['*bias']"
         )
+        adding = self.sheaf("plan", "job.yaml", "--set=model.trainable=item_bias").stdout
+        self.assertIn("only adds parameters", adding)
         refusal = self.sheaf("plan", "job.yaml", "--set=model.freeze=tabel.*", status=2).stderr
         self.assertIn('no float initializer matches "tabel.*"', refusal)
 
