@@ -34,6 +34,7 @@ class Exports(SheafCase):
         super().setUp()
         warnings.simplefilter("ignore")
         logging.disable(logging.WARNING)
+        onnxruntime.set_default_logger_severity(3)
         torch.manual_seed(1)
         self.ids = torch.randint(models.IDS, (ROWS, models.FIELDS))
         self.dense = torch.randn(ROWS, models.DENSE)
