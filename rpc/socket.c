@@ -95,7 +95,7 @@ const char *sheaf_socket_endpoint(const sheaf_socket *socket) {
 }
 
 static bool lost(const sheaf_socket *socket, int peer, GError **error) {
-    return sheaf_fail(error, "lost the connection to %s",
+    return sheaf_fail(error, SHEAF_LOST_CONNECTION " %s",
                       sheaf_label_name(sheaf_layout_label(socket->options.layout, peer)).text);
 }
 

@@ -9,6 +9,8 @@
 #include "graph/base/error.h"
 #include "graph/ir/layout.h"
 
+#define SHEAF_LOST_CONNECTION "lost the connection to" /* then the peer */
+
 typedef struct {
     sheaf_layout layout;
     int self;

@@ -1,7 +1,10 @@
 /* The coordinator's loop: it serves the control plane and watches its crew. */
+#include <string.h>
+
 #include "launch/cluster/crew.h"
 #include "launch/cluster/node.h"
 #include "launch/cluster/roster.h"
+#include "rpc/socket.h"
 
 #define POLL_SECONDS 0.05
 #define EXIT_POLL_SECONDS 0.002
@@ -26,13 +29,23 @@ static bool serve_for(const coordinator *c, double seconds, GError **error) {
     return true;
 }
 
+/* A peer may report that it lost a child before that child is collected. How the child ended says
+ * more. */
+static bool poll_once(const coordinator *c, GError **error) {
+    g_autoptr(GError) reported = NULL;
+    if (serve_for(c, POLL_SECONDS, &reported)) return c->crew->check(c->crew, error);
+    if (!strstr(reported->message, SHEAF_LOST_CONNECTION) || c->crew->check(c->crew, error))
+        g_propagate_error(error, g_steal_pointer(&reported));
+    return false;
+}
+
 static bool supervise(const coordinator *c, const sheaf_requests *requests, GError **error) {
     unsigned saves = 0;
     for (double then = seconds_now(); !sheaf_roster_outcomes(c->roster);) {
         if (atomic_load(&requests->stop)) sheaf_roster_stop(c->roster);
         for (; saves != atomic_load(&requests->saves); saves++)
             sheaf_roster_request_save(c->roster);
-        if (!serve_for(c, POLL_SECONDS, error) || !c->crew->check(c->crew, error)) return false;
+        if (!poll_once(c, error)) return false;
         /* Time in which this process was itself suspended says nothing about the others. */
         double now = seconds_now();
         if (!sheaf_roster_elapse(c->roster, MIN(now - then, 4 * POLL_SECONDS), error)) return false;

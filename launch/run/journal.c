@@ -168,9 +168,10 @@ bool sheaf_journal_close(sheaf_journal *journal, const Sheaf__FinishRequest *out
         !sheaf_folder_save(journal->folder, SHEAF_RUN_SUMMARY, json_incref(summary), error))
         return false;
     sheaf_progress_hide(&journal->progress);
-    printf("%s %" PRId64 " steps in %.2f s, at %.0f examples/s. The model is in %s\n",
+    printf("%s %" PRId64 " step%s in %.2f s, at %.0f examples/s. The model is in %s\n",
            outcomes[0].steps < journal->progress.schedule.steps ? "Stopped after" : "Trained",
-           outcomes[0].steps, json_real_value(json_object_get(summary, "seconds")),
+           outcomes[0].steps, outcomes[0].steps == 1 ? "" : "s",
+           json_real_value(json_object_get(summary, "seconds")),
            json_real_value(json_object_get(summary, "examples_per_second")), journal->folder);
     if (!journal->valid) return true;
     fputs("Validation:", stdout);

@@ -42,6 +42,17 @@ static char *value_of(json_t *job, const char *key) {
     return job ? json_dumps(job, JSON_ENCODE_ANY | JSON_REAL_PRECISION(15)) : g_strdup("unset");
 }
 
+/* A checkpoint has only the rows that were trained, so the first weights must not change either. */
+static bool same_model(const sheaf_onnx_model *a, const sheaf_onnx_model *b) {
+    bool same = a->file->digest == b->file->digest && a->initializers->len == b->initializers->len;
+    for (guint i = 0; same && i < a->initializers->len; i++) {
+        const sheaf_tensor *x = &g_array_index(a->initializers, sheaf_initializer, i).value;
+        const sheaf_tensor *y = &g_array_index(b->initializers, sheaf_initializer, i).value;
+        same = x->count == y->count && !memcmp(x->data, y->data, sheaf_tensor_bytes(x));
+    }
+    return same;
+}
+
 static bool check_continues(const sheaf_job *job, const sheaf_job *earlier, const char *folder,
                             GError **error) {
     json_auto_t *now = sheaf_job_json(job);
@@ -53,7 +64,7 @@ static bool check_continues(const sheaf_job *job, const sheaf_job *earlier, cons
             return sheaf_job_refuse(job, fixed_keys[i], error,
                                     "is %s, but to resume %s it must stay %s", is, folder, was);
     }
-    if (job->onnx && job->onnx->file->digest != earlier->onnx->file->digest)
+    if (job->onnx && !same_model(job->onnx, earlier->onnx))
         return sheaf_job_refuse(job, "model.onnx", error,
                                 "is not the model that %s was trained from", folder);
     bool same_state =

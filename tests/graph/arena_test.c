@@ -7,13 +7,15 @@
 
 enum { SIDE = 6, MOST_NODES = 30 };
 
-/* A vector whose length only the step knows, summed back into x. */
+/* A vector whose length only the step knows, averaged back into x. The sine of a sum
+ * would blow up rounding errors. */
 static sheaf_value through_unknown_shape(sheaf_graph *g, sheaf_value x) {
     sheaf_value flat = sheaf_reshape(g, x, (int64_t[]){-1}, 1);
     sheaf_value places = SHEAF_APPLY(g, sheaf_op_non_zero, SHEAF_APPLY(g, sheaf_op_relu, flat));
     sheaf_value picked = SHEAF_APPLY(g, sheaf_op_tanh, sheaf_take(g, flat, places, 0, 1));
     sheaf_value total = sheaf_reduce(g, &sheaf_op_reduce_sum, picked, 3);
-    return SHEAF_APPLY(g, sheaf_op_sub, x, SHEAF_APPLY(g, sheaf_op_sin, total));
+    return SHEAF_APPLY(g, sheaf_op_sub, x,
+                       SHEAF_APPLY(g, sheaf_op_div, total, sheaf_scalar(g, SIDE * SIDE)));
 }
 
 static sheaf_value grow(sheaf_graph *g, GRand *r, sheaf_value x, sheaf_value other) {
@@ -53,19 +55,29 @@ static sheaf_graph *random_graph(guint32 seed) {
     return g;
 }
 
-TEST(fusing_and_clustering_keep_results) {
+static rig stepped(sheaf_graph *g, sheaf_isa isa) {
+    rig r = rig_open(g, isa);
+    for (int step = 0; step < 2; step++) rig_step(r);
+    return r;
+}
+
+static void assert_same_outputs(rig actual, rig expected, double tolerance) {
+    for (int i = 0; i < expected.graph->n_nodes; i++) {
+        const sheaf_node *node = expected.graph->nodes[i];
+        if (sheaf_node_is(node, SHEAF_OP_OUTPUT))
+            assert_tensors_close(rig_output(actual, node->name), rig_output(expected, node->name),
+                                 tolerance);
+    }
+}
+
+TEST(fusing_keeps_results_and_clustering_changes_no_bit) {
     for (int round = 0; round < 300; round++) {
         guint32 seed = (guint32)random_bits();
-        rig plain = rig_open(random_graph(seed), SHEAF_ISA_PLAIN);
-        rig tuned = rig_open(random_graph(seed), sheaf_isa_best());
-        rig_step(plain);
-        for (int step = 0; step < 2; step++) rig_step(tuned);
-        for (int i = 0; i < plain.graph->n_nodes; i++) {
-            const sheaf_node *node = plain.graph->nodes[i];
-            if (sheaf_node_is(node, SHEAF_OP_OUTPUT))
-                assert_tensors_close(rig_output(tuned, node->name), rig_output(plain, node->name),
-                                     2e-3);
-        }
+        sheaf_graph *unplanned = random_graph(seed);
+        for (int i = 0; i < unplanned->n_nodes; i++) unplanned->nodes[i]->dynamic = true;
+        rig tuned = stepped(random_graph(seed), sheaf_isa_best());
+        assert_same_outputs(tuned, stepped(unplanned, sheaf_isa_best()), 0);
+        assert_same_outputs(tuned, stepped(random_graph(seed), SHEAF_ISA_PLAIN), 2e-3);
     }
 }
 
@@ -137,5 +149,5 @@ TEST(clusters_have_no_cycle_and_no_two_live_buffers_overlap) {
     assert_true(reused > 0 && dynamic > 0);
 }
 
-TEST_MAIN(CASE(fusing_and_clustering_keep_results),
+TEST_MAIN(CASE(fusing_keeps_results_and_clustering_changes_no_bit),
           CASE(clusters_have_no_cycle_and_no_two_live_buffers_overlap))

@@ -152,6 +152,23 @@ class Exports(SheafCase):
         undropped = F.binary_cross_entropy_with_logits(outputs[:BATCH], self.labels[:BATCH])
         self.assertGreater(abs(alone[0] - undropped), 1e-3)
 
+    def test_an_imported_model_resumes_on_threads_and_other_servers(self):
+        self.export(models.TwoTower, "default, unoptimised")
+        flags = ["--workers=2", "--set=optimizer.type=adam", "--set=model.freeze=hashed.*"]
+        whole = self.train(*flags)
+        parts = self.train(*flags, "--servers=2", "--set=train.steps=3")
+        self.sheaf(
+            "train", "job.yaml", *flags, "--servers=3", "--in-process", "--resume", "--out", parts
+        )
+        np.testing.assert_array_equal(
+            *(self.raw_predictions(run, "rows.csv") for run in (parts, whole))
+        )
+        self.export(models.TwoTower, "default, unoptimised")
+        refusal = self.sheaf(
+            "train", "job.yaml", *flags, "--resume", "--out", parts, status=2
+        ).stderr
+        self.assertIn("is not the model that", refusal)
+
     def test_freeze_and_trainable(self):
         model = self.export(models.TwoTower, "TorchScript, unfolded")
         for name, weight in model.named_parameters():
