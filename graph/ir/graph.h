@@ -127,10 +127,6 @@ static inline bool sheaf_node_is(const sheaf_node *node, unsigned traits) {
     return (node->op->traits & traits) != 0;
 }
 
-static inline sheaf_values sheaf_node_inputs(const sheaf_node *node) {
-    return (sheaf_values){node->edges, node->n_in};
-}
-
 static inline sheaf_values sheaf_values_of(const GArray *values) {
     return (sheaf_values){(const sheaf_value *)(const void *)values->data, (int)values->len};
 }

@@ -30,6 +30,10 @@ struct sheaf_converter {
     int64_t variant;    /* and likewise */
 };
 
+/* The entry of a function that serves one op. */
+#define SHEAF_CONVERTER(title, opset, function)                                                    \
+    { title, opset, function, NULL, 0 }
+
 /* Each list ends with a NULL name. */
 extern const sheaf_converter sheaf_arithmetic_converters[], sheaf_product_converters[],
     sheaf_shaping_converters[], sheaf_indexing_converters[], sheaf_layer_converters[];

@@ -241,22 +241,20 @@ static sheaf_value unique(sheaf_onnx_node *n) {
     return sheaf_take(n->graph, x, firsts, axis, axis + 1);
 }
 
-#define OP(title, opset, function)                                                                 \
-    { title, opset, function, NULL, 0 }
 const sheaf_converter sheaf_indexing_converters[] = {
-    OP("Gather", 1, gather),
-    OP("GatherElements", 11, gather_elements),
-    OP("GatherND", 11, gather_nd),
-    OP("Slice", 10, slice),
-    OP("Pad", 11, pad),
-    OP("Tile", 6, tile),
-    OP("Trilu", 14, trilu),
-    OP("ScatterElements", 11, scatter),
+    SHEAF_CONVERTER("Gather", 1, gather),
+    SHEAF_CONVERTER("GatherElements", 11, gather_elements),
+    SHEAF_CONVERTER("GatherND", 11, gather_nd),
+    SHEAF_CONVERTER("Slice", 10, slice),
+    SHEAF_CONVERTER("Pad", 11, pad),
+    SHEAF_CONVERTER("Tile", 6, tile),
+    SHEAF_CONVERTER("Trilu", 14, trilu),
+    SHEAF_CONVERTER("ScatterElements", 11, scatter),
     {"ScatterND", 11, scatter, NULL, 1},
-    OP("TopK", 10, top_k),
-    OP("EyeLike", 9, eye_like),
-    OP("OneHot", 11, one_hot),
-    OP("NonZero", 9, non_zero),
-    OP("Unique", 11, unique),
+    SHEAF_CONVERTER("TopK", 10, top_k),
+    SHEAF_CONVERTER("EyeLike", 9, eye_like),
+    SHEAF_CONVERTER("OneHot", 11, one_hot),
+    SHEAF_CONVERTER("NonZero", 9, non_zero),
+    SHEAF_CONVERTER("Unique", 11, unique),
     {0},
 };

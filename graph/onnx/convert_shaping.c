@@ -185,24 +185,22 @@ static sheaf_value sequence_at(sheaf_onnx_node *n) {
     return sequence->edges[*place.values + (*place.values < 0 ? sequence->n_in : 0)];
 }
 
-#define OP(title, opset, function)                                                                 \
-    { title, opset, function, NULL, 0 }
 const sheaf_converter sheaf_shaping_converters[] = {
-    OP("Identity", 1, identity),
-    OP("Constant", 1, constant),
-    OP("ConstantOfShape", 9, constant_of_shape),
-    OP("Range", 11, range),
-    OP("Shape", 1, shape),
-    OP("Size", 1, size),
-    OP("Reshape", 5, reshape),
-    OP("Flatten", 1, flatten),
-    OP("Squeeze", 1, squeeze),
-    OP("Unsqueeze", 1, unsqueeze),
-    OP("Transpose", 1, transpose),
-    OP("Expand", 8, expand),
-    OP("Concat", 4, concat),
-    OP("Split", 2, split),
-    OP("SplitToSequence", 11, split_to_sequence),
-    OP("SequenceAt", 11, sequence_at),
+    SHEAF_CONVERTER("Identity", 1, identity),
+    SHEAF_CONVERTER("Constant", 1, constant),
+    SHEAF_CONVERTER("ConstantOfShape", 9, constant_of_shape),
+    SHEAF_CONVERTER("Range", 11, range),
+    SHEAF_CONVERTER("Shape", 1, shape),
+    SHEAF_CONVERTER("Size", 1, size),
+    SHEAF_CONVERTER("Reshape", 5, reshape),
+    SHEAF_CONVERTER("Flatten", 1, flatten),
+    SHEAF_CONVERTER("Squeeze", 1, squeeze),
+    SHEAF_CONVERTER("Unsqueeze", 1, unsqueeze),
+    SHEAF_CONVERTER("Transpose", 1, transpose),
+    SHEAF_CONVERTER("Expand", 8, expand),
+    SHEAF_CONVERTER("Concat", 4, concat),
+    SHEAF_CONVERTER("Split", 2, split),
+    SHEAF_CONVERTER("SplitToSequence", 11, split_to_sequence),
+    SHEAF_CONVERTER("SequenceAt", 11, sequence_at),
     {0},
 };

@@ -19,19 +19,18 @@ static bool softmax_shape(sheaf_call *call, GError **error) {
     return call->in[0].type.dtype == SHEAF_F32 || sheaf_refuse(error, "its input must be f32");
 }
 
-#define APPLY(name, ...) SHEAF_APPLY(g->graph, sheaf_op_##name, __VA_ARGS__)
-
 static sheaf_value sum_along(const sheaf_grad *g, sheaf_value x) {
     return sheaf_reduce(g->graph, &sheaf_op_reduce_sum, x, 1U << sheaf_attr_int(g->attrs, "axis"));
 }
 
 static void softmax_grad(sheaf_grad *g) {
-    g->dx[0] = APPLY(mul, g->y, APPLY(sub, g->dy[0], sum_along(g, APPLY(mul, g->dy[0], g->y))));
+    g->dx[0] = SHEAF_GRAD(mul, g->y,
+                          SHEAF_GRAD(sub, g->dy[0], sum_along(g, SHEAF_GRAD(mul, g->dy[0], g->y))));
 }
 
 static void log_softmax_grad(sheaf_grad *g) {
     sheaf_value total = sum_along(g, g->dy[0]);
-    g->dx[0] = APPLY(sub, g->dy[0], APPLY(mul, APPLY(exp, g->y), total));
+    g->dx[0] = SHEAF_GRAD(sub, g->dy[0], SHEAF_GRAD(mul, SHEAF_GRAD(exp, g->y), total));
 }
 
 static void softmax_run(sheaf_call *call) {

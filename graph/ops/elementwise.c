@@ -36,7 +36,6 @@ static void elementwise_run(sheaf_call *call) {
         sheaf_map_integers(call, only.function);
 }
 
-#define APPLY(name, ...) SHEAF_APPLY(g->graph, sheaf_op_##name, __VA_ARGS__)
 /* Sets the gradient of input `i`, undoing its broadcast. */
 #define GIVE(i, gradient)                                                                          \
     if (g->wanted[i]) g->dx[i] = sheaf_sum_to(g->graph, gradient, g->x[i])
@@ -65,53 +64,53 @@ static void add_grad(sheaf_grad *g) {
 
 static void sub_grad(sheaf_grad *g) {
     GIVE(0, g->dy[0]);
-    GIVE(1, APPLY(neg, g->dy[0]));
+    GIVE(1, SHEAF_GRAD(neg, g->dy[0]));
 }
 
 static void mul_grad(sheaf_grad *g) {
-    for (int i = 0; i < 2; i++) GIVE(i, APPLY(mul, g->dy[0], g->x[1 - i]));
+    for (int i = 0; i < 2; i++) GIVE(i, SHEAF_GRAD(mul, g->dy[0], g->x[1 - i]));
 }
 
 static void div_grad(sheaf_grad *g) {
-    sheaf_value share = APPLY(div, g->dy[0], g->x[1]);
+    sheaf_value share = SHEAF_GRAD(div, g->dy[0], g->x[1]);
     GIVE(0, share);
-    GIVE(1, APPLY(neg, APPLY(mul, share, g->y)));
+    GIVE(1, SHEAF_GRAD(neg, SHEAF_GRAD(mul, share, g->y)));
 }
 
 /* y = a - q b for a whole number q. */
 static void mod_grad(sheaf_grad *g) {
     GIVE(0, g->dy[0]);
-    GIVE(1, APPLY(mul, g->dy[0], APPLY(div, APPLY(sub, g->y, g->x[0]), g->x[1])));
+    GIVE(1, SHEAF_GRAD(mul, g->dy[0], SHEAF_GRAD(div, SHEAF_GRAD(sub, g->y, g->x[0]), g->x[1])));
 }
 
 static void pow_grad(sheaf_grad *g) {
-    GIVE(0, APPLY(pow_base_grad, g->x[0], sheaf_cast(g->graph, g->x[1], SHEAF_F32), g->dy[0]));
-    GIVE(1, APPLY(pow_exponent_grad, g->x[0], g->y, g->dy[0]));
+    GIVE(0, SHEAF_GRAD(pow_base_grad, g->x[0], sheaf_cast(g->graph, g->x[1], SHEAF_F32), g->dy[0]));
+    GIVE(1, SHEAF_GRAD(pow_exponent_grad, g->x[0], g->y, g->dy[0]));
 }
 
 /* Equal inputs share the gradient, as in PyTorch. */
 static void max_grad(sheaf_grad *g) {
     int flipped = g->op == &sheaf_op_min;
     for (int i = 0; i < 2; i++)
-        GIVE(i, APPLY(max_grad, g->x[i ^ flipped], g->x[i ^ !flipped], g->dy[0]));
+        GIVE(i, SHEAF_GRAD(max_grad, g->x[i ^ flipped], g->x[i ^ !flipped], g->dy[0]));
 }
 
 static void prelu_grad(sheaf_grad *g) {
-    GIVE(0, APPLY(prelu_grad, g->x[0], g->x[1], g->dy[0]));
-    GIVE(1, APPLY(mul, APPLY(min, g->x[0], sheaf_scalar(g->graph, 0)), g->dy[0]));
+    GIVE(0, SHEAF_GRAD(prelu_grad, g->x[0], g->x[1], g->dy[0]));
+    GIVE(1, SHEAF_GRAD(mul, SHEAF_GRAD(min, g->x[0], sheaf_scalar(g->graph, 0)), g->dy[0]));
 }
 
 static void clip_grad(sheaf_grad *g) {
-    sheaf_value inside = APPLY(if_equal, g->x[0], g->y, g->dy[0]);
+    sheaf_value inside = SHEAF_GRAD(if_equal, g->x[0], g->y, g->dy[0]);
     GIVE(0, inside);
     for (int i = 1; i < 3; i++)
-        GIVE(i, APPLY(if_equal, g->x[i], g->y, APPLY(sub, g->dy[0], inside)));
+        GIVE(i, SHEAF_GRAD(if_equal, g->x[i], g->y, SHEAF_GRAD(sub, g->dy[0], inside)));
 }
 
 static void where_grad(sheaf_grad *g) {
     sheaf_value zero = sheaf_scalar(g->graph, 0);
-    GIVE(1, APPLY(where, g->x[0], g->dy[0], zero));
-    GIVE(2, APPLY(where, g->x[0], zero, g->dy[0]));
+    GIVE(1, SHEAF_GRAD(where, g->x[0], g->dy[0], zero));
+    GIVE(2, SHEAF_GRAD(where, g->x[0], zero, g->dy[0]));
 }
 
 #define OP(short_name, title, inputs, result, gradient, ...)                                       \

@@ -77,30 +77,28 @@ static void reduce_run(sheaf_call *call) {
                      &kind);
 }
 
-#define APPLY(name, ...) SHEAF_APPLY(g->graph, sheaf_op_##name, __VA_ARGS__)
-
 static sheaf_value sum_alike(const sheaf_grad *g, sheaf_value x) {
     return sheaf_reduce(g->graph, &sheaf_op_reduce_sum, x, axes_of(g->attrs));
 }
 
 static void sum_grad(sheaf_grad *g) {
-    g->dx[0] = APPLY(expand_like, g->dy[0], g->x[0]);
+    g->dx[0] = SHEAF_GRAD(expand_like, g->dy[0], g->x[0]);
 }
 
 /* The product of the others, without dividing by a zero. */
 static void product_grad(sheaf_grad *g) {
     sheaf_value zero = sheaf_scalar(g->graph, 0);
-    sheaf_value is_zero = APPLY(if_equal, g->x[0], zero, sheaf_scalar(g->graph, 1));
-    sheaf_value filled = APPLY(add, g->x[0], is_zero);
+    sheaf_value is_zero = SHEAF_GRAD(if_equal, g->x[0], zero, sheaf_scalar(g->graph, 1));
+    sheaf_value filled = SHEAF_GRAD(add, g->x[0], is_zero);
     sheaf_value all = sheaf_reduce(g->graph, g->op, filled, axes_of(g->attrs));
-    sheaf_value others = APPLY(div, APPLY(mul, all, g->dy[0]), filled);
-    g->dx[0] = APPLY(if_equal, sum_alike(g, is_zero), is_zero, others);
+    sheaf_value others = SHEAF_GRAD(div, SHEAF_GRAD(mul, all, g->dy[0]), filled);
+    g->dx[0] = SHEAF_GRAD(if_equal, sum_alike(g, is_zero), is_zero, others);
 }
 
 /* Ties share the gradient, as in torch.amax. */
 static void extreme_grad(sheaf_grad *g) {
-    sheaf_value ties = sum_alike(g, APPLY(if_equal, g->x[0], g->y, sheaf_scalar(g->graph, 1)));
-    g->dx[0] = APPLY(if_equal, g->x[0], g->y, APPLY(div, g->dy[0], ties));
+    sheaf_value ties = sum_alike(g, SHEAF_GRAD(if_equal, g->x[0], g->y, sheaf_scalar(g->graph, 1)));
+    g->dx[0] = SHEAF_GRAD(if_equal, g->x[0], g->y, SHEAF_GRAD(div, g->dy[0], ties));
 }
 
 #define REDUCTION(title, kind, gradient)                                                           \

@@ -60,7 +60,7 @@ static void see_off(const coordinator *c, double patience) {
     for (double until = seconds_now() + patience;
          c->crew->running && seconds_now() < until && !error;)
         if (serve_for(c, EXIT_POLL_SECONDS, &error)) c->crew->check(c->crew, &error);
-    if (error) fprintf(stderr, "sheaf: warning: %s\n", error->message);
+    if (error) sheaf_warn(error->message);
 }
 
 static void turn_away(const coordinator *c) {

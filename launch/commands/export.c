@@ -1,10 +1,10 @@
 /* sheaf export */
 #include "graph/onnx/export.h"
 
-#include <stdio.h>
 #include <string.h>
 
 #include "launch/commands/command.h"
+#include "launch/run/progress.h"
 #include "launch/run/trained.h"
 
 static void trained_weights(const sheaf_initializer *initializer, float *weights, void *data) {
@@ -23,9 +23,7 @@ static bool export_onnx(const char *folder, const char *path, GError **error) {
         return sheaf_refuse(
             error, "%s holds a built-in model, and only an imported one can be exported", folder);
     if (model->job->rows.numeric_transform != SHEAF_TRANSFORM_NONE)
-        fputs(
-            "sheaf: warning: the exported graph takes its numerics after data.numeric_transform\n",
-            stderr);
+        sheaf_warn("the exported graph takes its numerics after data.numeric_transform");
     return sheaf_onnx_export(model->job->onnx, path, trained_weights, model->variables, error);
 }
 

@@ -45,7 +45,7 @@ static void announce(const sheaf_job *job, const sheaf_schedule *schedule) {
     else
         fputs("in one process\n", stderr);
     if (job->train.steps > schedule->steps)
-        fputs("sheaf: warning: train.epochs ends the job before train.steps does\n", stderr);
+        sheaf_warn("train.epochs ends the job before train.steps does");
 }
 
 /* A step's rows follow from how many there are. */
@@ -94,6 +94,7 @@ static int train(const sheaf_arguments *arguments, GError **error) {
     g_autoptr(sheaf_folder_claim) claim =
         plan ? sheaf_folder_claim_new(folder, arguments->resume, error) : NULL;
     if (!claim) return 0;
+    g_clear_pointer(&plan, sheaf_graph_free);
     train_in(job, folder, arguments, error);
     sheaf_dataset_remove(folder);
     return requests.stop && requests.stop != SHEAF_SIGNAL_STOP ? 128 + requests.stop : 0;

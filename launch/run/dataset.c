@@ -54,20 +54,16 @@ static json_t *details_of(const sheaf_job *job, const sheaf_census *census) {
     return json_pack("{s:o, s:o}", "means", means, "deviations", deviations);
 }
 
-static bool check_memory(const sheaf_job *job, int64_t rows, double keys, GError **error) {
-    g_autoptr(sheaf_graph) graph =
-        sheaf_pipeline_run(job, SHEAF_PROGRAM_TRAIN, "differentiate", NULL, error);
-    return graph && sheaf_memory_check(job, graph, rows, keys, sheaf_memory_available(), error);
-}
-
-static bool check_census(const sheaf_job *job, const sheaf_census *census, GError **error) {
+static bool check_census(const sheaf_job *job, const sheaf_graph *graph, const sheaf_census *census,
+                         GError **error) {
     if (!census->rows)
         return sheaf_job_refuse(job, "data.train", error, "has no rows to train on in %s",
                                 job->train_files[0]);
     if (job->rows.binary_labels && (!census->positives || census->positives == census->rows))
         sheaf_warn(census->positives ? "every training row is positive; check data.positive"
                                      : "no training row is positive; check data.positive");
-    return check_memory(job, census->rows, sheaf_census_keys(census), error);
+    return sheaf_memory_check(job, graph, census->rows, sheaf_census_keys(census),
+                              sheaf_memory_available(), error);
 }
 
 static bool try_model(const sheaf_job *job, const char *folder, GError **error) {
@@ -80,7 +76,11 @@ bool sheaf_dataset_prepare(const sheaf_job *job, const char *folder, GError **er
     g_auto(GStrv) train_files = expand(job, "data.train", job->train_files, error);
     g_auto(GStrv) valid_files =
         train_files ? expand(job, "data.valid", job->valid_files, error) : NULL;
-    if (!valid_files || !check_memory(job, 0, 0, error)) return false;
+    g_autoptr(sheaf_graph) graph =
+        valid_files ? sheaf_pipeline_run(job, SHEAF_PROGRAM_TRAIN, "differentiate", NULL, error)
+                    : NULL;
+    if (!graph || !sheaf_memory_check(job, graph, 0, 0, sheaf_memory_available(), error))
+        return false;
     g_autoptr(sheaf_blocks_writer) train = writer_for(job, folder, "train", error);
     g_autoptr(sheaf_blocks_writer) valid = train ? writer_for(job, folder, "valid", error) : NULL;
     g_autoptr(sheaf_census) census = sheaf_census_new(sheaf_row_layout_of(&job->rows));
@@ -91,7 +91,7 @@ bool sheaf_dataset_prepare(const sheaf_job *job, const char *folder, GError **er
     sheaf_conversion validation = {.kept = valid};
     if (!sheaf_convert(&reader, train_files, &training, error) ||
         !sheaf_convert(&reader, valid_files, &validation, error) ||
-        !check_census(job, census, error))
+        !check_census(job, graph, census, error))
         return false;
     if ((*valid_files || job->valid_fraction > 0) && !validation.rows &&
         training.rows == census->rows)
