@@ -10,9 +10,9 @@
 #define VERSION "0.1.0"
 
 static const sheaf_command *const commands[] = {
-    &sheaf_command_train,    &sheaf_command_plan,   &sheaf_command_predict,    &sheaf_command_eval,
-    &sheaf_command_export,   &sheaf_command_status, &sheaf_command_checkpoint, &sheaf_command_stop,
-    &sheaf_command_run_once, &sheaf_command_node,
+    &sheaf_command_train, &sheaf_command_launch,   &sheaf_command_plan,   &sheaf_command_predict,
+    &sheaf_command_eval,  &sheaf_command_export,   &sheaf_command_status, &sheaf_command_checkpoint,
+    &sheaf_command_stop,  &sheaf_command_run_once, &sheaf_command_node,   &sheaf_command_member,
 };
 
 static void print_usage(FILE *stream) {
@@ -20,8 +20,9 @@ static void print_usage(FILE *stream) {
           "Train recommendation models across workers and parameter servers.\n\n",
           stream);
     for (size_t i = 0; i < G_N_ELEMENTS(commands); i++)
-        fprintf(stream, "  %-10s %-12s %s\n", commands[i]->name, commands[i]->operands,
-                commands[i]->summary);
+        if (commands[i]->summary)
+            fprintf(stream, "  %-10s %-12s %s\n", commands[i]->name, commands[i]->operands,
+                    commands[i]->summary);
     fputs("\n`sheaf COMMAND --help` lists a command's options; `sheaf --version` prints the "
           "version.\n",
           stream);
@@ -58,5 +59,5 @@ int main(int argc G_GNUC_UNUSED, char **argv) {
                     g_strerror(errno));
     if (!error) return status;
     fprintf(stderr, "sheaf: %s\n", error->message);
-    return status ?: error->domain == SHEAF_ERROR ? error->code : SHEAF_ERROR_FAILED;
+    return status ?: sheaf_error_status(error);
 }

@@ -4,13 +4,25 @@
 
 #include "graph/exec/executor.h"
 #include "rpc/exchange.h"
+#include "rpc/sheaf.pb-c.h"
 
 typedef struct {
     sheaf_exchange *exchange;
     sheaf_executor *train, *evaluate;
     bool (*save)(void *data, int64_t step, GError **error);
     void *data;
+
+    bool primed;
+    int64_t applied, begun; /* steps; start both at the one that the variables are of */
 } sheaf_server;
 
-/* Returns once the workers finish, with their last step in `*steps`. */
-bool sheaf_serve(const sheaf_server *server, int64_t *steps, GError **error);
+/* Returns once the workers finish. After an interruption it can be called again, in a new
+ * generation, and then goes on with the step that it was in. */
+bool sheaf_serve(sheaf_server *server, GError **error);
+
+/* Where it stands after an interruption. Fails if it could not go on. */
+bool sheaf_server_standing(const sheaf_server *server, Sheaf__Standing *standing);
+
+/* The step after which new workers can go on with servers that stand so, or -1 if there is none.
+ * It is at most `recorded`, the last whose loss is known. A standing may be NULL. */
+int64_t sheaf_replay_step(Sheaf__Standing *const *standings, int servers, int64_t recorded);

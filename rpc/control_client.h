@@ -1,12 +1,12 @@
 /* Calls the Coordinator service of rpc/sheaf.proto. Threads may share one client. */
 #pragma once
 
-#include "graph/base/error.h"
+#include "rpc/access.h"
 #include "rpc/sheaf.pb-c.h"
 
 typedef struct sheaf_control_client sheaf_control_client;
 
-sheaf_control_client *sheaf_control_client_new(const char *address);
+sheaf_control_client *sheaf_control_client_new(const char *address, const sheaf_access *access);
 void sheaf_control_client_free(sheaf_control_client *client);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(sheaf_control_client, sheaf_control_client_free)
 

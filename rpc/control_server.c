@@ -1,7 +1,9 @@
 #include "rpc/control_server.h"
 
 #include <grpc/grpc_security.h>
+#include <string.h>
 
+#include "rpc/address.h"
 #include "rpc/grpc_message.h"
 
 /* The largest request is an evaluation's histogram, of a few megabytes. */
@@ -20,7 +22,8 @@ struct sheaf_request {
 struct sheaf_control_server {
     grpc_server *server;
     grpc_completion_queue *queue;
-    char *address;
+    int port;
+    char *authorization;
     GHashTable *requests; /* owns them */
 };
 
@@ -43,8 +46,17 @@ static void accept_next(sheaf_control_server *s) {
                              s->queue, s->queue, request);
 }
 
-sheaf_control_server *sheaf_control_server_new(const char *host, GError **error) {
-    grpc_init();
+static grpc_server_credentials *credentials_for(const sheaf_access *access) {
+    if (!access->encrypt) return grpc_insecure_server_credentials_create();
+    g_auto(sheaf_identity) identity = sheaf_access_identity(access);
+    grpc_ssl_pem_key_cert_pair pair = {identity.key, identity.certificate};
+    return grpc_ssl_server_credentials_create(NULL, &pair, 1, false, NULL);
+}
+
+sheaf_control_server *sheaf_control_server_new(const char *host, int port,
+                                               const sheaf_access *access, GError **error) {
+    if (!sheaf_port_check(host, port, error)) return NULL; /* gRPC would not give the cause */
+    sheaf_grpc_init();
     grpc_arg options[] = {
         sheaf_grpc_option(GRPC_ARG_ALLOW_REUSEPORT, 0), /* or two jobs could share a port */
         sheaf_grpc_option(GRPC_ARG_MAX_RECEIVE_MESSAGE_LENGTH, LONGEST_REQUEST),
@@ -54,16 +66,16 @@ sheaf_control_server *sheaf_control_server_new(const char *host, GError **error)
     s->queue = grpc_completion_queue_create_for_next(NULL);
     s->requests = g_hash_table_new_full(NULL, NULL, request_free, NULL);
     grpc_server_register_completion_queue(s->server, s->queue, NULL);
-    g_autofree char *any_port = g_strconcat(host, ":0", NULL);
-    grpc_server_credentials *credentials = grpc_insecure_server_credentials_create();
-    int port = grpc_server_add_http2_port(s->server, any_port, credentials);
+    s->authorization = g_strconcat(SHEAF_GRPC_BEARER, access->secret, NULL);
+    g_autofree char *address = g_strdup_printf("%s:%d", host, port);
+    grpc_server_credentials *credentials = credentials_for(access);
+    s->port = grpc_server_add_http2_port(s->server, address, credentials);
     grpc_server_credentials_release(credentials);
     grpc_server_start(s->server);
-    if (!port) {
-        g_set_error(error, SHEAF_ERROR, SHEAF_ERROR_FAILED, "cannot listen on %s", any_port);
+    if (!s->port) {
+        g_set_error(error, SHEAF_ERROR, SHEAF_ERROR_FAILED, "cannot listen on %s", address);
         return NULL;
     }
-    s->address = g_strdup_printf("%s:%d", host, port);
     accept_next(s);
     return g_steal_pointer(&s);
 }
@@ -88,13 +100,13 @@ void sheaf_control_server_free(sheaf_control_server *server) {
     grpc_server_destroy(server->server);
     sheaf_grpc_queue_free(server->queue);
     g_hash_table_unref(server->requests);
-    g_free(server->address);
+    g_free(server->authorization);
     g_free(server);
     grpc_shutdown();
 }
 
-const char *sheaf_control_server_address(const sheaf_control_server *server) {
-    return server->address;
+int sheaf_control_server_port(const sheaf_control_server *server) {
+    return server->port;
 }
 
 static void answer(sheaf_request *request, grpc_status_code status, const char *reason) {
@@ -120,6 +132,17 @@ static const ProtobufCMethodDescriptor *method_of(const sheaf_request *request) 
     return NULL;
 }
 
+static bool has_secret(const sheaf_control_server *s, const sheaf_request *request) {
+    for (size_t i = 0; i < request->metadata.count; i++) {
+        const grpc_metadata *entry = &request->metadata.metadata[i];
+        if (!grpc_slice_str_cmp(entry->key, SHEAF_GRPC_AUTHORIZATION))
+            return sheaf_access_same(GRPC_SLICE_START_PTR(entry->value),
+                                     GRPC_SLICE_LENGTH(entry->value), s->authorization,
+                                     strlen(s->authorization));
+    }
+    return false;
+}
+
 /* Moves a request on after its event, and says whether it is now ready to be taken. */
 static bool advance(sheaf_control_server *s, sheaf_request *request, bool success) {
     if (request->stage == ACCEPTING) accept_next(s);
@@ -128,7 +151,10 @@ static bool advance(sheaf_control_server *s, sheaf_request *request, bool succes
         return false;
     }
     const ProtobufCMethodDescriptor *method = method_of(request);
-    if (!method) {
+    if (!has_secret(s, request)) {
+        answer(request, GRPC_STATUS_UNAUTHENTICATED,
+               "the secret is not this job's; see SHEAF_TOKEN");
+    } else if (!method) {
         answer(request, GRPC_STATUS_UNIMPLEMENTED, "no such method");
     } else if (request->stage == ACCEPTING) {
         grpc_op read = {.op = GRPC_OP_RECV_MESSAGE, .data.recv_message = {&request->buffer}};
@@ -161,5 +187,5 @@ void sheaf_request_reply(sheaf_request *request, const ProtobufCMessage *reply) 
 }
 
 void sheaf_request_refuse(sheaf_request *request, const char *reason) {
-    answer(request, GRPC_STATUS_FAILED_PRECONDITION, reason);
+    answer(request, reason ? GRPC_STATUS_FAILED_PRECONDITION : GRPC_STATUS_ABORTED, reason ?: "");
 }

@@ -1,218 +1,219 @@
 #include "rpc/exchange.h"
 
+#include <math.h>
 #include <string.h>
 
-/* The Pace pass keeps a sender within two rounds of its receiver, so more is a broken peer. */
-enum { MOST_QUEUED = 4 };
+#include "graph/base/clock.h"
+#include "graph/exec/executor.h"
+#include "rpc/channel.h"
+
+/* When a server has answered step k, another may lack that step, and server 0 the loss of the one
+ * before, which is computed from the replies to k - 2. A server that only signals, as it holds
+ * nothing, can be a step further ahead. */
+enum { KEPT_REPLIES = 3, KEPT_SIGNALS = 4 };
 
 typedef struct {
-    int program, peer, key, lane;
-} address;
-
-typedef struct {
-    address address;
-    int number;
-    sheaf_parcel *queue[MOST_QUEUED];
-    int queued;
-    sheaf_parcel *taken;
-    GPtrArray *spare;    /* of sheaf_parcel */
-    GPtrArray *outgoing; /* of sheaf_outgoing */
-} channel;
+    uint32_t step; /* its low bits */
+    float loss;
+} noted_loss;
 
 struct sheaf_exchange {
     sheaf_rendezvous rendezvous;
-    sheaf_socket_options options;
-    sheaf_socket *socket;
+    sheaf_exchange_options options;
+    sheaf_transport *transport;
+    uint32_t generation;
+    int64_t first_step; /* of its first generation */
     GPtrArray *channels;
     GHashTable *by_address;
-    int signals;            /* the channel whose buffers carry bare headers */
+    sheaf_channel *signals; /* whose buffers carry bare headers */
     sheaf_parcel *incoming; /* receives the next message */
     bool *heard;            /* by process */
     sheaf_round round;
-    sheaf_round announced[MOST_QUEUED]; /* by round number, as a ring */
+    /* What worker 0 has begun: its training rounds as a ring, its latest evaluation, its finish. */
+    sheaf_round trainings[SHEAF_CHANNEL_WINDOW], evaluation, finish;
     int64_t last_step;
+    float loss;
+    noted_loss *losses; /* a ring for each worker */
     sheaf_traffic traffic;
 };
 
 static guint address_hash(gconstpointer data) {
-    const address *a = data;
+    const sheaf_channel_address *a = data;
     return (((guint)a->key * 8191 + (guint)a->peer) * 8191 + (guint)a->lane) * 2 +
            (guint)a->program;
 }
 
 static gboolean address_equal(gconstpointer a, gconstpointer b) {
-    return memcmp(a, b, sizeof(address)) == 0;
-}
-
-static void outgoing_free(gpointer data) {
-    sheaf_buffer_clear(&((sheaf_outgoing *)data)->buffer);
-    g_free(data);
-}
-
-static void channel_free(gpointer data) {
-    channel *c = data;
-    for (int i = 0; i < c->queued; i++) sheaf_parcel_free(c->queue[i]);
-    sheaf_parcel_free(c->taken);
-    g_ptr_array_unref(c->spare);
-    g_ptr_array_unref(c->outgoing);
-    g_free(c);
-}
-
-static channel *channel_at(sheaf_rendezvous *self, int number) {
-    return ((sheaf_exchange *)self)->channels->pdata[number];
+    return memcmp(a, b, sizeof(sheaf_channel_address)) == 0;
 }
 
 static sheaf_label_text name_of(const sheaf_exchange *x, int process) {
     return sheaf_label_name(sheaf_layout_label(x->options.layout, process));
 }
 
-static int open_address(sheaf_exchange *x, address a) {
-    channel *c = g_hash_table_lookup(x->by_address, &a);
-    if (c) return c->number;
-    c = g_new0(channel, 1);
-    c->address = a;
-    c->number = (int)x->channels->len;
-    c->spare = g_ptr_array_new_with_free_func((GDestroyNotify)sheaf_parcel_free);
-    c->outgoing = g_ptr_array_new_with_free_func(outgoing_free);
-    g_ptr_array_add(x->channels, c);
-    g_hash_table_insert(x->by_address, &c->address, c);
-    return c->number;
+static bool serves(const sheaf_exchange *x) {
+    return x->options.self >= x->options.layout.workers;
 }
 
 static int open_channel(sheaf_rendezvous *self, int program, const sheaf_link *link) {
     sheaf_exchange *x = (sheaf_exchange *)self;
-    int peer = sheaf_layout_index(x->options.layout, link->peer);
-    return open_address(x, (address){program, peer, link->key, link->lane});
+    sheaf_channel_address address = {program, sheaf_layout_index(x->options.layout, link->peer),
+                                     link->key, link->lane};
+    sheaf_channel *c = g_hash_table_lookup(x->by_address, &address);
+    if (c) return c->index;
+    c = sheaf_channel_new(address, (int)x->channels->len, link->delayed);
+    g_ptr_array_add(x->channels, c);
+    g_hash_table_insert(x->by_address, &c->address, c);
+    return c->index;
 }
 
-static sheaf_parcel *spare_parcel(channel *c) {
-    return c->spare->len ? g_ptr_array_steal_index(c->spare, c->spare->len - 1)
-                         : sheaf_parcel_new();
+static bool trains(const sheaf_channel *c) {
+    return c->address.program == SHEAF_PROGRAM_TRAIN;
 }
 
-static sheaf_outgoing *idle_buffer(const channel *c) {
-    for (guint i = 0; i < c->outgoing->len; i++)
-        if (!atomic_load(&((sheaf_outgoing *)c->outgoing->pdata[i])->readers))
-            return c->outgoing->pdata[i];
-    g_ptr_array_add(c->outgoing, g_new0(sheaf_outgoing, 1));
-    return c->outgoing->pdata[c->outgoing->len - 1];
+static int64_t number_in(const sheaf_round *round, const sheaf_channel *c) {
+    return trains(c) ? round->step : round->evaluation;
 }
 
-static bool post(sheaf_exchange *x, channel *c, int peer, const sheaf_tensor *tensors, int count,
-                 GError **error) {
-    sheaf_frame_header header = {
+static sheaf_frame_header header_for(const sheaf_exchange *x, const sheaf_channel *c, int count) {
+    return (sheaf_frame_header){
         .program = (uint16_t)c->address.program,
         .key = c->address.key,
         .lane = c->address.lane,
         .tensors = (uint32_t)count,
         .round = x->round,
+        .generation = x->generation,
+        .loss = x->loss,
         .last_step = x->last_step,
     };
-    if (peer == x->options.self) {
-        g_assert(c->queued < MOST_QUEUED);
-        sheaf_parcel *parcel = c->queue[c->queued++] = spare_parcel(c);
-        parcel->size = sheaf_frame_encode(header, tensors, &parcel->copy);
+}
+
+static void send_bundle(sheaf_rendezvous *self, int index, const sheaf_tensor *tensors, int count) {
+    sheaf_exchange *x = (sheaf_exchange *)self;
+    sheaf_channel *c = x->channels->pdata[index];
+    int64_t number = number_in(&x->round, c);
+    if (c->address.peer == x->options.self) {
+        sheaf_parcel *parcel = sheaf_channel_parcel(c);
+        parcel->size = sheaf_frame_encode(header_for(x, c, count), tensors, &parcel->copy);
         parcel->data = parcel->copy.data;
-        return true;
+        sheaf_channel_put(c, number, parcel);
+        return;
     }
-    sheaf_outgoing *outgoing = idle_buffer(c);
-    size_t size = sheaf_frame_encode(header, tensors, &outgoing->buffer);
+    bool keeps = x->options.replays && serves(x) && trains(c);
+    sheaf_outgoing *outgoing = sheaf_channel_buffer(c, number,
+                                                    !keeps  ? 0
+                                                    : count ? KEPT_REPLIES
+                                                            : KEPT_SIGNALS);
+    outgoing->size = sheaf_frame_encode(header_for(x, c, count), tensors, &outgoing->buffer);
     bool training = x->round.kind == SHEAF_ROUND_TRAIN;
     x->traffic.messages_sent += training;
-    x->traffic.bytes_sent += training ? size : 0;
+    x->traffic.bytes_sent += training ? outgoing->size : 0;
     x->traffic.other_messages += !training;
-    return sheaf_socket_send(x->socket, peer, outgoing, size, error);
+    x->transport->send(x->transport, c->address.peer, outgoing);
 }
 
-static bool send_bundle(sheaf_rendezvous *self, int number, const sheaf_tensor *tensors, int count,
-                        GError **error) {
-    channel *c = channel_at(self, number);
-    return post((sheaf_exchange *)self, c, c->address.peer, tensors, count, error);
+static void send_header(sheaf_exchange *x, int peer) {
+    sheaf_outgoing *outgoing = sheaf_channel_buffer(x->signals, 0, 0);
+    outgoing->size = sheaf_frame_encode(header_for(x, x->signals, 0), NULL, &outgoing->buffer);
+    x->traffic.other_messages++;
+    x->transport->send(x->transport, peer, outgoing);
 }
 
-static bool send_header(sheaf_exchange *x, int peer, GError **error) {
-    return post(x, x->channels->pdata[x->signals], peer, NULL, 0, error);
+static void note_round(sheaf_exchange *x, sheaf_round round) {
+    sheaf_round *training = &x->trainings[round.step % SHEAF_CHANNEL_WINDOW];
+    if (round.kind == SHEAF_ROUND_TRAIN && round.step > training->step) *training = round;
+    if (round.kind == SHEAF_ROUND_EVALUATE && round.evaluation > x->evaluation.evaluation)
+        x->evaluation = round;
+    if (round.kind == SHEAF_ROUND_FINISH) x->finish = round;
 }
 
-/* Notes what the header says, and queues the bundle if there is one. */
-static bool deliver(sheaf_exchange *x, int peer, int *number, GError **error) {
+/* Notes what the header says, and puts the bundle in its channel if there is one. */
+static bool deliver(sheaf_exchange *x, int peer, int *index, GError **error) {
     sheaf_frame_header header;
     if (!sheaf_frame_header_decode(x->incoming->data, x->incoming->size, &header, error))
         return false;
+    if (header.generation != x->generation) return true;
     x->heard[peer] = true;
-    x->last_step = MIN(x->last_step, header.last_step);
+    if (!serves(x)) x->last_step = MIN(x->last_step, header.last_step);
     if (header.round.kind == SHEAF_ROUND_TRAIN) x->traffic.bytes_received += x->incoming->size;
-    if (peer == 0) x->announced[header.round.number % MOST_QUEUED] = header.round;
+    if (peer == 0) note_round(x, header.round);
     if (header.key == SHEAF_NO_CHANNEL) return true;
-    channel *c = g_hash_table_lookup(x->by_address,
-                                     &(address){header.program, peer, header.key, header.lane});
-    if (!c || c->queued == MOST_QUEUED) return sheaf_fail(error, "nothing here expects the frame");
-    c->queue[c->queued++] = x->incoming;
-    x->incoming = spare_parcel(c);
-    *number = c->number;
+    sheaf_channel *c = g_hash_table_lookup(
+        x->by_address, &(sheaf_channel_address){header.program, peer, header.key, header.lane});
+    if (!c || number_in(&header.round, c) - number_in(&x->round, c) > SHEAF_CHANNEL_WINDOW - 2)
+        return sheaf_fail(error, "nothing here expects the frame");
+    sheaf_channel_put(c, number_in(&header.round, c), x->incoming);
+    x->incoming = sheaf_channel_parcel(c);
+    *index = c->index;
     return true;
 }
 
-/* Waits a moment for one message. Sets `*number` only if that was a bundle. */
-static bool pump(sheaf_exchange *x, int *number, GError **error) {
-    int peer = sheaf_socket_receive(x->socket, x->incoming, error);
-    if (peer < 0) return peer == SHEAF_SOCKET_QUIET;
-    if (deliver(x, peer, number, error)) return true;
+/* Waits a moment for one message. Sets `*index` only if that was a bundle. */
+static bool pump(sheaf_exchange *x, int *index, GError **error) {
+    int peer = x->transport->receive(x->transport, x->incoming, error);
+    if (peer < 0) return peer == SHEAF_TRANSPORT_QUIET;
+    if (deliver(x, peer, index, error)) return true;
     g_prefix_error(error, "from %s: ", name_of(x, peer).text);
     return false;
 }
 
-static bool has_arrived(sheaf_rendezvous *self, int number) {
-    return channel_at(self, number)->queued > 0;
+static bool has_arrived(sheaf_rendezvous *self, int index) {
+    const sheaf_exchange *x = (sheaf_exchange *)self;
+    const sheaf_channel *c = x->channels->pdata[index];
+    return sheaf_channel_has(c, number_in(&x->round, c) - c->delayed);
 }
 
 static int await_bundle(sheaf_rendezvous *self, GError **error) {
-    int number = -1;
-    while (number < 0 && pump((sheaf_exchange *)self, &number, error)) continue;
-    return number;
+    int index = -1;
+    while (index < 0 && pump((sheaf_exchange *)self, &index, error)) continue;
+    return index;
 }
 
-static bool take_bundle(sheaf_rendezvous *self, int number, sheaf_tensor *tensors, int count,
+static noted_loss *loss_at(const sheaf_exchange *x, int worker, int64_t step) {
+    return &x->losses[(size_t)worker * SHEAF_LOSSES_KEPT + (uint64_t)step % SHEAF_LOSSES_KEPT];
+}
+
+static bool take_bundle(sheaf_rendezvous *self, int index, sheaf_tensor *tensors, int count,
                         GError **error) {
-    channel *c = channel_at(self, number);
-    g_assert(c->queued > 0);
-    if (c->taken) g_ptr_array_add(c->spare, c->taken);
-    c->taken = c->queue[0];
-    c->queued--;
-    for (int i = 0; i < c->queued; i++) c->queue[i] = c->queue[i + 1];
-    if (sheaf_frame_decode(c->taken->data, c->taken->size, tensors, count, error)) return true;
-    g_prefix_error(error, "from %s: ", name_of((sheaf_exchange *)self, c->address.peer).text);
+    sheaf_exchange *x = (sheaf_exchange *)self;
+    sheaf_channel *c = x->channels->pdata[index];
+    int peer = c->address.peer;
+    int64_t number = number_in(&x->round, c) - c->delayed;
+    const sheaf_parcel *parcel = sheaf_channel_take(c, number);
+    float loss = ((const sheaf_frame_header *)parcel->data)->loss;
+    if (x->losses && trains(c) && peer < x->options.layout.workers && !isnan(loss))
+        *loss_at(x, peer, number - 1) = (noted_loss){(uint32_t)(number - 1), loss};
+    if (sheaf_frame_decode(parcel->data, parcel->size, tensors, count, error)) return true;
+    g_prefix_error(error, "from %s: ", name_of(x, peer).text);
     return false;
 }
 
-sheaf_exchange *sheaf_exchange_new(const sheaf_socket_options *options, GError **error) {
-    g_autoptr(sheaf_exchange) x = g_new(sheaf_exchange, 1);
+sheaf_exchange *sheaf_exchange_new(const sheaf_exchange_options *options) {
+    sheaf_exchange *x = g_new(sheaf_exchange, 1);
     *x = (sheaf_exchange){
         .rendezvous = {open_channel, send_bundle, has_arrived, await_bundle, take_bundle},
         .options = *options,
-        .socket = sheaf_socket_new(options, error),
-        .channels = g_ptr_array_new_with_free_func(channel_free),
+        .channels = g_ptr_array_new_with_free_func((GDestroyNotify)sheaf_channel_free),
         .by_address = g_hash_table_new(address_hash, address_equal),
+        .signals = sheaf_channel_new((sheaf_channel_address){.key = SHEAF_NO_CHANNEL}, -1, false),
         .incoming = sheaf_parcel_new(),
-        .heard = g_new0(bool, (size_t)sheaf_layout_size(options->layout)),
-        .last_step = INT64_MAX,
+        .heard = g_new(bool, (size_t)sheaf_layout_size(options->layout)),
+        .loss = NAN,
     };
-    x->signals = open_address(x, (address){.peer = options->self, .key = SHEAF_NO_CHANNEL});
-    return x->socket ? g_steal_pointer(&x) : NULL;
+    if (options->replays && options->self == options->layout.workers)
+        x->losses = g_new0(noted_loss, (size_t)options->layout.workers * SHEAF_LOSSES_KEPT);
+    return x;
 }
 
 void sheaf_exchange_free(sheaf_exchange *exchange) {
     if (!exchange) return;
-    sheaf_socket_free(exchange->socket); /* first, as it may still read the channels' buffers */
     g_hash_table_unref(exchange->by_address);
     g_ptr_array_unref(exchange->channels);
+    sheaf_channel_free(exchange->signals);
     sheaf_parcel_free(exchange->incoming);
     g_free(exchange->heard);
+    g_free(exchange->losses);
     g_free(exchange);
-}
-
-const char *sheaf_exchange_endpoint(const sheaf_exchange *exchange) {
-    return sheaf_socket_endpoint(exchange->socket);
 }
 
 sheaf_rendezvous *sheaf_exchange_rendezvous(sheaf_exchange *exchange) {
@@ -223,54 +224,126 @@ sheaf_traffic sheaf_exchange_traffic(const sheaf_exchange *exchange) {
     return exchange->traffic;
 }
 
-static bool await_greeting(sheaf_exchange *x, int peer, gint64 deadline, GError **error) {
-    for (int number = 0; !x->heard[peer];) {
-        if (g_get_monotonic_time() > deadline)
+/* Only the training rounds carry over: an evaluation starts again, and a stop is wished anew. */
+static void enter(sheaf_exchange *x, const sheaf_generation *generation) {
+    if (!x->generation) x->first_step = x->round.step = generation->step;
+    x->generation = generation->number;
+    x->round.evaluation = 0;
+    x->evaluation = x->finish = (sheaf_round){.step = -1};
+    x->last_step = INT64_MAX;
+    x->traffic = (sheaf_traffic){0};
+    memset(x->trainings, 0, sizeof x->trainings);
+    memset(x->heard, 0, (size_t)sheaf_layout_size(x->options.layout));
+    for (guint i = 0; i < x->channels->len; i++)
+        if (!trains(x->channels->pdata[i])) sheaf_channel_clear(x->channels->pdata[i]);
+}
+
+static bool await_greeting(sheaf_exchange *x, int peer, double deadline, GError **error) {
+    for (int index = 0; !x->heard[peer];) {
+        if (sheaf_now() > deadline)
             return sheaf_fail(error, "%s did not connect within %g s", name_of(x, peer).text,
                               x->options.join_timeout);
-        if (!pump(x, &number, error)) return false;
+        if (!pump(x, &index, error)) return false;
     }
     return true;
 }
 
+static void replay(sheaf_exchange *x, const sheaf_channel *c, int64_t from) {
+    for (guint i = 0; i < c->sent->len; i++) {
+        sheaf_sent *sent = c->sent->pdata[i];
+        if (sent->number < from) continue;
+        sheaf_frame_header *header = sent->outgoing.buffer.data;
+        header->generation = x->generation;
+        header->last_step = INT64_MAX;
+        x->traffic.other_messages++;
+        x->transport->send(x->transport, c->address.peer, &sent->outgoing);
+    }
+}
+
 /* Of two peers the lower dials and greets. The higher cannot send until it has been greeted. */
-bool sheaf_exchange_connect(sheaf_exchange *exchange, char *const *endpoints, GError **error) {
+bool sheaf_exchange_connect(sheaf_exchange *exchange, sheaf_transport *transport,
+                            const sheaf_generation *generation, GError **error) {
     int processes = sheaf_layout_size(exchange->options.layout);
-    g_autofree bool *linked = g_new0(bool, (size_t)processes);
+    int self = exchange->options.self;
+    g_autofree bool *dialled = g_new0(bool, (size_t)processes);
+    g_autofree bool *awaited = g_new0(bool, (size_t)processes);
+    for (guint i = 0; i < exchange->channels->len; i++) {
+        int peer = ((sheaf_channel *)exchange->channels->pdata[i])->address.peer;
+        dialled[peer] = peer > self;
+        awaited[peer] = peer < self;
+    }
+    exchange->transport = transport;
+    enter(exchange, generation);
+    if (!transport->connect(transport, generation, dialled, error)) return false;
+    for (int peer = 0; peer < processes; peer++)
+        if (dialled[peer]) send_header(exchange, peer);
+    double deadline = sheaf_now() + exchange->options.join_timeout;
+    for (int peer = 0; peer < processes; peer++)
+        if (awaited[peer] && !await_greeting(exchange, peer, deadline, error)) return false;
     for (guint i = 0; i < exchange->channels->len; i++)
-        linked[((channel *)exchange->channels->pdata[i])->address.peer] = true;
-    for (int peer = exchange->options.self + 1; peer < processes; peer++)
-        if (linked[peer] && !(sheaf_socket_dial(exchange->socket, peer, endpoints[peer], error) &&
-                              send_header(exchange, peer, error)))
-            return false;
-    gint64 deadline = g_get_monotonic_time() + (gint64)(exchange->options.join_timeout * 1e6);
-    for (int peer = 0; peer < exchange->options.self; peer++)
-        if (linked[peer] && !await_greeting(exchange, peer, deadline, error)) return false;
+        replay(exchange, exchange->channels->pdata[i], generation->step);
     return true;
 }
 
-bool sheaf_exchange_begin(sheaf_exchange *exchange, sheaf_round_kind kind, int64_t step,
-                          GError **error) {
-    exchange->round = (sheaf_round){exchange->round.number + 1, step, kind};
-    if (kind < SHEAF_ROUND_SAVE || exchange->options.self != 0) return true;
+void sheaf_exchange_begin(sheaf_exchange *exchange, sheaf_round_kind kind, int64_t step,
+                          unsigned wishes) {
+    exchange->round =
+        (sheaf_round){step, exchange->round.evaluation + (kind == SHEAF_ROUND_EVALUATE),
+                      (uint16_t)kind, (uint16_t)wishes};
+    if (kind != SHEAF_ROUND_FINISH || exchange->options.self != 0) return;
     sheaf_layout layout = exchange->options.layout;
     for (int peer = layout.workers; peer < sheaf_layout_size(layout); peer++)
-        if (!send_header(exchange, peer, error)) return false;
-    return true;
+        send_header(exchange, peer);
+}
+
+/* Worker 0 cannot pass an evaluation round that this server has not answered, so at most one of
+ * these has been begun. */
+static const sheaf_round *next_round(const sheaf_exchange *x) {
+    int64_t step = x->round.step;
+    const sheaf_round *training = &x->trainings[(step + 1) % SHEAF_CHANNEL_WINDOW];
+    if (x->evaluation.step == step && x->evaluation.evaluation > x->round.evaluation)
+        return &x->evaluation;
+    return training->step == step + 1 ? training : x->finish.step == step ? &x->finish : NULL;
 }
 
 bool sheaf_exchange_follow(sheaf_exchange *exchange, sheaf_round *round, GError **error) {
-    uint64_t next = exchange->round.number + 1;
-    for (int number = 0; exchange->announced[next % MOST_QUEUED].number != next;)
-        if (!pump(exchange, &number, error)) return false;
-    *round = exchange->round = exchange->announced[next % MOST_QUEUED];
+    for (int index = 0; !next_round(exchange);)
+        if (!pump(exchange, &index, error)) return false;
+    *round = exchange->round = *next_round(exchange);
+    if (round->wishes & SHEAF_WISH_STOP)
+        exchange->last_step = MIN(exchange->last_step, round->step + 1);
     return true;
-}
-
-void sheaf_exchange_propose_stop(sheaf_exchange *exchange, int64_t step) {
-    exchange->last_step = MIN(exchange->last_step, step + 1);
 }
 
 int64_t sheaf_exchange_last_step(const sheaf_exchange *exchange) {
     return exchange->last_step;
+}
+
+int64_t sheaf_exchange_earliest(const sheaf_exchange *exchange) {
+    int64_t earliest = exchange->first_step;
+    for (guint i = 0; i < exchange->channels->len; i++) {
+        const sheaf_channel *c = exchange->channels->pdata[i];
+        if (trains(c)) earliest = MAX(earliest, c->forgotten + 1);
+    }
+    return earliest;
+}
+
+void sheaf_exchange_note_loss(sheaf_exchange *exchange, float loss) {
+    exchange->loss = loss;
+}
+
+static bool has_loss(const sheaf_exchange *x, int worker, int64_t step) {
+    return x->losses && step > x->first_step && loss_at(x, worker, step)->step == (uint32_t)step;
+}
+
+GArray *sheaf_exchange_losses(const sheaf_exchange *exchange, int worker, int64_t *first) {
+    int64_t end = exchange->round.step; /* the step under way may not have come yet */
+    end -= !has_loss(exchange, worker, end - 1);
+    for (*first = end; has_loss(exchange, worker, *first - 1);) --*first;
+    GArray *losses = g_array_new(false, false, sizeof(double));
+    for (int64_t step = *first; step < end; step++) {
+        double loss = loss_at(exchange, worker, step)->loss;
+        g_array_append_val(losses, loss);
+    }
+    return losses;
 }

@@ -1,45 +1,63 @@
-/* The tensor plane: a rendezvous over ZeroMQ, with one message for each bundle.
+/* The tensor plane: a rendezvous over a transport, with one message for each bundle.
  *
  * Every frame also says which round it belongs to, so servers learn what to run from the tensors
  * themselves, and which step is the last, so workers agree on a stop without another message.
  *
- * Create it, open the executors on its rendezvous, then connect. */
+ * Create it, open the executors on its rendezvous, then connect. A server may connect again in a
+ * later generation: it then sends its latest replies again, and drops the gradients that it has
+ * had, so that new workers can take up a step that reached only some servers. */
 #pragma once
 
 #include "graph/exec/rendezvous.h"
 #include "rpc/frame.h"
-#include "rpc/socket.h"
+#include "rpc/transport.h"
 
-/* Counted as messages go to and come from the socket. */
+/* Counted from the start of the generation. */
 typedef struct {
     uint64_t messages_sent, bytes_sent, bytes_received; /* in training rounds */
     uint64_t other_messages;                            /* sent to start, evaluate and finish */
 } sheaf_traffic;
 
+typedef struct {
+    sheaf_layout layout;
+    int self;
+    double join_timeout; /* seconds */
+    bool replays;        /* a server keeps what new workers would need */
+} sheaf_exchange_options;
+
 typedef struct sheaf_exchange sheaf_exchange;
 
-sheaf_exchange *sheaf_exchange_new(const sheaf_socket_options *options, GError **error);
+sheaf_exchange *sheaf_exchange_new(const sheaf_exchange_options *options);
+/* Close its transport first, which may still read its buffers. */
 void sheaf_exchange_free(sheaf_exchange *exchange);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(sheaf_exchange, sheaf_exchange_free)
 
-const char *sheaf_exchange_endpoint(const sheaf_exchange *exchange);
 sheaf_rendezvous *sheaf_exchange_rendezvous(sheaf_exchange *exchange);
 sheaf_traffic sheaf_exchange_traffic(const sheaf_exchange *exchange);
 
-/* Connects to each peer that a channel was opened to. `endpoints` has one for each process. */
-bool sheaf_exchange_connect(sheaf_exchange *exchange, char *const *endpoints, GError **error);
+/* Connects to each peer that a channel was opened to. Any earlier transport must be closed. */
+bool sheaf_exchange_connect(sheaf_exchange *exchange, sheaf_transport *transport,
+                            const sheaf_generation *generation, GError **error);
 
-/* On a worker: starts the next round. Worker 0 announces to the servers a round that runs
- * nothing, since no tensor does. */
-bool sheaf_exchange_begin(sheaf_exchange *exchange, sheaf_round_kind kind, int64_t step,
-                          GError **error);
+/* On a worker: starts the next round. Only worker 0's `wishes` count. */
+void sheaf_exchange_begin(sheaf_exchange *exchange, sheaf_round_kind kind, int64_t step,
+                          unsigned wishes);
 
 /* On a server: waits for worker 0 to start the next round, and joins it. */
 bool sheaf_exchange_follow(sheaf_exchange *exchange, sheaf_round *round, GError **error);
 
-/* Call it before running `step`. The servers pass the proposal on with their replies, so every
- * worker knows of it by the end of the step after, which becomes the last. */
-void sheaf_exchange_propose_stop(sheaf_exchange *exchange, int64_t step);
-
-/* INT64_MAX until a stop is proposed. */
+/* INT64_MAX until a server grants a wish to stop. Every worker knows by the end of that step. */
 int64_t sheaf_exchange_last_step(const sheaf_exchange *exchange);
+
+/* On a server: the earliest step that new workers could go on after. */
+int64_t sheaf_exchange_earliest(const sheaf_exchange *exchange);
+
+/* A worker's losses reach the coordinator late, and those of its last moments would die with it.
+ * So each also rides to server 0 with the next step, which remembers this many. */
+enum { SHEAF_LOSSES_KEPT = 8192 };
+
+/* On a worker: the loss of the step that it has just run. */
+void sheaf_exchange_note_loss(sheaf_exchange *exchange, float loss);
+
+/* On server 0: a worker's latest losses, as doubles, from step `*first` on. */
+GArray *sheaf_exchange_losses(const sheaf_exchange *exchange, int worker, int64_t *first);

@@ -9,21 +9,26 @@
 G_STATIC_ASSERT(G_BYTE_ORDER == G_LITTLE_ENDIAN);
 
 /* Processes with different values refuse each other, on both planes. */
-enum { SHEAF_PROTOCOL = 1 };
+enum { SHEAF_PROTOCOL = 2 };
 
 /* A round is one run of one graph by every process. */
 typedef enum {
     SHEAF_ROUND_PRIME, /* the first batch's prefetch; it needs no announcing */
     SHEAF_ROUND_TRAIN,
     SHEAF_ROUND_EVALUATE,
-    SHEAF_ROUND_SAVE,   /* runs nothing: each server writes its shard. Only worker 0 begins one */
     SHEAF_ROUND_FINISH, /* runs nothing, and ends the serving loop */
 } sheaf_round_kind;
 
+/* What worker 0 may ask of the servers with a training round. */
+enum {
+    SHEAF_WISH_SAVE = 1, /* write a shard of the step before */
+    SHEAF_WISH_STOP = 2, /* tell every worker that the step after is the last */
+};
+
 typedef struct {
-    uint64_t number; /* counts the job's rounds */
-    int64_t step;    /* the training step that this is, or follows */
-    uint64_t kind;
+    int64_t step;        /* the training step that this is, or follows */
+    uint32_t evaluation; /* counts the generation's evaluation rounds */
+    uint16_t kind, wishes;
 } sheaf_round;
 
 enum { SHEAF_NO_CHANNEL = -1 }; /* the key of a frame that is only a header */
@@ -33,7 +38,9 @@ typedef struct {
     int32_t key, lane;
     uint32_t tensors;
     sheaf_round round;
-    int64_t last_step; /* the earliest stop that the sender has heard proposed */
+    uint32_t generation;
+    float loss;        /* from a worker: of the step before, or NaN */
+    int64_t last_step; /* from a server: where the workers must stop */
 } sheaf_frame_header;
 
 /* The bytes that a tensor of this type adds to a frame besides its data and padding. */

@@ -1,6 +1,15 @@
 #include "rpc/grpc_message.h"
 
 #include <grpc/byte_buffer_reader.h>
+#include <grpc/support/log.h>
+
+static void ignore(gpr_log_func_args *entry G_GNUC_UNUSED) {}
+
+/* Left alone, gRPC prints each stranger's failed handshake among the job's own messages. */
+void sheaf_grpc_init(void) {
+    if (!g_getenv("GRPC_VERBOSITY")) gpr_set_log_function(ignore);
+    grpc_init();
+}
 
 grpc_byte_buffer *sheaf_grpc_pack(const ProtobufCMessage *message) {
     grpc_slice slice = grpc_slice_malloc(protobuf_c_message_get_packed_size(message));

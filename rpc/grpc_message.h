@@ -6,6 +6,13 @@
 #include <grpc/grpc.h>
 #include <protobuf-c/protobuf-c.h>
 
+/* The metadata that carries the job's secret. */
+#define SHEAF_GRPC_AUTHORIZATION "authorization"
+#define SHEAF_GRPC_BEARER "Bearer "
+
+/* Pairs with grpc_shutdown. */
+void sheaf_grpc_init(void);
+
 grpc_byte_buffer *sheaf_grpc_pack(const ProtobufCMessage *message);
 
 /* Destroys `buffer`. Gives NULL if that is NULL or holds no such message. */

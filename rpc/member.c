@@ -1,28 +1,29 @@
 #include "rpc/member.h"
 
-#include "rpc/frame.h"
+#include "graph/base/clock.h"
+#include "rpc/exchange.h"
 
-/* Several short tries, not one long one: suspending the whole job then costs one try. */
-enum { TRIES = 4, EXIT_POLL_US = 10000 };
+/* With a batch of this size on its way too, server 0 still has every loss that is unreported. */
+enum { MOST_UNSENT = SHEAF_LOSSES_KEPT / 4 };
 
 struct sheaf_member {
+    sheaf_member_options options;
     sheaf_control_client *client;
-    char *coordinator;
-    uint32_t process;
-    double peer_timeout;
-    atomic_bool lost, stop, exit;
+    atomic_bool interrupted, stop, exit;
     atomic_uint saves;
+    atomic_llong evaluated;
     GThread *thread;
 
     GMutex lock; /* guards the next three */
     GArray *losses;
-    GError *failure;
+    GError *refusal;
     bool closing;
     GCond wake;
 
-    GMutex reporting; /* keeps reports in order, and guards the next two */
+    GMutex calling; /* keeps reports in order, and guards the next three */
     GArray *sending;
     int64_t next_step;
+    uint32_t generation;
 };
 
 double sheaf_heartbeat_interval(double peer_timeout) {
@@ -33,70 +34,79 @@ double sheaf_silence_limit(double peer_timeout) {
     return 0.8 * peer_timeout;
 }
 
-sheaf_member *sheaf_member_new(const char *coordinator, int process, double peer_timeout) {
-    sheaf_member *member = g_new0(sheaf_member, 1);
-    member->client = sheaf_control_client_new(coordinator);
-    member->coordinator = g_strdup(coordinator);
-    member->process = (uint32_t)process;
-    member->peer_timeout = peer_timeout;
-    member->losses = g_array_sized_new(false, false, sizeof(double), 4096);
-    member->sending = g_array_sized_new(false, false, sizeof(double), 4096);
-    g_mutex_init(&member->lock);
-    g_mutex_init(&member->reporting);
-    g_cond_init(&member->wake);
-    return member;
+double sheaf_call_timeout(double peer_timeout) {
+    return MIN(sheaf_silence_limit(peer_timeout) / 4, 2);
 }
 
-static void stop_heartbeats(sheaf_member *m) {
-    g_mutex_lock(&m->lock);
-    m->closing = true;
-    g_cond_signal(&m->wake);
-    g_mutex_unlock(&m->lock);
-    if (m->thread) g_thread_join(g_steal_pointer(&m->thread));
+double sheaf_next_pause(double pause, double peer_timeout) {
+    return MIN(pause * 1.25 + 0.001, sheaf_heartbeat_interval(peer_timeout));
 }
 
-void sheaf_member_free(sheaf_member *member) {
-    if (!member) return;
-    stop_heartbeats(member);
-    sheaf_control_client_free(member->client);
-    g_mutex_clear(&member->lock);
-    g_mutex_clear(&member->reporting);
-    g_cond_clear(&member->wake);
-    g_array_unref(member->losses);
-    g_array_unref(member->sending);
-    g_clear_error(&member->failure);
-    g_free(member->coordinator);
-    g_free(member);
+static Sheaf__Caller caller_of(const sheaf_member *m) {
+    Sheaf__Caller caller = SHEAF__CALLER__INIT;
+    caller.process = (uint32_t)m->options.process;
+    caller.life = m->options.life;
+    caller.generation = m->generation;
+    caller.signal = m->options.signal ? atomic_load(m->options.signal) : 0;
+    return caller;
 }
 
-static void give_up(sheaf_member *m, const GError *cause) {
-    g_mutex_lock(&m->lock);
-    if (!m->failure)
-        g_set_error(&m->failure, SHEAF_ERROR, SHEAF_ERROR_FAILED, "lost the coordinator at %s: %s",
-                    m->coordinator, cause->message);
-    g_mutex_unlock(&m->lock);
-    atomic_store(&m->lost, true);
+static bool is_welcome(sheaf_member *m, GError **error) {
+    g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&m->lock);
+    return !m->refusal || sheaf_fail(error, "the coordinator at %s refuses it: %s",
+                                     m->options.coordinator, m->refusal->message);
 }
 
-/* Makes a call that is answered with a Directive, and obeys that. */
-static void call(sheaf_member *m, const char *method, const ProtobufCMessage *request) {
-    for (int try = 1; !atomic_load(&m->lost); try++) {
+/* NULL once any call has been refused. */
+static ProtobufCMessage *insist(sheaf_member *m, const char *method,
+                                const ProtobufCMessage *request, double timeout) {
+    while (is_welcome(m, NULL)) {
         g_autoptr(GError) error = NULL;
-        g_autoptr(ProtobufCMessage) reply = sheaf_control_call(
-            m->client, method, request, sheaf_silence_limit(m->peer_timeout) / TRIES, &error);
-        if (reply) {
-            if (((Sheaf__Directive *)reply)->stop) atomic_store(&m->stop, true);
-            if (((Sheaf__Directive *)reply)->exit) atomic_store(&m->exit, true);
-            atomic_store(&m->saves, ((Sheaf__Directive *)reply)->checkpoints);
-            return;
+        ProtobufCMessage *reply = sheaf_control_call(m->client, method, request, timeout, &error);
+        if (reply) return reply;
+        if (error->code != SHEAF_ERROR_INPUT) {
+            sheaf_sleep(sheaf_heartbeat_interval(m->options.peer_timeout));
+            continue;
         }
-        if (try == TRIES || error->code == SHEAF_ERROR_INPUT) give_up(m, error);
+        g_mutex_lock(&m->lock);
+        if (!m->refusal) m->refusal = g_steal_pointer(&error);
+        g_mutex_unlock(&m->lock);
     }
+    atomic_store(&m->interrupted, true);
+    return NULL;
+}
+
+/* Makes a call that is answered with a Directive, and obeys that. `calling` must be held. */
+static void call(sheaf_member *m, const char *method, const ProtobufCMessage *request,
+                 Sheaf__Caller **field) {
+    Sheaf__Caller caller = caller_of(m);
+    *field = &caller;
+    g_autoptr(ProtobufCMessage) reply =
+        insist(m, method, request, sheaf_call_timeout(m->options.peer_timeout));
+    *field = NULL;
+    const Sheaf__Directive *directive = (const Sheaf__Directive *)reply;
+    if (!directive) return;
+    if (directive->regroup) atomic_store(&m->interrupted, true);
+    atomic_store(&m->stop, directive->stop);
+    atomic_store(&m->exit, directive->exit);
+    atomic_store(&m->saves, directive->checkpoints);
+    atomic_store(&m->evaluated, directive->evaluated);
+}
+
+static void send_progress(sheaf_member *m, int worker, int64_t first, const GArray *losses,
+                          Sheaf__Evaluation *evaluation) {
+    Sheaf__ProgressRequest progress = SHEAF__PROGRESS_REQUEST__INIT;
+    progress.worker = (uint32_t)worker;
+    progress.first_step = first;
+    progress.n_losses = losses->len;
+    progress.losses = (double *)(void *)losses->data;
+    progress.evaluation = evaluation;
+    call(m, "Progress", &progress.base, &progress.caller);
 }
 
 /* Sends progress if there is any, and a bare heartbeat otherwise. */
 static void report(sheaf_member *m, Sheaf__Evaluation *evaluation) {
-    g_mutex_lock(&m->reporting);
+    g_mutex_lock(&m->calling);
     g_mutex_lock(&m->lock);
     GArray *losses = m->losses;
     m->losses = g_array_set_size(m->sending, 0);
@@ -104,64 +114,88 @@ static void report(sheaf_member *m, Sheaf__Evaluation *evaluation) {
     g_mutex_unlock(&m->lock);
 
     Sheaf__HeartbeatRequest heartbeat = SHEAF__HEARTBEAT_REQUEST__INIT;
-    Sheaf__ProgressRequest progress = SHEAF__PROGRESS_REQUEST__INIT;
-    heartbeat.process = progress.process = m->process;
-    progress.first_step = m->next_step;
-    progress.n_losses = losses->len;
-    progress.losses = &g_array_index(losses, double, 0);
-    progress.evaluation = evaluation;
     if (losses->len || evaluation)
-        call(m, "Progress", &progress.base);
+        send_progress(m, m->options.process, m->next_step, losses, evaluation);
     else
-        call(m, "Heartbeat", &heartbeat.base);
+        call(m, "Heartbeat", &heartbeat.base, &heartbeat.caller);
     m->next_step += losses->len;
-    g_mutex_unlock(&m->reporting);
+    g_mutex_unlock(&m->calling);
 }
 
 static gpointer beat(gpointer data) {
     sheaf_member *m = data;
-    gint64 interval = (gint64)(sheaf_heartbeat_interval(m->peer_timeout) * 1e6);
-    for (;;) {
+    gint64 interval = (gint64)(sheaf_heartbeat_interval(m->options.peer_timeout) * 1e6);
+    for (bool closing = false; !closing;) {
+        report(m, NULL);
         g_mutex_lock(&m->lock);
         if (!m->closing) g_cond_wait_until(&m->wake, &m->lock, g_get_monotonic_time() + interval);
-        bool closing = m->closing;
+        closing = m->closing;
         g_mutex_unlock(&m->lock);
-        if (closing) return NULL;
-        report(m, NULL);
     }
+    return NULL;
 }
 
-GStrv sheaf_member_join(sheaf_member *member, uint64_t fingerprint, const char *endpoint,
-                        int processes, double timeout, int64_t *resumed, GError **error) {
-    Sheaf__JoinRequest request = SHEAF__JOIN_REQUEST__INIT;
-    request.process = member->process;
-    request.protocol = SHEAF_PROTOCOL;
-    request.fingerprint = fingerprint;
-    request.endpoint = (char *)endpoint;
-    g_autoptr(ProtobufCMessage) message =
-        sheaf_control_call(member->client, "Join", &request.base, timeout, error);
-    const Sheaf__JoinReply *reply = (const Sheaf__JoinReply *)message;
+sheaf_member *sheaf_member_new(const sheaf_member_options *options) {
+    sheaf_member *member = g_new0(sheaf_member, 1);
+    member->options = *options;
+    member->client = sheaf_control_client_new(options->coordinator, &options->access);
+    member->losses = g_array_sized_new(false, false, sizeof(double), MOST_UNSENT);
+    member->sending = g_array_sized_new(false, false, sizeof(double), MOST_UNSENT);
+    g_mutex_init(&member->lock);
+    g_mutex_init(&member->calling);
+    g_cond_init(&member->wake);
+    member->thread = g_thread_new("heartbeat", beat, member);
+    return member;
+}
+
+void sheaf_member_free(sheaf_member *member) {
+    if (!member) return;
+    g_mutex_lock(&member->lock);
+    member->closing = true;
+    if (!member->refusal)
+        member->refusal = g_error_new_literal(SHEAF_ERROR, SHEAF_ERROR_FAILED, "closed");
+    g_cond_signal(&member->wake);
+    g_mutex_unlock(&member->lock);
+    g_thread_join(member->thread);
+    sheaf_control_client_free(member->client);
+    g_mutex_clear(&member->lock);
+    g_mutex_clear(&member->calling);
+    g_cond_clear(&member->wake);
+    g_array_unref(member->losses);
+    g_array_unref(member->sending);
+    g_error_free(member->refusal);
+    g_free(member);
+}
+
+Sheaf__JoinReply *sheaf_member_join(sheaf_member *member, Sheaf__JoinRequest *request,
+                                    GError **error) {
+    if (member->generation) report(member, NULL);
+    Sheaf__Caller caller = caller_of(member);
+    request->caller = &caller;
+    Sheaf__JoinReply *reply =
+        (Sheaf__JoinReply *)insist(member, "Join", &request->base, member->options.peer_timeout);
+    request->caller = NULL;
     if (!reply) {
-        g_prefix_error(error, "joining the coordinator at %s: ", member->coordinator);
+        is_welcome(member, error);
         return NULL;
     }
-    GStrv endpoints = g_new0(char *, (size_t)processes + 1);
-    for (size_t i = 0; i < (size_t)processes; i++)
-        endpoints[i] = g_strdup(i < reply->n_endpoints ? reply->endpoints[i] : "");
-    *resumed = reply->resumed_step;
-    member->next_step = *resumed + 1;
-    member->thread = g_thread_new("heartbeat", beat, member);
-    return endpoints;
+    g_mutex_lock(&member->calling);
+    member->generation = reply->generation;
+    member->next_step = reply->resumed_step + 1;
+    atomic_store(&member->saves, 0);
+    atomic_store(&member->evaluated, reply->evaluated);
+    atomic_store(&member->interrupted, !is_welcome(member, NULL));
+    g_mutex_unlock(&member->calling);
+    return reply;
 }
 
-const atomic_bool *sheaf_member_lost(const sheaf_member *member) {
-    return &member->lost;
+const atomic_bool *sheaf_member_interrupted(const sheaf_member *member) {
+    return &member->interrupted;
 }
 
 bool sheaf_member_check(sheaf_member *member, GError **error) {
-    if (!atomic_load(&member->lost)) return true;
-    g_propagate_error(error, g_error_copy(member->failure));
-    return false;
+    return !atomic_load(&member->interrupted) ||
+           (is_welcome(member, error) && sheaf_interrupt(error, "was interrupted"));
 }
 
 bool sheaf_member_stop_requested(const sheaf_member *member) {
@@ -172,31 +206,46 @@ unsigned sheaf_member_saves_requested(const sheaf_member *member) {
     return atomic_load(&member->saves);
 }
 
-bool sheaf_member_saved(sheaf_member *member, Sheaf__SavedRequest *shard, GError **error) {
-    shard->process = member->process;
-    call(member, "Saved", &shard->base);
-    return sheaf_member_check(member, error);
+void sheaf_member_saved(sheaf_member *member, Sheaf__SavedRequest *shard) {
+    g_mutex_lock(&member->calling);
+    call(member, "Saved", &shard->base, &shard->caller);
+    g_mutex_unlock(&member->calling);
 }
 
 void sheaf_member_add_loss(sheaf_member *member, double loss) {
     g_mutex_lock(&member->lock);
-    g_array_append_val(member->losses, loss);
+    bool full = g_array_append_val(member->losses, loss)->len >= MOST_UNSENT;
     g_mutex_unlock(&member->lock);
+    if (full) report(member, NULL);
+}
+
+void sheaf_member_hand_in(sheaf_member *member, int worker, int64_t first, const GArray *losses) {
+    g_mutex_lock(&member->calling);
+    send_progress(member, worker, first, losses, NULL);
+    g_mutex_unlock(&member->calling);
+}
+
+static bool poll_again(sheaf_member *m, double *pause, GError **error) {
+    if (!sheaf_member_check(m, error)) return false;
+    *pause = sheaf_next_pause(*pause, m->options.peer_timeout);
+    sheaf_sleep(*pause);
+    report(m, NULL);
+    return true;
 }
 
 bool sheaf_member_report(sheaf_member *member, Sheaf__Evaluation *evaluation, GError **error) {
     report(member, evaluation);
-    return sheaf_member_check(member, error);
+    for (double pause = 0; atomic_load(&member->evaluated) < evaluation->step;)
+        if (!poll_again(member, &pause, error)) return false;
+    return true;
 }
 
 bool sheaf_member_finish(sheaf_member *member, Sheaf__FinishRequest *outcome, GError **error) {
-    stop_heartbeats(member);
     report(member, NULL);
-    outcome->process = member->process;
-    call(member, "Finish", &outcome->base);
-    while (!*outcome->failure && !atomic_load(&member->exit) && !atomic_load(&member->lost)) {
-        g_usleep(EXIT_POLL_US);
-        report(member, NULL);
-    }
-    return sheaf_member_check(member, error);
+    g_mutex_lock(&member->calling);
+    call(member, "Finish", &outcome->base, &outcome->caller);
+    g_mutex_unlock(&member->calling);
+    for (double pause = 0; !*outcome->failure && !atomic_load(&member->exit);)
+        if (!poll_again(member, &pause, error)) return false;
+    return true;
 }

@@ -1,36 +1,51 @@
-/* A worker's or a server's side of the control plane. After it joins, a thread of its own sends
- * heartbeats and progress, so neither a long step nor a slow coordinator holds up the other. */
+/* A worker's or a server's side of the control plane. A thread of its own sends heartbeats and
+ * progress, so neither a long step nor a slow coordinator holds up the other.
+ *
+ * A call is repeated until it is answered or refused. It is the member's node that decides when the
+ * coordinator is lost, and then ends the member. */
 #pragma once
 
 #include <stdatomic.h>
 
 #include "rpc/control_client.h"
 
+typedef struct {
+    const char *coordinator;
+    sheaf_access access;
+    int process;
+    uint32_t life;
+    double peer_timeout;
+    const atomic_int *signal; /* that has asked it to stop; may be NULL */
+} sheaf_member_options;
+
 typedef struct sheaf_member sheaf_member;
 
-sheaf_member *sheaf_member_new(const char *coordinator, int process, double peer_timeout);
+sheaf_member *sheaf_member_new(const sheaf_member_options *options);
 void sheaf_member_free(sheaf_member *member);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(sheaf_member, sheaf_member_free)
 
-/* Waits for the whole job to join, and gives its `processes` endpoints, and the step to resume
- * after. */
-GStrv sheaf_member_join(sheaf_member *member, uint64_t fingerprint, const char *endpoint,
-                        int processes, double timeout, int64_t *resumed, GError **error);
+/* Leaves its generation, and waits for the whole job to join the next. The caller frees the reply.
+ */
+Sheaf__JoinReply *sheaf_member_join(sheaf_member *member, Sheaf__JoinRequest *request,
+                                    GError **error);
 
-/* Set once the coordinator has been silent for the peer timeout, or has refused a call. */
-const atomic_bool *sheaf_member_lost(const sheaf_member *member);
+/* Set once the generation is over, or the coordinator has refused a call. */
+const atomic_bool *sheaf_member_interrupted(const sheaf_member *member);
 /* Fails, with the reason, once that is so. */
 bool sheaf_member_check(sheaf_member *member, GError **error);
 
 bool sheaf_member_stop_requested(const sheaf_member *member);
 unsigned sheaf_member_saves_requested(const sheaf_member *member);
 
-bool sheaf_member_saved(sheaf_member *member, Sheaf__SavedRequest *shard, GError **error);
+void sheaf_member_saved(sheaf_member *member, Sheaf__SavedRequest *shard);
 
 /* Notes the next step's loss for the next heartbeat. */
 void sheaf_member_add_loss(sheaf_member *member, double loss);
 
-/* Sends the losses noted so far, then the evaluation. */
+/* Reports the losses, as doubles from step `first` on, of a worker that may be lost. */
+void sheaf_member_hand_in(sheaf_member *member, int worker, int64_t first, const GArray *losses);
+
+/* Sends the losses noted so far and the evaluation, and waits until all workers have. */
 bool sheaf_member_report(sheaf_member *member, Sheaf__Evaluation *evaluation, GError **error);
 
 /* Reports the outcome. After a success it waits until every process has finished, since peers may
@@ -41,3 +56,10 @@ bool sheaf_member_finish(sheaf_member *member, Sheaf__FinishRequest *outcome, GE
  * leaves time to end the job within the timeout. */
 double sheaf_heartbeat_interval(double peer_timeout);
 double sheaf_silence_limit(double peer_timeout);
+
+/* Seconds to wait for one answer. Several fit in the silence limit, so that suspending the whole
+ * job costs one try. */
+double sheaf_call_timeout(double peer_timeout);
+
+/* The pause between polls for something that should happen soon. It starts from 0 and grows. */
+double sheaf_next_pause(double pause, double peer_timeout);

@@ -3,55 +3,51 @@
 #include <errno.h>
 #include <string.h>
 
+#include "rpc/address.h"
+#include "rpc/guard.h"
+
 enum {
     /* A longer message goes as several ZeroMQ frames: glibc maps fresh pages for any block of
      * 32 MB or more, which doubles the cost of receiving it. */
     CHUNK_BYTES = 16 << 20,
+    CURVE_BYTES = 64, /* at most, added to a frame */
     QUIET_MS = 100,
 };
 
 #define MONITOR "inproc://monitor"
 
 struct sheaf_socket {
+    sheaf_transport transport;
     sheaf_socket_options options;
     void *context, *router, *monitor;
-    char endpoint[256];
-    GHashTable *dialled; /* endpoint to peer */
+    sheaf_guard *guard;
+    char *endpoint;
+    uint32_t generation;
+    GHashTable *dialled; /* ZeroMQ's endpoint to peer */
     GPtrArray *chunks;   /* of sheaf_parcel, kept for reuse */
 };
 
-/* A routing id must not start with a zero byte. */
-static uint32_t routing_id(int process) {
-    return (uint32_t)process << 8 | 'p';
-}
-
-sheaf_parcel *sheaf_parcel_new(void) {
-    sheaf_parcel *parcel = g_new0(sheaf_parcel, 1);
-    zmq_msg_init(&parcel->message);
-    return parcel;
-}
-
-void sheaf_parcel_free(sheaf_parcel *parcel) {
-    if (!parcel) return;
-    zmq_msg_close(&parcel->message);
-    sheaf_buffer_clear(&parcel->copy);
-    g_free(parcel);
+/* It must not start with a zero byte. The generation keeps a process that has been replaced from
+ * taking its successor's id. */
+static uint64_t routing_id(const sheaf_socket *socket, int process) {
+    return (uint64_t)socket->generation << 32 | (uint32_t)process << 8 | 'p';
 }
 
 static void set_option(void *socket, int option, int value) {
     zmq_setsockopt(socket, option, &value, sizeof value);
 }
 
-static bool listen_on(sheaf_socket *s, GError **error) {
+static bool open_sockets(sheaf_socket *s, GError **error) {
+    s->guard = sheaf_guard_new(s->context, &s->options.access);
     s->router = zmq_socket(s->context, ZMQ_ROUTER);
     s->monitor = zmq_socket(s->context, ZMQ_PAIR);
-    if (!s->router || !s->monitor) return sheaf_fail(error, "ZeroMQ: %s", zmq_strerror(errno));
-    uint32_t id = routing_id(s->options.self);
-    int64_t longest = CHUNK_BYTES;
+    if (!s->guard || !s->router || !s->monitor ||
+        zmq_socket_monitor(s->router, MONITOR, ZMQ_EVENT_DISCONNECTED))
+        return sheaf_fail(error, "ZeroMQ: %s", zmq_strerror(errno));
+    int64_t longest = CHUNK_BYTES + CURVE_BYTES;
     int timeout_ms = (int)(s->options.peer_timeout * 1000);
-    zmq_setsockopt(s->router, ZMQ_ROUTING_ID, &id, sizeof id);
     zmq_setsockopt(s->router, ZMQ_MAXMSGSIZE, &longest, sizeof longest);
-    set_option(s->router, ZMQ_ROUTER_MANDATORY, 1); /* or it drops messages silently */
+    set_option(s->router, ZMQ_ROUTER_MANDATORY, 1);
     /* Every process waits for its peers each step, which bounds the queues. */
     set_option(s->router, ZMQ_SNDHWM, 0);
     set_option(s->router, ZMQ_RCVHWM, 0);
@@ -61,50 +57,46 @@ static bool listen_on(sheaf_socket *s, GError **error) {
     set_option(s->router, ZMQ_HEARTBEAT_TIMEOUT, timeout_ms);
     set_option(s->router, ZMQ_LINGER, 0);
     set_option(s->monitor, ZMQ_LINGER, 0);
-    g_autofree char *address = g_strdup_printf("tcp://%s:*", s->options.host);
-    size_t length = sizeof s->endpoint;
-    if (zmq_socket_monitor(s->router, MONITOR, ZMQ_EVENT_DISCONNECTED) ||
-        zmq_connect(s->monitor, MONITOR) || zmq_bind(s->router, address) ||
-        zmq_getsockopt(s->router, ZMQ_LAST_ENDPOINT, s->endpoint, &length))
-        return sheaf_fail(error, "cannot listen on %s: %s", address, zmq_strerror(errno));
+    set_option(s->monitor, ZMQ_RCVHWM, 0); /* a full queue of events would stop all traffic */
+    zmq_connect(s->monitor, MONITOR);
     return true;
 }
 
-sheaf_socket *sheaf_socket_new(const sheaf_socket_options *options, GError **error) {
-    g_autoptr(sheaf_socket) socket = g_new0(sheaf_socket, 1);
-    socket->options = *options;
-    socket->context = zmq_ctx_new();
-    socket->dialled = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    socket->chunks = g_ptr_array_new_with_free_func((GDestroyNotify)sheaf_parcel_free);
-    return listen_on(socket, error) ? g_steal_pointer(&socket) : NULL;
+static bool listen_on(sheaf_socket *s, GError **error) {
+    int port = 0;
+    g_autofree char *host = sheaf_address_split(s->options.address, &port, error);
+    if (!host || !sheaf_port_check(sheaf_host_to_listen_on(host), port, error)) return false;
+    g_autofree char *wanted = g_strdup_printf("tcp://%s:%d", sheaf_host_to_listen_on(host), port);
+    char bound[64];
+    sheaf_guard_as_listener(s->guard, s->router);
+    if (zmq_bind(s->router, wanted) ||
+        zmq_getsockopt(s->router, ZMQ_LAST_ENDPOINT, bound, &(size_t){sizeof bound}))
+        return sheaf_fail(error, "cannot listen on %s: %s", wanted, zmq_strerror(errno));
+    s->endpoint = g_strconcat(host, strrchr(bound, ':'), NULL);
+    return true;
 }
 
-void sheaf_socket_free(sheaf_socket *socket) {
-    if (!socket) return;
-    g_ptr_array_unref(socket->chunks);
-    zmq_socket_monitor(socket->router, NULL, 0); /* an event without a reader would block */
-    zmq_close(socket->router);
-    zmq_close(socket->monitor);
-    while (zmq_ctx_term(socket->context) && errno == EINTR) continue;
-    g_hash_table_unref(socket->dialled);
-    g_free(socket);
-}
-
-const char *sheaf_socket_endpoint(const sheaf_socket *socket) {
-    return socket->endpoint;
-}
-
-static bool lost(const sheaf_socket *socket, int peer, GError **error) {
-    return sheaf_fail(error, SHEAF_LOST_CONNECTION " %s",
-                      sheaf_label_name(sheaf_layout_label(socket->options.layout, peer)).text);
-}
-
-bool sheaf_socket_dial(sheaf_socket *socket, int peer, const char *endpoint, GError **error) {
-    uint32_t id = routing_id(peer);
-    g_hash_table_insert(socket->dialled, g_strdup(endpoint), GINT_TO_POINTER(peer));
+static bool dial(sheaf_socket *socket, int peer, const char *address, GError **error) {
+    g_autofree char *resolved = sheaf_address_resolve(address, error);
+    if (!resolved) return false;
+    char *endpoint = g_strconcat("tcp://", resolved, NULL);
+    uint64_t id = routing_id(socket, peer);
+    g_hash_table_replace(socket->dialled, endpoint, GINT_TO_POINTER(peer));
     zmq_setsockopt(socket->router, ZMQ_CONNECT_ROUTING_ID, &id, sizeof id);
     return zmq_connect(socket->router, endpoint) == 0 ||
-           sheaf_fail(error, "cannot dial %s: %s", endpoint, zmq_strerror(errno));
+           sheaf_fail(error, "cannot dial %s: %s", address, zmq_strerror(errno));
+}
+
+static bool connect_all(sheaf_transport *self, const sheaf_generation *generation,
+                        const bool *dialled, GError **error) {
+    sheaf_socket *socket = (sheaf_socket *)self;
+    socket->generation = generation->number;
+    uint64_t id = routing_id(socket, socket->options.self);
+    zmq_setsockopt(socket->router, ZMQ_ROUTING_ID, &id, sizeof id);
+    sheaf_guard_as_dialler(socket->guard, socket->router);
+    for (int peer = 0; peer < sheaf_layout_size(socket->options.layout); peer++)
+        if (dialled[peer] && !dial(socket, peer, generation->endpoints[peer], error)) return false;
+    return true;
 }
 
 static void done_reading(void *data G_GNUC_UNUSED, void *outgoing) {
@@ -120,32 +112,33 @@ static bool send_part(const sheaf_socket *socket, zmq_msg_t *part, bool more) {
     return true;
 }
 
-bool sheaf_socket_send(sheaf_socket *socket, int peer, sheaf_outgoing *outgoing, size_t size,
-                       GError **error) {
-    uint32_t id = routing_id(peer);
+/* A send fails only when the connection has broken, which the dialling end will see. */
+static void send_message(sheaf_transport *self, int peer, sheaf_outgoing *outgoing) {
+    const sheaf_socket *socket = (sheaf_socket *)self;
+    uint64_t id = routing_id(socket, peer);
     zmq_msg_t part;
     zmq_msg_init_size(&part, sizeof id);
     memcpy(zmq_msg_data(&part), &id, sizeof id);
-    if (!send_part(socket, &part, true)) return lost(socket, peer, error);
-    for (size_t at = 0; at < size; at += CHUNK_BYTES) {
+    bool open = send_part(socket, &part, true);
+    for (size_t at = 0; at < outgoing->size && open; at += CHUNK_BYTES) {
         atomic_fetch_add(&outgoing->readers, 1);
-        zmq_msg_init_data(&part, (char *)outgoing->buffer.data + at, MIN(CHUNK_BYTES, size - at),
-                          done_reading, outgoing);
-        if (!send_part(socket, &part, at + CHUNK_BYTES < size)) return lost(socket, peer, error);
+        zmq_msg_init_data(&part, (char *)outgoing->buffer.data + at,
+                          MIN(CHUNK_BYTES, outgoing->size - at), done_reading, outgoing);
+        open = send_part(socket, &part, at + CHUNK_BYTES < outgoing->size);
     }
-    return true;
 }
 
 /* An event is two frames, and the second is the endpoint. Only the side that dialled can tell the
  * peer from it, but every connection has such a side. */
 static bool connections_hold(const sheaf_socket *socket, GError **error) {
-    char endpoint[sizeof socket->endpoint] = "";
+    char endpoint[64] = "";
     while (zmq_recv(socket->monitor, endpoint, 0, ZMQ_DONTWAIT) >= 0) {
         int length = zmq_recv(socket->monitor, endpoint, sizeof endpoint - 1, 0);
         endpoint[CLAMP(length, 0, (int)sizeof endpoint - 1)] = '\0';
         gpointer peer = NULL;
-        if (g_hash_table_lookup_extended(socket->dialled, endpoint, NULL, &peer))
-            return lost(socket, GPOINTER_TO_INT(peer), error);
+        if (!g_hash_table_lookup_extended(socket->dialled, endpoint, NULL, &peer)) continue;
+        sheaf_label label = sheaf_layout_label(socket->options.layout, GPOINTER_TO_INT(peer));
+        return sheaf_interrupt(error, "lost the connection to %s", sheaf_label_name(label).text);
     }
     return true;
 }
@@ -173,22 +166,57 @@ static void gather_chunks(sheaf_socket *socket, sheaf_parcel *parcel) {
     parcel->data = whole;
 }
 
-int sheaf_socket_receive(sheaf_socket *socket, sheaf_parcel *parcel, GError **error) {
-    if (atomic_load(socket->options.cancelled)) {
-        g_set_error(error, SHEAF_ERROR, SHEAF_ERROR_FAILED, "the job was cancelled");
-        return SHEAF_SOCKET_FAILED;
+static int receive_message(sheaf_transport *self, sheaf_parcel *parcel, GError **error) {
+    sheaf_socket *socket = (sheaf_socket *)self;
+    if (atomic_load(socket->options.interrupted)) {
+        g_set_error(error, SHEAF_ERROR, SHEAF_ERROR_INTERRUPTED, "was interrupted");
+        return SHEAF_TRANSPORT_FAILED;
     }
-    uint32_t id = 0;
+    uint64_t id = 0;
     int length = zmq_recv(socket->router, &id, sizeof id, 0);
     if (length < 0)
-        return connections_hold(socket, error) ? SHEAF_SOCKET_QUIET : SHEAF_SOCKET_FAILED;
+        return connections_hold(socket, error) ? SHEAF_TRANSPORT_QUIET : SHEAF_TRANSPORT_FAILED;
     receive_part(socket, &parcel->message);
     parcel->data = zmq_msg_data(&parcel->message);
     parcel->size = zmq_msg_size(&parcel->message);
     if (zmq_msg_more(&parcel->message) || (uintptr_t)parcel->data % 8)
         gather_chunks(socket, parcel);
-    int peer = (int)(id >> 8);
-    bool member = length == sizeof id && id == routing_id(peer) &&
+    int peer = (int)((uint32_t)id >> 8);
+    bool member = length == sizeof id && id == routing_id(socket, peer) &&
                   peer < sheaf_layout_size(socket->options.layout);
-    return member ? peer : SHEAF_SOCKET_QUIET;
+    return member ? peer : SHEAF_TRANSPORT_QUIET;
+}
+
+sheaf_socket *sheaf_socket_new(const sheaf_socket_options *options, GError **error) {
+    g_autoptr(sheaf_socket) socket = g_new(sheaf_socket, 1);
+    *socket = (sheaf_socket){
+        .transport = {connect_all, send_message, receive_message},
+        .options = *options,
+        .context = zmq_ctx_new(),
+        .dialled = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
+        .chunks = g_ptr_array_new_with_free_func((GDestroyNotify)sheaf_parcel_free),
+    };
+    return open_sockets(socket, error) && listen_on(socket, error) ? g_steal_pointer(&socket)
+                                                                   : NULL;
+}
+
+void sheaf_socket_free(sheaf_socket *socket) {
+    if (!socket) return;
+    g_ptr_array_unref(socket->chunks);
+    zmq_socket_monitor(socket->router, NULL, 0); /* an event without a reader would block */
+    zmq_close(socket->router);
+    zmq_close(socket->monitor);
+    while (zmq_ctx_term(socket->context) && errno == EINTR) continue;
+    sheaf_guard_free(socket->guard);
+    g_hash_table_unref(socket->dialled);
+    g_free(socket->endpoint);
+    g_free(socket);
+}
+
+const char *sheaf_socket_endpoint(const sheaf_socket *socket) {
+    return socket->endpoint;
+}
+
+sheaf_transport *sheaf_socket_transport(sheaf_socket *socket) {
+    return &socket->transport;
 }

@@ -6,7 +6,7 @@ case $1 in
 build)
     packages=(gcc libc6-dev pkg-config libglib2.0-dev libgrpc-dev libprotobuf-c-dev
         protobuf-c-compiler libzmq3-dev libopenblas-dev libyaml-dev libjansson-dev libxxhash-dev
-        libonnx-dev)
+        libonnx-dev libssl-dev)
     ;;
 test) packages=(libcmocka-dev libonnx-testdata) ;;
 lint) packages=(clang-format clang-tidy shellcheck git) ;;

@@ -11,8 +11,7 @@ bool sheaf_evaluate(sheaf_executor *executor, sheaf_exchange *exchange, int64_t 
     g_auto(sheaf_batch) batch = {0};
     for (int64_t i = 1; i <= source.schedule.steps; i++) {
         sheaf_batch_fill(&batch, &source, i);
-        if (exchange && !sheaf_exchange_begin(exchange, SHEAF_ROUND_EVALUATE, step, error))
-            return false;
+        if (exchange) sheaf_exchange_begin(exchange, SHEAF_ROUND_EVALUATE, step, 0);
         if (!sheaf_executor_step(executor, batch.feeds, NULL, error)) return false;
         if (outputs->count != (size_t)batch.rows)
             return sheaf_refuse(error, "the model must give one number for each example");

@@ -11,6 +11,7 @@ typedef struct sheaf_reporter sheaf_reporter;
 struct sheaf_reporter {
     /* The next step's loss, summed over this worker's slice. */
     bool (*stepped)(sheaf_reporter *self, double loss, GError **error);
+    /* Returns once every worker's share is recorded. */
     bool (*evaluated)(sheaf_reporter *self, Sheaf__Evaluation *share, GError **error);
     bool (*saved)(sheaf_reporter *self, Sheaf__SavedRequest *shard, GError **error);
     bool (*stop_requested)(sheaf_reporter *self);
@@ -29,8 +30,11 @@ typedef struct {
     bool (*save)(void *data, int64_t step, GError **error);
     void *data;
 
-    int64_t steps;  /* done so far, those before a resume included */
-    double seconds; /* that this call's steps took, without evaluations */
+    int64_t saved;     /* the step of the checkpoint that it starts from, or 0 */
+    int64_t begun;     /* servers that are in this step already would miss a wish for it */
+    int64_t evaluated; /* the last step that has been */
+    int64_t steps;     /* done so far, those before a resume included */
+    double seconds;    /* that this call's steps took, without evaluations */
 } sheaf_trainer;
 
 /* Fails, naming the step, when a loss is not finite. */

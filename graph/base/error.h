@@ -3,12 +3,15 @@
 
 #include <glib.h>
 #include <stdbool.h>
+#include <stdint.h>
 
 #define SHEAF_ERROR g_quark_from_static_string("sheaf-error")
 
 typedef enum {
     SHEAF_ERROR_FAILED = 1, /* something broke while running */
     SHEAF_ERROR_INPUT = 2,  /* bad usage, job, model or data */
+    /* A peer is lost, or the job regroups. It is recovered from, so it is no exit status. */
+    SHEAF_ERROR_INTERRUPTED,
 } sheaf_error_code;
 
 /* Each sets `error` and gives false, for use in a return statement. */
@@ -16,3 +19,12 @@ typedef enum {
     (g_set_error(error, SHEAF_ERROR, SHEAF_ERROR_FAILED, __VA_ARGS__), false)
 #define sheaf_refuse(error, ...)                                                                   \
     (g_set_error(error, SHEAF_ERROR, SHEAF_ERROR_INPUT, __VA_ARGS__), false)
+#define sheaf_interrupt(error, ...)                                                                \
+    (g_set_error(error, SHEAF_ERROR, SHEAF_ERROR_INTERRUPTED, __VA_ARGS__), false)
+
+/* The exit status for an error, which may be NULL. */
+static inline int sheaf_error_status(const GError *error) {
+    return !error                                                   ? 0
+           : g_error_matches(error, SHEAF_ERROR, SHEAF_ERROR_INPUT) ? SHEAF_ERROR_INPUT
+                                                                    : SHEAF_ERROR_FAILED;
+}

@@ -26,6 +26,7 @@ struct sheaf_executor {
     char *memory; /* the arena's */
     task *tasks;
     sheaf_heap ready;
+    int done;     /* nodes, in this step */
     int *waiting; /* by channel: the Recv that waits on it, or -1 */
     int n_channels;
     sheaf_buffer scratch;
@@ -78,7 +79,6 @@ sheaf_executor *sheaf_executor_new(sheaf_graph *part, sheaf_executor_options opt
         if (!open_task(executor, &executor->tasks[i], options, error)) return NULL;
     }
     executor->waiting = g_new(int, (size_t)executor->n_channels + 1);
-    for (int i = 0; i < executor->n_channels; i++) executor->waiting[i] = -1;
     return g_steal_pointer(&executor);
 }
 
@@ -164,9 +164,10 @@ static bool run_task(sheaf_executor *executor, task *t, GError **error) {
     if (skipped(executor, t) || node->op->open) return true;
     for (int i = 0; i < node->n_in; i++)
         t->call.in[i] = executor->tasks[node->edges[i].node].call.out[node->edges[i].output];
-    if (sheaf_node_is(node, SHEAF_OP_SEND))
-        return executor->rendezvous->send(executor->rendezvous, t->channel, t->call.in, node->n_in,
-                                          error);
+    if (sheaf_node_is(node, SHEAF_OP_SEND)) {
+        executor->rendezvous->send(executor->rendezvous, t->channel, t->call.in, node->n_in);
+        return true;
+    }
     if (sheaf_node_is(node, SHEAF_OP_RECV)) return receive(executor, t, error);
     if (sheaf_node_is(node, SHEAF_OP_INPUT) ? feed(executor, t, error)
                                             : compute(executor, t, error))
@@ -189,22 +190,18 @@ static bool await_bundle(sheaf_executor *executor, GError **error) {
     while (!executor->ready.count) {
         int channel = executor->rendezvous->wait(executor->rendezvous, error);
         if (channel < 0) return false;
-        if (channel >= executor->n_channels || executor->waiting[channel] < 0) continue;
+        if (channel >= executor->n_channels || executor->waiting[channel] < 0 ||
+            !executor->rendezvous->arrived(executor->rendezvous, channel))
+            continue;
         sheaf_heap_push(&executor->ready, executor->waiting[channel]);
         executor->waiting[channel] = -1;
     }
     return true;
 }
 
-static bool run(sheaf_executor *executor, GError **error) {
+bool sheaf_executor_continue(sheaf_executor *executor, GError **error) {
     const sheaf_users *users = executor->users;
-    int count = executor->part->n_nodes;
-    executor->ready.count = 0;
-    for (int i = 0; i < count; i++) {
-        executor->tasks[i].pending = executor->tasks[i].node->n_edges;
-        if (!executor->tasks[i].pending) release(executor, i);
-    }
-    for (int done = 0; done < count; done++) {
+    for (; executor->done < executor->part->n_nodes; executor->done++) {
         if (!await_bundle(executor, error)) return false;
         int index = (int)sheaf_heap_pop(&executor->ready);
         if (!run_task(executor, &executor->tasks[index], error)) return false;
@@ -212,6 +209,16 @@ static bool run(sheaf_executor *executor, GError **error) {
             if (!--executor->tasks[users->node[u]].pending) release(executor, users->node[u]);
     }
     return true;
+}
+
+static bool run(sheaf_executor *executor, GError **error) {
+    executor->ready.count = executor->done = 0;
+    for (int i = 0; i < executor->n_channels; i++) executor->waiting[i] = -1;
+    for (int i = 0; i < executor->part->n_nodes; i++) {
+        executor->tasks[i].pending = executor->tasks[i].node->n_edges;
+        if (!executor->tasks[i].pending) release(executor, i);
+    }
+    return sheaf_executor_continue(executor, error);
 }
 
 bool sheaf_executor_prime(sheaf_executor *executor, const sheaf_feed *first, GError **error) {

@@ -41,5 +41,8 @@ bool sheaf_executor_prime(sheaf_executor *executor, const sheaf_feed *first, GEr
 bool sheaf_executor_step(sheaf_executor *executor, const sheaf_feed *now, const sheaf_feed *next,
                          GError **error);
 
+/* Goes on with a step whose wait for a bundle was interrupted. No node runs twice. */
+bool sheaf_executor_continue(sheaf_executor *executor, GError **error);
+
 /* The Output node of that name, or NULL. Each step refills it. */
 const sheaf_tensor *sheaf_executor_output(const sheaf_executor *executor, const char *name);

@@ -1,6 +1,6 @@
 /* Where Sends meet Recvs. The executor is written against this interface, and rpc/ implements it.
  *
- * A channel is a first-in, first-out queue of bundles between one Send and one Recv. */
+ * A channel carries one bundle a step from one Send to one Recv. */
 #pragma once
 
 #include "graph/ir/graph.h"
@@ -12,13 +12,13 @@ struct sheaf_rendezvous {
      * rendezvous. All channels are opened before any is used. */
     int (*open)(sheaf_rendezvous *self, int program, const sheaf_link *link);
     /* Copies the tensors and does not wait for the peer. One whose data is NULL arrives so. */
-    bool (*send)(sheaf_rendezvous *self, int channel, const sheaf_tensor *tensors, int count,
-                 GError **error);
+    void (*send)(sheaf_rendezvous *self, int channel, const sheaf_tensor *tensors, int count);
+    /* Whether the bundle that this step takes is here. */
     bool (*arrived)(sheaf_rendezvous *self, int channel);
-    /* Blocks until a bundle arrives on any channel and gives that channel, or -1 with an error
-     * when the job is cancelled or a peer is lost. */
+    /* Blocks until a bundle arrives on any channel and gives that channel, or -1 with an error.
+     * That is SHEAF_ERROR_INTERRUPTED when the job regroups or a peer is lost. */
     int (*wait)(sheaf_rendezvous *self, GError **error);
-    /* Hands over the oldest bundle that has arrived. It stays valid until the next is taken. */
+    /* Hands over this step's bundle. It stays valid until the next is taken. */
     bool (*take)(sheaf_rendezvous *self, int channel, sheaf_tensor *tensors, int count,
                  GError **error);
 };

@@ -1,9 +1,16 @@
 #include "graph/ir/layout.h"
 
 #include <glib.h>
+#include <string.h>
 
 const char *sheaf_role_name(sheaf_role role) {
     return role == SHEAF_WORKER ? "worker" : role == SHEAF_SERVER ? "server" : "unlabelled";
+}
+
+sheaf_role sheaf_role_named(const char *name) {
+    for (sheaf_role role = SHEAF_WORKER; role <= SHEAF_SERVER; role++)
+        if (!strcmp(name, sheaf_role_name(role))) return role;
+    return SHEAF_UNLABELLED;
 }
 
 sheaf_label_text sheaf_label_name(sheaf_label label) {

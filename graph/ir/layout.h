@@ -26,6 +26,8 @@ static inline bool sheaf_label_equal(sheaf_label a, sheaf_label b) {
 }
 
 const char *sheaf_role_name(sheaf_role role);
+/* SHEAF_UNLABELLED for any name but "worker" and "server". */
+sheaf_role sheaf_role_named(const char *name);
 
 /* "server:2", or "worker:*" for every worker. */
 sheaf_label_text sheaf_label_name(sheaf_label label);

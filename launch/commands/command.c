@@ -13,9 +13,15 @@ static void arguments_clear(sheaf_arguments *a) {
                      a->save,
                      a->onnx,
                      a->inputs,
-                     a->outputs};
+                     a->outputs,
+                     a->host,
+                     a->hosts,
+                     a->program,
+                     a->image,
+                     a->volume};
     for (size_t i = 0; i < G_N_ELEMENTS(texts); i++) g_free(texts[i]);
     g_strfreev(a->overrides.set);
+    g_strfreev(a->sbatch);
     g_strfreev(a->operands);
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(sheaf_arguments, arguments_clear)
@@ -43,9 +49,21 @@ static GArray *flags_of(const sheaf_command *command, sheaf_arguments *a) {
         VALUE("inputs", inputs, "DIR", "The folder with input_0.pb and so on"),
         VALUE("outputs", outputs, "DIR", "The folder for output_0.pb and so on"),
         SWITCH("raw", raw, "Print the output before the sigmoid"),
-        VALUE("role", role, "ROLE", "worker or server"),
-        VALUE("rank", rank, "N", "Its number within that role, from 0"),
-        VALUE("coordinator", coordinator, "HOST:PORT", "Where to join the job"),
+        VALUE("role", role, "ROLE", "coordinator, worker or server"),
+        VALUE("rank", rank, "N", "Its number within that role, from 0 (any that is free)"),
+        VALUE("coordinator", coordinator, "HOST:PORT", "Where the coordinator listens"),
+        VALUE("host", host, "ADDRESS",
+              "Where to be reached (the interface facing the coordinator)"),
+        SWITCH("tethered", tethered, "Take the secret from standard input, and end when that does"),
+        VALUE("hosts", hosts, "FILE", "Start over ssh, on the hosts in this file"),
+        SWITCH("slurm", slurm, "Submit to Slurm, and wait"),
+        SWITCH("kubernetes", kubernetes, "Apply manifests with kubectl"),
+        SWITCH("dry-run", dry_run, "Print what would be run or submitted"),
+        VALUE("program", program, "FILE", "Where Sheaf is on the hosts (where it is here)"),
+        {"sbatch", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &a->sbatch,
+         "An option for Slurm, like --sbatch=--time=60; may repeat", "OPTION"},
+        VALUE("image", image, "NAME", "The container image (sheaf)"),
+        VALUE("volume", volume, "CLAIM[:DIR]", "The pods' shared volume (sheaf:the job's folder)"),
         {"help", 'h', 0, G_OPTION_ARG_NONE, &a->help, "Show this help", NULL},
     };
     g_auto(GStrv) names = g_strsplit(command->flags, " ", 0);
@@ -58,7 +76,7 @@ static GArray *flags_of(const sheaf_command *command, sheaf_arguments *a) {
 
 static void print_help(const sheaf_command *command, const GOptionEntry *flag) {
     printf("Usage: sheaf %s %s [OPTION]...\n%s\n\n", command->name, command->operands,
-           command->summary);
+           command->summary ?: "For Sheaf's own use.");
     for (; flag->long_name; flag++) {
         g_autofree char *form = g_strjoin(" ", flag->long_name, flag->arg_description, NULL);
         printf("  --%-22s %s\n", form, flag->description);

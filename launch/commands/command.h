@@ -8,21 +8,24 @@ typedef struct {
     GStrv operands;
     sheaf_overrides overrides;
     char *out, *after, *role, *rank, *coordinator, *save, *onnx, *inputs, *outputs;
-    gboolean json, dot, raw, resume, in_process, help;
+    char *host, *hosts, *program, *image, *volume;
+    GStrv sbatch;
+    gboolean json, dot, raw, resume, in_process, tethered, slurm, kubernetes, dry_run, help;
 } sheaf_arguments;
 
 typedef struct {
     const char *name;
     const char *operands; /* a last one that ends in "..." may repeat */
-    const char *summary;
-    const char *flags; /* their long names, with spaces between */
+    const char *summary;  /* NULL for one that is not listed */
+    const char *flags;    /* their long names, with spaces between */
     /* Gives the exit status, or sets `error`, whose code then is the status if this gives 0. */
     int (*run)(const sheaf_arguments *arguments, GError **error);
 } sheaf_command;
 
 extern const sheaf_command sheaf_command_train, sheaf_command_plan, sheaf_command_predict,
     sheaf_command_eval, sheaf_command_status, sheaf_command_checkpoint, sheaf_command_stop,
-    sheaf_command_export, sheaf_command_run_once, sheaf_command_node;
+    sheaf_command_export, sheaf_command_run_once, sheaf_command_node, sheaf_command_member,
+    sheaf_command_launch;
 
 /* Parses `argv`, which starts with the command's name, and runs the command or prints its help. */
 int sheaf_command_run(const sheaf_command *command, char **argv, GError **error);

@@ -4,18 +4,14 @@
 #include <signal.h>
 #include <stdio.h>
 
-#include "launch/cluster/node.h"
 #include "launch/commands/command.h"
 #include "launch/run/folder.h"
+#include "launch/run/secret.h"
+#include "launch/run/signals.h"
 #include "ps/checkpoint.h"
 #include "rpc/control_client.h"
 
 enum { CALL_SECONDS = 10, SAVE_SECONDS = 3600, POLL_US = 20000 };
-
-static json_t *load(const char *folder, const char *name) {
-    g_autofree char *path = g_build_filename(folder, name, NULL);
-    return json_load_file(path, 0, NULL);
-}
 
 static int64_t saved_step(const char *folder) {
     g_autofree char *checkpoints = g_build_filename(folder, SHEAF_RUN_CHECKPOINTS, NULL);
@@ -25,7 +21,8 @@ static int64_t saved_step(const char *folder) {
 /* cluster.json, while the job that wrote it runs. */
 static json_t *running_cluster(const char *folder, GError **error) {
     bool running = sheaf_folder_in_use(folder);
-    json_t *cluster = running ? load(folder, SHEAF_RUN_CLUSTER) : NULL;
+    json_auto_t *job = sheaf_folder_load(folder, SHEAF_RUN_JOB);
+    json_t *cluster = running && job ? sheaf_folder_load(folder, SHEAF_RUN_CLUSTER) : NULL;
     if (!cluster)
         g_set_error(error, SHEAF_ERROR, SHEAF_ERROR_INPUT,
                     running ? "the job in %s is still reading its data" : "no job is running in %s",
@@ -37,10 +34,20 @@ static const char *address_of(const json_t *cluster) {
     return json_string_value(json_object_get(cluster, "coordinator"));
 }
 
-static ProtobufCMessage *call(const json_t *cluster, const char *method, const void *request,
-                              double seconds, GError **error) {
-    g_autoptr(sheaf_control_client) client = sheaf_control_client_new(address_of(cluster));
-    ProtobufCMessage *reply = sheaf_control_call(client, method, request, seconds, error);
+static ProtobufCMessage *call(const char *folder, const json_t *cluster, const char *method,
+                              const void *request, GError **error) {
+    json_auto_t *job = sheaf_folder_load(folder, SHEAF_RUN_JOB);
+    g_autofree char *secret = NULL;
+    if (!sheaf_secret_find(folder, &secret, error)) return NULL;
+    if (!secret) {
+        g_set_error(error, SHEAF_ERROR, SHEAF_ERROR_INPUT,
+                    "the job was given its secret, so set " SHEAF_TOKEN " or " SHEAF_TOKEN_FILE);
+        return NULL;
+    }
+    bool encrypt = json_is_true(json_object_get(json_object_get(job, "cluster"), "encrypt"));
+    g_autoptr(sheaf_control_client) client =
+        sheaf_control_client_new(address_of(cluster), &(sheaf_access){secret, encrypt});
+    ProtobufCMessage *reply = sheaf_control_call(client, method, request, CALL_SECONDS, error);
     if (!reply) g_prefix_error(error, "calling the coordinator at %s: ", address_of(cluster));
     return reply;
 }
@@ -79,19 +86,18 @@ static json_t *last_loss_line(const char *folder) {
 static json_t *status_of(const char *folder, GError **error) {
     json_auto_t *cluster = running_cluster(folder, NULL);
     if (address_of(cluster)) {
-        g_autoptr(ProtobufCMessage) reply =
-            call(cluster, "Status", &(Sheaf__StatusRequest)SHEAF__STATUS_REQUEST__INIT,
-                 CALL_SECONDS, error);
+        g_autoptr(ProtobufCMessage) reply = call(
+            folder, cluster, "Status", &(Sheaf__StatusRequest)SHEAF__STATUS_REQUEST__INIT, error);
         const Sheaf__StatusReply *s = (const Sheaf__StatusReply *)reply;
-        return s ? json_pack("{s:s, s:I, s:I, s:I, s:f, s:f, s:i, s:i}", "state", s->state, "step",
-                             (json_int_t)s->step, "total_steps", (json_int_t)s->total_steps,
+        return s ? json_pack("{s:s, s:I, s:I, s:I, s:f, s:f, s:i, s:i, s:i}", "state", s->state,
+                             "step", (json_int_t)s->step, "total_steps", (json_int_t)s->total_steps,
                              "epoch", (json_int_t)s->epoch, "loss", s->loss, "examples_per_second",
                              s->examples_per_second, "workers", (int)s->workers, "servers",
-                             (int)s->servers)
+                             (int)s->servers, "recoveries", (int)s->recoveries)
                  : NULL;
     }
-    json_auto_t *summary = load(folder, SHEAF_RUN_SUMMARY);
-    json_auto_t *job = load(folder, SHEAF_RUN_JOB);
+    json_auto_t *summary = sheaf_folder_load(folder, SHEAF_RUN_SUMMARY);
+    json_auto_t *job = sheaf_folder_load(folder, SHEAF_RUN_JOB);
     bool running = sheaf_folder_in_use(folder);
     if (!job && !running) {
         g_set_error(error, SHEAF_ERROR, SHEAF_ERROR_INPUT, "%s is not a run's folder", folder);
@@ -122,8 +128,8 @@ static int checkpoint(const sheaf_arguments *arguments, GError **error) {
     int64_t before = saved_step(folder);
     g_autoptr(ProtobufCMessage) reply =
         address_of(cluster)
-            ? call(cluster, "Checkpoint",
-                   &(Sheaf__CheckpointRequest)SHEAF__CHECKPOINT_REQUEST__INIT, CALL_SECONDS, error)
+            ? call(folder, cluster, "Checkpoint",
+                   &(Sheaf__CheckpointRequest)SHEAF__CHECKPOINT_REQUEST__INIT, error)
             : NULL;
     bool asked = address_of(cluster)
                      ? reply != NULL
@@ -138,13 +144,13 @@ static int stop(const sheaf_arguments *arguments, GError **error) {
     const char *folder = arguments->operands[0];
     json_auto_t *cluster = running_cluster(folder, error);
     g_autoptr(ProtobufCMessage) reply =
-        address_of(cluster) ? call(cluster, "Stop", &(Sheaf__StopRequest)SHEAF__STOP_REQUEST__INIT,
-                                   CALL_SECONDS, error)
-                            : NULL;
+        address_of(cluster)
+            ? call(folder, cluster, "Stop", &(Sheaf__StopRequest)SHEAF__STOP_REQUEST__INIT, error)
+            : NULL;
     bool asked = address_of(cluster) ? reply != NULL
                                      : cluster && signal_alone(cluster, SHEAF_SIGNAL_STOP, error);
     if (!asked || !await_job(folder, INT64_MAX, error)) return 0;
-    json_auto_t *summary = load(folder, SHEAF_RUN_SUMMARY);
+    json_auto_t *summary = sheaf_folder_load(folder, SHEAF_RUN_SUMMARY);
     if (summary || sheaf_fail(error, "the job failed before it saved"))
         printf("Stopped, and saved step %" PRId64 "\n", saved_step(folder));
     return 0;

@@ -1,32 +1,92 @@
 /* sheaf node */
-#include "launch/cluster/node.h"
-
 #include "launch/commands/command.h"
+#include "launch/coordinator/lead.h"
+#include "launch/launchers/tether.h"
+#include "launch/node/environment.h"
+#include "launch/run/signals.h"
+#include "rpc/address.h"
 
-static bool find_process(const sheaf_arguments *a, sheaf_layout layout, int *index,
-                         GError **error) {
-    bool serves = !g_strcmp0(a->role, "server");
-    int count = serves ? layout.servers : layout.workers;
+static bool read_role(const sheaf_arguments *arguments, sheaf_assignment *a, GError **error) {
     guint64 rank = 0;
-    if (!a->role || !a->rank || !a->coordinator)
-        return sheaf_refuse(error, "node needs --role, --rank and --coordinator");
-    if (!serves && !g_str_equal(a->role, "worker"))
-        return sheaf_refuse(error, "--role must be worker or server, not \"%s\"", a->role);
-    if (!count || !g_ascii_string_to_unsigned(a->rank, 10, 0, (guint64)count - 1, &rank, NULL))
-        return sheaf_refuse(error, "--rank %s: the job has %d of that role", a->rank, count);
-    *index =
-        sheaf_layout_index(layout, (sheaf_label){serves ? SHEAF_SERVER : SHEAF_WORKER, (int)rank});
-    return true;
+    if (arguments->rank &&
+        !g_ascii_string_to_unsigned(arguments->rank, 10, 0, INT32_MAX, &rank, NULL))
+        return sheaf_refuse(error, "--rank must be a whole number, not \"%s\"", arguments->rank);
+    a->task = -1;
+    a->coordinates = g_str_equal(arguments->role, "coordinator");
+    a->label = (sheaf_label){sheaf_role_named(arguments->role), arguments->rank ? (int)rank : -1};
+    return a->coordinates || a->label.role ||
+           sheaf_refuse(error, "--role must be coordinator, worker or server, not \"%s\"",
+                        arguments->role);
+}
+
+static bool read_assignment(const sheaf_arguments *arguments, sheaf_assignment *a, GError **error) {
+    if (arguments->role) return read_role(arguments, a, error);
+    if (arguments->rank) return sheaf_refuse(error, "--rank needs --role");
+    g_auto(GStrv) environment = g_get_environ();
+    return sheaf_assignment_read(a, environment, error) &&
+           (a->source || sheaf_refuse(error, "node needs --role, or a launcher such as srun or "
+                                             "mpirun to set its environment"));
+}
+
+static bool agree(const sheaf_assignment *a, const char *flag, const char *given,
+                  const char *launched, GError **error) {
+    return !given || !launched || g_str_equal(given, launched) ||
+           sheaf_refuse(error, "%s is %s, but the launcher that set %s starts %s", flag, given,
+                        a->source, launched);
+}
+
+/* Where only the number of tasks is known, the workers are those that are not servers. */
+static sheaf_job *load_job(const sheaf_arguments *arguments, const sheaf_assignment *a,
+                           GError **error) {
+    sheaf_overrides overrides = arguments->overrides;
+    if (!agree(a, "--workers", overrides.workers, a->workers, error) ||
+        !agree(a, "--servers", overrides.servers, a->servers, error))
+        return NULL;
+    overrides.workers = overrides.workers ?: a->workers;
+    overrides.servers = overrides.servers ?: a->servers;
+    sheaf_job *job = sheaf_job_load(arguments->operands[0], &overrides, error);
+    if (!job) return NULL;
+    if (a->tasks != 1 && !sheaf_settings_get(job->settings, "cluster.servers")) job->servers = 1;
+    if (a->tasks && !sheaf_settings_get(job->settings, "cluster.workers"))
+        job->workers = MAX(a->tasks - job->servers, 1);
+    return job;
+}
+
+static bool check_post(const sheaf_job *job, const sheaf_post *post, bool coordinates,
+                       GError **error) {
+    int count = (int)(post->label.role == SHEAF_SERVER ? job->servers : job->workers);
+    int port = 0;
+    g_autofree char *host =
+        post->coordinator ? sheaf_address_split(post->coordinator, &port, error) : NULL;
+    if (post->coordinator && !host) return false;
+    if (!job->servers && !(coordinates && post->label.role))
+        return sheaf_job_refuse(job, "cluster.servers", error,
+                                "is 0, but a cluster needs a server");
+    return !post->label.role || post->label.rank < count ||
+           sheaf_refuse(error, "--rank %d: the job has %d of that role", post->label.rank, count);
 }
 
 static int node(const sheaf_arguments *arguments, GError **error) {
-    g_autoptr(sheaf_job) job = sheaf_job_load(arguments->operands[0], &arguments->overrides, error);
-    int index = 0;
-    if (job && find_process(arguments, sheaf_job_layout(job), &index, error))
-        sheaf_run_member(job, arguments->out ?: "run", index, arguments->coordinator, error);
-    return 0;
+    g_auto(sheaf_assignment) a = {0};
+    if (!read_assignment(arguments, &a, error)) return 0;
+    if (arguments->tethered) sheaf_tether_attach();
+    g_autoptr(sheaf_job) job = load_job(arguments, &a, error);
+    if (!job || (a.task >= 0 && !sheaf_assignment_place(&a, sheaf_job_layout(job), error)))
+        return 0;
+    const char *fallback = g_getenv("SHEAF_COORDINATOR");
+    sheaf_post post = {a.label,
+                       arguments->coordinator ?: a.coordinator ?: fallback && *fallback ? fallback : NULL,
+                       arguments->host ?: a.host,
+                       a.port,
+                       arguments->out ?: "run",
+                       NULL,
+                       arguments->in_process};
+    if (!check_post(job, &post, a.coordinates, error)) return 0;
+    if (!a.coordinates) return sheaf_supervise(job, &post, &sheaf_signals_catch()->stop, error);
+    return sheaf_lead(
+        job, &(sheaf_lead_options){post.folder, arguments->resume, post.in_process, &post}, error);
 }
 
 const sheaf_command sheaf_command_node = {
-    "node", "JOB", "Run one worker or server of a job. `sheaf train` starts these.",
-    "workers servers out set role rank coordinator", node};
+    "node", "JOB", "Run one process of a cluster, as the flags or the launcher's environment say.",
+    "workers servers out set resume in-process role rank coordinator host tethered", node};

@@ -1,6 +1,7 @@
 #include "launch/job/job.h"
 
 #include <string.h>
+#include <xxhash.h>
 
 #include "launch/job/keys.h"
 #include "launch/job/paths.h"
@@ -120,6 +121,24 @@ json_t *sheaf_job_json(const sheaf_job *job) {
     put_fields(root, optimizer_sections[0], sheaf_optimizer_fields, &job->objective.dense);
     put_fields(root, optimizer_sections[1], sheaf_optimizer_fields, &job->objective.sparse);
     return root;
+}
+
+static void drop_folders(json_t *paths) {
+    for (size_t i = 0; i < json_array_size(paths); i++) {
+        g_autofree char *name =
+            g_path_get_basename(json_string_value(json_array_get(paths, i)) ?: "");
+        json_array_set_new(paths, i, json_string(name));
+    }
+}
+
+uint64_t sheaf_job_digest(const sheaf_job *job) {
+    json_auto_t *json = sheaf_job_json(job);
+    drop_folders(json_object_get(json_object_get(json, "data"), "train"));
+    drop_folders(json_object_get(json_object_get(json, "data"), "valid"));
+    json_object_del(json_object_get(json, "model"), "onnx");
+    json_object_del(json, "runtime");
+    g_autofree char *text = json_dumps(json, JSON_COMPACT | JSON_REAL_PRECISION(15));
+    return XXH3_64bits_withSeed(text, strlen(text), job->onnx ? job->onnx->file->digest : 0);
 }
 
 bool sheaf_job_refuse(const sheaf_job *job, const char *key, GError **error, const char *format,

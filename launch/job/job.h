@@ -31,6 +31,7 @@ typedef struct {
     sheaf_ints segments;
     double join_timeout, peer_timeout;
     int64_t max_restarts;
+    bool encrypt;
     GStrv providers, force_dynamic;
     char *plan_path;
     int64_t threads; /* 0 to share out the cores */
@@ -50,6 +51,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(sheaf_job, sheaf_job_free)
 
 /* A job file that spells out every default, so that it means the same to a later release. */
 json_t *sheaf_job_json(const sheaf_job *job);
+
+/* Equal for the same job on any machine, wherever that one mounts its files. */
+uint64_t sheaf_job_digest(const sheaf_job *job);
 
 /* Refuses with "origin: key ", then the cause. */
 bool sheaf_job_refuse(const sheaf_job *job, const char *key, GError **error, const char *format,

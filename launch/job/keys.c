@@ -73,7 +73,7 @@ const sheaf_field sheaf_job_fields[] = {
     {JOB("cluster.join_timeout", SHEAF_FIELD_REAL, join_timeout), SECONDS},
     {JOB("cluster.peer_timeout", SHEAF_FIELD_REAL, peer_timeout), SECONDS},
     {JOB("cluster.max_restarts", SHEAF_FIELD_INT, max_restarts), FROM(0)},
-    {UNSUPPORTED("cluster.encrypt"), WORDS("false")},
+    {JOB("cluster.encrypt", SHEAF_FIELD_BOOL, encrypt)},
     {UNSUPPORTED("cluster.consistency"), WORDS("sync")},
     {UNSUPPORTED("cluster.staleness"), WORDS("0")},
     {UNSUPPORTED("cluster.placement")},

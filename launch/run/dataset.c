@@ -55,15 +55,14 @@ static json_t *details_of(const sheaf_job *job, const sheaf_census *census) {
 }
 
 static bool check_census(const sheaf_job *job, const sheaf_graph *graph, const sheaf_census *census,
-                         GError **error) {
+                         double memory, GError **error) {
     if (!census->rows)
         return sheaf_job_refuse(job, "data.train", error, "has no rows to train on in %s",
                                 job->train_files[0]);
     if (job->rows.binary_labels && (!census->positives || census->positives == census->rows))
         sheaf_warn(census->positives ? "every training row is positive; check data.positive"
                                      : "no training row is positive; check data.positive");
-    return sheaf_memory_check(job, graph, census->rows, sheaf_census_keys(census),
-                              sheaf_memory_available(), error);
+    return sheaf_memory_check(job, graph, census->rows, sheaf_census_keys(census), memory, error);
 }
 
 static bool try_model(const sheaf_job *job, const char *folder, GError **error) {
@@ -72,15 +71,15 @@ static bool try_model(const sheaf_job *job, const char *folder, GError **error) 
     return dataset && sheaf_trial_split(job, dataset->train, dataset->standard, error);
 }
 
-bool sheaf_dataset_prepare(const sheaf_job *job, const char *folder, GError **error) {
+bool sheaf_dataset_prepare(const sheaf_job *job, const char *folder, double memory,
+                           GError **error) {
     g_auto(GStrv) train_files = expand(job, "data.train", job->train_files, error);
     g_auto(GStrv) valid_files =
         train_files ? expand(job, "data.valid", job->valid_files, error) : NULL;
     g_autoptr(sheaf_graph) graph =
         valid_files ? sheaf_pipeline_run(job, SHEAF_PROGRAM_TRAIN, "differentiate", NULL, error)
                     : NULL;
-    if (!graph || !sheaf_memory_check(job, graph, 0, 0, sheaf_memory_available(), error))
-        return false;
+    if (!graph || !sheaf_memory_check(job, graph, 0, 0, memory, error)) return false;
     g_autoptr(sheaf_blocks_writer) train = writer_for(job, folder, "train", error);
     g_autoptr(sheaf_blocks_writer) valid = train ? writer_for(job, folder, "valid", error) : NULL;
     g_autoptr(sheaf_census) census = sheaf_census_new(sheaf_row_layout_of(&job->rows));
@@ -91,7 +90,7 @@ bool sheaf_dataset_prepare(const sheaf_job *job, const char *folder, GError **er
     sheaf_conversion validation = {.kept = valid};
     if (!sheaf_convert(&reader, train_files, &training, error) ||
         !sheaf_convert(&reader, valid_files, &validation, error) ||
-        !check_census(job, graph, census, error))
+        !check_census(job, graph, census, memory, error))
         return false;
     if ((*valid_files || job->valid_fraction > 0) && !validation.rows &&
         training.rows == census->rows)

@@ -10,8 +10,9 @@ typedef struct {
     double *standard; /* from the details, as sheaf_source takes it */
 } sheaf_dataset;
 
-/* Parses the job's files, and refuses a job that will not fit in memory or cannot be split. */
-bool sheaf_dataset_prepare(const sheaf_job *job, const char *folder, GError **error);
+/* Parses the job's files, and refuses a job that will not fit in `memory` bytes or cannot be split.
+ */
+bool sheaf_dataset_prepare(const sheaf_job *job, const char *folder, double memory, GError **error);
 /* Datasets that are open stay valid. */
 void sheaf_dataset_remove(const char *folder);
 

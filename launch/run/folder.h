@@ -10,6 +10,7 @@
 #define SHEAF_RUN_CHECKPOINTS "checkpoints"
 #define SHEAF_RUN_LOGS "logs"
 #define SHEAF_RUN_MODEL "model"
+#define SHEAF_RUN_TOKEN "token"
 #define SHEAF_RUN_BLOCKS "blocks"
 
 /* A claim on a folder for a new run, which keeps out other jobs for as long as it lasts. */
@@ -24,6 +25,12 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(sheaf_folder_claim, sheaf_folder_claim_free)
 /* Whether some job has a claim on it. */
 bool sheaf_folder_in_use(const char *folder);
 
+/* Refuses a folder that a new claim would be refused. */
+bool sheaf_folder_check(const char *folder, bool resuming, GError **error);
+
+/* NULL if the file `name` is missing or is not JSON. */
+json_t *sheaf_folder_load(const char *folder, const char *name);
+
 /* Saves `json` as the file `name`, and releases it. */
 bool sheaf_folder_save(const char *folder, const char *name, json_t *json, GError **error);
 
@@ -33,7 +40,15 @@ sheaf_job *sheaf_folder_job(const char *folder, GError **error);
 /* Saves the job, with a copy of the model that it imports. */
 bool sheaf_folder_save_job(const char *folder, const sheaf_job *job, GError **error);
 
-/* Saves cluster.json for a job on this machine, with each process's id. `coordinator` is the
- * address of this process, or NULL if it is the whole job. */
-bool sheaf_folder_save_cluster(const char *folder, const char *coordinator, sheaf_layout layout,
-                               const int *pids, GError **error);
+/* An entry of cluster.json's `processes`. */
+json_t *sheaf_cluster_entry(const char *role, int rank, const char *host, int pid);
+
+/* Saves cluster.json, and releases `processes`. A job of one process has no `coordinator`. */
+bool sheaf_folder_save_cluster(const char *folder, const char *coordinator, uint64_t session,
+                               json_t *processes, GError **error);
+
+/* The address in cluster.json, or NULL. */
+char *sheaf_folder_coordinator(const char *folder);
+
+/* Whether this is the folder of the coordinator that drew `session`. */
+bool sheaf_folder_has_session(const char *folder, uint64_t session);

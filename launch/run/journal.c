@@ -5,29 +5,66 @@
 #include <math.h>
 
 #include "launch/run/folder.h"
+#include "launch/run/resume.h"
 #include "ps/checkpoint.h"
+
+enum { REMEMBERED_STEPS = 1 << 14 };
 
 static bool cannot_write(const sheaf_journal *journal, GError **error) {
     return sheaf_fail(error, "%s/" SHEAF_RUN_METRICS ": %s", journal->folder, g_strerror(errno));
+}
+
+static sheaf_unlogged *unlogged_at(const sheaf_journal *journal, int64_t step) {
+    return &journal->unlogged[step % REMEMBERED_STEPS];
+}
+
+static bool go_back(sheaf_journal *journal, const json_t *manifest, GError **error) {
+    int64_t step = sheaf_manifest_step(manifest);
+    sheaf_unlogged unlogged = {0};
+    json_unpack(json_object_get(manifest, "details"), "{s:[FI]}", "unlogged", &unlogged.sum,
+                &unlogged.steps);
+    *unlogged_at(journal, step) = unlogged;
+    journal->progress.step = journal->saved = journal->evaluated = step;
+    g_clear_pointer(&journal->valid, json_decref);
+    return sheaf_resume_rewind(journal->folder, step, &journal->valid, error);
 }
 
 sheaf_journal *sheaf_journal_new(const sheaf_job *job, const char *folder,
                                  const sheaf_dataset *dataset, const json_t *resumed,
                                  GError **error) {
     g_autofree char *path = g_build_filename(folder, SHEAF_RUN_METRICS, NULL);
+    const json_t *before = json_object_get(resumed, "details");
     g_autoptr(sheaf_journal) journal = g_new(sheaf_journal, 1);
     *journal = (sheaf_journal){
         .job = job,
         .folder = folder,
         .details = json_incref(dataset->details),
-        .earlier_seconds =
-            json_number_value(json_object_get(json_object_get(resumed, "details"), "seconds")),
+        .earlier_seconds = json_number_value(json_object_get(before, "seconds")),
+        .recoveries = json_integer_value(json_object_get(before, "recoveries")),
         .progress = sheaf_progress_of(sheaf_schedule_of(job->train, dataset->train->count)),
+        .unlogged = g_new0(sheaf_unlogged, REMEMBERED_STEPS),
         .metrics = fopen(path, "ae"),
     };
-    journal->progress.step = journal->progress.resumed = sheaf_manifest_step(resumed);
     json_object_set_new(journal->details, "rows", json_integer(dataset->train->count));
-    return journal->metrics || cannot_write(journal, error) ? g_steal_pointer(&journal) : NULL;
+    return (journal->metrics || cannot_write(journal, error)) && go_back(journal, resumed, error)
+               ? g_steal_pointer(&journal)
+               : NULL;
+}
+
+bool sheaf_journal_roll_back(sheaf_journal *journal, GError **error) {
+    g_autofree char *checkpoints = g_build_filename(journal->folder, SHEAF_RUN_CHECKPOINTS, NULL);
+    json_auto_t *manifest =
+        journal->saved ? sheaf_checkpoint_find(checkpoints, sheaf_warn, error) : NULL;
+    return (manifest || !journal->saved) && go_back(journal, manifest, error);
+}
+
+static double seconds_since_start(const sheaf_journal *journal) {
+    return (double)(g_get_monotonic_time() - journal->progress.started) / 1e6;
+}
+
+void sheaf_journal_start(sheaf_journal *journal) {
+    if (journal->progress.started) journal->earlier_seconds += seconds_since_start(journal);
+    sheaf_progress_start(&journal->progress);
 }
 
 void sheaf_journal_free(sheaf_journal *journal) {
@@ -36,6 +73,7 @@ void sheaf_journal_free(sheaf_journal *journal) {
     if (journal->metrics) fclose(journal->metrics);
     json_decref(journal->details);
     json_decref(journal->valid);
+    g_free(journal->unlogged);
     g_free(journal);
 }
 
@@ -51,14 +89,14 @@ bool sheaf_journal_step(sheaf_journal *journal, double total, GError **error) {
     sheaf_progress *progress = &journal->progress;
     double loss =
         total / (double)sheaf_schedule_batch(&progress->schedule, progress->step + 1).count;
+    sheaf_unlogged before = *unlogged_at(journal, progress->step);
     sheaf_progress_step(progress, loss);
-    journal->unlogged += loss;
+    sheaf_unlogged *now = unlogged_at(journal, progress->step);
+    *now = (sheaf_unlogged){before.sum + loss, before.steps + 1};
     if (progress->step % journal->job->log_every) return true;
     char mean[32];
-    g_snprintf(mean, sizeof mean, "%.9g",
-               journal->unlogged /
-                   (double)MIN(journal->job->log_every, progress->step - progress->resumed));
-    journal->unlogged = 0;
+    g_snprintf(mean, sizeof mean, "%.9g", now->sum / (double)now->steps);
+    *now = (sheaf_unlogged){0};
     return write_line(journal, "loss", mean, error);
 }
 
@@ -96,6 +134,7 @@ bool sheaf_journal_evaluation(sheaf_journal *journal, Sheaf__Evaluation *const *
     for (int64_t i = 0; i < journal->job->workers; i++) sheaf_metrics_merge(metrics, shares[i]);
     json_decref(journal->valid);
     journal->valid = sheaf_metrics_json(metrics);
+    journal->evaluated = journal->progress.step;
     sheaf_progress_hide(&journal->progress);
     fprintf(stderr, "epoch %" PRId64 "  step %" PRId64 "  train loss %.4f  valid:",
             sheaf_progress_epoch(&journal->progress), journal->progress.step,
@@ -126,31 +165,37 @@ static json_t *summary_of(const sheaf_journal *journal, const Sheaf__FinishReque
     seconds += journal->earlier_seconds;
     json_int_t steps = outcomes[0].steps;
     json_int_t examples = sheaf_schedule_examples(&journal->progress.schedule, steps);
-    return json_pack("{s:I, s:I, s:f, s:f, s:i, s:O*, s:{s:I, s:I, s:I}, s:o}", "steps", steps,
+    return json_pack("{s:I, s:I, s:f, s:f, s:I, s:O*, s:{s:I, s:I, s:I}, s:o}", "steps", steps,
                      "examples", examples, "seconds", seconds, "examples_per_second",
-                     (double)examples / seconds, "recoveries", 0, "valid", journal->valid, "rpc",
-                     "messages", messages, "bytes", bytes, "other_messages", other, "servers",
-                     servers);
+                     (double)examples / seconds, "recoveries", journal->recoveries, "valid",
+                     journal->valid, "rpc", "messages", messages, "bytes", bytes, "other_messages",
+                     other, "servers", servers);
 }
 
-static bool commit(const sheaf_journal *journal, int64_t step, double seconds,
+static bool commit(sheaf_journal *journal, int64_t step, double seconds,
                    const sheaf_shard_digest *digests, GError **error) {
     g_autofree char *checkpoints = g_build_filename(journal->folder, SHEAF_RUN_CHECKPOINTS, NULL);
     json_object_set_new(journal->details, "seconds", json_real(journal->earlier_seconds + seconds));
+    sheaf_unlogged unlogged = journal->progress.step - step < REMEMBERED_STEPS
+                                  ? *unlogged_at(journal, step)
+                                  : (sheaf_unlogged){0};
+    json_object_set_new(journal->details, "unlogged",
+                        json_pack("[fI]", unlogged.sum, unlogged.steps));
+    json_object_set_new(journal->details, "recoveries", json_integer(journal->recoveries));
     if (!sheaf_checkpoint_commit(checkpoints, step, digests, (int)MAX(journal->job->servers, 1),
                                  journal->details, error))
         return false;
+    journal->saved = step;
     sheaf_checkpoint_prune(checkpoints, step, journal->job->keep_checkpoints);
     return true;
 }
 
 bool sheaf_journal_checkpoint(sheaf_journal *journal, int64_t step,
                               const sheaf_shard_digest *digests, GError **error) {
-    return commit(journal, step, (double)(g_get_monotonic_time() - journal->progress.started) / 1e6,
-                  digests, error);
+    return commit(journal, step, seconds_since_start(journal), digests, error);
 }
 
-static bool commit_last(const sheaf_journal *journal, const Sheaf__FinishRequest *outcomes,
+static bool commit_last(sheaf_journal *journal, const Sheaf__FinishRequest *outcomes,
                         GError **error) {
     sheaf_layout layout = sheaf_job_layout(journal->job);
     const Sheaf__FinishRequest *holders = outcomes + (layout.servers ? layout.workers : 0);

@@ -9,23 +9,38 @@
 #include "ps/shard.h"
 #include "worker/metrics.h"
 
+/* The losses since the last line of metrics. */
+typedef struct {
+    double sum;
+    json_int_t steps;
+} sheaf_unlogged;
+
 typedef struct {
     const sheaf_job *job;
     const char *folder;
     json_t *details;
-    double earlier_seconds; /* of training before a resume */
+    double earlier_seconds; /* of training before this generation */
+    json_int_t recoveries;
+    int64_t saved, evaluated; /* the latest steps that were */
     sheaf_progress progress;
     FILE *metrics;
-    double unlogged; /* the losses of the steps since the last line */
-    json_t *valid;   /* the last evaluation */
+    sheaf_unlogged *unlogged; /* at the latest steps, as a ring: a checkpoint is committed late */
+    json_t *valid;            /* the last evaluation */
 } sheaf_journal;
 
-/* `resumed` is the manifest of the checkpoint to go on from, or NULL. */
+/* `resumed` is the manifest of the checkpoint to go on from, or NULL. What the folder holds of
+ * later steps is dropped. */
 sheaf_journal *sheaf_journal_new(const sheaf_job *job, const char *folder,
                                  const sheaf_dataset *dataset, const json_t *resumed,
                                  GError **error);
 void sheaf_journal_free(sheaf_journal *journal);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(sheaf_journal, sheaf_journal_free)
+
+/* Goes back to the last sound checkpoint, or to the start. */
+bool sheaf_journal_roll_back(sheaf_journal *journal, GError **error);
+
+/* Training starts, or starts again. */
+void sheaf_journal_start(sheaf_journal *journal);
 
 /* The next step's loss, summed over all its examples. */
 bool sheaf_journal_step(sheaf_journal *journal, double total, GError **error);

@@ -1,7 +1,10 @@
 #include "launch/run/machine.h"
 
 #include <malloc.h>
+#include <signal.h>
+#include <sys/prctl.h>
 #include <unistd.h>
+#include <xxhash.h>
 
 #include "graph/providers/openblas.h"
 
@@ -9,6 +12,13 @@ int sheaf_machine_cores(void) {
     cpu_set_t allowed;
     return sched_getaffinity(0, sizeof allowed, &allowed) ? (int)g_get_num_processors()
                                                           : CPU_COUNT(&allowed);
+}
+
+uint64_t sheaf_machine_cores_id(void) {
+    cpu_set_t allowed;
+    CPU_ZERO(&allowed);
+    sched_getaffinity(0, sizeof allowed, &allowed);
+    return XXH3_64bits_withSeed(&allowed, sizeof allowed, g_str_hash(g_get_host_name()));
 }
 
 void sheaf_machine_prepare(char **argv) {
@@ -22,6 +32,16 @@ void sheaf_machine_prepare(char **argv) {
     /* ZeroMQ allocates each frame it receives. These two, together, keep that memory mapped. */
     mallopt(M_MMAP_THRESHOLD, 32 << 20);
     mallopt(M_TRIM_THRESHOLD, 1 << 30);
+}
+
+char *sheaf_machine_program(void) {
+    g_autofree char *path = g_file_read_link("/proc/self/exe", NULL);
+    return g_strdup(path && !access(path, X_OK) ? path : "/proc/self/exe");
+}
+
+void sheaf_machine_die_with(pid_t parent) {
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (getppid() != parent) _exit(1);
 }
 
 int sheaf_machine_threads(const sheaf_job *job, int workers) {

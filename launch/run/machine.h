@@ -8,8 +8,17 @@
 /* Those that this process may run on. */
 int sheaf_machine_cores(void);
 
+/* Equal for processes that may run on the same cores of the same machine. */
+uint64_t sheaf_machine_cores_id(void);
+
 /* Call it first. It may start the program again with `argv`, to get OpenBLAS's right kernels. */
 void sheaf_machine_prepare(char **argv);
+
+/* The file that this program runs from, even if a newer one has taken its name. */
+char *sheaf_machine_program(void);
+
+/* Between fork and exec: has the kernel kill this process when the thread that started it ends. */
+void sheaf_machine_die_with(pid_t parent);
 
 /* runtime.threads, or a worker's share of the cores among `workers`. The servers do not count, so
  * that their number changes no bit. */

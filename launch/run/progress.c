@@ -14,6 +14,7 @@ sheaf_progress sheaf_progress_of(sheaf_schedule schedule) {
 }
 
 void sheaf_progress_start(sheaf_progress *progress) {
+    progress->resumed = progress->step;
     progress->started = progress->shown = g_get_monotonic_time();
 }
 

@@ -14,7 +14,7 @@ typedef struct {
 
 sheaf_progress sheaf_progress_of(sheaf_schedule schedule);
 
-/* Starts the clock. */
+/* Starts the clock, at the present step. */
 void sheaf_progress_start(sheaf_progress *progress);
 
 /* Notes a step, and shows it unless the last was shown a moment ago. */

@@ -1,9 +1,9 @@
 #include "launch/run/resume.h"
 
+#include <errno.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "graph/base/file.h"
 #include "launch/run/folder.h"
 #include "launch/run/progress.h"
 #include "ps/checkpoint.h"
@@ -85,7 +85,7 @@ bool sheaf_resume_find(const sheaf_job *job, const char *folder, json_t **manife
 }
 
 /* A line that a crash cut short goes too. */
-static bool rewind_metrics(const char *folder, int64_t step, GError **error) {
+static bool rewind_metrics(const char *folder, int64_t step, json_t **valid, GError **error) {
     g_autofree char *path = g_build_filename(folder, SHEAF_RUN_METRICS, NULL);
     g_autofree char *lines = NULL;
     if (!g_file_get_contents(path, &lines, NULL, NULL)) return true;
@@ -93,14 +93,17 @@ static bool rewind_metrics(const char *folder, int64_t step, GError **error) {
     for (const char *end; (end = strchr(at, '\n')); at = end + 1) {
         json_auto_t *line = json_loadb(at, (size_t)(end - at), 0, NULL);
         if (!line || json_integer_value(json_object_get(line, "step")) > step) break;
+        if (!json_object_get(line, "valid")) continue;
+        json_decref(*valid);
+        *valid = json_incref(json_object_get(line, "valid"));
     }
-    return sheaf_file_save(path, lines, (size_t)(at - lines), error);
+    return !truncate(path, at - lines) || sheaf_fail(error, "%s: %s", path, g_strerror(errno));
 }
 
-bool sheaf_resume_rewind(const char *folder, int64_t step, GError **error) {
+bool sheaf_resume_rewind(const char *folder, int64_t step, json_t **valid, GError **error) {
     g_autofree char *checkpoints = g_build_filename(folder, SHEAF_RUN_CHECKPOINTS, NULL);
     g_autofree char *summary = g_build_filename(folder, SHEAF_RUN_SUMMARY, NULL);
     sheaf_checkpoint_rewind(checkpoints, step);
     unlink(summary);
-    return rewind_metrics(folder, step, error);
+    return rewind_metrics(folder, step, valid, error);
 }

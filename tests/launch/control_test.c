@@ -1,10 +1,16 @@
 /* The coordinator's side of the control plane, called over gRPC. */
-#include "launch/cluster/roster.h"
+#include <sys/stat.h>
+
 #include "rpc/control_client.h"
+#include "rpc/frame.h"
 #include "tests/support/program.h"
 
-static sheaf_control_client *client_of(const char *address) {
-    return keep(sheaf_control_client_new(address), sheaf_control_client_free);
+#define ENDLESS "job.yaml --workers 2 --servers 1 --set train.epochs=1000000"
+
+static sheaf_control_client *client_of(const char *secret, bool encrypt) {
+    const char *address = json_string_value(member(read_json("run/cluster.json"), "coordinator"));
+    return keep(sheaf_control_client_new(address, &(sheaf_access){secret, encrypt}),
+                sheaf_control_client_free);
 }
 
 static const void *call(sheaf_control_client *client, const char *method, const void *request) {
@@ -13,35 +19,80 @@ static const void *call(sheaf_control_client *client, const char *method, const 
 
 TEST(a_running_job_reports_refuses_strangers_and_stops) {
     write_click_job(1000);
-    process *job = start("train job.yaml --workers 2 --servers 1 --set train.epochs=1000000");
+    process *job = start("train " ENDLESS);
     await(steps_logged("run") > 3);
-    const char *address = json_string_value(member(read_json("run/cluster.json"), "coordinator"));
-    sheaf_control_client *client = client_of(address);
+    sheaf_control_client *client = client_of(get_file("run/token"), false);
     const Sheaf__StatusReply *status =
         call(client, "Status", &(Sheaf__StatusRequest)SHEAF__STATUS_REQUEST__INIT);
     assert_string_equal(status->state, "training");
     assert_true(status->step > 3 && status->workers == 2 && status->servers == 1);
 
+    Sheaf__StopRequest stop = SHEAF__STOP_REQUEST__INIT;
+    Sheaf__WatchRequest watch = SHEAF__WATCH_REQUEST__INIT;
     Sheaf__JoinRequest join = SHEAF__JOIN_REQUEST__INIT;
-    assert_fails(sheaf_control_call(client, "Join", &join.base, 30, &error), "another protocol");
-    const char *node = text("node run/job.json --role server --rank 0 --coordinator %s", address);
-    assert_exit(sheaf("%s --set optimizer.lr=0.3", node), 2, "fingerprints do not match");
+    watch.protocol = SHEAF_PROTOCOL + 1;
+    assert_fails(sheaf_control_call(client_of("guess", false), "Stop", &stop.base, 30, &error),
+                 "the secret is not this job's");
+    assert_fails(sheaf_control_call(client, "Watch", &watch.base, 30, &error), "protocol version");
+    assert_fails(sheaf_control_call(client, "Join", &join.base, 30, &error), "has that place");
+    const char *node = "node " ENDLESS " --role server";
+    assert_exit(sheaf("%s --set optimizer.lr=0.3", node), 2, "its job differs");
+    assert_exit(sheaf("%s --rank 0", node), 2, "server:0 is already running");
+    assert_exit(sheaf("%s", node), 2, "the job has all its servers");
+    assert_exit(finish(start_with("SHEAF_TOKEN=guess", "%s", node)), 2,
+                "the secret is not this job's");
 
-    call(client, "Stop", &(Sheaf__StopRequest)SHEAF__STOP_REQUEST__INIT);
+    call(client, "Stop", &stop);
     assert_contains(assert_exit(finish(job), 0, "")->out, "Stopped after");
     assert_true(summary("run", "steps") >= (double)status->step);
+    assert_int_equal(summary("run", "recoveries"), 0);
 }
 
-TEST(processes_that_never_join_are_named) {
-    write_click_job(1);
-    sheaf_overrides overrides = {"1", "2", (char *[]){"cluster.join_timeout=5", NULL}};
-    sheaf_journal journal = {
-        .job = keep(must(sheaf_job_load("job.yaml", &overrides, &error)), sheaf_job_free)};
-    g_autoptr(sheaf_roster) roster = sheaf_roster_new(&journal);
-    must(sheaf_roster_elapse(roster, 4, &error));
-    assert_fails(sheaf_roster_elapse(roster, 2, &error),
-                 "worker:0, server:0, server:1 did not join within 5 s");
+static void assert_unseen(const char *secret) {
+    json_t *processes = member(read_json("run/cluster.json"), "processes");
+    for (size_t i = 0; i < json_array_size(processes); i++) {
+        char *words = command_ok("xargs -0 -a /proc/%.0f/cmdline",
+                                 number(json_array_get(processes, i), "pid"));
+        assert_true(strstr(words, "sheaf") && !strstr(words, secret));
+    }
+    assert_exit(finish(start_command("grep -rF '%s' run --exclude=token --exclude-dir=checkpoints",
+                                     secret)),
+                1, "");
+}
+
+TEST(a_secret_is_made_for_its_owner_alone_and_is_shown_nowhere) {
+    write_click_job(1000);
+    process *job = start("train " ENDLESS);
+    await(steps_logged("run") > 3);
+    char *secret = get_file("run/token");
+    struct stat file;
+    assert_true(strlen(secret) >= 32 && !stat("run/token", &file) && !(file.st_mode & 077));
+    assert_unseen(secret);
+    sheaf_ok("stop run");
+    assert_null(strstr(assert_exit(finish(job), 0, "")->err, secret));
+    assert_false(g_file_test("run/token", G_FILE_TEST_EXISTS));
+}
+
+TEST(an_encrypted_job_with_a_given_secret_gives_the_same_bits) {
+    write_click_job(1000);
+    put_file("secret", "open sesame\r\n");
+    process *job =
+        start_with("SHEAF_TOKEN_FILE=secret", "train " ENDLESS " --set cluster.encrypt=true");
+    await(steps_logged("run") > 3);
+    assert_unseen("sesame");
+    assert_exit(sheaf("status run"), 2, "set SHEAF_TOKEN");
+    Sheaf__StopRequest stop = SHEAF__STOP_REQUEST__INIT;
+    assert_fails(
+        sheaf_control_call(client_of("open sesame", false), "Stop", &stop.base, 0.5, &error),
+        "no answer");
+    assert_fails(sheaf_control_call(client_of("guess", true), "Stop", &stop.base, 0.5, &error),
+                 "no answer");
+    assert_exit(finish(start_with("'SHEAF_TOKEN=open sesame'", "stop run")), 0, "");
+    assert_exit(finish(job), 0, "");
+    sheaf_ok("train " ENDLESS " --out plain --set train.steps=%.0f", summary("run", "steps"));
+    assert_same_run("run", "plain");
 }
 
 TEST_MAIN(CASE(a_running_job_reports_refuses_strangers_and_stops),
-          CASE(processes_that_never_join_are_named))
+          CASE(a_secret_is_made_for_its_owner_alone_and_is_shown_nowhere),
+          CASE(an_encrypted_job_with_a_given_secret_gives_the_same_bits))

@@ -3,6 +3,7 @@
 #include "launch/job/keys.h"
 #include "launch/plan/pipeline.h"
 #include "ps/serve.h"
+#include "rpc/socket.h"
 #include "tests/support/rig.h"
 
 enum { WIDTH = 12, FIELDS = 2, BATCH = 7, STEPS = 5, MOST_WORKERS = 3, MOST_PROCESSES = 8 };
@@ -88,6 +89,7 @@ typedef struct {
 
 typedef struct {
     int index, workers;
+    sheaf_socket *socket;
     sheaf_exchange *exchange;
     sheaf_executor *executor;
     char **endpoints;
@@ -118,21 +120,21 @@ static bool work(node *n) {
     for (int i = 0; i <= STEPS; i++) slice(n, &n->batches[i], feeds[i]);
     if (!sheaf_executor_prime(n->executor, feeds[0], &n->error)) return false;
     for (int i = 0; i < STEPS; i++) {
-        if (!sheaf_exchange_begin(n->exchange, SHEAF_ROUND_TRAIN, i + 1, &n->error) ||
-            !sheaf_executor_step(n->executor, feeds[i], feeds[i + 1], &n->error))
-            return false;
+        sheaf_exchange_begin(n->exchange, SHEAF_ROUND_TRAIN, i + 1, 0);
+        if (!sheaf_executor_step(n->executor, feeds[i], feeds[i + 1], &n->error)) return false;
         n->losses[i] = *(float *)sheaf_executor_output(n->executor, SHEAF_OUTPUT_LOSS)->data;
     }
-    return sheaf_exchange_begin(n->exchange, SHEAF_ROUND_FINISH, STEPS, &n->error);
+    sheaf_exchange_begin(n->exchange, SHEAF_ROUND_FINISH, STEPS, 0);
+    return true;
 }
 
 static gpointer run_node(gpointer data) {
     node *n = data;
-    int64_t steps = 0;
-    if (!sheaf_exchange_connect(n->exchange, n->endpoints, &n->error) ||
+    if (!sheaf_exchange_connect(n->exchange, sheaf_socket_transport(n->socket),
+                                &(sheaf_generation){1, 0, n->endpoints}, &n->error) ||
         !(n->index < n->workers
               ? work(n)
-              : sheaf_serve(&(sheaf_server){.exchange = n->exchange, .train = n->executor}, &steps,
+              : sheaf_serve(&(sheaf_server){.exchange = n->exchange, .train = n->executor},
                             &n->error)))
         atomic_store(n->cancelled, true);
     return NULL;
@@ -150,16 +152,19 @@ static losses run_parts(const sheaf_graph *graph, sheaf_layout layout, batch *ba
     atomic_bool cancelled = false;
     int count = sheaf_layout_size(layout);
     for (int i = 0; i < count; i++) {
-        sheaf_socket_options options = {layout, i, "127.0.0.1", 60, 60, &cancelled};
-        sheaf_exchange *exchange = must(sheaf_exchange_new(&options, &error));
+        sheaf_socket_options options = {layout, i,         "127.0.0.1:0", {"secret", false},
+                                        60,     &cancelled};
+        sheaf_socket *socket = must(sheaf_socket_new(&options, &error));
+        sheaf_exchange *exchange =
+            sheaf_exchange_new(&(sheaf_exchange_options){layout, i, 60, true});
         variables[i] = sheaf_variables_new();
         sheaf_executor_options running = {SHEAF_PROGRAM_TRAIN, &variables[i]->store,
                                           sheaf_exchange_rendezvous(exchange), NULL, BATCH};
         sheaf_executor *executor =
             must(sheaf_executor_new(sheaf_graph_part(graph, layout, i), running, &error));
-        nodes[i] = (node){i,       layout.workers,         exchange, executor, endpoints,
-                          batches, .cancelled = &cancelled};
-        endpoints[i] = (char *)sheaf_exchange_endpoint(exchange);
+        nodes[i] = (node){i,        layout.workers, socket,  exchange,
+                          executor, endpoints,      batches, .cancelled = &cancelled};
+        endpoints[i] = (char *)sheaf_socket_endpoint(socket);
     }
     for (int i = 0; i < count; i++) threads[i] = g_thread_new("node", run_node, &nodes[i]);
     for (int i = 0; i < count; i++) g_thread_join(threads[i]);
@@ -168,6 +173,7 @@ static losses run_parts(const sheaf_graph *graph, sheaf_layout layout, batch *ba
         if (nodes[i].error) print_error("process %d: %s\n", i, nodes[i].error->message);
         for (int s = 0; s < STEPS; s++) total.at[s] += nodes[i].losses[s];
         sheaf_executor_free(nodes[i].executor);
+        sheaf_socket_free(nodes[i].socket);
         sheaf_exchange_free(nodes[i].exchange);
         sheaf_variables_free(variables[i]);
     }

@@ -15,14 +15,6 @@ static int checkpoints_in(const char *run) {
     return count;
 }
 
-static void assert_same_run(const char *run, const char *other) {
-    assert_true(g_str_equal(get_file(text("%s/metrics.jsonl", run)),
-                            get_file(text("%s/metrics.jsonl", other))));
-    assert_true(g_str_equal(sheaf_ok("predict %s clicks.csv", run),
-                            sheaf_ok("predict %s clicks.csv", other)));
-    assert_close(summary(run, "examples"), summary(other, "examples"), 0);
-}
-
 TEST(resuming_on_other_servers_changes_no_bit) {
     static const char *const layouts[][2] = {
         {"", "--servers 3"},

@@ -1,66 +1,54 @@
 #include "rpc/exchange.h"
 
-#include "tests/support/test.h"
-
-/* A worker and a server, with one channel between them. */
-typedef struct {
-    sheaf_exchange *ends[2];
-    sheaf_rendezvous *at[2];
-    int channel[2];
-    atomic_bool cancelled;
-} pair;
-
-static void pair_free(pair *p) {
-    for (int i = 0; i < 2; i++) sheaf_exchange_free(p->ends[i]);
-    g_free(p);
-}
-
-static pair *connected_pair(void) {
-    pair *p = keep(g_malloc0(sizeof *p), pair_free);
-    sheaf_layout layout = {1, 1, false};
-    char *endpoints[2];
-    for (int i = 0; i < 2; i++) {
-        sheaf_socket_options options = {layout, i, "127.0.0.1", 30, 30, &p->cancelled};
-        p->ends[i] = must(sheaf_exchange_new(&options, &error));
-        p->at[i] = sheaf_exchange_rendezvous(p->ends[i]);
-        p->channel[i] =
-            p->at[i]->open(p->at[i], 0, &(sheaf_link){.peer = sheaf_layout_label(layout, !i)});
-        endpoints[i] = (char *)sheaf_exchange_endpoint(p->ends[i]);
-    }
-    for (int i = 0; i < 2; i++) must(sheaf_exchange_connect(p->ends[i], endpoints, &error));
-    return p;
-}
-
-static void assert_carried(pair *p, int from, int64_t count) {
-    int32_t *values = keep(g_malloc((size_t)count * sizeof *values), g_free);
-    for (int32_t i = 0; i < count; i++) values[i] = i ^ from;
-    sheaf_tensor tensor = sheaf_tensor_of(SHEAF_TYPE(SHEAF_I32, count), values);
-    sheaf_rendezvous *to = p->at[!from];
-    must(p->at[from]->send(p->at[from], p->channel[from], &tensor, 1, &error));
-    assert_int_equal(to->wait(to, NULL), p->channel[!from]);
-    must(to->take(to, p->channel[!from], &tensor, 1, &error));
-    assert_int_equal(tensor.count, count);
-    assert_true(!memcmp(tensor.data, values, sheaf_tensor_bytes(&tensor)));
-}
+#include "tests/support/pair.h"
 
 TEST(bundles_of_any_size_arrive_whole_both_ways) {
-    pair *p = connected_pair();
-    for (int64_t count = 1; count < 20000000; count *= 15)
-        for (int from = 0; from < 2; from++) assert_carried(p, from, count);
+    for (int encrypt = 0; encrypt < 2; encrypt++) {
+        pair *p = connected_pair(encrypt);
+        for (int64_t count = 1; count < 20000000; count *= 15) assert_round_trip(p, count);
+    }
 }
 
 TEST(a_wait_ends_with_the_name_of_a_peer_that_has_gone) {
-    pair *p = connected_pair();
-    assert_carried(p, 1, 1);
-    sheaf_exchange_free(g_steal_pointer(&p->ends[1]));
+    pair *p = connected_pair(false);
+    assert_round_trip(p, 1);
+    sheaf_socket_free(g_steal_pointer(&p->sockets[1]));
     assert_fails(p->at[0]->wait(p->at[0], &error) >= 0, "lost the connection to server:0");
 }
 
-TEST(a_wait_can_be_cancelled) {
-    pair *p = connected_pair();
-    p->cancelled = true;
-    assert_fails(p->at[1]->wait(p->at[1], &error) >= 0, "cancelled");
+TEST(a_wait_can_be_interrupted) {
+    pair *p = connected_pair(false);
+    p->interrupted = true;
+    assert_fails(p->at[1]->wait(p->at[1], &error) >= 0, "interrupted");
+}
+
+/* It claims to be worker 0 of the same generation, and sends what would break the exchange. */
+static void intrude(pair *p, sheaf_access access) {
+    sheaf_socket_options options = {{1, 1, false}, 0, "127.0.0.1:0", access, 30, &p->interrupted};
+    g_autoptr(sheaf_socket) socket = must(sheaf_socket_new(&options, &error));
+    sheaf_transport *stranger = sheaf_socket_transport(socket);
+    must(stranger->connect(stranger, &(sheaf_generation){1, 0, p->endpoints}, (bool[]){false, true},
+                           &error));
+    static sheaf_outgoing junk = {{"junk", 4}, 4, 0};
+    stranger->send(stranger, 1, &junk);
+    sheaf_parcel *parcel = keep(sheaf_parcel_new(), sheaf_parcel_free);
+    g_autoptr(GError) refusal = NULL;
+    for (int tries = 0; stranger->receive(stranger, parcel, &refusal) == SHEAF_TRANSPORT_QUIET;
+         tries++)
+        expect(tries < 200, "the stranger is still connected");
+    assert_contains(refusal->message, "lost the connection");
+}
+
+TEST(a_peer_without_the_secret_is_cut_off_and_the_job_goes_on) {
+    for (int encrypt = 0; encrypt < 2; encrypt++) {
+        pair *p = new_pair(encrypt);
+        intrude(p, (sheaf_access){"a guess", encrypt});
+        intrude(p, (sheaf_access){"a guess", !encrypt});
+        connect_pair(p);
+        assert_round_trip(p, 5);
+    }
 }
 
 TEST_MAIN(CASE(bundles_of_any_size_arrive_whole_both_ways),
-          CASE(a_wait_ends_with_the_name_of_a_peer_that_has_gone), CASE(a_wait_can_be_cancelled))
+          CASE(a_wait_ends_with_the_name_of_a_peer_that_has_gone), CASE(a_wait_can_be_interrupted),
+          CASE(a_peer_without_the_secret_is_cut_off_and_the_job_goes_on))

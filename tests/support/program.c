@@ -139,6 +139,14 @@ void write_click_job(int rows) {
                          "train: {batch: 50, log_every: 1}\n");
 }
 
+void assert_same_run(const char *run, const char *other) {
+    assert_true(g_str_equal(get_file(text("%s/metrics.jsonl", run)),
+                            get_file(text("%s/metrics.jsonl", other))));
+    assert_true(g_str_equal(sheaf_ok("predict %s clicks.csv", run),
+                            sheaf_ok("predict %s clicks.csv", other)));
+    assert_close(summary(run, "examples"), summary(other, "examples"), 0);
+}
+
 static json_t *processes_of(const char *run) {
     return member(read_json(text("%s/cluster.json", run)), "processes");
 }

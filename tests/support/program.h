@@ -19,6 +19,9 @@ process *finish_within(process *p, double seconds);
 process *finish(process *p);
 
 #define start(...) start_command("'%s' %s", build_path("sheaf"), text(__VA_ARGS__))
+/* `variables` are words like NAME=VALUE. */
+#define start_with(variables, ...)                                                                 \
+    start_command("env %s '%s' %s", variables, build_path("sheaf"), text(__VA_ARGS__))
 #define sheaf(...) finish(start(__VA_ARGS__))
 
 /* Checks the exit status, and that standard error has `message`. Gives the process. */
@@ -57,6 +60,9 @@ double largest_gap(series a, series b);
 
 /* Writes a generated click log and job.yaml, a small DeepFM on it that logs every step. */
 void write_click_job(int rows);
+
+/* The same metrics, and the same predictions for that log, bit for bit. */
+void assert_same_run(const char *run, const char *other);
 
 /* From a run's cluster.json. */
 GPid pid_of(const char *run, const char *role, int rank);

@@ -1,7 +1,4 @@
-#include "launch/cluster/process.h"
-
-#include <string.h>
-#include <xxhash.h>
+#include "launch/node/process.h"
 
 #include "graph/ir/print.h"
 #include "graph/passes/passes.h"
@@ -10,7 +7,6 @@
 #include "launch/run/folder.h"
 #include "launch/run/machine.h"
 #include "ps/checkpoint.h"
-#include "ps/serve.h"
 
 static void take_fingerprint(const char *pass, const sheaf_graph *graph, void *fingerprint) {
     if (g_str_equal(pass, "order"))
@@ -30,16 +26,9 @@ static sheaf_executor *open_program(sheaf_process *p, sheaf_program program, GEr
 
 sheaf_process *sheaf_process_new(const sheaf_job *job, const char *folder, int index,
                                  sheaf_exchange *exchange, GError **error) {
-    json_auto_t *json = sheaf_job_json(job);
-    g_autofree char *text = json_dumps(json, JSON_COMPACT);
     g_autoptr(sheaf_process) p = g_new(sheaf_process, 1);
-    *p = (sheaf_process){
-        job,
-        folder,
-        index,
-        XXH3_64bits_withSeed(text, strlen(text), job->onnx ? job->onnx->file->digest : 0),
-        .variables = sheaf_variables_new(),
-        .exchange = exchange};
+    *p = (sheaf_process){job, folder, index, .variables = sheaf_variables_new(),
+                         .exchange = exchange};
     if (index < job->workers)
         p->pool = sheaf_pool_new(sheaf_machine_threads(job, (int)job->workers));
     /* Training goes first, since it gives the variables room for their optimizer's state. */
@@ -58,7 +47,7 @@ void sheaf_process_free(sheaf_process *process) {
 }
 
 typedef struct {
-    const sheaf_process *process;
+    sheaf_process *process;
     sheaf_reporter *reporter;
     const char *checkpoints;
     sheaf_portion portion;
@@ -92,7 +81,8 @@ static bool save_at_end(const holder *h, Sheaf__FinishRequest *outcome, GError *
     return true;
 }
 
-static bool work(holder *h, Sheaf__FinishRequest *outcome, GError **error) {
+static bool work(holder *h, const Sheaf__JoinReply *start, Sheaf__FinishRequest *outcome,
+                 GError **error) {
     const sheaf_process *p = h->process;
     const sheaf_job *job = p->job;
     g_autoptr(sheaf_dataset) data = sheaf_dataset_open(job, p->folder, error);
@@ -109,11 +99,31 @@ static bool work(holder *h, Sheaf__FinishRequest *outcome, GError **error) {
         .checkpoint_every = job->checkpoint_every,
         .save = save_and_report,
         .data = h,
-        .steps = p->resumed,
+        .saved = start->saved,
+        .begun = start->begun,
+        .evaluated = start->evaluated,
+        .steps = start->resumed_step,
     };
     bool done = sheaf_trainer_run(&trainer, error);
     outcome->steps = trainer.steps;
     outcome->seconds = trainer.seconds;
+    return done;
+}
+
+static bool serve(holder *h, const Sheaf__JoinReply *start, Sheaf__FinishRequest *outcome,
+                  GError **error) {
+    sheaf_process *p = h->process;
+    if (!start->replay)
+        p->server = (sheaf_server){p->exchange,
+                                   p->train,
+                                   p->evaluate,
+                                   save_and_report,
+                                   .applied = start->resumed_step,
+                                   .begun = start->resumed_step};
+    p->server.data = h;
+    bool done = sheaf_serve(&p->server, error);
+    p->server.data = NULL;
+    outcome->steps = p->server.applied;
     return done;
 }
 
@@ -125,22 +135,19 @@ static void note_traffic(const sheaf_exchange *exchange, Sheaf__FinishRequest *o
     outcome->other_messages = traffic.other_messages;
 }
 
-bool sheaf_process_run(const sheaf_process *process, sheaf_reporter *reporter,
-                       Sheaf__FinishRequest *outcome, GError **error) {
+bool sheaf_process_run(sheaf_process *process, const Sheaf__JoinReply *start,
+                       sheaf_reporter *reporter, Sheaf__FinishRequest *outcome, GError **error) {
     sheaf_layout layout = sheaf_job_layout(process->job);
     sheaf_label self = sheaf_layout_label(layout, process->index);
     bool serves = self.role == SHEAF_SERVER;
     bool holds = serves || !layout.servers;
     g_autofree char *checkpoints = g_build_filename(process->folder, SHEAF_RUN_CHECKPOINTS, NULL);
     holder h = {process, reporter, checkpoints, {self.rank, MAX(layout.servers, 1)}};
-    sheaf_server server = {process->exchange, process->train, process->evaluate, save_and_report,
-                           &h};
-    if (holds && process->resumed &&
-        !sheaf_checkpoint_restore(checkpoints, process->resumed, process->variables, h.portion,
+    if (holds && !start->replay && start->resumed_step &&
+        !sheaf_checkpoint_restore(checkpoints, start->resumed_step, process->variables, h.portion,
                                   error))
         return false;
-    if (serves ? !sheaf_serve(&server, &outcome->steps, error) : !work(&h, outcome, error))
-        return false;
+    if (!(serves ? serve : work)(&h, start, outcome, error)) return false;
     if (process->exchange) note_traffic(process->exchange, outcome);
     return !holds || save_at_end(&h, outcome, error);
 }

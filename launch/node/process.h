@@ -2,6 +2,7 @@
 #pragma once
 
 #include "launch/job/job.h"
+#include "ps/serve.h"
 #include "ps/variables.h"
 #include "worker/trainer.h"
 
@@ -9,12 +10,12 @@ typedef struct {
     const sheaf_job *job;
     const char *folder;
     int index;
-    uint64_t fingerprint; /* of the job and its graphs */
-    int64_t resumed;      /* the step of the checkpoint to start from, or 0 */
+    uint64_t fingerprint; /* of its graphs */
     sheaf_variables *variables;
     sheaf_exchange *exchange; /* NULL in a job of one process */
     sheaf_pool *pool;
     sheaf_executor *train, *evaluate;
+    sheaf_server server; /* its loop, if it is one */
 } sheaf_process;
 
 /* Plans the job and allocates this process's variables. `exchange` is yet to be connected. */
@@ -23,6 +24,7 @@ sheaf_process *sheaf_process_new(const sheaf_job *job, const char *folder, int i
 void sheaf_process_free(sheaf_process *process);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(sheaf_process, sheaf_process_free)
 
-/* Trains or serves to the end, saves the variables that it holds, and fills in `outcome`. */
-bool sheaf_process_run(const sheaf_process *process, sheaf_reporter *reporter,
-                       Sheaf__FinishRequest *outcome, GError **error);
+/* Trains or serves from `start` to the end, saves the variables that it holds, and fills in
+ * `outcome`. Only a server runs again after an interruption, in a generation that replays. */
+bool sheaf_process_run(sheaf_process *process, const Sheaf__JoinReply *start,
+                       sheaf_reporter *reporter, Sheaf__FinishRequest *outcome, GError **error);

@@ -1,8 +1,8 @@
-/* A job of one process, which reports straight to the journal. */
+#include "launch/node/alone.h"
+
 #include <unistd.h>
 
-#include "launch/cluster/node.h"
-#include "launch/cluster/process.h"
+#include "launch/node/process.h"
 #include "launch/run/folder.h"
 
 typedef struct {
@@ -33,16 +33,17 @@ static bool stop_requested(sheaf_reporter *self) {
 }
 
 bool sheaf_run_alone(sheaf_journal *journal, const sheaf_requests *requests, GError **error) {
-    if (!sheaf_folder_save_cluster(journal->folder, NULL, sheaf_job_layout(journal->job),
-                                   &(int){getpid()}, error))
+    json_t *self = sheaf_cluster_entry("worker", 0, g_get_host_name(), getpid());
+    if (!sheaf_folder_save_cluster(journal->folder, NULL, 0, json_pack("[o]", self), error))
         return false;
     g_autoptr(sheaf_process) process =
         sheaf_process_new(journal->job, journal->folder, 0, NULL, error);
     direct d = {{stepped, evaluated, saved, stop_requested, saves_requested}, journal, requests};
     Sheaf__FinishRequest outcome = SHEAF__FINISH_REQUEST__INIT;
     if (!process) return false;
-    process->resumed = journal->progress.step;
-    sheaf_progress_start(&journal->progress);
-    return sheaf_process_run(process, &d.reporter, &outcome, error) &&
+    Sheaf__JoinReply start = SHEAF__JOIN_REPLY__INIT;
+    start.resumed_step = start.saved = start.evaluated = journal->progress.step;
+    sheaf_journal_start(journal);
+    return sheaf_process_run(process, &start, &d.reporter, &outcome, error) &&
            sheaf_journal_close(journal, &outcome, error);
 }

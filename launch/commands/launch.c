@@ -1,0 +1,72 @@
+/* sheaf launch */
+#include <stdlib.h>
+
+#include "launch/commands/command.h"
+#include "launch/launchers/launcher.h"
+#include "launch/plan/pipeline.h"
+#include "launch/run/folder.h"
+#include "launch/run/machine.h"
+#include "launch/run/secret.h"
+#include "rpc/address.h"
+
+static bool check_flags(const sheaf_arguments *a, GError **error) {
+    int port = 0;
+    if ((a->hosts != NULL) + a->slurm + a->kubernetes != 1)
+        return sheaf_refuse(error, "give one of --hosts FILE, --slurm and --kubernetes");
+    if (a->sbatch && !a->slurm) return sheaf_refuse(error, "--sbatch needs --slurm");
+    if ((a->image || a->volume) && !a->kubernetes)
+        return sheaf_refuse(error, "--image and --volume need --kubernetes");
+    if (!a->coordinator) return true;
+    g_autofree char *host = sheaf_address_split(a->coordinator, &port, error);
+    return host && (a->hosts || sheaf_refuse(error, "--coordinator needs --hosts"));
+}
+
+/* Counts that are not given follow from the host file. */
+static sheaf_job *load_job(const sheaf_arguments *a, const sheaf_hosts *hosts, GError **error) {
+    g_autoptr(sheaf_job) job = sheaf_job_load(a->operands[0], &a->overrides, error);
+    if (!job) return NULL;
+    if (hosts && !sheaf_settings_get(job->settings, "cluster.workers"))
+        job->workers = hosts->workers->len;
+    if (!sheaf_settings_get(job->settings, "cluster.servers"))
+        job->servers = hosts ? hosts->servers->len : 1;
+    if (!job->servers &&
+        !sheaf_job_refuse(job, "cluster.servers", error, "is 0, but a cluster needs a server"))
+        return NULL;
+    g_autoptr(sheaf_graph) plan = sheaf_pipeline_run(job, SHEAF_PROGRAM_TRAIN, NULL, NULL, error);
+    return plan ? g_steal_pointer(&job) : NULL;
+}
+
+/* As the job's own paths are anchored. */
+static char *job_path(const char *given) {
+    g_autofree char *named = g_path_get_dirname(given);
+    g_autofree char *folder = realpath(named, NULL);
+    g_autofree char *name = g_path_get_basename(given);
+    return g_build_filename(folder, name, NULL);
+}
+
+static int launch(const sheaf_arguments *a, GError **error) {
+    if (!check_flags(a, error)) return 0;
+    g_autoptr(sheaf_hosts) hosts = a->hosts ? sheaf_hosts_read(a->hosts, error) : NULL;
+    g_autoptr(sheaf_job) job = hosts || !a->hosts ? load_job(a, hosts, error) : NULL;
+    g_autofree char *secret = NULL;
+    if (!job || !sheaf_secret_find(NULL, &secret, error) ||
+        (!a->dry_run && !sheaf_folder_check(a->out ?: "run", a->resume, error)))
+        return 0;
+    g_autofree char *job_file = job_path(a->operands[0]);
+    g_autofree char *folder = g_canonicalize_filename(a->out ?: "run", NULL);
+    g_autofree char *program = g_strdup(a->program)
+                                   ?: a->kubernetes ? g_strdup("sheaf")
+                                                    : sheaf_machine_program();
+    sheaf_launch l = {job,    job_file,  folder,        program,   a->overrides.set,
+                      secret, a->resume, a->in_process, a->dry_run};
+    return hosts ? sheaf_launch_ssh(&l, hosts, a->coordinator, error)
+           : a->slurm
+               ? sheaf_launch_slurm(&l, a->sbatch, error)
+               : sheaf_launch_kubernetes(&l, a->image ?: "sheaf", a->volume ?: "sheaf", error);
+}
+
+const sheaf_command sheaf_command_launch = {
+    "launch", "JOB", "Train the job on a cluster: over ssh, under Slurm or on Kubernetes.",
+    "workers servers out set resume in-process hosts slurm kubernetes dry-run program coordinator "
+    "sbatch image volume",
+    launch};

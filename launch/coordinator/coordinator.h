@@ -1,0 +1,8 @@
+/* The coordinator's loop: it serves the control plane from before the data is read until the last
+ * node has left. */
+#pragma once
+
+#include "launch/coordinator/lead.h"
+
+/* The folder must be claimed. Gives the exit status. */
+int sheaf_coordinate(const sheaf_job *job, const sheaf_lead_options *options, GError **error);

@@ -1,0 +1,15 @@
+/* Runs a job to its end from the process that owns the run's folder. */
+#pragma once
+
+#include "launch/node/supervisor.h"
+
+typedef struct {
+    const char *folder;
+    bool resume, in_process;
+    /* NULL for a local job, in which this process runs every node. Otherwise the nodes come by
+     * themselves to its `coordinator`, and this process runs the one that it labels, if any. */
+    const sheaf_post *cluster;
+} sheaf_lead_options;
+
+/* Gives the exit status. No process of its own outlives the call. */
+int sheaf_lead(const sheaf_job *job, const sheaf_lead_options *options, GError **error);

@@ -1,0 +1,342 @@
+#include "launch/coordinator/roster.h"
+
+#include <inttypes.h>
+
+#include "launch/coordinator/ledger.h"
+#include "launch/run/signals.h"
+#include "ps/serve.h"
+
+#define JOB_ENDED "the job has ended"
+#define STOP_PATIENCE_SECONDS 1.0
+
+struct sheaf_roster {
+    const sheaf_job *job;
+    sheaf_layout layout;
+    int size;
+    sheaf_seats *seats;
+    sheaf_journal *journal; /* NULL while the data is read */
+    sheaf_ledger *ledger;
+    Sheaf__JoinReply start; /* of the latest generation, without its endpoints */
+    uint64_t fingerprint;
+
+    bool regrouping;
+    double regrouped;        /* seconds so far */
+    char *cause;             /* for it, unless that has been counted as a restart */
+    sheaf_request **joining; /* by process */
+    int joined;
+    int64_t restarts;
+
+    bool stopping, failed;
+    int signal;
+    unsigned saves_requested;
+    int64_t saved_when_asked;       /* -1 if nobody has */
+    Sheaf__FinishRequest *outcomes; /* by process; `steps` is 0 until it has finished */
+    int finished;
+};
+
+static void regroup(sheaf_roster *r) {
+    if (r->regrouping) return;
+    r->regrouping = true;
+    r->regrouped = 0;
+    r->finished = 0;
+    memset(r->outcomes, 0, (size_t)r->size * sizeof *r->outcomes);
+}
+
+static void drop_join(sheaf_roster *r, int process, const char *reason) {
+    if (!r->joining[process]) return;
+    sheaf_request_refuse(g_steal_pointer(&r->joining[process]), reason);
+    r->joined--;
+}
+
+static bool count_restart(sheaf_roster *r, const char *cause, GError **error) {
+    int64_t most = r->job->max_restarts;
+    if (r->restarts == most)
+        return most
+                   ? sheaf_fail(error,
+                                "%s; that is one loss more than cluster.max_restarts (%" PRId64 ")",
+                                cause, most)
+                   : sheaf_fail(error, "%s", cause);
+    r->journal->recoveries++;
+    g_autofree char *warning = g_strdup_printf(
+        "%s; recovering (restart %" PRId64 " of %" PRId64 ")", cause, ++r->restarts, most);
+    sheaf_progress_hide(&r->journal->progress);
+    sheaf_warn(warning);
+    g_clear_pointer(&r->cause, g_free);
+    return true;
+}
+
+static bool on_lost(void *data, int process, const char *cause, GError **error) {
+    sheaf_roster *r = data;
+    regroup(r);
+    r->regrouped = 0;
+    drop_join(r, process, NULL);
+    return count_restart(r, cause, error);
+}
+
+sheaf_roster *sheaf_roster_new(sheaf_seats_options options) {
+    sheaf_roster *r = g_new0(sheaf_roster, 1);
+    options.lost = on_lost;
+    options.data = r;
+    r->job = options.job;
+    r->layout = sheaf_job_layout(r->job);
+    r->size = sheaf_layout_size(r->layout);
+    r->seats = sheaf_seats_new(&options);
+    sheaf__join_reply__init(&r->start);
+    r->regrouping = true;
+    r->joining = g_new0(sheaf_request *, (size_t)r->size);
+    r->saved_when_asked = -1;
+    r->outcomes = g_new0(Sheaf__FinishRequest, (size_t)r->size);
+    return r;
+}
+
+void sheaf_roster_free(sheaf_roster *roster) {
+    if (!roster) return;
+    sheaf_seats_free(roster->seats);
+    sheaf_ledger_free(roster->ledger);
+    g_free(roster->cause);
+    g_free(roster->joining);
+    g_free(roster->outcomes);
+    g_free(roster);
+}
+
+sheaf_seats *sheaf_roster_seats(const sheaf_roster *roster) {
+    return roster->seats;
+}
+
+void sheaf_roster_open(sheaf_roster *roster, sheaf_journal *journal) {
+    roster->journal = journal;
+    roster->ledger = sheaf_ledger_new(journal);
+    sheaf_seats_open(roster->seats);
+}
+
+static const Sheaf__JoinRequest *join_of(const sheaf_request *request) {
+    return (const Sheaf__JoinRequest *)sheaf_request_message(request);
+}
+
+/* A standing from before the last generation may be of a step that has been rolled back. */
+static bool choose_start(sheaf_roster *r, GError **error) {
+    g_autofree Sheaf__Standing **standings = g_new(Sheaf__Standing *, (size_t)r->layout.servers);
+    int64_t begun = 0;
+    for (int i = 0; i < r->layout.servers; i++) {
+        const Sheaf__JoinRequest *join = join_of(r->joining[r->layout.workers + i]);
+        standings[i] = join->caller->generation == r->start.generation ? join->standing : NULL;
+        if (standings[i]) begun = MAX(begun, standings[i]->begun);
+    }
+    int64_t step = sheaf_replay_step(standings, r->layout.servers, r->journal->progress.step);
+    if (step < 0 && r->start.generation && !sheaf_journal_roll_back(r->journal, error))
+        return false;
+    r->start.generation++;
+    r->start.replay = step >= 0;
+    r->start.resumed_step = step >= 0 ? step : r->journal->progress.step;
+    r->start.begun = step >= 0 ? begun : 0;
+    r->start.evaluated = r->journal->evaluated;
+    r->start.saved = r->journal->saved;
+    return true;
+}
+
+static void admit(const sheaf_roster *r, sheaf_request **requests, int count) {
+    g_autofree const char **endpoints = g_new(const char *, (size_t)r->size);
+    for (int i = 0; i < r->size; i++) endpoints[i] = sheaf_seats_endpoint(r->seats, i);
+    Sheaf__JoinReply reply = r->start;
+    reply.n_endpoints = (size_t)r->size;
+    reply.endpoints = (char **)endpoints;
+    for (int i = 0; i < count; i++) sheaf_request_reply(g_steal_pointer(&requests[i]), &reply.base);
+}
+
+static bool start_generation(sheaf_roster *r, GError **error) {
+    if ((r->cause && !count_restart(r, r->cause, error)) || !choose_start(r, error) ||
+        !sheaf_seats_publish(r->seats, error))
+        return false;
+    if (r->start.generation > 1)
+        fprintf(stderr, "Recovered in %.1f s; going on after step %" PRId64 "%s\n", r->regrouped,
+                r->start.resumed_step,
+                r->start.replay         ? ""
+                : r->start.resumed_step ? ", the last checkpoint"
+                                        : ", as there is no checkpoint yet");
+    sheaf_ledger_restart(r->ledger, r->start.replay);
+    sheaf_journal_start(r->journal);
+    r->saves_requested = r->saved_when_asked >= r->journal->saved;
+    r->regrouping = false;
+    r->joined = 0;
+    admit(r, r->joining, r->size);
+    return true;
+}
+
+static bool on_join(sheaf_roster *r, sheaf_request *request, GError **error) {
+    const Sheaf__JoinRequest *join = join_of(request);
+    int process = (int)join->caller->process;
+    if (r->fingerprint && join->fingerprint != r->fingerprint) {
+        sheaf_request_refuse(request, "its graph differs from the others'; is it the same Sheaf?");
+        return true;
+    }
+    r->fingerprint = join->fingerprint;
+    if (!r->regrouping && join->caller->generation < r->start.generation &&
+        !g_strcmp0(join->endpoint, sheaf_seats_endpoint(r->seats, process))) {
+        admit(r, &request, 1); /* the first answer was lost */
+        return true;
+    }
+    if (!r->regrouping) {
+        g_autofree char *name = sheaf_seats_name(r->seats, process);
+        r->cause = g_strjoin(" ", name, join->cause, NULL);
+    }
+    regroup(r);
+    drop_join(r, process, NULL);
+    sheaf_seats_set_endpoint(r->seats, process, join->endpoint);
+    r->joining[process] = request;
+    return ++r->joined < r->size || start_generation(r, error);
+}
+
+static bool on_finish(sheaf_roster *r, const Sheaf__FinishRequest *outcome, GError **error) {
+    int process = (int)outcome->caller->process;
+    if (*outcome->failure) {
+        g_autofree char *name = sheaf_seats_name(r->seats, process);
+        g_set_error(error, SHEAF_ERROR, outcome->bad_input ? SHEAF_ERROR_INPUT : SHEAF_ERROR_FAILED,
+                    "%s: %s", name, outcome->failure);
+        return false;
+    }
+    if (r->regrouping) return true;
+    r->finished += !r->outcomes[process].steps;
+    r->outcomes[process] = *outcome; /* only its numbers are read later */
+    return true;
+}
+
+/* What a generation reports counts until the next one starts. */
+static bool on_report(sheaf_roster *r, sheaf_request *request, const Sheaf__Caller *caller,
+                      GError **error) {
+    const ProtobufCMessage *message = sheaf_request_message(request);
+    const void *body = message;
+    bool current = caller->generation && caller->generation == r->start.generation;
+    bool well = true;
+    if (current && r->finished < r->size) {
+        int server = (int)caller->process - r->layout.workers;
+        if (message->descriptor == &sheaf__progress_request__descriptor)
+            well = sheaf_ledger_progress(r->ledger, body, error);
+        else if (message->descriptor == &sheaf__saved_request__descriptor && server >= 0)
+            well = sheaf_ledger_shard(r->ledger, server, body, error);
+        else if (message->descriptor == &sheaf__finish_request__descriptor)
+            well = on_finish(r, body, error);
+    }
+    Sheaf__Directive directive = SHEAF__DIRECTIVE__INIT;
+    directive.checkpoints = r->saves_requested;
+    directive.stop = r->stopping;
+    directive.exit = r->finished == r->size;
+    directive.regroup = r->regrouping || !current;
+    directive.evaluated = r->journal->evaluated;
+    sheaf_request_reply(request, &directive.base);
+    return well;
+}
+
+/* Join, Heartbeat, Progress, Saved and Finish all have a caller. */
+static bool on_member(sheaf_roster *r, sheaf_request *request, GError **error) {
+    const ProtobufCMessage *message = sheaf_request_message(request);
+    const Sheaf__Caller *caller = G_STRUCT_MEMBER(
+        const Sheaf__Caller *, message,
+        protobuf_c_message_descriptor_get_field_by_name(message->descriptor, "caller")->offset);
+    bool joins = message->descriptor == &sheaf__join_request__descriptor;
+    if (r->failed || (joins && r->finished == r->size)) {
+        sheaf_request_refuse(request, JOB_ENDED);
+        return true;
+    }
+    if (!sheaf_seats_hear(r->seats, caller)) {
+        sheaf_request_refuse(request, "another process has that place");
+        return true;
+    }
+    if (caller->signal) sheaf_roster_stop(r, caller->signal);
+    return joins ? on_join(r, request, error) : on_report(r, request, caller, error);
+}
+
+static void on_status(const sheaf_roster *r, sheaf_request *request) {
+    Sheaf__StatusReply reply = SHEAF__STATUS_REPLY__INIT;
+    reply.state = !r->journal            ? "reading"
+                  : !r->start.generation ? "joining"
+                  : r->regrouping        ? "recovering"
+                  : r->stopping          ? "stopping"
+                                         : "training";
+    reply.workers = (uint32_t)r->layout.workers;
+    reply.servers = (uint32_t)r->layout.servers;
+    if (r->journal) {
+        const sheaf_progress *progress = &r->journal->progress;
+        reply.step = progress->step;
+        reply.total_steps = progress->schedule.steps;
+        reply.epoch = sheaf_progress_epoch(progress);
+        reply.loss = progress->loss;
+        reply.examples_per_second = progress->started ? sheaf_progress_rate(progress) : 0;
+        reply.recoveries = (uint32_t)r->journal->recoveries;
+    }
+    sheaf_request_reply(request, &reply.base);
+}
+
+bool sheaf_roster_handle(sheaf_roster *roster, sheaf_request *request, GError **error) {
+    const ProtobufCMessageDescriptor *type = sheaf_request_message(request)->descriptor;
+    if (type == &sheaf__watch_request__descriptor) {
+        int signal = 0;
+        bool well = sheaf_seats_watch(roster->seats, request, &signal, error);
+        if (signal) sheaf_roster_stop(roster, signal);
+        return well;
+    }
+    if (type == &sheaf__status_request__descriptor) {
+        on_status(roster, request);
+    } else if (type == &sheaf__stop_request__descriptor) {
+        Sheaf__StopReply reply = SHEAF__STOP_REPLY__INIT;
+        sheaf_roster_stop(roster, 0);
+        sheaf_request_reply(request, &reply.base);
+    } else if (type == &sheaf__checkpoint_request__descriptor) {
+        Sheaf__CheckpointReply reply = SHEAF__CHECKPOINT_REPLY__INIT;
+        sheaf_roster_request_save(roster);
+        sheaf_request_reply(request, &reply.base);
+    } else {
+        return on_member(roster, request, error);
+    }
+    return true;
+}
+
+/* Those without a node, since they hold up the rest; failing that, those that have not joined. */
+static char *missing(const sheaf_roster *r, bool or_unjoined) {
+    GString *names = g_string_new(NULL);
+    for (int pass = 0; pass <= or_unjoined && !names->len; pass++)
+        for (int i = 0; i < r->size; i++) {
+            if (pass ? r->joining[i] != NULL : sheaf_seats_held(r->seats, i)) continue;
+            g_autofree char *name = sheaf_seats_name(r->seats, i);
+            g_string_append_printf(names, "%s%s", names->len ? ", " : "", name);
+        }
+    return g_string_free(names, !names->len);
+}
+
+bool sheaf_roster_elapse(sheaf_roster *roster, double seconds, GError **error) {
+    if (!sheaf_seats_elapse(roster->seats, seconds, error) ||
+        !sheaf_seats_publish(roster->seats, error))
+        return false;
+    if (!roster->regrouping || !roster->journal) return true;
+    roster->regrouped += seconds;
+    bool overdue = roster->regrouped > roster->job->join_timeout;
+    if (!overdue && !(roster->stopping && roster->regrouped > STOP_PATIENCE_SECONDS)) return true;
+    g_autofree char *names = missing(roster, overdue);
+    if (!names) return true;
+    return overdue
+               ? sheaf_fail(error, "%s did not %s within %g s (cluster.join_timeout)", names,
+                            roster->start.generation ? "come back" : "join",
+                            roster->job->join_timeout)
+               : sheaf_fail(error, "stopped while waiting for %s, so nothing new is saved", names);
+}
+
+void sheaf_roster_stop(sheaf_roster *roster, int signal) {
+    roster->stopping = true;
+    if (!sheaf_signal_status(roster->signal)) roster->signal = signal;
+}
+
+void sheaf_roster_request_save(sheaf_roster *roster) {
+    roster->saves_requested++;
+    roster->saved_when_asked = roster->journal ? roster->journal->saved : INT64_MAX;
+}
+
+const Sheaf__FinishRequest *sheaf_roster_outcomes(const sheaf_roster *roster) {
+    return roster->finished == roster->size ? roster->outcomes : NULL;
+}
+
+int sheaf_roster_end(sheaf_roster *roster, const GError *failure) {
+    int status = sheaf_signal_status(roster->signal) ?: sheaf_error_status(failure);
+    roster->failed = failure != NULL;
+    for (int i = 0; i < roster->size; i++) drop_join(roster, i, JOB_ENDED);
+    sheaf_seats_end(roster->seats, status, failure ? failure->message : NULL);
+    return status;
+}

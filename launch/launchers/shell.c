@@ -1,0 +1,74 @@
+#include "launch/launchers/shell.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "launch/run/machine.h"
+
+#define PLAIN G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_-+.,/:@="
+
+void sheaf_shell_words(GString *line, const char *const *words) {
+    for (; *words; words++) {
+        g_autofree char *quoted = g_shell_quote(*words);
+        bool plain = **words && !(*words)[strspn(*words, PLAIN)];
+        g_string_append_printf(line, "%s%s", line->len ? " " : "", plain ? *words : quoted);
+    }
+}
+
+static void set_apart(gpointer parent) {
+    sheaf_machine_die_with(GPOINTER_TO_INT(parent));
+    setpgid(0, 0);
+}
+
+bool sheaf_tool_start(sheaf_tool *tool, const char *const *argv, int out, int err, GError **error) {
+    g_autoptr(GError) cause = NULL;
+    *tool = (sheaf_tool){.input = -1};
+    signal(SIGPIPE, SIG_IGN); /* it may end without reading its input */
+    return g_spawn_async_with_pipes_and_fds(
+               NULL, argv, NULL, G_SPAWN_SEARCH_PATH | G_SPAWN_DO_NOT_REAP_CHILD, set_apart,
+               GINT_TO_POINTER(getpid()), -1, out, err, NULL, NULL, 0, &tool->pid, &tool->input,
+               NULL, NULL, &cause) ||
+           sheaf_fail(error, "cannot run %s: %s", argv[0],
+                      cause->code == G_SPAWN_ERROR_NOENT ? "it is not on the PATH"
+                                                         : cause->message);
+}
+
+static void close_input(sheaf_tool *tool) {
+    if (tool->input >= 0) close(tool->input);
+    tool->input = -1;
+}
+
+void sheaf_tool_feed(sheaf_tool *tool, const char *text) {
+    dprintf(tool->input, "%s", text);
+    close_input(tool);
+}
+
+static bool collect(sheaf_tool *tool, int flags) {
+    int status = 0;
+    if (!tool->pid) return true;
+    pid_t ended = 0;
+    while ((ended = waitpid(tool->pid, &status, flags)) < 0 && errno == EINTR) continue;
+    if (!ended) return false;
+    tool->pid = 0;
+    tool->status = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+    close_input(tool);
+    return true;
+}
+
+bool sheaf_tool_has_ended(sheaf_tool *tool) {
+    return collect(tool, WNOHANG);
+}
+
+int sheaf_tool_wait(sheaf_tool *tool) {
+    collect(tool, 0);
+    return tool->status;
+}
+
+void sheaf_tool_end(sheaf_tool *tool) {
+    if (tool->pid) kill(tool->pid, SIGKILL);
+    collect(tool, 0);
+}

@@ -1,0 +1,171 @@
+/* Starts each node over its own ssh connection, and stays until the coordinator ends. */
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "graph/base/clock.h"
+#include "graph/base/file.h"
+#include "launch/launchers/launcher.h"
+#include "launch/launchers/shell.h"
+#include "launch/launchers/tether.h"
+#include "launch/node/environment.h"
+#include "launch/run/folder.h"
+#include "launch/run/signals.h"
+#include "rpc/address.h"
+
+#define POLL_SECONDS 0.05
+/* A node that ends badly is usually just ahead of the coordinator, which can say more. */
+#define GRACE_SECONDS 3.0
+
+enum { SSH_FAILED = 255 };
+
+typedef struct {
+    const char *host;
+    char *name;
+    GStrv argv;
+    char *log; /* NULL for the coordinator, whose output is the launcher's */
+    sheaf_tool ssh;
+    int64_t starts;
+    double ended; /* when */
+} remote;
+
+static void remote_free(gpointer data) {
+    remote *r = data;
+    sheaf_tool_end(&r->ssh);
+    g_free(r->name);
+    g_strfreev(r->argv);
+    g_free(r->log);
+    g_free(r);
+}
+
+static const char *without_user(const char *destination) {
+    return strrchr(destination, '@') ? strrchr(destination, '@') + 1 : destination;
+}
+
+static char *default_address(const sheaf_launch *launch, const sheaf_hosts *hosts) {
+    const char *host = without_user(hosts->first);
+    bool distant = false;
+    const GPtrArray *lists[] = {hosts->workers, hosts->servers};
+    for (size_t l = 0; l < G_N_ELEMENTS(lists); l++)
+        for (guint i = 0; i < lists[l]->len; i++)
+            distant |= !sheaf_host_is_loopback(without_user(lists[l]->pdata[i]));
+    return g_strdup_printf("%s:%d",
+                           distant && sheaf_host_is_loopback(host) ? g_get_host_name() : host,
+                           sheaf_port_for(launch->folder));
+}
+
+static remote *remote_new(const sheaf_launch *launch, char **ssh, const char *host,
+                          sheaf_label label, const char *coordinator) {
+    const char *role = label.role ? sheaf_role_name(label.role) : "coordinator";
+    g_autoptr(GString) command = sheaf_launch_command(launch);
+    sheaf_shell_words(command, (const char *[]){"--coordinator", coordinator, "--tethered",
+                                                "--role", role, NULL});
+    if (label.role) g_string_append_printf(command, " --rank %d", label.rank);
+    g_autoptr(GStrvBuilder) argv = g_strv_builder_new();
+    g_strv_builder_addv(argv, (const char **)ssh);
+    g_strv_builder_add_many(argv, "-o", "BatchMode=yes", "-o", "ConnectTimeout=20", host,
+                            command->str, NULL);
+    remote *r = g_new0(remote, 1);
+    r->host = host;
+    r->name = g_strdup(label.role ? sheaf_label_name(label).text : "the coordinator");
+    r->argv = g_strv_builder_end(argv);
+    if (label.role)
+        r->log = g_strdup_printf("%s/" SHEAF_RUN_LOGS "/%s-%d.ssh.log", launch->folder, role,
+                                 label.rank);
+    return r;
+}
+
+/* The coordinator comes first. */
+static GPtrArray *plan_remotes(const sheaf_launch *launch, const sheaf_hosts *hosts, char **ssh,
+                               const char *coordinator) {
+    sheaf_layout layout = sheaf_job_layout(launch->job);
+    GPtrArray *remotes = g_ptr_array_new_with_free_func(remote_free);
+    g_ptr_array_add(remotes, remote_new(launch, ssh, hosts->first, (sheaf_label){0}, coordinator));
+    for (int i = 0; i < sheaf_layout_size(layout); i++) {
+        sheaf_label label = sheaf_layout_label(layout, i);
+        const GPtrArray *slots = label.role == SHEAF_WORKER ? hosts->workers : hosts->servers;
+        g_ptr_array_add(remotes,
+                        remote_new(launch, ssh, slots->pdata[(guint)label.rank % slots->len], label,
+                                   coordinator));
+    }
+    return remotes;
+}
+
+static bool start(const sheaf_launch *launch, remote *r, GError **error) {
+    int log = r->log ? open(r->log, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666) : -1;
+    if (r->log && log < 0) return sheaf_fail(error, "%s: %s", r->log, g_strerror(errno));
+    bool started = sheaf_tool_start(&r->ssh, (const char *const *)r->argv, log, log, error);
+    if (log >= 0) close(log);
+    if (started) sheaf_tether_open(r->ssh.input, launch->secret);
+    r->starts++;
+    return started;
+}
+
+static bool explain_end(const remote *r, GError **error) {
+    g_autofree char *log = NULL;
+    if (r->log) g_file_get_contents(r->log, &log, NULL, NULL);
+    const char *last = log ? strrchr(g_strchomp(log), '\n') ?: log : "";
+    last += *last == '\n';
+    return sheaf_fail(error, "%s on %s: %s with status %d%s%s", r->name, r->host,
+                      r->ssh.status == SSH_FAILED ? "ssh failed" : "its node ended", r->ssh.status,
+                      *last ? ": " : "", last);
+}
+
+static bool was_cut_off(const remote *r) {
+    return r->ssh.status == SSH_FAILED || r->ssh.status == 128 + SIGKILL;
+}
+
+static bool tend(const sheaf_launch *launch, remote *r, GError **error) {
+    if (!sheaf_tool_has_ended(&r->ssh) || !r->ssh.status) return true;
+    if (was_cut_off(r) && r->starts <= launch->job->max_restarts) return start(launch, r, error);
+    if (r->ended == 0) r->ended = sheaf_now();
+    return sheaf_now() - r->ended < GRACE_SECONDS || explain_end(r, error);
+}
+
+static int run(const sheaf_launch *launch, const GPtrArray *remotes, GError **error) {
+    remote *coordinator = remotes->pdata[0];
+    /* sshd drops connections when over ten are logging in at once. */
+    g_autoptr(GHashTable) recent = g_hash_table_new(NULL, NULL);
+    for (guint i = 0; i < remotes->len; i++) {
+        remote *r = remotes->pdata[i];
+        if (g_hash_table_contains(recent, r->host)) {
+            sheaf_sleep(POLL_SECONDS);
+            g_hash_table_remove_all(recent);
+        }
+        g_hash_table_add(recent, (gpointer)r->host);
+        if (!start(launch, r, error)) return 0;
+    }
+    const sheaf_requests *requests = sheaf_signals_catch();
+    for (bool told = false; !sheaf_tool_has_ended(&coordinator->ssh); sheaf_sleep(POLL_SECONDS)) {
+        if (requests->stop && !told) {
+            sheaf_tether_signal(coordinator->ssh.input, requests->stop);
+            told = true;
+        }
+        for (guint i = 1; i < remotes->len; i++)
+            if (!tend(launch, remotes->pdata[i], error)) return 0;
+    }
+    int status = coordinator->ssh.status;
+    if (status <= SHEAF_ERROR_INPUT || status == 128 + SIGINT || status == 128 + SIGTERM)
+        return status; /* Sheaf's own, so it has said why */
+    if (requests->stop) return sheaf_signal_status(requests->stop);
+    return explain_end(coordinator, error);
+}
+
+int sheaf_launch_ssh(const sheaf_launch *launch, const sheaf_hosts *hosts, const char *coordinator,
+                     GError **error) {
+    g_auto(GStrv) ssh = NULL;
+    if (!g_shell_parse_argv(g_getenv("SHEAF_SSH") ?: "ssh", NULL, &ssh, NULL))
+        return sheaf_refuse(error, "SHEAF_SSH must be a command, like \"ssh -p 2222\"");
+    g_autofree char *address = g_strdup(coordinator) ?: default_address(launch, hosts);
+    g_autoptr(GPtrArray) remotes = plan_remotes(launch, hosts, ssh, address);
+    g_autofree char *logs = g_build_filename(launch->folder, SHEAF_RUN_LOGS, NULL);
+    if (!launch->dry_run) return sheaf_folder_make(logs, error) ? run(launch, remotes, error) : 0;
+    for (guint i = 0; i < remotes->len; i++) {
+        g_autoptr(GString) line = g_string_new(NULL);
+        sheaf_shell_words(line, (const char *const *)((remote *)remotes->pdata[i])->argv);
+        puts(line->str);
+    }
+    return 0;
+}

@@ -1,0 +1,11 @@
+/* Ties a node on another machine to its launcher, through the standard input that ssh carries. The
+ * first line is the user's secret, or empty. Each byte after it is a signal, and the end of the
+ * input ends the node. */
+#pragma once
+
+/* On the node. Call it before any thread starts. */
+void sheaf_tether_attach(void);
+
+/* On the launcher. `secret` may be NULL. */
+void sheaf_tether_open(int descriptor, const char *secret);
+void sheaf_tether_signal(int descriptor, int signal);

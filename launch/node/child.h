@@ -1,0 +1,26 @@
+/* A member as its node runs it: a child process, or a thread. Either has its own sockets and its
+ * own copy of the job, so both compute the same bits. */
+#pragma once
+
+#include <sched.h>
+
+#include "launch/node/member.h"
+
+typedef struct {
+    int pid;
+    char *ending; /* NULL while it runs; then words like "was killed by signal 9" */
+    bool killed;
+    char *log;
+    GThread *thread;
+    int lifeline; /* a pipe whose other end the child holds */
+} sheaf_child;
+
+/* The kernel kills the process if the thread that started it ends. */
+sheaf_child *sheaf_child_spawn(const sheaf_orders *orders, const cpu_set_t *cores, GError **error);
+sheaf_child *sheaf_child_thread(const sheaf_orders *orders, GError **error);
+
+/* Returns as soon as it ends, or after `seconds`. */
+void sheaf_child_wait(sheaf_child *child, double seconds);
+
+/* Kills a process that still runs. A thread ends once the coordinator refuses its calls. */
+void sheaf_child_free(sheaf_child *child);

@@ -1,0 +1,149 @@
+#include "launch/node/member.h"
+
+#include "launch/node/process.h"
+#include "launch/run/folder.h"
+#include "rpc/member.h"
+#include "rpc/socket.h"
+
+typedef struct {
+    sheaf_reporter reporter;
+    sheaf_member *member;
+} relay;
+
+static bool stepped(sheaf_reporter *self, double loss, GError **error) {
+    sheaf_member_add_loss(((relay *)self)->member, loss);
+    return sheaf_member_check(((relay *)self)->member, error);
+}
+
+static bool evaluated(sheaf_reporter *self, Sheaf__Evaluation *share, GError **error) {
+    return sheaf_member_report(((relay *)self)->member, share, error);
+}
+
+static bool saved(sheaf_reporter *self, Sheaf__SavedRequest *shard, GError **error G_GNUC_UNUSED) {
+    sheaf_member_saved(((relay *)self)->member, shard);
+    return true;
+}
+
+static unsigned saves_requested(sheaf_reporter *self) {
+    return sheaf_member_saves_requested(((relay *)self)->member);
+}
+
+static bool stop_requested(sheaf_reporter *self) {
+    return sheaf_member_stop_requested(((relay *)self)->member);
+}
+
+typedef struct {
+    const sheaf_job *job;
+    const char *folder;
+    sheaf_socket_options options;
+    sheaf_member *member;
+    sheaf_exchange *exchange;
+    sheaf_process *process;
+    bool used;   /* the process has been in a generation */
+    char *cause; /* why it left the last */
+} life;
+
+static void life_clear(life *l) {
+    sheaf_process_free(l->process);
+    sheaf_exchange_free(l->exchange);
+    sheaf_member_free(l->member);
+    g_free(l->cause);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(life, life_clear)
+
+static bool start_afresh(life *l, GError **error) {
+    if (l->process && !l->used) return true;
+    sheaf_process_free(l->process);
+    sheaf_exchange_free(l->exchange);
+    l->exchange = sheaf_exchange_new(&(sheaf_exchange_options){
+        l->options.layout, l->options.self, l->job->join_timeout, l->job->max_restarts > 0});
+    l->process = sheaf_process_new(l->job, l->folder, l->options.self, l->exchange, error);
+    l->used = false;
+    return l->process != NULL;
+}
+
+static void hand_in_losses(const life *l) {
+    for (int worker = 0; worker < l->options.layout.workers; worker++) {
+        int64_t first = 0;
+        g_autoptr(GArray) losses = sheaf_exchange_losses(l->exchange, worker, &first);
+        if (losses->len) sheaf_member_hand_in(l->member, worker, first, losses);
+    }
+}
+
+/* A server that has been serving offers to go on as it is. Any other process has nothing to keep.
+ */
+static Sheaf__JoinReply *join(life *l, const char *endpoint, GError **error) {
+    Sheaf__JoinRequest request = SHEAF__JOIN_REQUEST__INIT;
+    Sheaf__Standing standing;
+    if (l->process && sheaf_server_standing(&l->process->server, &standing)) {
+        request.standing = &standing;
+        hand_in_losses(l);
+    } else if (!start_afresh(l, error)) {
+        return NULL;
+    }
+    request.fingerprint = l->process->fingerprint;
+    request.endpoint = (char *)endpoint;
+    request.cause = l->cause;
+    return sheaf_member_join(l->member, &request, error);
+}
+
+static bool run_joined(life *l, sheaf_socket *socket, const Sheaf__JoinReply *start,
+                       Sheaf__FinishRequest *outcome, GError **error) {
+    relay r = {{stepped, evaluated, saved, stop_requested, saves_requested}, l->member};
+    sheaf_generation generation = {start->generation, start->resumed_step, start->endpoints};
+    if (start->n_endpoints != (size_t)sheaf_layout_size(l->options.layout) ||
+        start->resumed_step < 0)
+        return sheaf_fail(error, "the coordinator's reply does not fit the job");
+    if (!start->replay && !start_afresh(l, error)) return false;
+    l->used = true;
+    return sheaf_exchange_connect(l->exchange, sheaf_socket_transport(socket), &generation,
+                                  error) &&
+           sheaf_process_run(l->process, start, &r.reporter, outcome, error);
+}
+
+/* The coordinator hears of a failure before this process's socket closes, and so before any peer
+ * can report the loss of it. */
+static bool run_generation(life *l, GError **error) {
+    g_autoptr(sheaf_socket) socket = sheaf_socket_new(&l->options, error);
+    g_autoptr(ProtobufCMessage) start =
+        socket ? (ProtobufCMessage *)join(l, sheaf_socket_endpoint(socket), error) : NULL;
+    if (!start) return false;
+    Sheaf__FinishRequest outcome = SHEAF__FINISH_REQUEST__INIT;
+    GError *failure = NULL;
+    if (run_joined(l, socket, (Sheaf__JoinReply *)start, &outcome, &failure))
+        return sheaf_member_finish(l->member, &outcome, error);
+    outcome.failure = failure->message;
+    outcome.bad_input = g_error_matches(failure, SHEAF_ERROR, SHEAF_ERROR_INPUT);
+    if (!g_error_matches(failure, SHEAF_ERROR, SHEAF_ERROR_INTERRUPTED))
+        sheaf_member_finish(l->member, &outcome, NULL);
+    g_propagate_error(error, failure);
+    return false;
+}
+
+bool sheaf_run_member(const sheaf_orders *orders, const atomic_int *signal, GError **error) {
+    g_autoptr(sheaf_job) job = sheaf_folder_job(orders->folder, error);
+    if (!job) return false;
+    job->threads = orders->threads;
+    sheaf_layout layout = sheaf_job_layout(job);
+    int index = sheaf_layout_index(layout, orders->label);
+    sheaf_access access = {orders->secret, job->encrypt};
+    sheaf_member *member = sheaf_member_new(&(sheaf_member_options){
+        orders->coordinator, access, index, orders->life, job->peer_timeout, signal});
+    g_auto(life) l = {
+        job,
+        orders->folder,
+        {layout, index, orders->address, access, job->peer_timeout,
+         sheaf_member_interrupted(member)},
+        member,
+        .cause = g_strdup(""),
+    };
+    for (GError *failure = NULL; !run_generation(&l, &failure); g_clear_error(&failure)) {
+        if (!g_error_matches(failure, SHEAF_ERROR, SHEAF_ERROR_INTERRUPTED)) {
+            g_propagate_error(error, failure);
+            return false;
+        }
+        g_free(l.cause);
+        l.cause = g_strdup(failure->message);
+    }
+    return true;
+}

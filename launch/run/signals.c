@@ -1,0 +1,31 @@
+#include "launch/run/signals.h"
+
+#include <glib.h>
+#include <unistd.h>
+
+/* `timeout` and others signal a process and then its group, which is one request. */
+enum { ECHO_US = 100000 };
+
+static sheaf_requests requests;
+static atomic_llong first_asked;
+
+static void on_signal(int number) {
+    long long now = g_get_monotonic_time();
+    long long before = 0;
+    if (number == SHEAF_SIGNAL_CHECKPOINT)
+        requests.saves++;
+    else if (number == SHEAF_SIGNAL_STOP)
+        atomic_compare_exchange_strong(&requests.stop, &(int){0}, number);
+    else if (atomic_compare_exchange_strong(&first_asked, &before, now))
+        requests.stop = number;
+    else if (now - before > ECHO_US)
+        _exit(128 + number);
+}
+
+const sheaf_requests *sheaf_signals_catch(void) {
+    static const int numbers[] = {SIGINT, SIGTERM, SHEAF_SIGNAL_CHECKPOINT, SHEAF_SIGNAL_STOP};
+    struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESTART};
+    for (size_t i = 0; i < G_N_ELEMENTS(numbers); i++) sigaction(numbers[i], &action, NULL);
+    signal(SIGPIPE, SIG_IGN); /* training outlives a closed pager */
+    return &requests;
+}

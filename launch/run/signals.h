@@ -1,0 +1,21 @@
+/* What the user asks of a process by signal. */
+#pragma once
+
+#include <signal.h>
+#include <stdatomic.h>
+
+typedef struct {
+    atomic_int stop;   /* the signal that asked it to save and end */
+    atomic_uint saves; /* a count */
+} sheaf_requests;
+
+/* Unlike SIGINT and SIGTERM, this stop counts as success. */
+enum { SHEAF_SIGNAL_CHECKPOINT = SIGUSR1, SHEAF_SIGNAL_STOP = SIGUSR2 };
+
+/* From here on the first SIGINT or SIGTERM is only noted, and a second ends the process. */
+const sheaf_requests *sheaf_signals_catch(void);
+
+/* The exit status of a job that ended in good order after `signal`, which may be 0. */
+static inline int sheaf_signal_status(int signal) {
+    return signal && signal != SHEAF_SIGNAL_STOP ? 128 + signal : 0;
+}

@@ -1,0 +1,16 @@
+/* Admits to a ZeroMQ socket only the peers that have the job's secret: by PLAIN, or by CURVE when
+ * the job is encrypted. */
+#pragma once
+
+#include "rpc/access.h"
+
+typedef struct sheaf_guard sheaf_guard;
+
+/* Answers the context's authentication requests on a thread of its own. NULL with errno set. */
+sheaf_guard *sheaf_guard_new(void *context, const sheaf_access *access);
+/* Call it once the context has ended. */
+void sheaf_guard_free(sheaf_guard *guard);
+
+/* A socket's options at the moment that it binds or connects decide its side of the handshake. */
+void sheaf_guard_as_listener(const sheaf_guard *guard, void *socket);
+void sheaf_guard_as_dialler(const sheaf_guard *guard, void *socket);

@@ -1,0 +1,59 @@
+/* What carries messages between a generation's processes. rpc/socket.h implements it, and so does
+ * the tests' simulation. Messages may come late, twice or out of order; one is lost only together
+ * with its connection, which interrupts the dialling end. */
+#pragma once
+
+#include <stdatomic.h>
+#include <zmq.h>
+
+#include "graph/base/buffer.h"
+#include "graph/base/error.h"
+
+/* A buffer that a send reads without copying. It may be rewritten once `readers` is 0. */
+typedef struct {
+    sheaf_buffer buffer;
+    size_t size;
+    atomic_int readers;
+} sheaf_outgoing;
+
+/* One message, in ZeroMQ's memory if that is aligned and in one piece, and else in `copy`. */
+typedef struct {
+    const void *data; /* aligned to eight bytes */
+    size_t size;
+    zmq_msg_t message;
+    sheaf_buffer copy;
+} sheaf_parcel;
+
+static inline sheaf_parcel *sheaf_parcel_new(void) {
+    sheaf_parcel *parcel = g_new0(sheaf_parcel, 1);
+    zmq_msg_init(&parcel->message);
+    return parcel;
+}
+
+static inline void sheaf_parcel_free(sheaf_parcel *parcel) {
+    if (!parcel) return;
+    zmq_msg_close(&parcel->message);
+    sheaf_buffer_clear(&parcel->copy);
+    g_free(parcel);
+}
+
+/* Numbered from 1. The processes start a new one after each loss. */
+typedef struct {
+    uint32_t number;
+    int64_t step;           /* the workers go on after this one */
+    char *const *endpoints; /* by process: "host:port" */
+} sheaf_generation;
+
+enum { SHEAF_TRANSPORT_FAILED = -1, SHEAF_TRANSPORT_QUIET = -2 };
+
+typedef struct sheaf_transport sheaf_transport;
+
+struct sheaf_transport {
+    /* Call it once, before the rest. Dials the peers that are set in `dialled`. */
+    bool (*connect)(sheaf_transport *self, const sheaf_generation *generation, const bool *dialled,
+                    GError **error);
+    /* Queues one message, and never blocks. */
+    void (*send)(sheaf_transport *self, int peer, sheaf_outgoing *outgoing);
+    /* Gives the next message's sender, or SHEAF_TRANSPORT_QUIET after a moment without one. */
+    int (*receive)(sheaf_transport *self, sheaf_parcel *parcel, GError **error);
+};

@@ -1,0 +1,23 @@
+/* A worker and a server on real sockets, with one channel between them. */
+#pragma once
+
+#include "rpc/exchange.h"
+#include "rpc/socket.h"
+#include "tests/support/test.h"
+
+typedef struct {
+    sheaf_socket *sockets[2];
+    char *endpoints[2];
+    sheaf_exchange *ends[2];
+    sheaf_rendezvous *at[2];
+    int channel[2];
+    int64_t step;
+    atomic_bool interrupted;
+} pair;
+
+pair *new_pair(bool encrypt);
+pair *connect_pair(pair *p);
+#define connected_pair(encrypt) connect_pair(new_pair(encrypt))
+
+/* Runs a step that carries `count` integers each way. */
+void assert_round_trip(pair *p, int64_t count);
