@@ -11,7 +11,7 @@ PACKAGES := glib-2.0 libzmq openblas jansson yaml-0.1 libprotobuf-c libcrypto
 SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 
 # Packages are installed first, and a second make then builds, so that it sees their flags.
-.PHONY: all demo test sanitize interop lint format bench clean packages program test-programs check
+.PHONY: all demo test sanitize soak clusters interop lint format bench clean packages program test-programs check
 all: packages
 	@$(MAKE) program
 
@@ -29,6 +29,19 @@ test: packages
 sanitize: packages
 	@scripts/install-packages.sh test
 	@$(MAKE) check BUILD=$(BUILD)/sanitize CFLAGS='$(SANITIZE)'
+
+# The random tests at many times their size, and those that need 16 GB of memory.
+soak: packages
+	@scripts/install-packages.sh test
+	@SHEAF_TEST_SOAK=1 SHEAF_TEST_TIMEOUT=3000 $(MAKE) check TEST_NAMES='recovery exchange checkpoint'
+	@SHEAF_TEST_SOAK=1 SHEAF_TEST_TIMEOUT=3000 SHEAF_TEST_ONLY='*damaged*' $(MAKE) check \
+		TEST_NAMES='simulation frame checkpoint' BUILD=$(BUILD)/sanitize CFLAGS='$(SANITIZE)'
+	@SHEAF_TEST_SOAK=1 SHEAF_TEST_TIMEOUT=3000 SHEAF_TEST_ONLY='each_*' $(MAKE) check TEST_NAMES=simulation
+
+clusters: all
+	@$(MAKE) -s $(BUILD)/examples/generate_clicks
+	@scripts/install-packages.sh clusters
+	@tests/clusters/run.sh $(BUILD) $(CLUSTERS_ARGS)
 
 interop: all
 	@$(MAKE) -s $(BUILD)/examples/generate_clicks $(BUILD)/examples/swish_provider.so

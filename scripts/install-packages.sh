@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs the Debian packages that are missing for a purpose: `build`, `test` or `lint`.
+# Installs the Debian packages that are missing for a purpose: `build`, `test`, `clusters` or `lint`.
 set -euo pipefail
 
 case $1 in
@@ -9,6 +9,7 @@ build)
         libonnx-dev libssl-dev)
     ;;
 test) packages=(libcmocka-dev libonnx-testdata) ;;
+clusters) packages=(iproute2 procps python3 openssh-client openssh-server openmpi-bin slurm-wlm munge) ;;
 lint) packages=(clang-format clang-tidy shellcheck git) ;;
 esac
 

@@ -6,6 +6,7 @@ set -euo pipefail
 case $1 in
 torch) packages=(pytorch-cpu onnx onnxscript onnxruntime safetensors python-xxhash grpcurl) ;;
 tf) packages=(tensorflow-cpu) ;;
+kubernetes) packages=(kubernetes-server kubernetes-client etcd) ;;
 lint) packages=(ruff mypy numpy) ;;
 esac
 

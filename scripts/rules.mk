@@ -21,7 +21,7 @@ OBJECTS += $(foreach isa,avx2 avx512, \
 	$(patsubst %.simd.c,$(BUILD)/obj/%.$(isa).o,$(filter %.simd.c,$(SOURCES))))
 endif
 TEST_SOURCES := $(sort $(shell find tests -name '*.c'))
-TESTS := $(patsubst %.c,$(BUILD)/%,$(filter %_test.c,$(TEST_SOURCES)))
+TESTS := $(patsubst %.c,$(BUILD)/%,$(filter $(or $(TEST_NAMES:%=\%/%_test.c),%_test.c),$(TEST_SOURCES)))
 TEST_SUPPORT := $(patsubst %.c,$(BUILD)/obj/%.o,$(filter-out %_test.c,$(TEST_SOURCES)))
 
 .SECONDARY:

@@ -186,20 +186,24 @@ static void release(sheaf_executor *executor, int index) {
         sheaf_heap_push(&executor->ready, index);
 }
 
+static void wake(sheaf_executor *executor, int channel) {
+    if (channel >= executor->n_channels || executor->waiting[channel] < 0 ||
+        !executor->rendezvous->arrived(executor->rendezvous, channel))
+        return;
+    sheaf_heap_push(&executor->ready, executor->waiting[channel]);
+    executor->waiting[channel] = -1;
+}
+
 static bool await_bundle(sheaf_executor *executor, GError **error) {
     while (!executor->ready.count) {
         int channel = executor->rendezvous->wait(executor->rendezvous, error);
         if (channel < 0) return false;
-        if (channel >= executor->n_channels || executor->waiting[channel] < 0 ||
-            !executor->rendezvous->arrived(executor->rendezvous, channel))
-            continue;
-        sheaf_heap_push(&executor->ready, executor->waiting[channel]);
-        executor->waiting[channel] = -1;
+        wake(executor, channel);
     }
     return true;
 }
 
-bool sheaf_executor_continue(sheaf_executor *executor, GError **error) {
+static bool drain(sheaf_executor *executor, GError **error) {
     const sheaf_users *users = executor->users;
     for (; executor->done < executor->part->n_nodes; executor->done++) {
         if (!await_bundle(executor, error)) return false;
@@ -218,7 +222,13 @@ static bool run(sheaf_executor *executor, GError **error) {
         executor->tasks[i].pending = executor->tasks[i].node->n_edges;
         if (!executor->tasks[i].pending) release(executor, i);
     }
-    return sheaf_executor_continue(executor, error);
+    return drain(executor, error);
+}
+
+/* Bundles may have come while the rendezvous was connecting again. */
+bool sheaf_executor_continue(sheaf_executor *executor, GError **error) {
+    for (int channel = 0; channel < executor->n_channels; channel++) wake(executor, channel);
+    return drain(executor, error);
 }
 
 bool sheaf_executor_prime(sheaf_executor *executor, const sheaf_feed *first, GError **error) {

@@ -218,8 +218,10 @@ bool sheaf_journal_close(sheaf_journal *journal, const Sheaf__FinishRequest *out
            outcomes[0].steps, outcomes[0].steps == 1 ? "" : "s",
            json_real_value(json_object_get(summary, "seconds")),
            json_real_value(json_object_get(summary, "examples_per_second")), journal->folder);
-    if (!journal->valid) return true;
-    fputs("Validation:", stdout);
-    print_metrics(stdout, journal->valid);
+    if (journal->valid) {
+        fputs("Validation:", stdout);
+        print_metrics(stdout, journal->valid);
+    }
+    fflush(stdout); /* a scheduler may kill this process once another node has left */
     return true;
 }

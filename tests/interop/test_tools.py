@@ -36,7 +36,12 @@ class Grpcurl(SheafCase):
             "sheaf.proto",
             address,
         ]
-        self.assertIn("Unauthenticated", subprocess.run([*call, "sheaf.Coordinator/Stop"], capture_output=True, text=True, check=False).stderr)
+        self.assertIn(
+            "Unauthenticated",
+            subprocess.run(
+                [*call, "sheaf.Coordinator/Stop"], capture_output=True, text=True, check=False
+            ).stderr,
+        )
         call[1:1] = ["-H", "authorization: Bearer " + (self.folder / "run/token").read_text()]
         status = json.loads(self.command(*call, "sheaf.Coordinator/Status").stdout)
         self.assertEqual((status["state"], status["workers"]), ("training", 2))

@@ -9,6 +9,11 @@ TEST(bundles_of_any_size_arrive_whole_both_ways) {
     }
 }
 
+TEST(a_tensor_over_2_gb_arrives_whole) {
+    if (!rounds(false, true)) skip();
+    assert_round_trip(connected_pair(false), (1 << 29) + 1000);
+}
+
 TEST(a_wait_ends_with_the_name_of_a_peer_that_has_gone) {
     pair *p = connected_pair(false);
     assert_round_trip(p, 1);
@@ -49,6 +54,6 @@ TEST(a_peer_without_the_secret_is_cut_off_and_the_job_goes_on) {
     }
 }
 
-TEST_MAIN(CASE(bundles_of_any_size_arrive_whole_both_ways),
+TEST_MAIN(CASE(bundles_of_any_size_arrive_whole_both_ways), CASE(a_tensor_over_2_gb_arrives_whole),
           CASE(a_wait_ends_with_the_name_of_a_peer_that_has_gone), CASE(a_wait_can_be_interrupted),
           CASE(a_peer_without_the_secret_is_cut_off_and_the_job_goes_on))

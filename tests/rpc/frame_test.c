@@ -32,7 +32,7 @@ TEST(a_frame_gives_back_its_tensors) {
 TEST(a_damaged_frame_is_refused_or_stays_within_its_bytes) {
     sheaf_buffer buffer = {0};
     int refused = 0;
-    for (int round = 0; round < 5000; round++) {
+    for (int round = 0; round < rounds(5000, 500000); round++) {
         sheaf_tensor tensors[TENSORS];
         size_t whole = random_frame(tensors, &buffer);
         size_t size = round % 2 ? whole : 1 + (size_t)random_below((int)whole - 1);

@@ -70,6 +70,11 @@ double random_between(double low, double high);
 uint64_t random_bits(void);
 float *random_floats(size_t count); /* between -1 and 1 */
 
+/* `usual` rounds of a random test, or `soaking` under `make soak`. */
+static inline int rounds(int usual, int soaking) {
+    return g_getenv("SHEAF_TEST_SOAK") ? soaking : usual;
+}
+
 /* Absolute paths: in the checkout, in the build folder, and in SHEAF_TEST_DATA. The last skips the
  * test when that is unset. */
 char *source_path(const char *relative);

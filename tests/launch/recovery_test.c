@@ -1,0 +1,120 @@
+/* A lost process costs time, never the result. */
+#include <signal.h>
+
+#include "tests/support/program.h"
+
+#define JOB                                                                                        \
+    "train job.yaml --workers 2 --servers 2 --set data.valid_fraction=0.3 --set "                  \
+    "train.log_every=3 "                                                                           \
+    "--set model.dropout=0.1 --set train.epochs=1000000 "
+
+static json_t *status(void) {
+    return parse_json(sheaf_ok("status run"));
+}
+
+static bool trains_after(int recoveries) {
+    json_t *now = status();
+    return g_str_equal(json_string_value(member(now, "state")), "training") &&
+           number(now, "recoveries") >= recoveries;
+}
+
+static process *start_job(const char *flags) {
+    write_click_job(1000);
+    process *job = start(JOB "%s", flags);
+    await(steps_logged("run") > 3);
+    return job;
+}
+
+static char *assert_undisturbed(process *job, int recoveries) {
+    sheaf_ok("stop run");
+    assert_exit(finish(job), 0, "Recovered");
+    assert_int_equal(survivors_of("run"), 0);
+    assert_int_equal(summary("run", "recoveries"), recoveries);
+    /* A job that is stopped is not evaluated at its last step, so both go one step further. */
+    int steps = (int)summary("run", "steps") + 1;
+    sheaf_ok(JOB "--set train.steps=%d --resume", steps);
+    sheaf_ok(JOB "--set train.steps=%d --out calm", steps);
+    assert_same_run("run", "calm");
+    return job->err;
+}
+
+/* Checkpoints and evaluations take most of this job's time, so many kills fall within one. */
+TEST(kills_at_random_moments_change_no_bit) {
+    int kills = rounds(6, 50);
+    process *job = start_job("--set train.checkpoint_every=5 --set cluster.max_restarts=50");
+    for (int i = 0; i < kills; i++) {
+        g_usleep((gulong)random_below(150000));
+        kill(pid_of("run", i % 2 ? "server" : "worker", random_below(2)), SIGKILL);
+        await(trains_after(i + 1));
+    }
+    assert_undisturbed(job, kills);
+}
+
+TEST(a_lost_worker_costs_no_finished_step) {
+    process *job = start_job("");
+    GPid server = pid_of("run", "server", 0);
+    for (int i = 0; i < 2; i++) {
+        double before = number(status(), "step");
+        kill(pid_of("run", "worker", i), SIGKILL);
+        await(trains_after(i + 1));
+        assert_true(number(status(), "step") >= before);
+    }
+    assert_int_equal(pid_of("run", "server", 0), server);
+    assert_null(strstr(assert_undisturbed(job, 2), "checkpoint"));
+}
+
+TEST(a_lost_server_costs_the_steps_since_the_checkpoint) {
+    process *job = start_job("");
+    kill(pid_of("run", "server", 0), SIGKILL);
+    await(trains_after(1));
+    sheaf_ok("checkpoint run");
+    double saved = number(status(), "checkpoint");
+    kill(pid_of("run", "worker", 1), SIGKILL);
+    kill(pid_of("run", "server", 1), SIGKILL);
+    await(trains_after(3));
+    char *said = assert_undisturbed(job, 3);
+    assert_contains(said, "after step 0, as there is no checkpoint yet");
+    assert_contains(said, text("after step %.0f, the last checkpoint", saved));
+}
+
+TEST(frozen_processes_are_replaced) {
+    process *job = start_job("--set cluster.peer_timeout=3 --set train.checkpoint_every=50");
+    for (int i = 0; i < 2; i++) {
+        GPid frozen = pid_of("run", i ? "server" : "worker", 0);
+        kill(frozen, SIGSTOP);
+        await(trains_after(i + 1));
+        assert_int_not_equal(kill(frozen, 0), 0);
+    }
+    assert_contains(assert_undisturbed(job, 2), "server:0 has been silent");
+}
+
+TEST(one_loss_too_many_ends_the_job) {
+    process *job = start_job("--set cluster.max_restarts=1");
+    kill(pid_of("run", "worker", 0), SIGKILL);
+    await(trains_after(1));
+    kill(pid_of("run", "server", 1), SIGKILL);
+    assert_contains(assert_exit(finish(job), 1, "sheaf: server:1 was killed")->err,
+                    "cluster.max_restarts (1)");
+    assert_int_equal(survivors_of("run"), 0);
+}
+
+/* Workers wait for a server's answer, so nothing piles up in front of a slow one. */
+TEST(a_stalled_server_holds_the_workers_back) {
+    process *job = start_job("--set cluster.peer_timeout=100");
+    GPid server = pid_of("run", "server", 1);
+    kill(server, SIGSTOP);
+    g_usleep(G_USEC_PER_SEC);
+    double step = number(status(), "step");
+    g_usleep(G_USEC_PER_SEC / 2);
+    assert_close(number(status(), "step"), step, 0);
+    kill(server, SIGCONT);
+    await(number(status(), "step") > step);
+    sheaf_ok("stop run");
+    assert_exit(finish(job), 0, "");
+    assert_int_equal(summary("run", "recoveries"), 0);
+}
+
+TEST_MAIN(CASE(kills_at_random_moments_change_no_bit), CASE(a_lost_worker_costs_no_finished_step),
+          CASE(a_lost_server_costs_the_steps_since_the_checkpoint),
+          CASE(frozen_processes_are_replaced), CASE(one_loss_too_many_ends_the_job),
+          CASE(a_stalled_server_holds_the_workers_back))
