@@ -11,12 +11,14 @@ from functools import partial
 from pathlib import Path
 
 import planning
+import recovery
 from workloads import WORKLOADS
 
 HERE = Path(__file__).parent
 SHEAF = "Sheaf, 2 workers + 2 servers"
 EPOCHS = {"light": 3, "deepfm": 1, "dlrm": 1}  # each run then lasts some seconds
 COMPARED_STEPS = 50
+STUDIES = {"planning": planning.measure, "recovery": recovery.measure}
 
 
 def output_of(command: list[object]) -> str:
@@ -89,15 +91,15 @@ def measure(options: argparse.Namespace, name: str) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workloads", nargs="*", help=f"of {', '.join(WORKLOADS)}, planning (all)")
+    parser.add_argument("workloads", nargs="*", help=f"of {', '.join(WORKLOADS | STUDIES)} (all)")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--sheaf", type=Path, required=True, help="the program")
     parser.add_argument("--data", type=Path, required=True, help="written by workloads.py")
     parser.add_argument("--tensorflow", type=Path, required=True, help="a Python that has it")
     options = parser.parse_args()
-    for name in options.workloads or [*WORKLOADS, "planning"]:
-        if name == "planning":
-            planning.measure(options.sheaf, options.data, options.rounds)
+    for name in options.workloads or [*WORKLOADS, *STUDIES]:
+        if name in STUDIES:
+            STUDIES[name](options.sheaf, options.data, options.rounds)
         elif name in WORKLOADS:
             measure(options, name)
         else:
