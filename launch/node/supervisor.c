@@ -144,8 +144,9 @@ static bool obey(node *n, const Sheaf__WatchReply *reply) {
 static int leave(node *n, const Sheaf__WatchReply *reply, GError **error) {
     if (n->child && !n->child->ending && !*reply->failure)
         sheaf_child_wait(n->child, sheaf_call_timeout(n->job->peer_timeout));
+    bool heard = !n->watch.life || *n->watch.ending; /* that text is the child's */
     g_clear_pointer(&n->child, sheaf_child_free);
-    if (n->watch.life && !*n->watch.ending) {
+    if (!heard) {
         n->watch.life = 0;
         G_GNUC_UNUSED g_autoptr(ProtobufCMessage) last = (ProtobufCMessage *)call(n, NULL);
     }
