@@ -47,7 +47,7 @@ def add_host(name, address):
     wait_for(lambda: Path(f"/proc/{holder.pid}/comm").read_text() == "sleep\n")
     enter = ["nsenter", "--target", holder.pid, "--net", "--uts"]
     run(*enter, "hostname", name)
-    run(*enter, *"ip link add dead type veth peer name end".split())
+    run(*enter, "ip", "link", "add", "dead", "type", "veth", "peer", "name", "end")
     run(*f"ip link add {name} master lab up type veth peer name eth0 netns {holder.pid}".split())
     for line in ["addr add 10.66.0.1/24 dev dead", f"addr add {address}/24 dev eth0"]:
         run(*enter, "ip", *line.split())

@@ -32,7 +32,8 @@ def setUpModule():
         PATH=f"{os.environ['PATH']}:{BIN}",
     )
     for line in [
-        f"set-cluster lab --server=https://127.0.0.1:6443 --certificate-authority={HOME}/apiserver.crt",
+        "set-cluster lab --server=https://127.0.0.1:6443",
+        f"set-cluster lab --certificate-authority={HOME}/apiserver.crt",
         "set-credentials admin --token=letmein",
         "set-context lab --cluster=lab --user=admin",
         "use-context lab",
