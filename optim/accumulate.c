@@ -11,7 +11,8 @@ static bool per_worker(const sheaf_graph *graph, sheaf_value value) {
 static void fan_out(sheaf_graph *graph) {
     for (int i = 0; i < graph->n_nodes; i++) {
         sheaf_node *node = graph->nodes[i];
-        for (int e = 0; e < node->n_in && !sheaf_node_is(node, SHEAF_OP_UPDATE); e++)
+        for (int e = 0; e < node->n_in && !sheaf_node_is(node, SHEAF_OP_UPDATE | SHEAF_OP_WRITES);
+             e++)
             node->per_worker |= per_worker(graph, node->edges[e]);
     }
 }
@@ -59,6 +60,8 @@ bool sheaf_pass_accumulate(sheaf_graph *graph, GError **error) {
     for (int i = 0; i < count; i++) {
         const sheaf_node *node = graph->nodes[i];
         if (!sheaf_node_is(node, SHEAF_OP_UPDATE) || !per_worker(graph, node->edges[1])) continue;
+        if (sheaf_attr_int(graph->nodes[node->edges[0].node]->attrs, "capacity"))
+            continue; /* a cache */
         if (node->label.role != SHEAF_SERVER)
             return sheaf_refuse(error, "\"%s\" is shared by the workers, so it must be on a server",
                                 graph->nodes[node->edges[0].node]->name);

@@ -11,9 +11,11 @@ static sheaf_value add_loss(sheaf_model *model, sheaf_loss kind) {
     sheaf_graph_scope(graph, "", (sheaf_label){0});
     sheaf_value labels = sheaf_input(graph, SHEAF_INPUT_LABELS, column);
     sheaf_value weights = sheaf_input(graph, SHEAF_INPUT_WEIGHTS, column);
+    if (sheaf_value_exists(model->output)) graph->label = graph->nodes[model->output.node]->label;
     sheaf_value loss =
         sheaf_graph_add(graph, &sheaf_op_loss, SHEAF_IN(model->output, labels, weights),
                         SHEAF_ATTRS(SHEAF_INT("kind", kind)));
+    graph->label = (sheaf_label){0};
     sheaf_fetch(graph, SHEAF_OUTPUT_LOSS, loss);
     return loss;
 }
@@ -34,6 +36,15 @@ static void add_update(sheaf_graph *graph, sheaf_update update, int variable,
     sheaf_attrs_free(attrs);
 }
 
+static void limit_table(sheaf_node *table, const sheaf_objective *objective) {
+    if (objective->admit_after > 1)
+        sheaf_attrs_merge(&table->attrs,
+                          SHEAF_ATTRS(SHEAF_INT("admit_after", objective->admit_after)));
+    if (objective->evict_after)
+        sheaf_attrs_merge(&table->attrs,
+                          SHEAF_ATTRS(SHEAF_INT("evict_after", objective->evict_after)));
+}
+
 bool sheaf_pass_differentiate(sheaf_model *model, const sheaf_objective *objective,
                               GError **error) {
     sheaf_graph *graph = model->graph;
@@ -43,11 +54,12 @@ bool sheaf_pass_differentiate(sheaf_model *model, const sheaf_objective *objecti
     int count = graph->n_nodes;
     g_autofree sheaf_gradient *gradients = sheaf_graph_gradients(graph, loss, error);
     if (!gradients) return false;
-    for (int i = 0; i < count; i++)
-        if (sheaf_value_exists(gradients[i].values))
-            add_update(graph, shared, i, gradients[i],
-                       sheaf_value_exists(gradients[i].ids) ? &objective->sparse
-                                                            : &objective->dense);
+    for (int i = 0; i < count; i++) {
+        if (!sheaf_value_exists(gradients[i].values)) continue;
+        bool table = sheaf_value_exists(gradients[i].ids);
+        if (table) limit_table(graph->nodes[i], objective);
+        add_update(graph, shared, i, gradients[i], table ? &objective->sparse : &objective->dense);
+    }
     for (guint i = 0; i < model->averages->len; i++) {
         const sheaf_average *average = &g_array_index(model->averages, sheaf_average, i);
         add_update(graph, shared, average->variable.node,

@@ -8,6 +8,7 @@
 typedef struct {
     sheaf_loss loss;
     sheaf_optimizer dense, sparse;
+    int64_t admit_after, evict_after; /* for the tables that train; see graph/exec/store.h */
 } sheaf_objective;
 
 /* Turns a forward model into a training step.

@@ -51,6 +51,7 @@ static void update_sparse(sheaf_call *call, int first, const sheaf_step_rule *ru
         if (!call->store->locate(call->in[0].data, ids + at, count, rows, &call->error)) return;
         kernel(rule, (sheaf_rows){rows, gradients + at * width, count, width, width});
     }
+    call->store->advance(call->in[0].data);
 }
 
 static void update(sheaf_call *call, int first, float scale, sheaf_optimizer_kernel kernel) {

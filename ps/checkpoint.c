@@ -164,14 +164,14 @@ json_t *sheaf_checkpoint_find(const char *checkpoints, void (*warn)(const char *
 }
 
 bool sheaf_checkpoint_restore(const char *checkpoints, int64_t step, sheaf_variables *variables,
-                              sheaf_portion portion, GError **error) {
+                              bool whole, GError **error) {
     g_autofree char *folder = folder_of(checkpoints, step);
     json_auto_t *manifest = load_manifest(checkpoints, step);
     size_t dense_read = 0;
     if (!manifest) return sheaf_refuse(error, "cannot read %s/" MANIFEST, folder);
     for (size_t i = 0; i < json_array_size(json_object_get(manifest, "shards")); i++) {
         g_autofree char *path = shard_path(folder, i);
-        if (!sheaf_shard_read(variables, path, portion, &dense_read, error)) return false;
+        if (!sheaf_shard_read(variables, path, whole, &dense_read, error)) return false;
     }
     size_t dense = 0;
     for (guint i = 0; i < variables->held->len; i++) {

@@ -38,4 +38,4 @@ static inline int64_t sheaf_manifest_step(const json_t *manifest) {
 
 /* Loads what `variables` hold of a checkpoint that was found sound, whatever its layout was. */
 bool sheaf_checkpoint_restore(const char *checkpoints, int64_t step, sheaf_variables *variables,
-                              sheaf_portion portion, GError **error);
+                              bool whole, GError **error);

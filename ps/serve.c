@@ -1,7 +1,10 @@
 #include "ps/serve.h"
 
+#include "graph/models/models.h"
+
 static bool train(sheaf_server *server, const sheaf_round *round, GError **error) {
-    if (round->wishes & SHEAF_WISH_SAVE && !server->save(server->data, server->applied, error))
+    if (round->wishes & SHEAF_WISH_SAVE && server->save &&
+        !server->save(server->data, server->applied, error))
         return false;
     server->begun = round->step;
     return sheaf_executor_step(server->train, NULL, NULL, error);
@@ -23,6 +26,48 @@ bool sheaf_serve(sheaf_server *server, GError **error) {
     }
 }
 
+static bool do_duty(sheaf_server *server, sheaf_mailbox *mailbox, sheaf_duty duty, GError **error) {
+    sheaf_mailbox_show(mailbox, duty.frames);
+    server->applied = duty.step;
+    if (duty.kind == SHEAF_DUTY_SAVE) return server->save(server->data, duty.step, error);
+    if (duty.kind == SHEAF_DUTY_ANSWER) {
+        sheaf_exchange_tell(server->exchange, duty.deal, duty.last_step);
+        return sheaf_executor_prime(server->train, NULL, error);
+    }
+    const sheaf_feed feeds[] = {
+        {SHEAF_INPUT_STEP, sheaf_tensor_of(SHEAF_SCALAR(SHEAF_I64), &duty.step)},
+        {SHEAF_INPUT_EXAMPLES, sheaf_tensor_of(SHEAF_SCALAR(SHEAF_I64), &duty.examples)},
+        {0}};
+    return sheaf_executor_finish(server->train, feeds, error);
+}
+
+static bool catch_up(sheaf_server *server, sheaf_mailbox *mailbox, sheaf_consistency *rules,
+                     int workers, GError **error) {
+    for (;;) {
+        for (int w = 0; w < workers; w++) {
+            g_autoptr(GBytes) frame =
+                sheaf_consistency_awaits(rules, w) ? sheaf_mailbox_collect(mailbox, w) : NULL;
+            if (frame && !sheaf_consistency_accept(rules, w, frame, error)) return false;
+        }
+        sheaf_duty duty = sheaf_consistency_next(rules);
+        if (duty.kind == SHEAF_DUTY_NONE) return true;
+        if (!do_duty(server, mailbox, duty, error)) return false;
+    }
+}
+
+bool sheaf_serve_relaxed(sheaf_server *server, sheaf_mailbox *mailbox, sheaf_consistency *rules,
+                         int workers, GError **error) {
+    for (sheaf_round round;;) {
+        if (!catch_up(server, mailbox, rules, workers, error) ||
+            !sheaf_exchange_listen(server->exchange, server->applied, &round, error))
+            return false;
+        if (round.kind == SHEAF_ROUND_FINISH) return true;
+        if (round.kind == SHEAF_ROUND_EVALUATE &&
+            !sheaf_executor_step(server->evaluate, NULL, NULL, error))
+            return false;
+    }
+}
+
 bool sheaf_server_standing(const sheaf_server *server, Sheaf__Standing *standing) {
     if (!server->primed) return false;
     sheaf__standing__init(standing);
@@ -40,5 +85,5 @@ int64_t sheaf_replay_step(Sheaf__Standing *const *standings, int servers, int64_
         earliest = MAX(earliest, standings[i]->earliest);
         step = MIN(step, standings[i]->applied);
     }
-    return step >= earliest ? step : -1;
+    return servers && step >= earliest ? step : -1;
 }

@@ -1,15 +1,16 @@
-/* The serving loop. A server has no logic of its own: it runs its part of whichever graph the
- * workers are running. */
+/* The loop of a server, and of any worker that does not drive. It has no logic of its own: it runs
+ * its part of whichever graph its leader is running. */
 #pragma once
 
 #include "graph/exec/executor.h"
-#include "rpc/exchange.h"
+#include "ps/consistency.h"
+#include "rpc/mailbox.h"
 #include "rpc/sheaf.pb-c.h"
 
 typedef struct {
     sheaf_exchange *exchange;
     sheaf_executor *train, *evaluate;
-    bool (*save)(void *data, int64_t step, GError **error);
+    bool (*save)(void *data, int64_t step, GError **error); /* NULL if it saves no shard */
     void *data;
 
     bool primed;
@@ -19,6 +20,11 @@ typedef struct {
 /* Returns once the workers finish. After an interruption it can be called again, in a new
  * generation, and then goes on with the step that it was in. */
 bool sheaf_serve(sheaf_server *server, GError **error);
+
+/* The same for workers that run at their own pace, with `train` opened on the mailbox. It answers
+ * by running the part's nodes that work ahead, and updates by running the rest. */
+bool sheaf_serve_relaxed(sheaf_server *server, sheaf_mailbox *mailbox, sheaf_consistency *rules,
+                         int workers, GError **error);
 
 /* Where it stands after an interruption. Fails if it could not go on. */
 bool sheaf_server_standing(const sheaf_server *server, Sheaf__Standing *standing);

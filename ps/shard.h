@@ -7,6 +7,8 @@ typedef struct {
     uint64_t bytes, checksum; /* XXH3 of the whole file */
 } sheaf_shard_digest;
 
+enum { SHEAF_WAITING_COLUMNS = 3 }; /* a key that awaits admission, its sightings, its idle steps */
+
 /* Streams weights and optimizer state to `path` and syncs it. Refuses a weight that is not finite.
  */
 bool sheaf_shard_write(const sheaf_variables *variables, const char *path,
@@ -14,12 +16,8 @@ bool sheaf_shard_write(const sheaf_variables *variables, const char *path,
 
 bool sheaf_shard_verify(const char *path, sheaf_shard_digest digest, GError **error);
 
-/* A process's share of the tables' keys: it is server `shard` of `shards`. */
-typedef struct {
-    int shard, shards;
-} sheaf_portion;
-
 /* Copies what `variables` hold of the file: weights, and optimizer state if they have room for it.
- * Adds the number of dense weights read to `*dense_read`. */
-bool sheaf_shard_read(sheaf_variables *variables, const char *path, sheaf_portion portion,
-                      size_t *dense_read, GError **error);
+ * Adds the number of dense weights read to `*dense_read`. If they are the `whole` model, the file
+ * may have no other variable. */
+bool sheaf_shard_read(sheaf_variables *variables, const char *path, bool whole, size_t *dense_read,
+                      GError **error);

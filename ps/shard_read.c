@@ -10,7 +10,7 @@ typedef struct {
     json_t *header;
     const char *data; /* what follows the header */
     size_t size;
-    sheaf_portion portion;
+    bool whole;
 } shard;
 
 /* A vector reads as one column. */
@@ -39,19 +39,42 @@ static bool find_tensor(const shard *s, const char *name, size_t element, matrix
     return true;
 }
 
+/* One of a table's tensors. An `optional` one that is missing has no rows. */
+static bool find_beside(const shard *s, const sheaf_held *held, const char *suffix, size_t element,
+                        bool optional, matrix *m, GError **error) {
+    g_autofree char *name = g_strconcat(held->spec.name, suffix, NULL);
+    *m = (matrix){0};
+    return (optional && !json_object_get(s->header, name)) ||
+           find_tensor(s, name, element, m, error);
+}
+
+static bool take_entry(const sheaf_held *held, sheaf_table_entry entry, GError **error) {
+    return sheaf_shard_of(entry.key, held->spec.shards) != held->spec.shard ||
+           sheaf_table_restore(held->table, &entry, error);
+}
+
 static bool read_table(const shard *s, const sheaf_held *held, const matrix *rows, GError **error) {
-    g_autofree char *name = g_strconcat(held->spec.name, ":keys", NULL);
     matrix keys;
-    if (!find_tensor(s, name, sizeof(uint64_t), &keys, error)) return false;
-    size_t floats = sheaf_row_floats(&held->spec);
-    if (keys.rows * keys.columns != rows->rows || rows->columns < floats)
+    matrix idle;
+    matrix waiting;
+    if (!find_beside(s, held, ":keys", sizeof(uint64_t), false, &keys, error) ||
+        !find_beside(s, held, ":idle", sizeof(uint32_t), true, &idle, error) ||
+        !find_beside(s, held, ":waiting", sizeof(uint64_t), true, &waiting, error))
+        return false;
+    if (keys.rows * keys.columns != rows->rows || rows->columns < sheaf_row_floats(&held->spec) ||
+        (idle.data && idle.rows * idle.columns != rows->rows) ||
+        (waiting.data && waiting.columns != SHEAF_WAITING_COLUMNS))
         return sheaf_refuse(error, "table \"%s\" does not fit the model", held->spec.name);
     for (size_t i = 0; i < rows->rows; i++) {
-        const uint64_t *key = (const uint64_t *)keys.data + i;
-        float *row = NULL;
-        if (sheaf_shard_of(*key, s->portion.shards) != s->portion.shard) continue;
-        if (!sheaf_table_locate(held->table, key, 1, &row, error)) return false;
-        memcpy(row, (const float *)rows->data + i * rows->columns, floats * sizeof *row);
+        sheaf_table_entry entry = {((const uint64_t *)keys.data)[i],
+                                   (const float *)rows->data + i * rows->columns, 0,
+                                   idle.data ? ((const uint32_t *)idle.data)[i] : 0};
+        if (!take_entry(held, entry, error)) return false;
+    }
+    for (size_t i = 0; waiting.data && i < waiting.rows; i++) {
+        const uint64_t *at = (const uint64_t *)waiting.data + i * SHEAF_WAITING_COLUMNS;
+        sheaf_table_entry entry = {at[0], NULL, (uint32_t)at[1], (uint32_t)at[2]};
+        if (!take_entry(held, entry, error)) return false;
     }
     return true;
 }
@@ -71,12 +94,12 @@ static size_t read_dense(const sheaf_held *held, size_t offset, const matrix *sa
 static bool read_tensor(const shard *s, sheaf_variables *variables, const char *name,
                         size_t *dense_read, GError **error) {
     const char *colon = strrchr(name, ':');
-    if (!colon || !strcmp(colon, ":keys")) return true;
+    if (!colon || g_strv_contains((const char *[]){":keys", ":idle", ":waiting", NULL}, colon))
+        return true;
     g_autofree char *variable = g_strndup(name, (size_t)(colon - name));
     const sheaf_held *held = g_hash_table_lookup(variables->by_name, variable);
     if (!held)
-        return s->portion.shards > 1 ||
-               sheaf_refuse(error, "the model has no variable \"%s\"", variable);
+        return !s->whole || sheaf_refuse(error, "the model has no variable \"%s\"", variable);
     matrix m;
     if (!find_tensor(s, name, sizeof(float), &m, error)) return false;
     if (held->table) return read_table(s, held, &m, error);
@@ -88,8 +111,8 @@ static bool read_tensor(const shard *s, sheaf_variables *variables, const char *
     return true;
 }
 
-static bool read_bytes(sheaf_variables *variables, const char *bytes, size_t size,
-                       sheaf_portion portion, size_t *dense_read, GError **error) {
+static bool read_bytes(sheaf_variables *variables, const char *bytes, size_t size, bool whole,
+                       size_t *dense_read, GError **error) {
     uint64_t length = 0;
     if (size < sizeof length) return sheaf_refuse(error, "the file has no header");
     memcpy(&length, bytes, sizeof length);
@@ -98,18 +121,18 @@ static bool read_bytes(sheaf_variables *variables, const char *bytes, size_t siz
                               ? json_loadb(bytes + sizeof length, length, 0, NULL)
                               : NULL;
     if (!json_is_object(header)) return sheaf_refuse(error, "the header is not a JSON object");
-    shard s = {header, bytes + sizeof length + length, rest - length, portion};
+    shard s = {header, bytes + sizeof length + length, rest - length, whole};
     for (void *at = json_object_iter(header); at; at = json_object_iter_next(header, at))
         if (!read_tensor(&s, variables, json_object_iter_key(at), dense_read, error)) return false;
     return true;
 }
 
-bool sheaf_shard_read(sheaf_variables *variables, const char *path, sheaf_portion portion,
-                      size_t *dense_read, GError **error) {
+bool sheaf_shard_read(sheaf_variables *variables, const char *path, bool whole, size_t *dense_read,
+                      GError **error) {
     g_autoptr(GMappedFile) file = sheaf_file_map(path, error);
     if (!file) return false;
     if (read_bytes(variables, g_mapped_file_get_contents(file), g_mapped_file_get_length(file),
-                   portion, dense_read, error))
+                   whole, dense_read, error))
         return true;
     g_prefix_error(error, "%s: ", path);
     return false;

@@ -34,36 +34,51 @@ static void put(stream *s, const void *data, size_t bytes) {
     }
 }
 
-static void describe(json_t *header, const sheaf_held *held, const char *suffix, json_t *shape,
-                     json_int_t bytes, json_int_t *offset) {
-    g_autofree char *name = g_strconcat(held->spec.name, suffix, NULL);
+/* A variable's tensors. A file has all of one kind, then all of the next, which keeps each aligned.
+ */
+typedef enum { KEYS, WAITING, IDLE, FLOATS, KINDS } kind;
+
+static bool has_tensor(const sheaf_held *held, kind k) {
+    if (k == WAITING) return held->spec.admit_after > 1;
+    return k == IDLE ? held->spec.evict_after != 0 : k == FLOATS || held->table;
+}
+
+static void describe(json_t *header, const sheaf_held *held, kind k, sheaf_table_census census,
+                     json_int_t *offset) {
+    g_autofree char *slice = g_strdup_printf(":%zu", held->spec.offset);
+    const struct {
+        const char *suffix, *dtype;
+        size_t element, rows, columns; /* a vector has no columns */
+    } tensors[] =
+        {
+            [KEYS] = {":keys", "I64", 8, census.rows, 0},
+            [WAITING] = {":waiting", "I64", 8, census.waiting, SHEAF_WAITING_COLUMNS},
+            [IDLE] = {":idle", "I32", 4, census.rows, 0},
+            [FLOATS] = {":rows", "F32", 4, census.rows, sheaf_row_floats(&held->spec)},
+            [KINDS] = {slice, "F32", 4, 1 + (size_t)held->spec.slots, held->spec.width},
+        },
+      *t = &tensors[held->table ? k : KINDS];
+    g_autofree char *name = g_strconcat(held->spec.name, t->suffix, NULL);
+    json_int_t rows = (json_int_t)t->rows;
+    json_int_t bytes = rows * (json_int_t)(MAX(t->columns, 1) * t->element);
+    json_t *shape =
+        t->columns ? json_pack("[II]", rows, (json_int_t)t->columns) : json_pack("[I]", rows);
     json_object_set_new(header, name,
-                        json_pack("{s:s, s:o, s:[II]}", "dtype",
-                                  strcmp(suffix, ":keys") ? "F32" : "I64", "shape", shape,
+                        json_pack("{s:s, s:o, s:[II]}", "dtype", t->dtype, "shape", shape,
                                   "data_offsets", *offset, *offset + bytes));
     *offset += bytes;
 }
 
-/* All keys come first, which keeps them aligned to eight bytes. */
 static void put_header(stream *s, const GPtrArray *all) {
     json_auto_t *header = json_object();
+    g_autofree sheaf_table_census *counts = g_new0(sheaf_table_census, all->len + 1);
     json_int_t offset = 0;
-    for (guint i = 0; i < all->len; i++) {
-        const sheaf_held *held = all->pdata[i];
-        if (!held->table) continue;
-        json_int_t rows = (json_int_t)sheaf_table_size(held->table);
-        describe(header, held, ":keys", json_pack("[I]", rows), rows * 8, &offset);
-    }
-    for (guint i = 0; i < all->len; i++) {
-        const sheaf_held *held = all->pdata[i];
-        g_autofree char *slice = g_strdup_printf(":%zu", held->spec.offset);
-        json_int_t rows =
-            held->table ? (json_int_t)sheaf_table_size(held->table) : 1 + held->spec.slots;
-        json_int_t floats =
-            (json_int_t)(held->table ? sheaf_row_floats(&held->spec) : held->spec.width);
-        describe(header, held, held->table ? ":rows" : slice, json_pack("[II]", rows, floats),
-                 rows * floats * 4, &offset);
-    }
+    for (kind k = KEYS; k < KINDS; k++)
+        for (guint i = 0; i < all->len; i++) {
+            const sheaf_held *held = all->pdata[i];
+            if (k == KEYS && held->table) counts[i] = sheaf_table_count(held->table);
+            if (has_tensor(held, k)) describe(header, held, k, counts[i], &offset);
+        }
     g_autofree char *text = json_dumps(header, JSON_COMPACT);
     uint64_t padded = (strlen(text) + 7) / 8 * 8;
     put(s, &padded, sizeof padded);
@@ -79,21 +94,24 @@ static bool put_row(stream *s, const sheaf_held *held, const float *row, GError 
                                 held->spec.name);
 }
 
+static bool put_tensor(stream *s, const sheaf_held *held, kind k, GError **error) {
+    if (!held->table) return put_row(s, held, held->dense, error);
+    sheaf_table_cursor cursor = {0};
+    for (sheaf_table_entry e; sheaf_table_next(held->table, &cursor, &e);) {
+        uint64_t waiting[SHEAF_WAITING_COLUMNS] = {e.key, e.sightings, e.idle};
+        if (k == WAITING && !e.row) put(s, waiting, sizeof waiting);
+        if (k == KEYS && e.row) put(s, &e.key, sizeof e.key);
+        if (k == IDLE && e.row) put(s, &e.idle, sizeof e.idle);
+        if (k == FLOATS && e.row && !put_row(s, held, e.row, error)) return false;
+    }
+    return true;
+}
+
 static bool put_tensors(stream *s, const GPtrArray *all, GError **error) {
-    uint64_t key = 0;
-    for (guint i = 0; i < all->len; i++) {
-        const sheaf_held *held = all->pdata[i];
-        sheaf_table_cursor cursor = {0};
-        while (held->table && sheaf_table_next(held->table, &cursor, &key))
-            put(s, &key, sizeof key);
-    }
-    for (guint i = 0; i < all->len; i++) {
-        const sheaf_held *held = all->pdata[i];
-        sheaf_table_cursor cursor = {0};
-        if (held->dense && !put_row(s, held, held->dense, error)) return false;
-        for (const float *row; held->table && (row = sheaf_table_next(held->table, &cursor, &key));)
-            if (!put_row(s, held, row, error)) return false;
-    }
+    for (kind k = KEYS; k < KINDS; k++)
+        for (guint i = 0; i < all->len; i++)
+            if (has_tensor(all->pdata[i], k) && !put_tensor(s, all->pdata[i], k, error))
+                return false;
     return true;
 }
 

@@ -1,38 +1,36 @@
-/* Rows lie end to end in chunks, in order of creation. The index from key to row number is cut
- * into parts that grow one at a time, so growth neither stalls a step nor doubles memory. */
+/* The index from key to row number is cut into parts that grow one at a time, so growth neither
+ * stalls a step nor doubles memory. A key that awaits admission has just its slot there.
+ *
+ * Under eviction a slot is stamped with its last update, and a key is gone the moment that is too
+ * old. A sweep frees its memory a little later, so when that happens changes no result. The last
+ * row then takes the place of its row, and has its key at its end for that. */
 #include "ps/table.h"
 
 #include <string.h>
 
-#include "graph/base/pages.h"
-#include "graph/base/random.h"
+#include "graph/base/key_map.h"
 #include "ps/initial.h"
+#include "ps/rows.h"
 
 enum {
     PARTS = 64,
     FIRST_SLOTS = 1024,
-    CHUNK_BYTES = 32 << 20, /* at least */
-    GROUP = 32,             /* keys whose cache misses overlap */
+    GROUP = 32, /* keys whose cache misses overlap */
+    SWEEPS = 4, /* of the whole index, in `evict_after` steps */
+    KEY_FLOATS = sizeof(uint64_t) / sizeof(float),
 };
 
-typedef struct __attribute__((packed, aligned(4))) {
-    uint64_t key;
-    uint32_t row; /* counted from 1; 0 in an empty slot, so that no key is reserved */
-} slot;
-
-/* Open addressing with linear probing, between 47% and 70% full. */
-typedef struct {
-    slot *slots;
-    uint32_t capacity, used;
-} part;
+/* A slot's value is a row's number, or this plus the key's sightings. */
+#define WAITING (UINT32_MAX - SHEAF_MOST_SIGHTINGS)
 
 struct sheaf_table {
     sheaf_variable_spec spec;
     size_t row_floats;
-    int chunk_shift; /* a chunk has 1 << chunk_shift rows */
-    GPtrArray *chunks;
-    uint32_t size;
-    part parts[PARTS];
+    sheaf_row_stack rows;
+    sheaf_key_map parts[PARTS];
+    uint32_t now;   /* updates so far; it may wrap */
+    uint64_t swept; /* parts, times `evict_after` */
+    float *sink;    /* takes the updates of keys that wait */
     sheaf_row_source source;
 };
 
@@ -40,151 +38,257 @@ sheaf_table *sheaf_table_new(const sheaf_variable_spec *spec) {
     sheaf_table *table = g_new0(sheaf_table, 1);
     table->spec = *spec;
     table->row_floats = sheaf_row_floats(spec);
-    table->chunk_shift = (int)g_bit_storage(CHUNK_BYTES / (table->row_floats * sizeof(float)));
-    table->chunks = g_ptr_array_new();
+    table->rows = sheaf_row_stack_of(table->row_floats + (spec->evict_after ? KEY_FLOATS : 0));
+    table->sink = g_new0(float, table->row_floats);
+    for (int i = 0; i < PARTS; i++) table->parts[i].stamped = spec->evict_after != 0;
     sheaf_row_source_init(&table->source, spec);
     return table;
 }
 
-static size_t chunk_bytes(const sheaf_table *table) {
-    return table->row_floats * sizeof(float) << table->chunk_shift;
-}
-
 void sheaf_table_free(sheaf_table *table) {
     if (!table) return;
-    for (guint i = 0; i < table->chunks->len; i++)
-        sheaf_pages_free(table->chunks->pdata[i], chunk_bytes(table));
-    for (int i = 0; i < PARTS; i++)
-        sheaf_pages_free(table->parts[i].slots, table->parts[i].capacity * sizeof(slot));
-    g_ptr_array_unref(table->chunks);
+    sheaf_row_stack_clear(&table->rows);
+    for (int i = 0; i < PARTS; i++) sheaf_key_map_clear(&table->parts[i]);
+    g_free(table->sink);
     g_free(table);
 }
 
-size_t sheaf_table_size(const sheaf_table *table) {
-    return table->size;
-}
-
-static inline float *row_at(const sheaf_table *table, uint32_t row) {
-    float *chunk = table->chunks->pdata[(row - 1) >> table->chunk_shift];
-    return chunk + ((row - 1) & ((1U << table->chunk_shift) - 1)) * table->row_floats;
-}
-
-/* The hash's top bits chose the server, so they are all alike here. These use the rest. */
+/* The hash's top bits chose the server, so they are all alike here. This uses the next ones. */
 static inline size_t part_of(uint64_t hash) {
     return (hash >> 32) % PARTS;
 }
 
-static inline uint32_t home_of(const part *p, uint64_t hash) {
-    return sheaf_below((uint32_t)hash, p->capacity);
+static inline bool is_row(uint32_t value) {
+    return value && value < WAITING;
 }
 
-/* The slot that holds `key`, or the empty one where it would go. */
-static inline slot *probe(const part *p, uint64_t key, uint64_t hash) {
-    uint32_t at = home_of(p, hash);
-    while (p->slots[at].row && p->slots[at].key != key) at = at + 1 == p->capacity ? 0 : at + 1;
-    return &p->slots[at];
+/* It is -1 from a key's update until the table advances. */
+static inline int64_t idle_steps(const sheaf_table *table, const sheaf_key_map *part,
+                                 const sheaf_key_slot *slot) {
+    return part->stamped ? (int64_t)(table->now - *sheaf_key_map_stamp(part, slot)) - 1 : 0;
 }
 
-/* Finds up to GROUP rows, NULL where there is none, and starts loading `floats` of each. */
+/* 0 for a key that has been evicted. */
+static inline uint32_t value_of(const sheaf_table *table, const sheaf_key_map *part,
+                                const sheaf_key_slot *slot) {
+    bool gone = part->stamped && idle_steps(table, part, slot) >= table->spec.evict_after;
+    return gone ? 0 : slot->value;
+}
+
+/* Whether a key without a row gets one at its next sighting. */
+static inline bool admits(const sheaf_table *table, uint32_t value) {
+    return (value ? value - WAITING : 0) + 1 >= table->spec.admit_after;
+}
+
+static inline void prefetch_slot(const sheaf_table *table, uint64_t hash) {
+    const sheaf_key_map *part = &table->parts[part_of(hash)];
+    if (part->slots) sheaf_key_map_prefetch(part, hash);
+}
+
+/* Finds the values of up to GROUP keys, and starts loading `floats` of each row. */
 static inline void find_group(const sheaf_table *table, const uint64_t *keys, size_t count,
-                              size_t floats, float **rows) {
+                              size_t floats, uint32_t *values) {
     uint64_t hashes[GROUP];
     for (size_t i = 0; i < count; i++) {
         hashes[i] = sheaf_mix(keys[i]);
-        const part *p = &table->parts[part_of(hashes[i])];
-        if (!p->slots) continue;
-        const char *home = (const char *)&p->slots[home_of(p, hashes[i])];
-        __builtin_prefetch(home);
-        __builtin_prefetch(home + 3 * sizeof(slot));
+        prefetch_slot(table, hashes[i]);
     }
     for (size_t i = 0; i < count; i++) {
-        const part *p = &table->parts[part_of(hashes[i])];
-        uint32_t row = p->slots ? probe(p, keys[i], hashes[i])->row : 0;
-        rows[i] = row ? row_at(table, row) : NULL;
-        if (!row) continue;
-        for (size_t at = 0; at < MIN(floats, 64); at += 16) __builtin_prefetch(rows[i] + at);
-        __builtin_prefetch(rows[i] + floats - 1);
+        const sheaf_key_map *part = &table->parts[part_of(hashes[i])];
+        values[i] =
+            part->slots ? value_of(table, part, sheaf_key_map_probe(part, keys[i], hashes[i])) : 0;
+        if (!is_row(values[i])) continue;
+        const float *row = sheaf_row_stack_at(&table->rows, values[i]);
+        for (size_t at = 0; at < MIN(floats, 64); at += 16) __builtin_prefetch(row + at);
+        __builtin_prefetch(row + floats - 1);
     }
 }
 
-void sheaf_table_read(const sheaf_table *table, const uint64_t *keys, size_t count, bool training,
-                      float *out) {
-    size_t width = table->spec.width;
-    float *rows[GROUP];
+static void start_row(const sheaf_table *table, uint64_t key, float *zeros) {
+    sheaf_initial_row(&table->source, &table->spec, key, zeros);
+    sheaf_initial_state(&table->spec, zeros);
+}
+
+void sheaf_table_read(const sheaf_table *table, const uint64_t *keys, size_t count,
+                      sheaf_reading reading, float *out) {
+    size_t floats = reading == SHEAF_READ_WHOLE ? table->row_floats : table->spec.width;
+    uint32_t values[GROUP];
     for (size_t at = 0; at < count; at += GROUP) {
         size_t n = MIN(GROUP, count - at);
-        find_group(table, keys + at, n, width, rows);
-        for (size_t i = 0; i < n; i++, out += width) {
-            if (rows[i])
-                memcpy(out, rows[i], width * sizeof *out);
-            else if (training || table->spec.initial)
+        find_group(table, keys + at, n, floats, values);
+        for (size_t i = 0; i < n; i++, out += floats) {
+            if (is_row(values[i]))
+                memcpy(out, sheaf_row_stack_at(&table->rows, values[i]), floats * sizeof *out);
+            else if (reading == SHEAF_READ_WHOLE)
+                start_row(table, keys[at + i], memset(out, 0, floats * sizeof *out));
+            else if (table->spec.initial ||
+                     (reading == SHEAF_READ_TO_TRAIN && admits(table, values[i])))
                 sheaf_initial_row(&table->source, &table->spec, keys[at + i], out);
             else
-                memset(out, 0, width * sizeof *out);
+                memset(out, 0, floats * sizeof *out);
         }
     }
 }
 
-static bool grow(sheaf_table *table, part *old, GError **error) {
-    /* Parts fill at the same rate. Different first sizes keep them from growing in one step. */
-    size_t first = FIRST_SLOTS + (size_t)(old - table->parts) * FIRST_SLOTS / 2 / PARTS;
-    part new = {NULL, MAX(old->capacity + old->capacity / 2, (uint32_t)first), old->used};
-    new.slots = sheaf_pages_new(new.capacity * sizeof(slot), table->spec.name, error);
-    if (!new.slots) return false;
-    for (const slot *s = old->slots; s && s < old->slots + old->capacity; s++)
-        if (s->row) *probe(&new, s->key, sheaf_mix(s->key)) = *s;
-    sheaf_pages_free(old->slots, old->capacity * sizeof(slot));
-    *old = new;
-    return true;
-}
-
-static bool make_room(sheaf_table *table, part *p, GError **error) {
-    if (table->size == UINT32_MAX)
-        return sheaf_fail(error, "table \"%s\" has 2^32 rows on one server; use more servers",
-                          table->spec.name);
-    if (p->used >= p->capacity / 10 * 7 && !grow(table, p, error)) return false;
-    if (table->size >> table->chunk_shift < table->chunks->len) return true;
-    void *chunk = sheaf_pages_new(chunk_bytes(table), table->spec.name, error);
-    if (chunk) g_ptr_array_add(table->chunks, chunk);
-    return chunk != NULL;
-}
-
-static float *create(sheaf_table *table, uint64_t key, GError **error) {
+static sheaf_key_slot *slot_of(const sheaf_table *table, uint64_t key) {
     uint64_t hash = sheaf_mix(key);
-    part *p = &table->parts[part_of(hash)];
-    if (!make_room(table, p, error)) return NULL;
-    slot *s = probe(p, key, hash);
-    if (s->row) return row_at(table, s->row); /* the key came twice in one group */
-    *s = (slot){key, ++table->size};
+    return sheaf_key_map_probe(&table->parts[part_of(hash)], key, hash);
+}
+
+static void evict(sheaf_table *table, sheaf_key_map *part, sheaf_key_slot *slot) {
+    sheaf_row_stack *rows = &table->rows;
+    if (is_row(slot->value)) {
+        float *row = memmove(sheaf_row_stack_at(rows, slot->value),
+                             sheaf_row_stack_at(rows, rows->count), rows->floats * sizeof *row);
+        uint64_t moved = 0;
+        memcpy(&moved, row + table->row_floats, sizeof moved);
+        slot_of(table, moved)->value = slot->value;
+        rows->count--;
+    }
+    sheaf_key_map_remove(part, slot);
+}
+
+/* Parts fill at the same rate. Different first sizes keep them from growing in one step. */
+static bool resize(sheaf_table *table, sheaf_key_map *part, uint32_t capacity, GError **error) {
+    size_t first = FIRST_SLOTS + (size_t)(part - table->parts) * FIRST_SLOTS / 2 / PARTS;
+    return sheaf_key_map_resize(part, MAX(capacity, (uint32_t)first), table->spec.name, error);
+}
+
+/* Gives the key's slot, which is new and without sightings if it had none. */
+static sheaf_key_slot *enter(sheaf_table *table, uint64_t key, sheaf_key_map **part,
+                             GError **error) {
+    sheaf_key_map *p = *part = &table->parts[part_of(sheaf_mix(key))];
+    if (sheaf_key_map_is_full(p) && !resize(table, p, p->capacity + p->capacity / 2, error))
+        return NULL;
+    sheaf_key_slot *slot = slot_of(table, key);
+    if (slot->value) return slot;
+    *slot = (sheaf_key_slot){key, WAITING};
     p->used++;
-    float *row = row_at(table, s->row);
-    sheaf_initial_row(&table->source, &table->spec, key, row);
-    sheaf_initial_state(&table->spec, row);
+    return slot;
+}
+
+/* Gives the slot a row of zeros, which is the one that it has if any. */
+static float *clear_row(sheaf_table *table, sheaf_key_slot *slot, GError **error) {
+    if (is_row(slot->value))
+        return memset(sheaf_row_stack_at(&table->rows, slot->value), 0,
+                      table->row_floats * sizeof(float));
+    if (table->rows.count + 1 == WAITING) {
+        g_set_error(error, SHEAF_ERROR, SHEAF_ERROR_FAILED,
+                    "table \"%s\" has 2^32 rows on one server; use more servers", table->spec.name);
+        return NULL;
+    }
+    float *row = sheaf_row_stack_push(&table->rows, table->spec.name, error);
+    if (!row) return NULL;
+    slot->value = table->rows.count;
+    uint64_t key = slot->key;
+    if (table->spec.evict_after) memcpy(row + table->row_floats, &key, sizeof key);
+    return row;
+}
+
+/* Evicted keys that the sweep has yet to reach start afresh. That moves rows, so it comes before
+ * any is pointed at. */
+static void drop_stale_rows(sheaf_table *table, const uint64_t *keys, size_t count) {
+    for (size_t i = 0; i < count; i++) prefetch_slot(table, sheaf_mix(keys[i]));
+    for (size_t i = 0; i < count; i++) {
+        sheaf_key_map *part = &table->parts[part_of(sheaf_mix(keys[i]))];
+        sheaf_key_slot *slot = part->slots ? slot_of(table, keys[i]) : NULL;
+        if (slot && slot->value && !value_of(table, part, slot)) evict(table, part, slot);
+    }
+}
+
+static float *sight(sheaf_table *table, uint64_t key, GError **error) {
+    sheaf_key_map *part = NULL;
+    sheaf_key_slot *slot = enter(table, key, &part, error);
+    if (!slot) return NULL;
+    if (part->stamped) *sheaf_key_map_stamp(part, slot) = table->now;
+    if (is_row(slot->value)) return sheaf_row_stack_at(&table->rows, slot->value);
+    if (!admits(table, slot->value)) {
+        slot->value++;
+        return table->sink;
+    }
+    float *row = clear_row(table, slot, error);
+    if (row) start_row(table, key, row);
     return row;
 }
 
 bool sheaf_table_locate(sheaf_table *table, const uint64_t *keys, size_t count, float **rows,
                         GError **error) {
+    bool evicts = table->spec.evict_after != 0;
+    if (evicts) drop_stale_rows(table, keys, count);
+    memset(table->sink, 0, table->row_floats * sizeof(float));
+    uint32_t values[GROUP];
     for (size_t at = 0; at < count; at += GROUP) {
         size_t n = MIN(GROUP, count - at);
-        find_group(table, keys + at, n, table->row_floats, rows + at);
-        for (size_t i = at; i < at + n; i++) {
-            if (!rows[i]) rows[i] = create(table, keys[i], error);
-            if (!rows[i]) return false;
+        find_group(table, keys + at, n, table->row_floats, values);
+        for (size_t i = 0; i < n; i++) {
+            rows[at + i] = is_row(values[i]) && !evicts
+                               ? sheaf_row_stack_at(&table->rows, values[i])
+                               : sight(table, keys[at + i], error);
+            if (!rows[at + i]) return false;
         }
     }
     return true;
 }
 
-const float *sheaf_table_next(const sheaf_table *table, sheaf_table_cursor *cursor, uint64_t *key) {
+static void sweep(sheaf_table *table, sheaf_key_map *part) {
+    for (sheaf_key_slot *slot = part->slots; slot && slot < part->slots + part->capacity; slot++)
+        while (slot->value && !value_of(table, part, slot)) evict(table, part, slot);
+    /* Without the memory for a smaller one, the part stays as it is. */
+    if (part->capacity > 2 * FIRST_SLOTS && part->used < part->capacity / 5)
+        resize(table, part, 2 * part->used, NULL);
+}
+
+void sheaf_table_advance(sheaf_table *table) {
+    uint32_t period = table->spec.evict_after;
+    table->now++;
+    if (!period) return;
+    uint64_t first = table->swept / period;
+    table->swept += (uint64_t)PARTS * MIN(SWEEPS, period);
+    for (uint64_t i = first; i < table->swept / period; i++) sweep(table, &table->parts[i % PARTS]);
+    sheaf_row_stack_trim(&table->rows);
+}
+
+bool sheaf_table_next(const sheaf_table *table, sheaf_table_cursor *cursor,
+                      sheaf_table_entry *entry) {
     for (; cursor->part < PARTS; cursor->part++, cursor->slot = 0) {
-        const part *p = &table->parts[cursor->part];
-        while (cursor->slot < p->capacity) {
-            const slot *s = &p->slots[cursor->slot++];
-            if (!s->row) continue;
-            *key = s->key;
-            return row_at(table, s->row);
+        const sheaf_key_map *part = &table->parts[cursor->part];
+        while (cursor->slot < part->capacity) {
+            const sheaf_key_slot *slot = &part->slots[cursor->slot++];
+            uint32_t value = value_of(table, part, slot);
+            if (!value) continue;
+            *entry = (sheaf_table_entry){
+                slot->key, is_row(value) ? sheaf_row_stack_at(&table->rows, value) : NULL,
+                is_row(value) ? 0 : value - WAITING,
+                (uint32_t)MAX(idle_steps(table, part, slot), 0)};
+            return true;
         }
     }
-    return NULL;
+    return false;
+}
+
+bool sheaf_table_restore(sheaf_table *table, const sheaf_table_entry *entry, GError **error) {
+    if (!entry->row && table->spec.admit_after <= 1) return true;
+    sheaf_key_map *part = NULL;
+    sheaf_key_slot *slot = enter(table, entry->key, &part, error);
+    if (!slot) return false;
+    if (part->stamped)
+        *sheaf_key_map_stamp(part, slot) = table->now - 1 - MIN(entry->idle, INT32_MAX);
+    if (!entry->row) {
+        if (!is_row(slot->value))
+            slot->value = WAITING + MIN(entry->sightings, SHEAF_MOST_SIGHTINGS);
+        return true;
+    }
+    float *row = clear_row(table, slot, error);
+    if (row) memcpy(row, entry->row, table->row_floats * sizeof *row);
+    return row != NULL;
+}
+
+sheaf_table_census sheaf_table_count(const sheaf_table *table) {
+    if (!table->spec.evict_after && table->spec.admit_after <= 1)
+        return (sheaf_table_census){table->rows.count, 0};
+    sheaf_table_census census = {0};
+    sheaf_table_cursor cursor = {0};
+    for (sheaf_table_entry entry; sheaf_table_next(table, &cursor, &entry);)
+        ++*(entry.row ? &census.rows : &census.waiting);
+    return census;
 }

@@ -1,5 +1,5 @@
 /* An embedding table: a map from any 64-bit key to its own row, which grows on demand.
- * graph/exec/store.h describes rows, and the contracts of read and locate. */
+ * graph/exec/store.h describes rows, and the contracts of read, locate and advance. */
 #pragma once
 
 #include "graph/exec/store.h"
@@ -9,18 +9,32 @@ sheaf_table *sheaf_table_new(const sheaf_variable_spec *spec);
 void sheaf_table_free(sheaf_table *table);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(sheaf_table, sheaf_table_free)
 
-size_t sheaf_table_size(const sheaf_table *table);
-
-void sheaf_table_read(const sheaf_table *table, const uint64_t *keys, size_t count, bool training,
-                      float *out);
-
-/* Rows never move, so the pointers stay valid. */
+void sheaf_table_read(const sheaf_table *table, const uint64_t *keys, size_t count,
+                      sheaf_reading reading, float *out);
 bool sheaf_table_locate(sheaf_table *table, const uint64_t *keys, size_t count, float **rows,
                         GError **error);
+void sheaf_table_advance(sheaf_table *table);
+
+/* What a table knows of one key. */
+typedef struct {
+    uint64_t key;
+    const float *row;   /* NULL while it awaits admission, */
+    uint32_t sightings; /* with this many so far */
+    uint32_t idle;      /* steps since its last update, in a table that evicts */
+} sheaf_table_entry;
 
 typedef struct {
     size_t part, slot;
 } sheaf_table_cursor;
 
-/* Visits the rows in no particular order, starting from a zeroed cursor. NULL ends the visit. */
-const float *sheaf_table_next(const sheaf_table *table, sheaf_table_cursor *cursor, uint64_t *key);
+/* Visits the keys in no particular order, starting from a zeroed cursor, until it gives false. */
+bool sheaf_table_next(const sheaf_table *table, sheaf_table_cursor *cursor,
+                      sheaf_table_entry *entry);
+/* Puts back an entry that a visit gave, and copies its row. */
+bool sheaf_table_restore(sheaf_table *table, const sheaf_table_entry *entry, GError **error);
+
+typedef struct {
+    size_t rows, waiting;
+} sheaf_table_census;
+
+sheaf_table_census sheaf_table_count(const sheaf_table *table);

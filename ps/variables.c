@@ -52,7 +52,8 @@ static sheaf_table *open_table(sheaf_store *store, const sheaf_variable_spec *sp
 sheaf_variables *sheaf_variables_new(void) {
     sheaf_variables *variables = g_new(sheaf_variables, 1);
     *variables = (sheaf_variables){
-        .store = {open_dense, open_table, sheaf_table_read, sheaf_table_locate},
+        .store = {open_dense, open_table, sheaf_table_read, sheaf_table_locate,
+                  sheaf_table_advance},
         .held = g_ptr_array_new_with_free_func(held_free),
         .by_name = g_hash_table_new(g_str_hash, g_str_equal),
     };
@@ -70,7 +71,7 @@ size_t sheaf_variables_rows(const sheaf_variables *variables) {
     size_t rows = 0;
     for (guint i = 0; i < variables->held->len; i++) {
         const sheaf_held *held = variables->held->pdata[i];
-        if (held->table) rows += sheaf_table_size(held->table);
+        if (held->table) rows += sheaf_table_count(held->table).rows;
     }
     return rows;
 }

@@ -60,6 +60,7 @@ bool sheaf_channel_has(const sheaf_channel *channel, int64_t number) {
 const sheaf_parcel *sheaf_channel_take(sheaf_channel *channel, int64_t number) {
     g_assert(sheaf_channel_has(channel, number));
     if (channel->taken) g_ptr_array_add(channel->spare, channel->taken);
+    channel->takes++;
     channel->taken = g_steal_pointer(&channel->slots[number % SHEAF_CHANNEL_WINDOW].parcel);
     return channel->taken;
 }

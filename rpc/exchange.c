@@ -29,9 +29,11 @@ struct sheaf_exchange {
     sheaf_parcel *incoming; /* receives the next message */
     bool *heard;            /* by process */
     sheaf_round round;
-    /* What worker 0 has begun: its training rounds as a ring, its latest evaluation, its finish. */
+    /* What its leader has begun: its training rounds as a ring, its latest evaluation, its finish.
+     */
     sheaf_round trainings[SHEAF_CHANNEL_WINDOW], evaluation, finish;
     int64_t last_step;
+    sheaf_turn turn, told;
     float loss;
     noted_loss *losses; /* a ring for each worker */
     sheaf_traffic traffic;
@@ -75,26 +77,43 @@ static int64_t number_in(const sheaf_round *round, const sheaf_channel *c) {
     return trains(c) ? round->step : round->evaluation;
 }
 
+static bool runs_freely(const sheaf_exchange *x, const sheaf_channel *c) {
+    return x->options.relaxed && trains(c);
+}
+
+static int64_t number_to_take(const sheaf_exchange *x, const sheaf_channel *c) {
+    return runs_freely(x, c) ? c->takes : number_in(&x->round, c) - c->delayed;
+}
+
+static sheaf_round round_to_send(const sheaf_exchange *x, const sheaf_channel *c) {
+    if (!runs_freely(x, c) || c == x->signals) return x->round;
+    return (sheaf_round){c->sends, 0, c->sends ? SHEAF_ROUND_TRAIN : SHEAF_ROUND_PRIME,
+                         x->round.wishes};
+}
+
 static sheaf_frame_header header_for(const sheaf_exchange *x, const sheaf_channel *c, int count) {
     return (sheaf_frame_header){
         .program = (uint16_t)c->address.program,
         .key = c->address.key,
         .lane = c->address.lane,
         .tensors = (uint32_t)count,
-        .round = x->round,
+        .round = round_to_send(x, c),
         .generation = x->generation,
         .loss = x->loss,
         .last_step = x->last_step,
+        .turn = x->turn,
     };
 }
 
 static void send_bundle(sheaf_rendezvous *self, int index, const sheaf_tensor *tensors, int count) {
     sheaf_exchange *x = (sheaf_exchange *)self;
     sheaf_channel *c = x->channels->pdata[index];
-    int64_t number = number_in(&x->round, c);
+    sheaf_frame_header header = header_for(x, c, count);
+    int64_t number = number_in(&header.round, c);
+    c->sends++;
     if (c->address.peer == x->options.self) {
         sheaf_parcel *parcel = sheaf_channel_parcel(c);
-        parcel->size = sheaf_frame_encode(header_for(x, c, count), tensors, &parcel->copy);
+        parcel->size = sheaf_frame_encode(header, tensors, &parcel->copy);
         parcel->data = parcel->copy.data;
         sheaf_channel_put(c, number, parcel);
         return;
@@ -104,8 +123,8 @@ static void send_bundle(sheaf_rendezvous *self, int index, const sheaf_tensor *t
                                                     !keeps  ? 0
                                                     : count ? KEPT_REPLIES
                                                             : KEPT_SIGNALS);
-    outgoing->size = sheaf_frame_encode(header_for(x, c, count), tensors, &outgoing->buffer);
-    bool training = x->round.kind == SHEAF_ROUND_TRAIN;
+    outgoing->size = sheaf_frame_encode(header, tensors, &outgoing->buffer);
+    bool training = header.round.kind == SHEAF_ROUND_TRAIN;
     x->traffic.messages_sent += training;
     x->traffic.bytes_sent += training ? outgoing->size : 0;
     x->traffic.other_messages += !training;
@@ -121,7 +140,8 @@ static void send_header(sheaf_exchange *x, int peer) {
 
 static void note_round(sheaf_exchange *x, sheaf_round round) {
     sheaf_round *training = &x->trainings[round.step % SHEAF_CHANNEL_WINDOW];
-    if (round.kind == SHEAF_ROUND_TRAIN && round.step > training->step) *training = round;
+    if (round.kind == SHEAF_ROUND_TRAIN && round.step > training->step && !x->options.relaxed)
+        *training = round;
     if (round.kind == SHEAF_ROUND_EVALUATE && round.evaluation > x->evaluation.evaluation)
         x->evaluation = round;
     if (round.kind == SHEAF_ROUND_FINISH) x->finish = round;
@@ -134,13 +154,17 @@ static bool deliver(sheaf_exchange *x, int peer, int *index, GError **error) {
         return false;
     if (header.generation != x->generation) return true;
     x->heard[peer] = true;
-    if (!serves(x)) x->last_step = MIN(x->last_step, header.last_step);
+    /* Among relaxed workers only the server that deals knows where they can stop. */
+    if (!serves(x) && (!x->options.relaxed || peer == x->options.layout.workers))
+        x->last_step = MIN(x->last_step, header.last_step);
     if (header.round.kind == SHEAF_ROUND_TRAIN) x->traffic.bytes_received += x->incoming->size;
-    if (peer == 0) note_round(x, header.round);
+    if (peer == sheaf_layout_leader(x->options.layout, x->options.self))
+        note_round(x, header.round);
     if (header.key == SHEAF_NO_CHANNEL) return true;
     sheaf_channel *c = g_hash_table_lookup(
         x->by_address, &(sheaf_channel_address){header.program, peer, header.key, header.lane});
-    if (!c || number_in(&header.round, c) - number_in(&x->round, c) > SHEAF_CHANNEL_WINDOW - 2)
+    if (!c ||
+        number_in(&header.round, c) - number_to_take(x, c) >= SHEAF_CHANNEL_WINDOW - !c->delayed)
         return sheaf_fail(error, "nothing here expects the frame");
     sheaf_channel_put(c, number_in(&header.round, c), x->incoming);
     x->incoming = sheaf_channel_parcel(c);
@@ -160,7 +184,7 @@ static bool pump(sheaf_exchange *x, int *index, GError **error) {
 static bool has_arrived(sheaf_rendezvous *self, int index) {
     const sheaf_exchange *x = (sheaf_exchange *)self;
     const sheaf_channel *c = x->channels->pdata[index];
-    return sheaf_channel_has(c, number_in(&x->round, c) - c->delayed);
+    return sheaf_channel_has(c, number_to_take(x, c));
 }
 
 static int await_bundle(sheaf_rendezvous *self, GError **error) {
@@ -178,9 +202,11 @@ static bool take_bundle(sheaf_rendezvous *self, int index, sheaf_tensor *tensors
     sheaf_exchange *x = (sheaf_exchange *)self;
     sheaf_channel *c = x->channels->pdata[index];
     int peer = c->address.peer;
-    int64_t number = number_in(&x->round, c) - c->delayed;
+    int64_t number = number_to_take(x, c);
     const sheaf_parcel *parcel = sheaf_channel_take(c, number);
-    float loss = ((const sheaf_frame_header *)parcel->data)->loss;
+    const sheaf_frame_header *header = parcel->data;
+    float loss = header->loss;
+    if (trains(c) && peer == x->options.layout.workers) x->told = header->turn;
     if (x->losses && trains(c) && peer < x->options.layout.workers && !isnan(loss))
         *loss_at(x, peer, number - 1) = (noted_loss){(uint32_t)(number - 1), loss};
     if (sheaf_frame_decode(parcel->data, parcel->size, tensors, count, error)) return true;
@@ -285,18 +311,21 @@ bool sheaf_exchange_connect(sheaf_exchange *exchange, sheaf_transport *transport
     return true;
 }
 
-void sheaf_exchange_begin(sheaf_exchange *exchange, sheaf_round_kind kind, int64_t step,
-                          unsigned wishes) {
-    exchange->round =
-        (sheaf_round){step, exchange->round.evaluation + (kind == SHEAF_ROUND_EVALUATE),
-                      (uint16_t)kind, (uint16_t)wishes};
-    if (kind != SHEAF_ROUND_FINISH || exchange->options.self != 0) return;
-    sheaf_layout layout = exchange->options.layout;
-    for (int peer = layout.workers; peer < sheaf_layout_size(layout); peer++)
-        send_header(exchange, peer);
+static void enter_round(sheaf_exchange *x, sheaf_round round) {
+    x->round = round;
+    if (round.kind != SHEAF_ROUND_FINISH) return;
+    for (int peer = 0; peer < sheaf_layout_size(x->options.layout); peer++)
+        if (sheaf_layout_leader(x->options.layout, peer) == x->options.self) send_header(x, peer);
 }
 
-/* Worker 0 cannot pass an evaluation round that this server has not answered, so at most one of
+void sheaf_exchange_begin(sheaf_exchange *exchange, sheaf_round_kind kind, int64_t step,
+                          unsigned wishes) {
+    enter_round(exchange,
+                (sheaf_round){step, exchange->round.evaluation + (kind == SHEAF_ROUND_EVALUATE),
+                              (uint16_t)kind, (uint16_t)wishes});
+}
+
+/* The leader cannot pass an evaluation round that this process has not answered, so at most one of
  * these has been begun. */
 static const sheaf_round *next_round(const sheaf_exchange *x) {
     int64_t step = x->round.step;
@@ -309,10 +338,38 @@ static const sheaf_round *next_round(const sheaf_exchange *x) {
 bool sheaf_exchange_follow(sheaf_exchange *exchange, sheaf_round *round, GError **error) {
     for (int index = 0; !next_round(exchange);)
         if (!pump(exchange, &index, error)) return false;
-    *round = exchange->round = *next_round(exchange);
+    enter_round(exchange, *round = *next_round(exchange));
+    if (round->wishes & SHEAF_WISH_PAUSE) exchange->turn.barrier = round->step + SHEAF_NOTICE;
     if (round->wishes & SHEAF_WISH_STOP)
-        exchange->last_step = MIN(exchange->last_step, round->step + 1);
+        exchange->last_step =
+            MIN(exchange->last_step, round->step + (exchange->options.cached ? SHEAF_NOTICE : 1));
     return true;
+}
+
+bool sheaf_exchange_listen(sheaf_exchange *exchange, int64_t step, sheaf_round *round,
+                           GError **error) {
+    exchange->round.step = step;
+    if (next_round(exchange)) return sheaf_exchange_follow(exchange, round, error);
+    *round = (sheaf_round){.kind = SHEAF_ROUND_TRAIN};
+    return pump(exchange, &(int){0}, error);
+}
+
+GBytes *sheaf_exchange_collect(sheaf_exchange *exchange, int channel) {
+    if (!has_arrived(&exchange->rendezvous, channel)) return NULL;
+    sheaf_channel *c = exchange->channels->pdata[channel];
+    sheaf_channel_take(c, number_to_take(exchange, c));
+    sheaf_parcel *parcel = g_steal_pointer(&c->taken);
+    return g_bytes_new_with_free_func(parcel->data, parcel->size, (GDestroyNotify)sheaf_parcel_free,
+                                      parcel);
+}
+
+void sheaf_exchange_tell(sheaf_exchange *exchange, sheaf_turn turn, int64_t last_step) {
+    exchange->turn = turn;
+    exchange->last_step = MIN(exchange->last_step, last_step);
+}
+
+sheaf_turn sheaf_exchange_told(const sheaf_exchange *exchange) {
+    return exchange->told;
 }
 
 int64_t sheaf_exchange_last_step(const sheaf_exchange *exchange) {

@@ -1,7 +1,7 @@
 /* The tensor plane: a rendezvous over a transport, with one message for each bundle.
  *
- * Every frame also says which round it belongs to, so servers learn what to run from the tensors
- * themselves, and which step is the last, so workers agree on a stop without another message.
+ * Every frame also says which round it belongs to, so a follower learns what to run from its
+ * leader's tensors, and which step is the last, so workers agree on a stop without another message.
  *
  * Create it, open the executors on its rendezvous, then connect. A server may connect again in a
  * later generation: it then sends its latest replies again, and drops the gradients that it has
@@ -11,6 +11,10 @@
 #include "graph/exec/rendezvous.h"
 #include "rpc/frame.h"
 #include "rpc/transport.h"
+
+/* A worker takes a step's answers during the next. So what a server says in step k, every worker
+ * knows before it begins step k + SHEAF_NOTICE. */
+enum { SHEAF_NOTICE = 2 };
 
 /* Counted from the start of the generation. */
 typedef struct {
@@ -23,6 +27,9 @@ typedef struct {
     int self;
     double join_timeout; /* seconds */
     bool replays;        /* a server keeps what new workers would need */
+    bool
+        relaxed; /* workers train at their own pace, so those bundles go by count and not by step */
+    bool cached; /* workers must know of a stop before its step begins */
 } sheaf_exchange_options;
 
 typedef struct sheaf_exchange sheaf_exchange;
@@ -39,13 +46,23 @@ sheaf_traffic sheaf_exchange_traffic(const sheaf_exchange *exchange);
 bool sheaf_exchange_connect(sheaf_exchange *exchange, sheaf_transport *transport,
                             const sheaf_generation *generation, GError **error);
 
-/* On a worker: starts the next round. Only worker 0's `wishes` count. */
+/* On a driver: starts the next round. Only worker 0 may have `wishes`, unless it is relaxed. */
 void sheaf_exchange_begin(sheaf_exchange *exchange, sheaf_round_kind kind, int64_t step,
                           unsigned wishes);
 
-/* On a server: waits for worker 0 to start the next round, and joins it. */
+/* On any other process: waits for its leader to start the next round, and joins it. */
 bool sheaf_exchange_follow(sheaf_exchange *exchange, sheaf_round *round, GError **error);
 
+/* The same on a relaxed server that has applied `step` steps. It waits for one message at most, and
+ * gives a training round unless it has joined another. */
+bool sheaf_exchange_listen(sheaf_exchange *exchange, int64_t step, sheaf_round *round,
+                           GError **error);
+/* Hands over a channel's next frame for good, or gives NULL if that has not come. */
+GBytes *sheaf_exchange_collect(sheaf_exchange *exchange, int channel);
+/* Sets what its next frames say. `last_step` may be INT64_MAX. */
+void sheaf_exchange_tell(sheaf_exchange *exchange, sheaf_turn turn, int64_t last_step);
+/* On a worker: what server 0 said in the latest training bundle that was taken. */
+sheaf_turn sheaf_exchange_told(const sheaf_exchange *exchange);
 /* INT64_MAX until a server grants a wish to stop. Every worker knows by the end of that step. */
 int64_t sheaf_exchange_last_step(const sheaf_exchange *exchange);
 

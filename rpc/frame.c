@@ -70,7 +70,8 @@ bool sheaf_frame_header_decode(const void *frame, size_t size, sheaf_frame_heade
 /* Leaves `data` non-NULL for a tensor that is present. */
 static bool take_descriptor(cursor *c, sheaf_tensor *tensor) {
     const descriptor *d = take(c, sizeof *d);
-    if (!d || d->dtype >= SHEAF_TABLE || d->rank > SHEAF_MAX_RANK) return false;
+    if (!d || d->dtype == SHEAF_TABLE || d->dtype > SHEAF_BF16 || d->rank > SHEAF_MAX_RANK)
+        return false;
     const int64_t *dims = take(c, d->rank * sizeof *dims);
     if (!dims) return false;
     *tensor =

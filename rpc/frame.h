@@ -21,8 +21,9 @@ typedef enum {
 
 /* What worker 0 may ask of the servers with a training round. */
 enum {
-    SHEAF_WISH_SAVE = 1, /* write a shard of the step before */
-    SHEAF_WISH_STOP = 2, /* tell every worker that the step after is the last */
+    SHEAF_WISH_SAVE = 1,  /* write a shard of the step before */
+    SHEAF_WISH_STOP = 2,  /* tell every worker of a step that is the last */
+    SHEAF_WISH_PAUSE = 4, /* tell every worker of a step to settle at, so that it can be saved */
 };
 
 typedef struct {
@@ -30,6 +31,14 @@ typedef struct {
     uint32_t evaluation; /* counts the generation's evaluation rounds */
     uint16_t kind, wishes;
 } sheaf_round;
+
+/* What workers that run at their own pace and their servers tell each other; ps/consistency.h has
+ * the rules. Caches use a server's `barrier` alone. */
+typedef struct {
+    int64_t ticket;  /* a worker asks for its weights; server 0 deals the one after that */
+    int64_t barrier; /* a step before it, which must be whole first */
+    int64_t rows;    /* behind the worker's gradients */
+} sheaf_turn;
 
 enum { SHEAF_NO_CHANNEL = -1 }; /* the key of a frame that is only a header */
 
@@ -41,6 +50,7 @@ typedef struct {
     uint32_t generation;
     float loss;        /* from a worker: of the step before, or NaN */
     int64_t last_step; /* from a server: where the workers must stop */
+    sheaf_turn turn;
 } sheaf_frame_header;
 
 /* The bytes that a tensor of this type adds to a frame besides its data and padding. */

@@ -6,6 +6,10 @@
 /* With a batch of this size on its way too, server 0 still has every loss that is unreported. */
 enum { MOST_UNSENT = SHEAF_LOSSES_KEPT / 4 };
 
+typedef struct {
+    GArray *tickets, *losses;
+} loss_list;
+
 struct sheaf_member {
     sheaf_member_options options;
     sheaf_control_client *client;
@@ -15,14 +19,13 @@ struct sheaf_member {
     GThread *thread;
 
     GMutex lock; /* guards the next three */
-    GArray *losses;
+    loss_list noted;
     GError *refusal;
     bool closing;
     GCond wake;
 
-    GMutex calling; /* keeps reports in order, and guards the next three */
-    GArray *sending;
-    int64_t next_step;
+    GMutex calling; /* keeps reports in order, and guards the next two */
+    loss_list sending;
     uint32_t generation;
 };
 
@@ -93,13 +96,11 @@ static void call(sheaf_member *m, const char *method, const ProtobufCMessage *re
     atomic_store(&m->evaluated, directive->evaluated);
 }
 
-static void send_progress(sheaf_member *m, int worker, int64_t first, const GArray *losses,
-                          Sheaf__Evaluation *evaluation) {
+static void send_progress(sheaf_member *m, loss_list list, Sheaf__Evaluation *evaluation) {
     Sheaf__ProgressRequest progress = SHEAF__PROGRESS_REQUEST__INIT;
-    progress.worker = (uint32_t)worker;
-    progress.first_step = first;
-    progress.n_losses = losses->len;
-    progress.losses = (double *)(void *)losses->data;
+    progress.n_tickets = progress.n_losses = list.losses->len;
+    progress.tickets = (int64_t *)(void *)list.tickets->data;
+    progress.losses = (double *)(void *)list.losses->data;
     progress.evaluation = evaluation;
     call(m, "Progress", &progress.base, &progress.caller);
 }
@@ -108,17 +109,18 @@ static void send_progress(sheaf_member *m, int worker, int64_t first, const GArr
 static void report(sheaf_member *m, Sheaf__Evaluation *evaluation) {
     g_mutex_lock(&m->calling);
     g_mutex_lock(&m->lock);
-    GArray *losses = m->losses;
-    m->losses = g_array_set_size(m->sending, 0);
-    m->sending = losses;
+    loss_list list = m->noted;
+    m->noted = (loss_list){g_array_set_size(m->sending.tickets, 0),
+                           g_array_set_size(m->sending.losses, 0)};
+    m->sending = list;
     g_mutex_unlock(&m->lock);
 
     Sheaf__HeartbeatRequest heartbeat = SHEAF__HEARTBEAT_REQUEST__INIT;
-    if (losses->len || evaluation)
-        send_progress(m, m->options.process, m->next_step, losses, evaluation);
+    if (list.losses->len || evaluation)
+        send_progress(m, list, evaluation);
     else
         call(m, "Heartbeat", &heartbeat.base, &heartbeat.caller);
-    m->next_step += losses->len;
+
     g_mutex_unlock(&m->calling);
 }
 
@@ -135,12 +137,22 @@ static gpointer beat(gpointer data) {
     return NULL;
 }
 
+static loss_list loss_list_new(void) {
+    return (loss_list){g_array_sized_new(false, false, sizeof(int64_t), MOST_UNSENT),
+                       g_array_sized_new(false, false, sizeof(double), MOST_UNSENT)};
+}
+
+static void loss_list_free(loss_list list) {
+    g_array_unref(list.tickets);
+    g_array_unref(list.losses);
+}
+
 sheaf_member *sheaf_member_new(const sheaf_member_options *options) {
     sheaf_member *member = g_new0(sheaf_member, 1);
     member->options = *options;
     member->client = sheaf_control_client_new(options->coordinator, &options->access);
-    member->losses = g_array_sized_new(false, false, sizeof(double), MOST_UNSENT);
-    member->sending = g_array_sized_new(false, false, sizeof(double), MOST_UNSENT);
+    member->noted = loss_list_new();
+    member->sending = loss_list_new();
     g_mutex_init(&member->lock);
     g_mutex_init(&member->calling);
     g_cond_init(&member->wake);
@@ -161,8 +173,8 @@ void sheaf_member_free(sheaf_member *member) {
     g_mutex_clear(&member->lock);
     g_mutex_clear(&member->calling);
     g_cond_clear(&member->wake);
-    g_array_unref(member->losses);
-    g_array_unref(member->sending);
+    loss_list_free(member->noted);
+    loss_list_free(member->sending);
     g_error_free(member->refusal);
     g_free(member);
 }
@@ -181,7 +193,7 @@ Sheaf__JoinReply *sheaf_member_join(sheaf_member *member, Sheaf__JoinRequest *re
     }
     g_mutex_lock(&member->calling);
     member->generation = reply->generation;
-    member->next_step = reply->resumed_step + 1;
+
     atomic_store(&member->saves, 0);
     atomic_store(&member->evaluated, reply->evaluated);
     atomic_store(&member->interrupted, !is_welcome(member, NULL));
@@ -212,17 +224,12 @@ void sheaf_member_saved(sheaf_member *member, Sheaf__SavedRequest *shard) {
     g_mutex_unlock(&member->calling);
 }
 
-void sheaf_member_add_loss(sheaf_member *member, double loss) {
+void sheaf_member_add_loss(sheaf_member *member, int64_t ticket, double loss) {
     g_mutex_lock(&member->lock);
-    bool full = g_array_append_val(member->losses, loss)->len >= MOST_UNSENT;
+    g_array_append_val(member->noted.tickets, ticket);
+    bool full = g_array_append_val(member->noted.losses, loss)->len >= MOST_UNSENT;
     g_mutex_unlock(&member->lock);
     if (full) report(member, NULL);
-}
-
-void sheaf_member_hand_in(sheaf_member *member, int worker, int64_t first, const GArray *losses) {
-    g_mutex_lock(&member->calling);
-    send_progress(member, worker, first, losses, NULL);
-    g_mutex_unlock(&member->calling);
 }
 
 static bool poll_again(sheaf_member *m, double *pause, GError **error) {

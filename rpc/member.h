@@ -39,12 +39,8 @@ unsigned sheaf_member_saves_requested(const sheaf_member *member);
 
 void sheaf_member_saved(sheaf_member *member, Sheaf__SavedRequest *shard);
 
-/* Notes the next step's loss for the next heartbeat. */
-void sheaf_member_add_loss(sheaf_member *member, double loss);
-
-/* Reports the losses, as doubles from step `first` on, of a worker that may be lost. */
-void sheaf_member_hand_in(sheaf_member *member, int worker, int64_t first, const GArray *losses);
-
+/* Notes a slice's loss for the next heartbeat. A server does so for a worker that may be lost. */
+void sheaf_member_add_loss(sheaf_member *member, int64_t ticket, double loss);
 /* Sends the losses noted so far and the evaluation, and waits until all workers have. */
 bool sheaf_member_report(sheaf_member *member, Sheaf__Evaluation *evaluation, GError **error);
 

@@ -82,6 +82,7 @@ void sheaf_batch_fill(sheaf_batch *batch, const sheaf_source *source, int64_t st
         {SHEAF_INPUT_POSITION, sheaf_tensor_of(SHEAF_SCALAR(SHEAF_I64), &batch->position)},
         {SHEAF_INPUT_EXAMPLES, sheaf_tensor_of(SHEAF_SCALAR(SHEAF_I64), &batch->examples)},
         {SHEAF_INPUT_STEP, sheaf_tensor_of(SHEAF_SCALAR(SHEAF_I64), &batch->step)},
+        {SHEAF_INPUT_FLUSH, sheaf_tensor_of(SHEAF_SCALAR(SHEAF_BOOL), &batch->flush)},
     };
     memcpy(batch->feeds, feeds, sizeof feeds);
 }

@@ -14,7 +14,7 @@ typedef struct {
     int worker, workers;
 } sheaf_source;
 
-enum { SHEAF_BATCH_FEEDS = 9 };
+enum { SHEAF_BATCH_FEEDS = 10 };
 
 /* Starts zeroed. Its buffers are reused from fill to fill. */
 typedef struct {
@@ -22,6 +22,7 @@ typedef struct {
     int64_t rows;
     float *labels, *weights;
     int64_t position, examples, step;
+    bool flush; /* the step loop sets it */
     sheaf_buffer numbers, ids, bag_ids, bag_sizes, floats;
 } sheaf_batch;
 

@@ -13,7 +13,7 @@ bool sheaf_evaluate(sheaf_executor *executor, sheaf_exchange *exchange, int64_t 
         sheaf_batch_fill(&batch, &source, i);
         if (exchange) sheaf_exchange_begin(exchange, SHEAF_ROUND_EVALUATE, step, 0);
         if (!sheaf_executor_step(executor, batch.feeds, NULL, error)) return false;
-        if (outputs->count != (size_t)batch.rows)
+        if (!outputs->data || outputs->count != (size_t)batch.rows)
             return sheaf_refuse(error, "the model must give one number for each example");
         sink(&batch, outputs->data, data);
     }

@@ -59,7 +59,7 @@ void sheaf_loader_free(sheaf_loader *loader) {
     g_free(loader);
 }
 
-const sheaf_batch *sheaf_loader_next(sheaf_loader *loader) {
+sheaf_batch *sheaf_loader_next(sheaf_loader *loader) {
     g_mutex_lock(&loader->lock);
     while (loader->filled == loader->taken) g_cond_wait(&loader->changed, &loader->lock);
     int64_t step = ++loader->taken;

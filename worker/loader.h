@@ -11,4 +11,4 @@ void sheaf_loader_free(sheaf_loader *loader);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(sheaf_loader, sheaf_loader_free)
 
 /* Gives the batch of the next step. The batch before it stays valid too. */
-const sheaf_batch *sheaf_loader_next(sheaf_loader *loader);
+sheaf_batch *sheaf_loader_next(sheaf_loader *loader);

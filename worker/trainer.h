@@ -9,8 +9,8 @@
 typedef struct sheaf_reporter sheaf_reporter;
 
 struct sheaf_reporter {
-    /* The next step's loss, summed over this worker's slice. */
-    bool (*stepped)(sheaf_reporter *self, double loss, GError **error);
+    /* The loss summed over one slice, whose ticket is (step - 1) * slices + slice. */
+    bool (*stepped)(sheaf_reporter *self, int64_t ticket, double loss, GError **error);
     /* Returns once every worker's share is recorded. */
     bool (*evaluated)(sheaf_reporter *self, Sheaf__Evaluation *share, GError **error);
     bool (*saved)(sheaf_reporter *self, Sheaf__SavedRequest *shard, GError **error);
@@ -26,7 +26,7 @@ typedef struct {
     const sheaf_blocks *valid; /* may have no rows */
     sheaf_loss loss;
     int64_t checkpoint_every; /* steps, or 0 to go by the clock */
-    /* In a job of one process. Otherwise worker 0 tells the servers to save. */
+    /* NULL unless it holds variables itself. Worker 0 tells the other holders to save. */
     bool (*save)(void *data, int64_t step, GError **error);
     void *data;
 
@@ -35,7 +35,14 @@ typedef struct {
     int64_t evaluated; /* the last step that has been */
     int64_t steps;     /* done so far, those before a resume included */
     double seconds;    /* that this call's steps took, without evaluations */
+    bool cached;       /* so its rows must go back to the servers before those are read */
+    /* Its own. */
+    double save_time;
+    unsigned saves_granted;
+    int64_t pause; /* the latest step that it has asked the caches to be flushed at */
 } sheaf_trainer;
 
 /* Fails, naming the step, when a loss is not finite. */
 bool sheaf_trainer_run(sheaf_trainer *trainer, GError **error);
+/* The same at its own pace, on the slices that server 0 deals it; see ps/consistency.h. */
+bool sheaf_trainer_run_relaxed(sheaf_trainer *trainer, GError **error);

@@ -30,7 +30,7 @@ struct sheaf_executor {
     int *waiting; /* by channel: the Recv that waits on it, or -1 */
     int n_channels;
     sheaf_buffer scratch;
-    bool priming;
+    sheaf_phase only; /* the nodes of the other phase are skipped, unless it is SHEAF_BOTH */
     const sheaf_feed *now, *next;
 };
 
@@ -118,7 +118,8 @@ static bool receive(const sheaf_executor *executor, task *t, GError **error) {
     for (int i = 0; i < t->call.n_out; i++) {
         const sheaf_tensor *got = &t->call.out[i];
         /* The priming bundle has gaps where the gradients will be. */
-        if (got->data ? !sheaf_type_fits(&got->type, &t->node->types[i]) : !executor->priming)
+        bool optional = executor->only == SHEAF_AHEAD || executor->part->branches;
+        if (got->data ? !sheaf_type_fits(&got->type, &t->node->types[i]) : !optional)
             return sheaf_fail(error, "%s sent a tensor of the wrong type or shape",
                               sheaf_label_name(t->node->link.peer).text);
     }
@@ -156,7 +157,8 @@ static bool compute(const sheaf_executor *executor, task *t, GError **error) {
 }
 
 static bool skipped(const sheaf_executor *executor, const task *t) {
-    return executor->priming && t->node->phase == SHEAF_NOW;
+    return executor->only != SHEAF_BOTH && t->node->phase != SHEAF_BOTH &&
+           t->node->phase != executor->only;
 }
 
 static bool run_task(sheaf_executor *executor, task *t, GError **error) {
@@ -215,7 +217,11 @@ static bool drain(sheaf_executor *executor, GError **error) {
     return true;
 }
 
-static bool run(sheaf_executor *executor, GError **error) {
+static bool run(sheaf_executor *executor, sheaf_phase only, const sheaf_feed *now,
+                const sheaf_feed *next, GError **error) {
+    executor->only = only;
+    executor->now = now;
+    executor->next = next;
     executor->ready.count = executor->done = 0;
     for (int i = 0; i < executor->n_channels; i++) executor->waiting[i] = -1;
     for (int i = 0; i < executor->part->n_nodes; i++) {
@@ -232,17 +238,16 @@ bool sheaf_executor_continue(sheaf_executor *executor, GError **error) {
 }
 
 bool sheaf_executor_prime(sheaf_executor *executor, const sheaf_feed *first, GError **error) {
-    executor->priming = true;
-    executor->next = first;
-    return run(executor, error);
+    return run(executor, SHEAF_AHEAD, NULL, first, error);
 }
 
 bool sheaf_executor_step(sheaf_executor *executor, const sheaf_feed *now, const sheaf_feed *next,
                          GError **error) {
-    executor->priming = false;
-    executor->now = now;
-    executor->next = next;
-    return run(executor, error);
+    return run(executor, SHEAF_BOTH, now, next, error);
+}
+
+bool sheaf_executor_finish(sheaf_executor *executor, const sheaf_feed *now, GError **error) {
+    return run(executor, SHEAF_NOW, now, NULL, error);
 }
 
 const sheaf_tensor *sheaf_executor_output(const sheaf_executor *executor, const char *name) {

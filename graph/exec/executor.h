@@ -34,13 +34,15 @@ sheaf_executor *sheaf_executor_new(sheaf_graph *part, sheaf_executor_options opt
 void sheaf_executor_free(sheaf_executor *executor);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(sheaf_executor, sheaf_executor_free)
 
-/* Runs only the nodes that work a batch ahead. Call it once, with the first batch. */
+/* Runs only the nodes that work a batch ahead. A step loop starts with it, on the first batch. */
 bool sheaf_executor_prime(sheaf_executor *executor, const sheaf_feed *first, GError **error);
 
 /* Runs a step on the batch `now`; prefetching nodes read `next`. */
 bool sheaf_executor_step(sheaf_executor *executor, const sheaf_feed *now, const sheaf_feed *next,
                          GError **error);
 
+/* Runs only the rest of a step, without the nodes that work a batch ahead. */
+bool sheaf_executor_finish(sheaf_executor *executor, const sheaf_feed *now, GError **error);
 /* Goes on with a step whose wait for a bundle was interrupted. No node runs twice. */
 bool sheaf_executor_continue(sheaf_executor *executor, GError **error);
 

@@ -1,4 +1,5 @@
-/* Where variables live. Ops are written against this interface, and ps/ implements it.
+/* Where variables live. Ops are written against this interface, and ps/ implements it, as
+ * does a worker's cache.
  *
  * A row holds `width` weights followed by `slots` runs of `width` optimizer values, then
  * `row_state` more. A table has a row for each key, and a dense variable is a single row. */
@@ -23,7 +24,21 @@ typedef struct {
      * for the keys from 0 up to `initial_rows`. */
     const char *initial;
     size_t initial_rows;
+    int shard, shards; /* which keys of a table it holds; no shards for all */
+    /* A key gets its row in the `admit_after`th step that updates it, and loses that, and its
+     * count, after `evict_after` steps that do not. 0 turns either off. */
+    uint32_t admit_after, evict_after;
+    uint32_t capacity; /* the most rows in a worker's cache of a table; else 0 */
 } sheaf_variable_spec;
+
+enum { SHEAF_MOST_SIGHTINGS = 65535 };
+
+/* A key without a row reads as zeros unless its first weights are given. */
+typedef enum {
+    SHEAF_READ_TO_EVALUATE,
+    SHEAF_READ_TO_TRAIN, /* or as its first weights, if the next update will give it a row */
+    SHEAF_READ_WHOLE,    /* rows with their optimizer state, as they are or would start */
+} sheaf_reading;
 
 static inline size_t sheaf_row_floats(const sheaf_variable_spec *spec) {
     return spec->width * (size_t)(1 + spec->slots) + (size_t)spec->row_state;
@@ -33,11 +48,13 @@ struct sheaf_store {
     /* Each gives the variable of that name, creating it on first use. */
     float *(*dense)(sheaf_store *store, const sheaf_variable_spec *spec, GError **error);
     sheaf_table *(*table)(sheaf_store *store, const sheaf_variable_spec *spec, GError **error);
-    /* Copies each key's weights to `out`, and changes nothing. A key without a row reads as the
-     * row it would start with when `training` or if that is given, and as zeros otherwise. */
-    void (*read)(const sheaf_table *table, const uint64_t *keys, size_t count, bool training,
-                 float *out);
-    /* Points `rows` at each key's row, creating those that are new. */
+    /* Copies each key's weights to `out`, and changes nothing. */
+    void (*read)(const sheaf_table *table, const uint64_t *keys, size_t count,
+                 sheaf_reading reading, float *out);
+    /* Counts a sighting of each key and points `rows` at its row, creating those that are due. The
+     * pointers last until the next call. */
     bool (*locate)(sheaf_table *table, const uint64_t *keys, size_t count, float **rows,
                    GError **error);
+    /* Ends a step's update of the table. */
+    void (*advance)(sheaf_table *table);
 };

@@ -1,5 +1,7 @@
 #include "graph/ir/graph.h"
 
+#include <string.h>
+
 sheaf_graph *sheaf_graph_new(void) {
     sheaf_graph *graph = g_new0(sheaf_graph, 1);
     graph->scope = g_strdup("");
@@ -56,16 +58,24 @@ sheaf_value sheaf_graph_declare(sheaf_graph *graph, const sheaf_op *op, sheaf_va
         .types = g_memdup2(types, (size_t)n_types * sizeof *types),
         .n_out = n_types,
         .label = graph->label,
-        .per_worker = graph->label.rank == SHEAF_EVERY_WORKER,
+        .per_worker = sheaf_label_is_replicated(graph->label),
         .phase = op->traits & (SHEAF_OP_VARIABLE | SHEAF_OP_CONSTANT) ? SHEAF_BOTH : SHEAF_NOW,
     };
     sheaf_attrs_merge(&node->attrs, attrs);
+    graph->branches |= sheaf_node_is(node, SHEAF_OP_JOINS);
     if (graph->n_nodes == graph->capacity) {
         graph->capacity = MAX(64, graph->capacity * 2);
         graph->nodes = g_renew(sheaf_node *, graph->nodes, (size_t)graph->capacity);
     }
     graph->nodes[graph->n_nodes] = node;
     return (sheaf_value){graph->n_nodes++, 0};
+}
+
+sheaf_value sheaf_graph_copy(sheaf_graph *graph, const sheaf_node *node, sheaf_values inputs,
+                             const char *name) {
+    return sheaf_graph_name(
+        graph, sheaf_graph_declare(graph, node->op, inputs, node->attrs, node->types, node->n_out),
+        name);
 }
 
 sheaf_value sheaf_graph_name(sheaf_graph *graph, sheaf_value value, const char *name) {
@@ -84,6 +94,10 @@ void sheaf_graph_replace(sheaf_graph *graph, int node, sheaf_value successor) {
 sheaf_type sheaf_graph_type(const sheaf_graph *graph, sheaf_value value) {
     if (!sheaf_value_exists(value)) return SHEAF_SCALAR(SHEAF_F32);
     return graph->nodes[value.node]->types[value.output];
+}
+
+bool sheaf_node_is_named(const sheaf_node *node, const char *name) {
+    return g_str_has_prefix(node->name, name) && strchr("/", node->name[strlen(name)]);
 }
 
 void sheaf_node_follow(sheaf_node *node, int earlier, int kind) {

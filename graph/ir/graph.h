@@ -29,7 +29,7 @@ typedef enum {
 typedef struct {
     sheaf_label peer; /* the other end; the node's own label for a value kept for the next step */
     int key;
-    int lane;     /* the worker that this copy serves, in an unfolded part */
+    int lane;     /* the replica that this copy serves, in an unfolded part */
     bool delayed; /* sent in one step and taken in the next */
 } sheaf_link;
 
@@ -43,7 +43,8 @@ typedef struct {
     void **known; /* NULL, or its outputs' data at each probe in turn, then NULL */
     sheaf_attr *attrs;
     sheaf_label label;
-    bool per_worker; /* it stands for one node for each data-parallel worker */
+    bool per_worker; /* it stands for one node for each replica */
+    int lap;         /* its micro-batch, from 0 */
     sheaf_phase phase;
     sheaf_link link;
     const char *provider; /* NULL until one claims it */
@@ -59,6 +60,7 @@ struct sheaf_graph {
     int n_nodes, capacity;
     int next_key, next_serial, clusters;
     size_t folded_bytes;
+    bool branches;     /* so some of its values may be absent in a step */
     char *scope;       /* new nodes are named under it, */
     sheaf_label label; /* and get this label */
     GError *error;
@@ -92,6 +94,9 @@ sheaf_value sheaf_graph_add(sheaf_graph *graph, const sheaf_op *op, sheaf_values
 sheaf_value sheaf_graph_declare(sheaf_graph *graph, const sheaf_op *op, sheaf_values inputs,
                                 const sheaf_attr *attrs, const sheaf_type *types, int n_types);
 
+/* Adds a node with the op, attributes and types of `node`, named `name` under the scope. */
+sheaf_value sheaf_graph_copy(sheaf_graph *graph, const sheaf_node *node, sheaf_values inputs,
+                             const char *name);
 /* Whether a node can be added: no error has stuck, and its inputs exist. */
 bool sheaf_graph_admits(sheaf_graph *graph, const sheaf_op *op, sheaf_values inputs);
 
@@ -118,6 +123,8 @@ void sheaf_graph_replace(sheaf_graph *graph, int node, sheaf_value successor);
 /* Of an absent value, a float scalar. */
 sheaf_type sheaf_graph_type(const sheaf_graph *graph, sheaf_value value);
 
+/* Whether it is this name or lies under it, as "a/b" does under "a". */
+bool sheaf_node_is_named(const sheaf_node *node, const char *name);
 /* Adds an edge without a payload, of the given SHEAF_EDGE_ kind. */
 void sheaf_node_follow(sheaf_node *node, int earlier, int kind);
 void sheaf_node_drop_edges(sheaf_node *node, int kind);

@@ -42,6 +42,7 @@ typedef enum {
     SHEAF_OP_MEASURES = 1 << 13,    /* of its first input it reads the shape alone */
     SHEAF_OP_ELEMENTWISE = 1 << 14, /* a row of the table in graph/ops/functions.h */
     SHEAF_OP_JOINS = 1 << 15,       /* it runs even if an input is absent; see graph/ops/branch.c */
+    SHEAF_OP_WRITES = 1 << 16,      /* changes its first input in place, for all replicas at once */
 } sheaf_op_trait;
 
 /* What a shape rule or a kernel sees of one node. */

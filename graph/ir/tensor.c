@@ -5,7 +5,7 @@ static const struct {
     size_t size;
 } dtypes[] = {
     [SHEAF_F32] = {"f32", 4},   [SHEAF_I64] = {"i64", 8},     [SHEAF_I32] = {"i32", 4},
-    [SHEAF_BOOL] = {"bool", 1}, [SHEAF_TABLE] = {"table", 0},
+    [SHEAF_BOOL] = {"bool", 1}, [SHEAF_TABLE] = {"table", 0}, [SHEAF_BF16] = {"bf16", 2},
 };
 
 size_t sheaf_dtype_size(sheaf_dtype dtype) {

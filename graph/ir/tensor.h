@@ -11,6 +11,7 @@ typedef enum {
     SHEAF_I32,
     SHEAF_BOOL,
     SHEAF_TABLE, /* a handle to an embedding table; it never leaves its process */
+    SHEAF_BF16,  /* the upper half of an f32; only on its way between processes */
 } sheaf_dtype;
 
 enum {

@@ -50,6 +50,16 @@ void sheaf_graph_mark_ancestors(const sheaf_graph *graph, bool *marked) {
     }
 }
 
+bool *sheaf_graph_reached_from(const sheaf_graph *graph, unsigned traits) {
+    bool *reached = g_new0(bool, (size_t)graph->n_nodes + 1);
+    for (int i = 0; i < graph->n_nodes; i++) {
+        const sheaf_node *node = graph->nodes[i];
+        reached[i] = sheaf_node_is(node, traits);
+        for (int e = 0; e < node->n_in; e++) reached[i] |= reached[node->edges[e].node];
+    }
+    return reached;
+}
+
 int *sheaf_graph_sends_by_key(const sheaf_graph *graph) {
     int *sends = g_new(int, (size_t)graph->next_key + 1);
     for (int key = 0; key < graph->next_key; key++) sends[key] = -1;
@@ -154,7 +164,7 @@ bool sheaf_graph_settle(sheaf_graph *graph, GError **error) {
     prune(graph);
     g_autoptr(sheaf_users) users = sheaf_users_new(graph);
     for (int i = 0; i < graph->n_nodes; i++)
-        if (sheaf_node_is(visit(graph, i), SHEAF_OP_UPDATE))
+        if (sheaf_node_is(visit(graph, i), SHEAF_OP_UPDATE | SHEAF_OP_WRITES))
             guard(graph, users, i, graph->nodes[i]->edges[0].node);
     return sheaf_graph_sort(graph, NULL, error);
 }

@@ -14,6 +14,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(sheaf_users, sheaf_users_free)
 
 /* Marks every node that a marked node depends on. */
 void sheaf_graph_mark_ancestors(const sheaf_graph *graph, bool *marked);
+/* Gives, for each node, whether one with any of `traits` is it or comes before it. The nodes must
+ * be in dependency order. The caller frees it. */
+bool *sheaf_graph_reached_from(const sheaf_graph *graph, unsigned traits);
 
 /* Gives, for each key, the index of its Send or -1. The caller frees it. */
 int *sheaf_graph_sends_by_key(const sheaf_graph *graph);

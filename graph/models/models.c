@@ -81,7 +81,7 @@ static sheaf_value dlrm(const sheaf_net *net, sheaf_value x) {
 sheaf_model *sheaf_model_new(void) {
     sheaf_model *model = g_new(sheaf_model, 1);
     *model = (sheaf_model){sheaf_graph_new(), SHEAF_NO_VALUE,
-                           g_array_new(false, false, sizeof(sheaf_average))};
+                           g_array_new(false, false, sizeof(sheaf_average)), NULL};
     return model;
 }
 
@@ -89,6 +89,7 @@ void sheaf_model_free(sheaf_model *model) {
     if (!model) return;
     sheaf_graph_free(model->graph);
     g_array_unref(model->averages);
+    if (model->tensors) g_hash_table_unref(model->tensors);
     g_free(model);
 }
 

@@ -12,6 +12,7 @@
 #define SHEAF_INPUT_POSITION "position"   /* i64: the job's examples before this slice */
 #define SHEAF_INPUT_EXAMPLES "examples"   /* i64: in this step, over all workers */
 #define SHEAF_INPUT_STEP "step"           /* i64: from 1 */
+#define SHEAF_INPUT_FLUSH "flush"         /* bool: caches write back all rows before this batch */
 #define SHEAF_OUTPUT_LOSS "loss"          /* f32: the sum over this slice */
 #define SHEAF_OUTPUT_RAW "output"         /* f32[batch, 1]: before any sigmoid */
 
@@ -48,8 +49,9 @@ typedef struct {
 
 typedef struct {
     sheaf_graph *graph;
-    sheaf_value output; /* one raw number for each example */
-    GArray *averages;   /* of sheaf_average */
+    sheaf_value output;  /* one raw number for each example */
+    GArray *averages;    /* of sheaf_average */
+    GHashTable *tensors; /* NULL, or an imported model's names, each to a sheaf_value * */
 } sheaf_model;
 
 /* An empty model, to build on. */

@@ -145,7 +145,7 @@ static bool check_output(const sheaf_onnx_file *file, const sheaf_model *model, 
 static sheaf_model *build(const sheaf_onnx_model *onnx, sheaf_import_mode mode, uint64_t seed,
                           bool surveying, GError **error) {
     g_autoptr(sheaf_model) model = sheaf_model_new();
-    g_autoptr(GHashTable) given = sheaf_import_names_new();
+    GHashTable *given = model->tensors = sheaf_import_names_new();
     for (guint i = 0; i < onnx->inputs->len; i++) {
         const input *bound = &g_array_index(onnx->inputs, input, i);
         sheaf_import_name(given, bound->name, add_input(onnx, model->graph, bound));

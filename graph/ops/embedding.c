@@ -100,7 +100,9 @@ static void lookup_grad(sheaf_grad *g) {
 
 static void lookup_run(sheaf_call *call) {
     call->store->read(call->in[0].data, call->in[1].data, call->in[1].count,
-                      sheaf_attr_int(call->attrs, "training"), call->out[0].data);
+                      sheaf_attr_int(call->attrs, "training") ? SHEAF_READ_TO_TRAIN
+                                                              : SHEAF_READ_TO_EVALUATE,
+                      call->out[0].data);
 }
 
 const sheaf_op sheaf_op_lookup = {

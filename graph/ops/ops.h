@@ -120,6 +120,15 @@ float sheaf_loss_prediction(sheaf_loss kind, float output);
 /* transfer.c */
 extern const sheaf_op sheaf_op_send; /* (x...) */
 extern const sheaf_op sheaf_op_recv;
+extern const sheaf_op sheaf_op_relay;  /* (x) gives x, of any type */
+extern const sheaf_op sheaf_op_pack;   /* (x) gives the nearest bf16 */
+extern const sheaf_op sheaf_op_unpack; /* (bf16 x) */
+
+/* portion.c; micro-batch "lap" of "laps" */
+extern const sheaf_op sheaf_op_portion;      /* (x) of any type gives those examples */
+extern const sheaf_op sheaf_op_portion_bags; /* (i64 ids, i32 sizes[batch, f]) gives their ids */
+extern const sheaf_op
+    sheaf_op_portion_start; /* (i64 position, like[batch]) gives the first one's */
 
 /* The shape rule of an op whose output is like its first input. */
 bool sheaf_shape_like_input(sheaf_call *call, GError **error);

@@ -31,6 +31,11 @@ static sheaf_variable_spec spec_of(const sheaf_attr *attrs, int64_t width) {
         .random = (size_t)sheaf_attr_int(attrs, "random"),
         .initial = sheaf_attr_data(attrs, "initial"),
         .initial_rows = (size_t)sheaf_attr_int(attrs, "rows"),
+        .shard = (int)sheaf_attr_int(attrs, "shard"),
+        .shards = (int)sheaf_attr_int(attrs, "shards"),
+        .admit_after = (uint32_t)sheaf_attr_int(attrs, "admit_after"),
+        .evict_after = (uint32_t)sheaf_attr_int(attrs, "evict_after"),
+        .capacity = (uint32_t)sheaf_attr_int(attrs, "capacity"),
     };
 }
 

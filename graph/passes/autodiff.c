@@ -92,8 +92,9 @@ sheaf_gradient *sheaf_graph_gradients(sheaf_graph *graph, sheaf_value loss, GErr
         const sheaf_node *node = graph->nodes[i];
         bool variable = sheaf_node_is(node, SHEAF_OP_VARIABLE);
         g_autofree char *scope = g_strconcat(node->name, "/grad", NULL);
-        /* A variable's terms are added up where they arise, not where it lives. */
-        sheaf_graph_scope(graph, scope, variable ? (sheaf_label){0} : node->label);
+        /* A variable's terms are added up before they go to its server. */
+        bool served = variable && node->label.role == SHEAF_SERVER;
+        sheaf_graph_scope(graph, scope, served ? (sheaf_label){0} : node->label);
         gradients[i] = (sheaf_gradient){SHEAF_NO_VALUE, SHEAF_NO_VALUE};
         if (variable)
             gradients[i] = take_total(&t, (sheaf_value){i, 0});

@@ -55,9 +55,10 @@ static void assign_groups(fuser *f, const sheaf_fusion *fusion) {
         const sheaf_node *node = f->graph->nodes[i];
         if (sheaf_node_is(node, SHEAF_OP_RECV)) f->recv_of[node->link.key] = i;
         if (!sheaf_node_is(node, SHEAF_OP_SEND)) continue;
-        char *pair = g_strdup_printf("%s %s %d %d", sheaf_label_name(node->label).text,
-                                     sheaf_label_name(node->link.peer).text, node->link.delayed,
-                                     node->per_worker);
+        char *pair =
+            g_strdup_printf("%s %s %d %d %d", sheaf_label_name(node->label).text,
+                            sheaf_label_name(node->link.peer).text, node->link.delayed,
+                            node->per_worker, sheaf_transfer_joins_workers(node) ? node->lap : 0);
         int edge = GPOINTER_TO_INT(g_hash_table_lookup(edges, pair));
         bool kept = sheaf_label_equal(node->label, node->link.peer);
         f->group_of[i] = find_group(f, groups, pair, kept ? 0 : segment_of(fusion, edge));

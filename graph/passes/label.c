@@ -22,27 +22,43 @@ static sheaf_label server(int rank) {
     return (sheaf_label){SHEAF_SERVER, rank};
 }
 
-static bool is_free_variable(const sheaf_node *node) {
-    return sheaf_node_is(node, SHEAF_OP_VARIABLE) && node->label.role == SHEAF_UNLABELLED;
+/* A pipeline's variables come labelled with the stage that reads them first. */
+static bool is_free_variable(const labeller *l, const sheaf_node *node) {
+    return sheaf_node_is(node, SHEAF_OP_VARIABLE) &&
+           (node->label.role == SHEAF_UNLABELLED || l->layout.stages > 1);
+}
+
+/* For the nodes that cut up and join what `node` exchanges with the servers. */
+static void scope_beside(sheaf_graph *graph, const sheaf_node *node) {
+    sheaf_graph_scope(graph, node->name,
+                      node->label.role == SHEAF_WORKER ? node->label : (sheaf_label){0});
 }
 
 static bool is_table(const sheaf_node *node) {
     return node->types[0].dtype == SHEAF_TABLE;
 }
 
-static sheaf_value add_piece(labeller *l, int whole, int rank, sheaf_type type) {
-    const sheaf_node *node = l->graph->nodes[whole];
-    sheaf_graph_scope(l->graph, node->name, server(rank));
+static sheaf_value add_piece(sheaf_graph *graph, const sheaf_node *whole, int rank, sheaf_type type,
+                             const sheaf_attr *attrs) {
+    sheaf_graph_scope(graph, whole->name, server(rank));
     sheaf_value piece =
-        sheaf_graph_declare(l->graph, node->op, SHEAF_NO_INPUTS, node->attrs, &type, 1);
-    if (!l->pieces[whole].count++) l->pieces[whole].first = piece.node;
-    g_autofree char *name = g_strdup_printf("%s%d", is_table(node) ? "shard" : "slice", rank);
-    return sheaf_graph_name(l->graph, piece, name);
+        sheaf_graph_declare(graph, whole->op, SHEAF_NO_INPUTS, whole->attrs, &type, 1);
+    sheaf_attrs_merge(&graph->nodes[piece.node]->attrs, attrs);
+    g_autofree char *name = g_strdup_printf("%s%d", is_table(whole) ? "shard" : "slice", rank);
+    return sheaf_graph_name(graph, piece, name);
+}
+
+int sheaf_table_shards_add(sheaf_graph *graph, const sheaf_node *table, int servers) {
+    for (int rank = 0; rank < servers; rank++)
+        add_piece(graph, table, rank, table->types[0],
+                  SHEAF_ATTRS(SHEAF_INT("shard", rank), SHEAF_INT("shards", servers)));
+    return graph->n_nodes - servers;
 }
 
 static void shard_table(labeller *l, int table) {
-    for (int rank = 0; rank < l->layout.servers; rank++)
-        add_piece(l, table, rank, l->graph->nodes[table]->types[0]);
+    int servers = l->layout.servers;
+    l->pieces[table] =
+        (pieces){sheaf_table_shards_add(l->graph, l->graph->nodes[table], servers), servers};
     sheaf_graph_replace(l->graph, table, SHEAF_NO_VALUE);
 }
 
@@ -69,13 +85,13 @@ static void place_dense(labeller *l, int variable) {
             node->label = server(rank);
             return;
         }
-        sheaf_value slice = add_piece(l, variable, rank, SHEAF_TYPE(SHEAF_F32, length));
-        sheaf_attrs_merge(&graph->nodes[slice.node]->attrs,
-                          SHEAF_ATTRS(SHEAF_INT("offset", offset)));
+        sheaf_value slice = add_piece(graph, node, rank, SHEAF_TYPE(SHEAF_F32, length),
+                                      SHEAF_ATTRS(SHEAF_INT("offset", offset)));
+        if (!l->pieces[variable].count++) l->pieces[variable].first = slice.node;
         g_array_append_val(slices, slice);
         offset += length;
     }
-    sheaf_graph_scope(graph, node->name, (sheaf_label){0});
+    scope_beside(graph, node);
     sheaf_value flat = sheaf_concat(graph, sheaf_values_of(slices), 0);
     sheaf_graph_replace(graph, variable, sheaf_reshape(graph, flat, type->dims, type->rank));
 }
@@ -100,7 +116,7 @@ static sheaf_value ids_by_shard(const labeller *l, sheaf_value ids) {
 static void spread_lookup(const labeller *l, int lookup, pieces shards) {
     sheaf_graph *graph = l->graph;
     const sheaf_node *node = graph->nodes[lookup];
-    sheaf_graph_scope(graph, node->name, (sheaf_label){0});
+    scope_beside(graph, node);
     sheaf_value ids = ids_by_shard(l, node->edges[1]);
     g_autofree sheaf_value *rows = g_new(sheaf_value, (size_t)shards.count);
     for (int i = 0; i < shards.count; i++) {
@@ -109,7 +125,7 @@ static void spread_lookup(const labeller *l, int lookup, pieces shards) {
         rows[i] =
             sheaf_graph_add(graph, node->op, SHEAF_IN(shard, sheaf_output(ids, i)), node->attrs);
     }
-    sheaf_graph_scope(graph, node->name, (sheaf_label){0});
+    scope_beside(graph, node);
     sheaf_graph_replace(graph, lookup, sheaf_concat(graph, (sheaf_values){rows, shards.count}, 0));
 }
 
@@ -130,7 +146,7 @@ static sheaf_gradient cut_gradient(const labeller *l, sheaf_gradient whole, piec
 static void spread_update(const labeller *l, int index, pieces cut) {
     sheaf_graph *graph = l->graph;
     sheaf_update update = sheaf_update_read(graph, index);
-    sheaf_graph_scope(graph, graph->nodes[index]->name, (sheaf_label){0});
+    scope_beside(graph, graph->nodes[index]);
     sheaf_gradient first = cut_gradient(l, update.gradient, cut);
     for (int i = 0; i < cut.count; i++) {
         const sheaf_node *piece = graph->nodes[cut.first + i];
@@ -158,10 +174,10 @@ static void follow_variable(const labeller *l, int index) {
 static void place_variables(labeller *l, int count) {
     sheaf_graph *graph = l->graph;
     for (int i = 0; i < count; i++)
-        if (is_free_variable(graph->nodes[i]) && !is_table(graph->nodes[i]))
+        if (is_free_variable(l, graph->nodes[i]) && !is_table(graph->nodes[i]))
             l->dense_total += sheaf_type_count(&graph->nodes[i]->types[0]);
     for (int i = 0; i < count; i++) {
-        if (!is_free_variable(graph->nodes[i])) continue;
+        if (!is_free_variable(l, graph->nodes[i])) continue;
         if (l->layout.servers == 1)
             graph->nodes[i]->label = server(0);
         else
@@ -170,16 +186,14 @@ static void place_variables(labeller *l, int count) {
 }
 
 static bool exists(sheaf_layout layout, sheaf_label label) {
-    sheaf_label driver = sheaf_layout_driver(layout);
-    if (label.role == SHEAF_WORKER && driver.rank == SHEAF_EVERY_WORKER)
-        return label.rank == SHEAF_EVERY_WORKER;
-    return label.rank >= 0 &&
-           label.rank < (label.role == SHEAF_WORKER ? layout.workers : layout.servers);
+    int index = sheaf_layout_index(layout, label);
+    return index < sheaf_layout_size(layout) &&
+           sheaf_label_equal(sheaf_layout_share(layout, index), label);
 }
 
 bool sheaf_pass_label(sheaf_graph *graph, sheaf_layout layout, GError **error) {
     sheaf_label driver = sheaf_layout_driver(layout);
-    if (driver.rank == SHEAF_EVERY_WORKER && !layout.servers)
+    if (sheaf_label_is_replicated(driver) && !layout.servers)
         return sheaf_refuse(error, "%d workers need at least one server to share their weights",
                             layout.workers);
     int count = graph->n_nodes;
@@ -192,7 +206,7 @@ bool sheaf_pass_label(sheaf_graph *graph, sheaf_layout layout, GError **error) {
     for (int i = 0; i < graph->n_nodes; i++) {
         sheaf_node *node = graph->nodes[i];
         if (node->label.role == SHEAF_UNLABELLED) node->label = driver;
-        node->per_worker = node->label.rank == SHEAF_EVERY_WORKER;
+        node->per_worker = sheaf_label_is_replicated(node->label);
         if (!exists(layout, node->label))
             return sheaf_refuse(error,
                                 "node \"%s\" is labelled %s, but the job has no such process",

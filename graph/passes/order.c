@@ -4,6 +4,7 @@
 
 #include "graph/ir/walk.h"
 #include "graph/passes/passes.h"
+#include "graph/passes/transfer.h"
 
 static bool ends_match(const sheaf_node *send, const sheaf_node *recv) {
     return send->n_in == recv->n_out && send->link.delayed == recv->link.delayed &&
@@ -24,6 +25,15 @@ static bool check_pairs(const sheaf_graph *graph, GError **error) {
     for (int key = 0; key < graph->next_key; key++)
         if (sends[key] >= 0)
             return sheaf_refuse(error, "nothing receives \"%s\"", graph->nodes[sends[key]]->name);
+    return true;
+}
+
+static bool check_stages(const sheaf_graph *graph, GError **error) {
+    for (int i = 0; i < graph->n_nodes; i++) {
+        const sheaf_node *node = graph->nodes[i];
+        if (sheaf_transfer_joins_workers(node) && ABS(node->label.rank - node->link.peer.rank) > 1)
+            return sheaf_refuse(error, "\"%s\" passes over a stage", node->name);
+    }
     return true;
 }
 
@@ -50,8 +60,10 @@ static bool sends_to_peer(const sheaf_node *node) {
     return sheaf_node_is(node, SHEAF_OP_SEND) && !sheaf_label_equal(node->label, node->link.peer);
 }
 
-bool sheaf_pass_order(sheaf_graph *graph, GError **error) {
-    if (!check_pairs(graph, error) || !sheaf_graph_sort(graph, NULL, error)) return false;
+bool sheaf_pass_order(sheaf_graph *graph, sheaf_layout layout, GError **error) {
+    if (!check_pairs(graph, error) || (layout.stages > 1 && !check_stages(graph, error)) ||
+        !sheaf_graph_sort(graph, NULL, error))
+        return false;
     size_t n = (size_t)graph->n_nodes + 1;
     g_autofree guint8 *state = g_new0(guint8, n);
     g_autofree bool *awaited = g_new0(bool, n);

@@ -4,13 +4,13 @@
 typedef struct {
     const sheaf_graph *whole;
     sheaf_graph *part;
+    sheaf_layout layout;
     sheaf_label self;
-    int workers;
     int *first; /* by node of the whole: its first copy in the part, or -1 */
 } unfolder;
 
 static int copies_of(const unfolder *u, const sheaf_node *node) {
-    return node->per_worker && u->self.role == SHEAF_SERVER ? u->workers : 1;
+    return node->per_worker && u->self.role == SHEAF_SERVER ? sheaf_layout_replicas(u->layout) : 1;
 }
 
 /* A per-worker node reads its own worker's copy of a source; any other node reads every copy. */
@@ -31,9 +31,8 @@ static void add_copy(const unfolder *u, const sheaf_node *node, int copy) {
     for (int e = 0; e < node->n_edges; e++)
         append_edge(u, node, copy, node->edges[e], e < node->n_in ? inputs : after);
     g_assert((int)inputs->len == node->n_in || sheaf_node_is(node, SHEAF_OP_FAN_IN));
-    sheaf_value added = sheaf_graph_declare(u->part, node->op, sheaf_values_of(inputs), node->attrs,
-                                            node->types, node->n_out);
-    sheaf_node *made = u->part->nodes[sheaf_graph_name(u->part, added, node->name).node];
+    sheaf_value added = sheaf_graph_copy(u->part, node, sheaf_values_of(inputs), node->name);
+    sheaf_node *made = u->part->nodes[added.node];
     for (guint i = 0; i < after->len; i++)
         sheaf_node_follow(made, g_array_index(after, sheaf_value, i).node, SHEAF_EDGE_AFTER);
     made->phase = node->phase;
@@ -42,19 +41,21 @@ static void add_copy(const unfolder *u, const sheaf_node *node, int copy) {
     made->cluster = node->cluster;
     made->dynamic = node->dynamic;
     made->link = node->link;
-    if (node->per_worker) made->link.lane = u->self.role == SHEAF_WORKER ? u->self.rank : copy;
-    if (made->link.peer.rank == SHEAF_EVERY_WORKER) made->link.peer.rank = made->link.lane;
+    if (node->per_worker)
+        made->link.lane =
+            u->self.role == SHEAF_WORKER ? u->self.rank / sheaf_layout_span(u->layout) : copy;
+    made->link.peer = sheaf_layout_resolve(u->layout, made->link.peer, made->link.lane);
 }
 
 sheaf_graph *sheaf_graph_part(const sheaf_graph *graph, sheaf_layout layout, int process) {
     g_autofree int *first = g_new(int, (size_t)graph->n_nodes + 1);
-    unfolder u = {graph, sheaf_graph_new(), sheaf_layout_label(layout, process), layout.workers,
-                  first};
+    unfolder u = {graph, sheaf_graph_new(), layout, sheaf_layout_label(layout, process), first};
     u.part->label = u.self;
+    u.part->branches = graph->branches;
+    sheaf_label share = sheaf_layout_share(layout, process);
     for (int i = 0; i < graph->n_nodes; i++) {
         const sheaf_node *node = graph->nodes[i];
-        bool mine = node->label.role == u.self.role &&
-                    (node->label.rank == u.self.rank || node->label.rank == SHEAF_EVERY_WORKER);
+        bool mine = sheaf_label_equal(node->label, share);
         first[i] = mine ? u.part->n_nodes : -1;
         for (int copy = 0; mine && copy < copies_of(&u, node); copy++) add_copy(&u, node, copy);
     }

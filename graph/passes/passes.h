@@ -1,21 +1,25 @@
 /* The passes that cut one graph into the parts of many processes, in the order they run.
- * optim/passes.h has the two that add optimizers: Differentiate and Accumulate. */
+ * optim/passes.h has the two that add optimizers: Differentiate and Accumulate. modes.h has those
+ * that only some jobs ask for. */
 #pragma once
 
 #include "graph/ir/graph.h"
 
 /* Says which process runs each node.
- * Needs:   a settled graph; a label that a node already has is kept.
+ * Needs:   a settled graph; a label that a node already has is kept, except by a pipeline's
+ *          variables.
  * Gives:   variables on servers, if there are any: each table as one shard for each server, and
  *          the dense ones laid end to end and cut into equal shares, slicing where a cut falls.
  *          Lookups and updates follow their variable. All other nodes go to the driving worker.
  * Refuses: several replicas without a server; a label that names no process. */
 bool sheaf_pass_label(sheaf_graph *graph, sheaf_layout layout, GError **error);
+/* Adds a shard of the table on each server, as that pass does, and gives the first one's index. */
+int sheaf_table_shards_add(sheaf_graph *graph, const sheaf_node *table, int servers);
 
 /* Replaces each edge between processes with a Send and a Recv.
  * Needs:   every node has a label.
  * Gives:   one pair for each value and consuming process, keyed alike everywhere. An ordering
- *          edge crosses as a pair without a payload.
+ *          edge crosses as a pair without a payload, and a constant is copied instead.
  * Refuses: an unlabelled node; a table or an update apart from what it belongs with. */
 bool sheaf_pass_split(sheaf_graph *graph, GError **error);
 
@@ -24,14 +28,19 @@ bool sheaf_pass_split(sheaf_graph *graph, GError **error);
  * Gives:   lookups whose ids come from inputs alone, and the nodes that compute those ids, work
  *          on the next batch. They and the Sends of variables run after the update, and their
  *          Recvs take the result in the next step. A process keeps what it needs of such values
- *          with a Send to itself. */
-bool sheaf_pass_prefetch(sheaf_graph *graph, GError **error);
+ *          with a Send to itself. A node that already works ahead takes its ancestors along. */
+bool sheaf_pass_prefetch(sheaf_graph *graph, sheaf_layout layout, GError **error);
 
-/* Keeps every process in step with the driving worker.
+/* Keeps every process in step with its leader.
  * Needs:   a split graph.
- * Gives:   each other process, even one without nodes, hears from the driver and answers it in
- *          every step; where no tensor does that, an edge without a payload does. */
+ * Gives:   each process but a driver, even one without nodes, hears from its leader and answers it
+ *          in every step; where no tensor does that, an edge without a payload does. */
 bool sheaf_pass_pace(sheaf_graph *graph, sheaf_layout layout, GError **error);
+/* Takes its place where workers run at their own pace.
+ * Gives:   a bundle that asks each server for the next batch's weights, and one that answers, even
+ *          where there are none.
+ * Refuses: a lookup that could not be moved ahead. */
+bool sheaf_pass_pace_relaxed(sheaf_graph *graph, sheaf_layout layout, GError **error);
 
 typedef struct {
     bool by_peer;
@@ -43,16 +52,18 @@ typedef struct {
 
 /* Merges Sends, and their Recvs, into bundles.
  * Needs:   a split graph.
- * Gives:   one bundle for each source, destination and segment, or more where one would make a
- *          cycle. Without `by_peer`, only what a process keeps for itself is merged. */
+ * Gives:   one bundle for each source, destination and segment, and between workers for each
+ *          micro-batch, or more where one would make a cycle. Without `by_peer`, only what a
+ * process keeps for itself is merged. */
 bool sheaf_pass_fuse(sheaf_graph *graph, const sheaf_fusion *fusion, GError **error);
 
 /* Fixes the order in which each process prefers to run its nodes.
  * Needs:   a split graph.
  * Gives:   each Recv follows the fewest of its own process's Sends that it depends on, so a part
  *          shows all that it waits for. Work that a peer waits for comes first.
- * Refuses: a Send or a Recv without its other end; parts that would deadlock. */
-bool sheaf_pass_order(sheaf_graph *graph, GError **error);
+ * Refuses: a Send or a Recv without its other end; parts that would deadlock; a bundle between
+ *          stages that are not neighbours. */
+bool sheaf_pass_order(sheaf_graph *graph, sheaf_layout layout, GError **error);
 
 /* Groups the nodes by whether their shapes are known, for graph/exec/arena.h to plan memory.
  * Needs:   the final graph; a node that is already `dynamic` stays so.

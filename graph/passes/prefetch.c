@@ -15,6 +15,7 @@ static void mark_from_inputs(const sheaf_graph *graph, bool *from_inputs) {
 static void advance_lookups(sheaf_graph *graph, const bool *from_inputs) {
     g_autofree bool *ahead = g_new0(bool, (size_t)graph->n_nodes + 1);
     for (int i = 0; i < graph->n_nodes; i++) {
+        ahead[i] |= graph->nodes[i]->phase == SHEAF_AHEAD;
         if (!sheaf_node_is(graph->nodes[i], SHEAF_OP_SEND) || !graph->nodes[i]->n_in) continue;
         int sent = graph->nodes[i]->edges[0].node;
         const sheaf_node *lookup = graph->nodes[sent];
@@ -35,23 +36,26 @@ static bool only_handles_ids(const sheaf_graph *graph, const sheaf_node *node) {
     return true;
 }
 
-/* Whether the Send's value is at hand a step before its reader needs it. */
-static bool sends_early(const sheaf_graph *graph, const sheaf_node *send) {
-    if (!sheaf_node_is(send, SHEAF_OP_SEND) || send->n_in != 1) return false;
+/* Whether the Send's value is at hand a step before its reader needs it. Across a cut it goes with
+ * the step's other values all the same, which saves a message. */
+static bool sends_early(const sheaf_graph *graph, sheaf_layout layout, const sheaf_node *send) {
+    if (!sheaf_node_is(send, SHEAF_OP_SEND) || send->n_in != 1 ||
+        (layout.stages > 1 && sheaf_transfer_joins_workers(send)))
+        return false;
     const sheaf_node *source = graph->nodes[send->edges[0].node];
     return source->phase == SHEAF_AHEAD || sheaf_node_is(source, SHEAF_OP_VARIABLE);
 }
 
-static void advance_followers(sheaf_graph *graph, const bool *from_inputs) {
+static void advance_followers(sheaf_graph *graph, sheaf_layout layout, const bool *from_inputs) {
     for (int i = 0; i < graph->n_nodes; i++) {
         sheaf_node *node = graph->nodes[i];
         if (node->phase != SHEAF_NOW) continue;
         if (from_inputs[i] && node->n_in && only_handles_ids(graph, node)) {
             node->phase = SHEAF_AHEAD;
-        } else if (sends_early(graph, node)) {
+        } else if (sends_early(graph, layout, node)) {
             node->phase = SHEAF_AHEAD;
             node->link.delayed = true;
-        } else if (sheaf_node_is(node, SHEAF_OP_RECV) &&
+        } else if (sheaf_node_is(node, SHEAF_OP_RECV) && !node->link.delayed &&
                    graph->nodes[node->edges[0].node]->link.delayed) {
             node->link.delayed = true;
             sheaf_node_drop_edges(node, SHEAF_EDGE_WIRE);
@@ -70,13 +74,13 @@ static void keep_for_next_step(sheaf_graph *graph) {
     }
 }
 
-bool sheaf_pass_prefetch(sheaf_graph *graph, GError **error) {
+bool sheaf_pass_prefetch(sheaf_graph *graph, sheaf_layout layout, GError **error) {
     for (int i = 0; i < graph->n_nodes; i++)
         sheaf_node_drop_edges(graph->nodes[i], SHEAF_EDGE_GUARD);
     g_autofree bool *from_inputs = g_new0(bool, (size_t)graph->n_nodes + 1);
     mark_from_inputs(graph, from_inputs);
     advance_lookups(graph, from_inputs);
-    advance_followers(graph, from_inputs);
+    advance_followers(graph, layout, from_inputs);
     keep_for_next_step(graph);
     return sheaf_graph_settle(graph, error);
 }

@@ -32,7 +32,8 @@ static int add_for_edge(sheaf_graph *graph, sheaf_value edge, sheaf_label to, bo
     sheaf_graph_scope(graph, source->name, source->label);
     int recv = sheaf_transfer_add_bundle(graph, (sheaf_values){&edge, payload}, source->label,
                                          (sheaf_link){.peer = to, .delayed = delayed},
-                                         source->per_worker || to.rank == SHEAF_EVERY_WORKER);
+                                         source->per_worker || sheaf_label_is_replicated(to));
+    graph->nodes[recv - 1]->lap = source->lap;
     if (!payload) sheaf_node_follow(graph->nodes[recv - 1], edge.node, SHEAF_EDGE_AFTER);
     return recv;
 }

@@ -14,3 +14,9 @@ GHashTable *sheaf_transfers_new(void);
 /* Reroutes edge `e` of `node` through the pair in `transfers`, adding it if it is new. */
 void sheaf_transfer_reroute(sheaf_graph *graph, GHashTable *transfers, sheaf_node *node, int e,
                             bool delayed);
+
+/* Whether a Send or a Recv is between two different workers. */
+static inline bool sheaf_transfer_joins_workers(const sheaf_node *end) {
+    return end->label.role == SHEAF_WORKER && end->link.peer.role == SHEAF_WORKER &&
+           end->label.rank != end->link.peer.rank;
+}

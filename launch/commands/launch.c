@@ -29,7 +29,7 @@ static sheaf_job *load_job(const sheaf_arguments *a, const sheaf_hosts *hosts, G
         job->workers = hosts->workers->len;
     if (!sheaf_settings_get(job->settings, "cluster.servers"))
         job->servers = hosts ? hosts->servers->len : 1;
-    if (!job->servers &&
+    if (!job->servers && job->workers == 1 &&
         !sheaf_job_refuse(job, "cluster.servers", error, "is 0, but a cluster needs a server"))
         return NULL;
     g_autoptr(sheaf_graph) plan = sheaf_pipeline_run(job, SHEAF_PROGRAM_TRAIN, NULL, NULL, error);

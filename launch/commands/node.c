@@ -59,9 +59,10 @@ static bool check_post(const sheaf_job *job, const sheaf_post *post, bool coordi
     g_autofree char *host =
         post->coordinator ? sheaf_address_split(post->coordinator, &port, error) : NULL;
     if (post->coordinator && !host) return false;
-    if (!job->servers && !(coordinates && post->label.role))
+    if (!job->servers && job->workers == 1 && !(coordinates && post->label.role))
         return sheaf_job_refuse(job, "cluster.servers", error,
                                 "is 0, but a cluster needs a server");
+    if (!sheaf_job_check_size(job, error)) return false;
     return !post->label.role || post->label.rank < count ||
            sheaf_refuse(error, "--rank %d: the job has %d of that role", post->label.rank, count);
 }

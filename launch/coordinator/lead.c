@@ -25,7 +25,8 @@ int sheaf_lead(const sheaf_job *job, const sheaf_lead_options *options, GError *
         plan ? sheaf_folder_claim_new(options->folder, options->resume, error) : NULL;
     if (!claim) return 0;
     g_clear_pointer(&plan, sheaf_graph_free);
-    int status = (job->servers ? sheaf_coordinate : run_alone)(job, options, error);
+    int status =
+        (job->servers || job->workers > 1 ? sheaf_coordinate : run_alone)(job, options, error);
     sheaf_dataset_remove(options->folder);
     return status;
 }

@@ -11,7 +11,7 @@ void sheaf_ledger_free(sheaf_ledger *ledger);
 
 bool sheaf_ledger_progress(sheaf_ledger *ledger, const Sheaf__ProgressRequest *progress,
                            GError **error);
-bool sheaf_ledger_shard(sheaf_ledger *ledger, int server, const Sheaf__SavedRequest *shard,
+bool sheaf_ledger_shard(sheaf_ledger *ledger, int holder, const Sheaf__SavedRequest *shard,
                         GError **error);
 
 /* Drops the pieces that a new generation will report again. One that replays keeps its shards. */

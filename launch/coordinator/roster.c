@@ -208,11 +208,11 @@ static bool on_report(sheaf_roster *r, sheaf_request *request, const Sheaf__Call
     bool current = caller->generation && caller->generation == r->start.generation;
     bool well = true;
     if (current && r->finished < r->size) {
-        int server = (int)caller->process - r->layout.workers;
+        int holder = (int)caller->process - sheaf_layout_first_holder(r->layout);
         if (message->descriptor == &sheaf__progress_request__descriptor)
             well = sheaf_ledger_progress(r->ledger, body, error);
-        else if (message->descriptor == &sheaf__saved_request__descriptor && server >= 0)
-            well = sheaf_ledger_shard(r->ledger, server, body, error);
+        else if (message->descriptor == &sheaf__saved_request__descriptor && holder >= 0)
+            well = sheaf_ledger_shard(r->ledger, holder, body, error);
         else if (message->descriptor == &sheaf__finish_request__descriptor)
             well = on_finish(r, body, error);
     }

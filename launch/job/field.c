@@ -29,20 +29,22 @@ static bool read_real(const sheaf_field *f, const char *text, double *value, GEr
     return refuse_text(bound, text, error);
 }
 
+static int place_of(const char *const *words, const char *text) {
+    for (int i = 0; words && words[i]; i++)
+        if (!g_ascii_strcasecmp(words[i], text)) return i;
+    return -1;
+}
+
 /* 1e6 and 256.0 are whole numbers too. */
 static bool read_int(const sheaf_field *f, const char *text, int64_t *value, GError **error) {
     double real = 0;
+    *value = 0;
+    if (place_of(f->words, text) >= 0) return true;
     if (!read_real(f, text, &real, error)) return false;
     if (g_ascii_string_to_signed(text, 10, INT64_MIN, INT64_MAX, value, NULL)) return true;
     if (real != floor(real) || real > 0x1p53) return refuse_text("a whole number", text, error);
     *value = (int64_t)real;
     return true;
-}
-
-static int place_of(const char *const *words, const char *text) {
-    for (int i = 0; words && words[i]; i++)
-        if (!g_ascii_strcasecmp(words[i], text)) return i;
-    return -1;
 }
 
 static bool read_bool(const char *text, bool *value, GError **error) {
@@ -104,10 +106,13 @@ static bool check_form(const sheaf_field *f, const sheaf_setting *s, GError **er
     case SHEAF_FIELD_PAIR:
         return (flat && s->items->len == 2) || sheaf_refuse(error, "must be a list of two numbers");
     case SHEAF_FIELD_MAP:
-        return (!s->nested && s->form == SHEAF_SETTING_MAP) ||
+        return (!s->nested && (s->form == SHEAF_SETTING_MAP || !s->items->len)) ||
                sheaf_refuse(error, "must be a map like {a: \"b\"}");
+    case SHEAF_FIELD_LISTS:
+        return (s->lists && s->form != SHEAF_SETTING_MAP) ||
+               sheaf_refuse(error, "must be a list of lists like [[a], [b, c]]");
     case SHEAF_FIELD_BINDINGS:
-        return s->lists ||
+        return (s->lists && s->form == SHEAF_SETTING_MAP) ||
                sheaf_refuse(
                    error,
                    "must be a map like {input: [column, column]}, of a million columns at most");
@@ -147,6 +152,9 @@ bool sheaf_field_read(const sheaf_field *field, const sheaf_setting *setting, vo
         return true;
     case SHEAF_FIELD_BINDINGS:
         return read_bindings(setting->lists, at, error);
+    case SHEAF_FIELD_LISTS:
+        *(GPtrArray **)at = g_ptr_array_ref(setting->lists);
+        return true;
     default:
         return true;
     }
@@ -183,6 +191,13 @@ static json_t *bindings_json(const sheaf_field *field, const sheaf_binding *bind
     return map;
 }
 
+static json_t *lists_json(const sheaf_field *field, const GPtrArray *lists) {
+    json_t *list = json_array();
+    for (guint i = 0; i < lists->len; i++)
+        json_array_append_new(list, list_json(field, &lists->pdata[i]));
+    return list;
+}
+
 json_t *sheaf_field_json(const sheaf_field *field, const void *owner) {
     const void *at = (const char *)owner + field->offset;
     const double *reals = at;
@@ -206,6 +221,8 @@ json_t *sheaf_field_json(const sheaf_field *field, const void *owner) {
         return json_pack("[ff]", reals[0], reals[1]);
     case SHEAF_FIELD_MAP:
         return *(const GStrv *)at ? map_json(at) : NULL;
+    case SHEAF_FIELD_LISTS:
+        return *(GPtrArray *const *)at ? lists_json(field, *(GPtrArray *const *)at) : NULL;
     case SHEAF_FIELD_BINDINGS:
         return *(sheaf_binding *const *)at ? bindings_json(field, *(sheaf_binding *const *)at)
                                            : NULL;
@@ -219,6 +236,7 @@ void sheaf_field_clear(const sheaf_field *field, void *owner) {
     if (field->kind == SHEAF_FIELD_TEXT) g_clear_pointer((char **)at, g_free);
     if (field->kind == SHEAF_FIELD_INTS) g_clear_pointer(&((sheaf_ints *)at)->values, g_free);
     if (field->kind == SHEAF_FIELD_BINDINGS) g_clear_pointer((sheaf_binding **)at, bindings_free);
+    if (field->kind == SHEAF_FIELD_LISTS) g_clear_pointer((GPtrArray **)at, g_ptr_array_unref);
     if (field->kind == SHEAF_FIELD_MAP) g_clear_pointer((GStrv *)at + 1, g_strfreev);
     if (field->kind == SHEAF_FIELD_TEXTS || field->kind == SHEAF_FIELD_MAP)
         g_clear_pointer((GStrv *)at, g_strfreev);

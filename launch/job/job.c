@@ -94,6 +94,13 @@ void sheaf_job_free(sheaf_job *job) {
     g_free(job);
 }
 
+void sheaf_job_unsplit(sheaf_job *job) {
+    job->workers = job->stages = job->micro_batches = 1;
+    job->servers = 0;
+    for (int i = 0; i < 2; i++) g_clear_pointer(&job->placement[i], g_strfreev);
+    g_clear_pointer(&job->cuts, g_ptr_array_unref);
+}
+
 static void put_fields(json_t *root, const char *section, const sheaf_field *field,
                        const void *owner) {
     for (; field->key; field++) {

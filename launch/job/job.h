@@ -10,6 +10,10 @@
 #include "worker/schedule.h"
 
 typedef enum { SHEAF_FUSION_PEER, SHEAF_FUSION_NONE } sheaf_fusion_kind;
+typedef enum { SHEAF_SYNC, SHEAF_BOUNDED, SHEAF_ASYNC } sheaf_consistency_kind;
+typedef enum { SHEAF_COMPRESSION_NONE, SHEAF_COMPRESSION_BF16 } sheaf_compression;
+
+enum { SHEAF_MOST_STAGES = 256 };
 
 typedef struct {
     GStrv train_files, valid_files; /* absolute paths or globs */
@@ -29,6 +33,13 @@ typedef struct {
     int64_t workers, servers;
     sheaf_fusion_kind fusion;
     sheaf_ints segments;
+    sheaf_consistency_kind consistency;
+    int64_t staleness;
+    GStrv placement[2]; /* globs, and a label for each; both NULL without one */
+    GPtrArray *cuts;    /* of GStrv, or NULL */
+    int64_t stages, micro_batches;
+    int64_t cache_rows, cache_staleness;
+    sheaf_compression compression;
     double join_timeout, peer_timeout;
     int64_t max_restarts;
     bool encrypt;
@@ -59,11 +70,41 @@ uint64_t sheaf_job_digest(const sheaf_job *job);
 bool sheaf_job_refuse(const sheaf_job *job, const char *key, GError **error, const char *format,
                       ...) G_GNUC_PRINTF(4, 5);
 
+/* Refuses too few or too many processes for the way it is split. A launcher may set their numbers
+ * after the job is loaded. */
+bool sheaf_job_check_size(const sheaf_job *job, GError **error);
+
+/* Makes it a job for one process, whichever way it was split. */
+void sheaf_job_unsplit(sheaf_job *job);
+
 static inline sheaf_layout sheaf_job_layout(const sheaf_job *job) {
-    return (sheaf_layout){(int)job->workers, (int)job->servers, false};
+    return (sheaf_layout){(int)job->workers, (int)job->servers, job->placement[0] != NULL,
+                          (int)job->stages};
 }
 
-/* The most rows that one worker has in a step. */
+/* The copies of the model, each of which takes a slice of every batch. */
+static inline int sheaf_job_replicas(const sheaf_job *job) {
+    return sheaf_layout_replicas(sheaf_job_layout(job));
+}
+
+/* The most rows that go through the model together. */
 static inline int64_t sheaf_job_slice(const sheaf_job *job) {
-    return (job->train.batch + job->workers - 1) / job->workers;
+    int64_t slices = sheaf_job_replicas(job) * job->micro_batches;
+    return (job->train.batch + slices - 1) / slices;
+}
+
+/* Whether the workers run at their own pace. A lone one has nobody to be out of step with. */
+static inline bool sheaf_job_is_relaxed(const sheaf_job *job) {
+    return job->consistency != SHEAF_SYNC && sheaf_job_replicas(job) > 1;
+}
+
+/* Without servers every row is at hand already. */
+static inline bool sheaf_job_is_cached(const sheaf_job *job) {
+    return job->cache_rows && job->servers;
+}
+
+/* Whether a new worker can take up a step from the servers' replies alone. */
+static inline bool sheaf_job_replays(const sheaf_job *job) {
+    return job->max_restarts && !job->placement[0] && job->stages == 1 &&
+           !sheaf_job_is_relaxed(job) && !sheaf_job_is_cached(job);
 }

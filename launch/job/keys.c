@@ -2,6 +2,8 @@
 
 #include <float.h>
 
+#include "graph/exec/store.h"
+
 #define WORDS(...)                                                                                 \
     .words = (const char *const[]) {                                                               \
         __VA_ARGS__, NULL                                                                          \
@@ -53,9 +55,9 @@ const sheaf_field sheaf_job_fields[] = {
     {JOB("model.trainable", SHEAF_FIELD_TEXTS, trainable)},
 
     {JOB("loss", SHEAF_FIELD_CHOICE, objective.loss), WORDS("bce", "mse")},
-    {UNSUPPORTED("tables.admit_after"), WORDS("1")},
-    {UNSUPPORTED("tables.evict_after"), WORDS("never")},
-
+    {JOB("tables.admit_after", SHEAF_FIELD_INT, objective.admit_after), .least = 1,
+     .most = SHEAF_MOST_SIGHTINGS},
+    {JOB("tables.evict_after", SHEAF_FIELD_INT, objective.evict_after), WIDTH, WORDS("never")},
     {JOB("train.batch", SHEAF_FIELD_INT, train.batch), WIDTH},
     {JOB("train.epochs", SHEAF_FIELD_INT, train.epochs), FROM(1)},
     {JOB("train.steps", SHEAF_FIELD_INT, train.steps), FROM(1)},
@@ -74,16 +76,16 @@ const sheaf_field sheaf_job_fields[] = {
     {JOB("cluster.peer_timeout", SHEAF_FIELD_REAL, peer_timeout), SECONDS},
     {JOB("cluster.max_restarts", SHEAF_FIELD_INT, max_restarts), FROM(0)},
     {JOB("cluster.encrypt", SHEAF_FIELD_BOOL, encrypt)},
-    {UNSUPPORTED("cluster.consistency"), WORDS("sync")},
-    {UNSUPPORTED("cluster.staleness"), WORDS("0")},
-    {UNSUPPORTED("cluster.placement")},
-    {UNSUPPORTED("cluster.cuts")},
-    {UNSUPPORTED("cluster.stages"), WORDS("1")},
-    {UNSUPPORTED("cluster.micro_batches"), WORDS("1")},
-    {UNSUPPORTED("cluster.cache_rows"), WORDS("0")},
-    {UNSUPPORTED("cluster.cache_staleness"), WORDS("30")},
-    {UNSUPPORTED("cluster.compression"), WORDS("none")},
-
+    {JOB("cluster.consistency", SHEAF_FIELD_CHOICE, consistency),
+     WORDS("sync", "bounded", "async")},
+    {JOB("cluster.staleness", SHEAF_FIELD_INT, staleness), .most = 10000},
+    {JOB("cluster.placement", SHEAF_FIELD_MAP, placement)},
+    {JOB("cluster.cuts", SHEAF_FIELD_LISTS, cuts)},
+    {JOB("cluster.stages", SHEAF_FIELD_INT, stages), .least = 1, .most = SHEAF_MOST_STAGES},
+    {JOB("cluster.micro_batches", SHEAF_FIELD_INT, micro_batches), .least = 1, .most = 256},
+    {JOB("cluster.cache_rows", SHEAF_FIELD_INT, cache_rows), .most = 1 << 30},
+    {JOB("cluster.cache_staleness", SHEAF_FIELD_INT, cache_staleness), WIDTH},
+    {JOB("cluster.compression", SHEAF_FIELD_CHOICE, compression), WORDS("none", "bf16")},
     {JOB("runtime.providers", SHEAF_FIELD_TEXTS, providers)},
     {JOB("runtime.threads", SHEAF_FIELD_INT, threads), .least = 1, .most = 1024},
     {JOB("runtime.force_dynamic", SHEAF_FIELD_TEXTS, force_dynamic)},
@@ -122,10 +124,14 @@ sheaf_job sheaf_job_defaults(void) {
                   .bottom = ints_of((int64_t[]){64}, 1),
                   .cross_layers = 2,
                   .init_std = 0.01},
+        .objective.admit_after = 1,
         .train = {.batch = 1024, .epochs = 1, .shuffle = true, .seed = 1},
         .log_every = 100,
         .keep_checkpoints = 2,
         .workers = 1,
+        .stages = 1,
+        .micro_batches = 1,
+        .cache_staleness = 30,
         .max_restarts = 3,
         .join_timeout = 300,
         .peer_timeout = 10,

@@ -12,6 +12,12 @@ sheaf_job sheaf_job_defaults(void);
 
 /* Fills in what follows from other keys, and refuses keys that contradict each other. */
 bool sheaf_job_complete(sheaf_job *job, GError **error);
+/* The same for the keys that say how the job is split. */
+bool sheaf_job_complete_cluster(sheaf_job *job, GError **error);
+
+static inline bool sheaf_job_gives(const sheaf_job *job, const char *key) {
+    return sheaf_settings_get(job->settings, key) != NULL;
+}
 
 /* Opens the job's ONNX model, and sets the columns to read from its inputs. */
 bool sheaf_job_import(sheaf_job *job, GError **error);

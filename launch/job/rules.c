@@ -7,10 +7,6 @@
 
 enum { MOST_LAYERS = 1000 };
 
-static bool given(const sheaf_job *job, const char *key) {
-    return sheaf_settings_get(job->settings, key) != NULL;
-}
-
 static bool require(const sheaf_job *job, const char *key, GError **error) {
     const sheaf_setting *setting = sheaf_settings_get(job->settings, key);
     return (setting && setting->items->len) || sheaf_job_refuse(job, key, error, "is missing");
@@ -67,7 +63,7 @@ static bool complete_data(sheaf_job *job, GError **error) {
 
 static bool check_model_keys(const sheaf_job *job, GError **error) {
     for (const sheaf_field *field = sheaf_job_fields; field->key; field++)
-        if (g_str_has_prefix(field->key, "model.") && given(job, field->key) &&
+        if (g_str_has_prefix(field->key, "model.") && sheaf_job_gives(job, field->key) &&
             sheaf_job_imports_with(field->key + strlen("model.")) != (job->onnx_path != NULL))
             return sheaf_job_refuse(job, field->key, error,
                                     job->onnx_path ? "cannot go with model.onnx"
@@ -100,18 +96,6 @@ static bool complete_model(sheaf_job *job, GError **error) {
                             error, "may have %d layers at most", MOST_LAYERS);
 }
 
-static bool complete_cluster(sheaf_job *job, GError **error) {
-    if (!given(job, "cluster.servers")) job->servers = job->workers > 1;
-    if (job->workers > 1 && !job->servers)
-        return sheaf_job_refuse(job, "cluster.servers", error,
-                                "is 0, but %d workers need a server to share their weights",
-                                (int)job->workers);
-    for (int i = 1; i < job->segments.count; i++)
-        if (job->segments.values[i] <= job->segments.values[i - 1])
-            return sheaf_job_refuse(job, "cluster.segments", error, "must ascend");
-    return true;
-}
-
 static bool check_optimizer(const sheaf_job *job, const sheaf_optimizer *optimizer,
                             GError **error) {
     return optimizer->type != SHEAF_FTRL || optimizer->lr > 0 ||
@@ -120,6 +104,7 @@ static bool check_optimizer(const sheaf_job *job, const sheaf_optimizer *optimiz
 
 bool sheaf_job_complete(sheaf_job *job, GError **error) {
     return complete_data(job, error) && complete_model(job, error) &&
-           complete_cluster(job, error) && check_optimizer(job, &job->objective.dense, error) &&
+           sheaf_job_complete_cluster(job, error) &&
+           check_optimizer(job, &job->objective.dense, error) &&
            check_optimizer(job, &job->objective.sparse, error);
 }

@@ -106,46 +106,49 @@ static void add_item(sheaf_setting *setting, const yaml_node_t *node) {
     setting->nested |= !text_of(node);
 }
 
-/* Aliases could make the lists far longer than the file, so their total is limited. */
-static GPtrArray *lists_of(source *s, const yaml_node_t *map) {
+/* Aliases could make the lists far longer than the file, so their total is limited. `key` is 0 in
+ * a list. */
+static void add_list(source *s, sheaf_setting *setting, int key, int value, ptrdiff_t *total) {
     enum { MOST_TEXTS = 1000000 };
-    g_autoptr(GPtrArray) lists = g_ptr_array_new_with_free_func((GDestroyNotify)g_strfreev);
-    ptrdiff_t total = 0;
-    for (yaml_node_pair_t *at = map->data.mapping.pairs.start; at < map->data.mapping.pairs.top;
-         at++) {
-        const yaml_node_t *value = yaml_document_get_node(&s->document, at->value);
-        bool listed = value->type == YAML_SEQUENCE_NODE;
-        const int *items = listed ? value->data.sequence.items.start : &at->value;
-        ptrdiff_t count = listed ? value->data.sequence.items.top - items : 1;
-        if ((total += count) > MOST_TEXTS) return NULL;
-        GStrv list = g_new0(char *, (size_t)count + 2);
-        g_ptr_array_add(lists, list);
-        for (ptrdiff_t i = 0; i <= count; i++)
-            if (!(list[i] = g_strdup(
-                      text_of(yaml_document_get_node(&s->document, i ? items[i - 1] : at->key)))))
-                return NULL;
+    const yaml_node_t *node = yaml_document_get_node(&s->document, value);
+    bool listed = node->type == YAML_SEQUENCE_NODE;
+    const int *items = listed ? node->data.sequence.items.start : &value;
+    ptrdiff_t count = listed ? node->data.sequence.items.top - items : 1;
+    bool sound = setting->lists && (*total += count) <= MOST_TEXTS;
+    g_autoptr(GStrvBuilder) list = g_strv_builder_new();
+    for (ptrdiff_t i = key ? -1 : 0; i < count && sound; i++) {
+        const char *text = text_of(yaml_document_get_node(&s->document, i < 0 ? key : items[i]));
+        if ((sound = text != NULL)) g_strv_builder_add(list, text);
     }
-    return g_steal_pointer(&lists);
+    if (sound)
+        g_ptr_array_add(setting->lists, g_strv_builder_end(list));
+    else
+        g_clear_pointer(&setting->lists, g_ptr_array_unref);
 }
 
 static sheaf_setting *setting_of(source *s, const yaml_node_t *node, size_t line) {
     sheaf_setting *setting = g_new0(sheaf_setting, 1);
     setting->origin = origin_at(s, line);
     setting->items = g_ptr_array_new_null_terminated(1, g_free, true);
+    setting->lists = g_ptr_array_new_with_free_func((GDestroyNotify)g_strfreev);
+    ptrdiff_t total = 0;
     if (node->type == YAML_SEQUENCE_NODE) {
         setting->form = SHEAF_SETTING_LIST;
-        for (int *at = node->data.sequence.items.start; at < node->data.sequence.items.top; at++)
+        for (int *at = node->data.sequence.items.start; at < node->data.sequence.items.top; at++) {
             add_item(setting, yaml_document_get_node(&s->document, *at));
+            add_list(s, setting, 0, *at, &total);
+        }
     } else if (node->type == YAML_MAPPING_NODE) {
         setting->form = SHEAF_SETTING_MAP;
-        setting->lists = lists_of(s, node);
         for (yaml_node_pair_t *at = node->data.mapping.pairs.start;
              at < node->data.mapping.pairs.top; at++) {
             add_item(setting, yaml_document_get_node(&s->document, at->key));
             add_item(setting, yaml_document_get_node(&s->document, at->value));
+            add_list(s, setting, at->key, at->value, &total);
         }
     } else {
         add_item(setting, node);
+        g_ptr_array_add(setting->lists, g_strdupv((GStrv)setting->items->pdata));
     }
     return setting;
 }

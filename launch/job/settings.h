@@ -11,7 +11,9 @@ typedef struct {
     sheaf_setting_form form;
     GPtrArray *items; /* of text: a scalar is one item, and a map's keys and values alternate */
     bool nested;      /* some item was not a scalar, and is left out */
-    GPtrArray *lists; /* for a map of texts or lists of them: of GStrv, each a key and its texts */
+    /* Of GStrv, where each entry is a text or a list of them: an entry's texts, after its key in a
+     * map. */
+    GPtrArray *lists;
 } sheaf_setting;
 
 typedef struct sheaf_settings sheaf_settings;

@@ -11,7 +11,8 @@ typedef struct {
     const sheaf_requests *requests;
 } direct;
 
-static bool stepped(sheaf_reporter *self, double loss, GError **error) {
+static bool stepped(sheaf_reporter *self, int64_t ticket G_GNUC_UNUSED, double loss,
+                    GError **error) {
     return sheaf_journal_step(((direct *)self)->journal, loss, error);
 }
 

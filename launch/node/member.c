@@ -10,8 +10,8 @@ typedef struct {
     sheaf_member *member;
 } relay;
 
-static bool stepped(sheaf_reporter *self, double loss, GError **error) {
-    sheaf_member_add_loss(((relay *)self)->member, loss);
+static bool stepped(sheaf_reporter *self, int64_t ticket, double loss, GError **error) {
+    sheaf_member_add_loss(((relay *)self)->member, ticket, loss);
     return sheaf_member_check(((relay *)self)->member, error);
 }
 
@@ -56,7 +56,8 @@ static bool start_afresh(life *l, GError **error) {
     sheaf_process_free(l->process);
     sheaf_exchange_free(l->exchange);
     l->exchange = sheaf_exchange_new(&(sheaf_exchange_options){
-        l->options.layout, l->options.self, l->job->join_timeout, l->job->max_restarts > 0});
+        l->options.layout, l->options.self, l->job->join_timeout, sheaf_job_replays(l->job),
+        sheaf_job_is_relaxed(l->job), sheaf_job_is_cached(l->job)});
     l->process = sheaf_process_new(l->job, l->folder, l->options.self, l->exchange, error);
     l->used = false;
     return l->process != NULL;
@@ -66,7 +67,9 @@ static void hand_in_losses(const life *l) {
     for (int worker = 0; worker < l->options.layout.workers; worker++) {
         int64_t first = 0;
         g_autoptr(GArray) losses = sheaf_exchange_losses(l->exchange, worker, &first);
-        if (losses->len) sheaf_member_hand_in(l->member, worker, first, losses);
+        for (guint i = 0; i < losses->len; i++)
+            sheaf_member_add_loss(l->member, (first + i - 1) * l->options.layout.workers + worker,
+                                  g_array_index(losses, double, i));
     }
 }
 
@@ -75,7 +78,8 @@ static void hand_in_losses(const life *l) {
 static Sheaf__JoinReply *join(life *l, const char *endpoint, GError **error) {
     Sheaf__JoinRequest request = SHEAF__JOIN_REQUEST__INIT;
     Sheaf__Standing standing;
-    if (l->process && sheaf_server_standing(&l->process->server, &standing)) {
+    if (l->process && sheaf_job_replays(l->job) &&
+        sheaf_server_standing(&l->process->server, &standing)) {
         request.standing = &standing;
         hand_in_losses(l);
     } else if (!start_afresh(l, error)) {

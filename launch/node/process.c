@@ -13,13 +13,17 @@ static void take_fingerprint(const char *pass, const sheaf_graph *graph, void *f
         *(uint64_t *)fingerprint = sheaf_graph_fingerprint(graph, *(uint64_t *)fingerprint);
 }
 
+static sheaf_rendezvous *rendezvous_for(const sheaf_process *p, sheaf_program program) {
+    if (p->mailbox && program == SHEAF_PROGRAM_TRAIN) return sheaf_mailbox_rendezvous(p->mailbox);
+    return p->exchange ? sheaf_exchange_rendezvous(p->exchange) : NULL;
+}
+
 static sheaf_executor *open_program(sheaf_process *p, sheaf_program program, GError **error) {
     g_autoptr(sheaf_graph) graph = sheaf_pipeline_run(
         p->job, program, NULL, &(sheaf_watcher){take_fingerprint, &p->fingerprint}, error);
     if (!graph) return NULL;
-    sheaf_executor_options options = {program, &p->variables->store,
-                                      p->exchange ? sheaf_exchange_rendezvous(p->exchange) : NULL,
-                                      p->pool, sheaf_job_slice(p->job)};
+    sheaf_executor_options options = {program, p->caches ? &p->caches->store : &p->variables->store,
+                                      rendezvous_for(p, program), p->pool, sheaf_job_slice(p->job)};
     return sheaf_executor_new(sheaf_graph_part(graph, sheaf_job_layout(p->job), p->index), options,
                               error);
 }
@@ -29,8 +33,11 @@ sheaf_process *sheaf_process_new(const sheaf_job *job, const char *folder, int i
     g_autoptr(sheaf_process) p = g_new(sheaf_process, 1);
     *p = (sheaf_process){job, folder, index, .variables = sheaf_variables_new(),
                          .exchange = exchange};
-    if (index < job->workers)
-        p->pool = sheaf_pool_new(sheaf_machine_threads(job, (int)job->workers));
+    bool works = index < job->workers;
+    if (works) p->pool = sheaf_pool_new(sheaf_machine_threads(job, (int)job->workers));
+    if (works && sheaf_job_is_cached(job)) p->caches = sheaf_caches_new();
+    if (!works && sheaf_job_is_relaxed(job))
+        p->mailbox = sheaf_mailbox_new(exchange, (int)job->workers);
     /* Training goes first, since it gives the variables room for their optimizer's state. */
     p->train = open_program(p, SHEAF_PROGRAM_TRAIN, error);
     p->evaluate = p->train ? open_program(p, SHEAF_PROGRAM_EVALUATE, error) : NULL;
@@ -43,6 +50,8 @@ void sheaf_process_free(sheaf_process *process) {
     sheaf_executor_free(process->evaluate);
     sheaf_pool_free(process->pool);
     sheaf_variables_free(process->variables);
+    sheaf_caches_free(process->caches);
+    sheaf_mailbox_free(process->mailbox);
     g_free(process);
 }
 
@@ -50,12 +59,11 @@ typedef struct {
     sheaf_process *process;
     sheaf_reporter *reporter;
     const char *checkpoints;
-    sheaf_portion portion;
+    int shard; /* below 0 if it saves none */
 } holder;
 
 static bool write_shard(const holder *h, int64_t step, sheaf_shard_digest *digest, GError **error) {
-    if (sheaf_checkpoint_save(h->checkpoints, step, h->portion.shard, h->process->variables, digest,
-                              error))
+    if (sheaf_checkpoint_save(h->checkpoints, step, h->shard, h->process->variables, digest, error))
         return true;
     g_prefix_error(error, "saving step %" G_GINT64_FORMAT ": ", step);
     return false;
@@ -93,20 +101,36 @@ static bool work(holder *h, const Sheaf__JoinReply *start, Sheaf__FinishRequest 
         .exchange = p->exchange,
         .reporter = h->reporter,
         .source = {data->train, sheaf_schedule_of(job->train, data->train->count), data->standard,
-                   p->index, (int)job->workers},
+                   p->index / sheaf_layout_span(sheaf_job_layout(job)), sheaf_job_replicas(job)},
         .valid = data->valid,
         .loss = job->objective.loss,
         .checkpoint_every = job->checkpoint_every,
-        .save = save_and_report,
+        .save = h->shard < 0 ? NULL : save_and_report,
         .data = h,
         .saved = start->saved,
         .begun = start->begun,
         .evaluated = start->evaluated,
         .steps = start->resumed_step,
+        .cached = p->caches != NULL,
     };
-    bool done = sheaf_trainer_run(&trainer, error);
+    bool done = (sheaf_job_is_relaxed(job) ? sheaf_trainer_run_relaxed
+                                           : sheaf_trainer_run)(&trainer, error);
+    outcome->cache_hits = p->caches ? p->caches->hits : 0;
+    outcome->cache_misses = p->caches ? p->caches->misses : 0;
     outcome->steps = trainer.steps;
     outcome->seconds = trainer.seconds;
+    return done;
+}
+
+static bool serve_relaxed(sheaf_process *p, Sheaf__FinishRequest *outcome, GError **error) {
+    int workers = (int)p->job->workers;
+    g_autoptr(sheaf_consistency) rules = sheaf_consistency_new(
+        workers, p->job->consistency == SHEAF_BOUNDED ? p->job->staleness : SHEAF_UNBOUNDED,
+        p->server.applied);
+    bool done = sheaf_serve_relaxed(&p->server, p->mailbox, rules, workers, error);
+    sheaf_staleness staleness = sheaf_consistency_staleness(rules);
+    outcome->max_staleness = staleness.most;
+    outcome->mean_staleness = staleness.mean;
     return done;
 }
 
@@ -117,11 +141,11 @@ static bool serve(holder *h, const Sheaf__JoinReply *start, Sheaf__FinishRequest
         p->server = (sheaf_server){p->exchange,
                                    p->train,
                                    p->evaluate,
-                                   save_and_report,
+                                   h->shard < 0 ? NULL : save_and_report,
                                    .applied = start->resumed_step,
                                    .begun = start->resumed_step};
     p->server.data = h;
-    bool done = sheaf_serve(&p->server, error);
+    bool done = p->mailbox ? serve_relaxed(p, outcome, error) : sheaf_serve(&p->server, error);
     p->server.data = NULL;
     outcome->steps = p->server.applied;
     return done;
@@ -138,14 +162,13 @@ static void note_traffic(const sheaf_exchange *exchange, Sheaf__FinishRequest *o
 bool sheaf_process_run(sheaf_process *process, const Sheaf__JoinReply *start,
                        sheaf_reporter *reporter, Sheaf__FinishRequest *outcome, GError **error) {
     sheaf_layout layout = sheaf_job_layout(process->job);
-    sheaf_label self = sheaf_layout_label(layout, process->index);
-    bool serves = self.role == SHEAF_SERVER;
-    bool holds = serves || !layout.servers;
+    bool serves = sheaf_layout_leader(layout, process->index) >= 0;
     g_autofree char *checkpoints = g_build_filename(process->folder, SHEAF_RUN_CHECKPOINTS, NULL);
-    holder h = {process, reporter, checkpoints, {self.rank, MAX(layout.servers, 1)}};
+    holder h = {process, reporter, checkpoints, process->index - sheaf_layout_first_holder(layout)};
+    bool holds = h.shard >= 0;
     if (holds && !start->replay && start->resumed_step &&
-        !sheaf_checkpoint_restore(checkpoints, start->resumed_step, process->variables, h.portion,
-                                  error))
+        !sheaf_checkpoint_restore(checkpoints, start->resumed_step, process->variables,
+                                  sheaf_layout_holders(layout) == 1, error))
         return false;
     if (!(serves ? serve : work)(&h, start, outcome, error)) return false;
     if (process->exchange) note_traffic(process->exchange, outcome);

@@ -4,6 +4,7 @@
 #include "launch/job/job.h"
 #include "ps/serve.h"
 #include "ps/variables.h"
+#include "worker/cache/cache.h"
 #include "worker/trainer.h"
 
 typedef struct {
@@ -12,10 +13,12 @@ typedef struct {
     int index;
     uint64_t fingerprint; /* of its graphs */
     sheaf_variables *variables;
+    sheaf_caches *caches;     /* take their place on a worker that has any */
+    sheaf_mailbox *mailbox;   /* on a server of workers that run at their own pace */
     sheaf_exchange *exchange; /* NULL in a job of one process */
     sheaf_pool *pool;
     sheaf_executor *train, *evaluate;
-    sheaf_server server; /* its loop, if it is one */
+    sheaf_server server; /* its loop, unless it drives */
 } sheaf_process;
 
 /* Plans the job and allocates this process's variables. `exchange` is yet to be connected. */

@@ -22,14 +22,17 @@ typedef struct {
 
 static footprint measure(const sheaf_job *job, const sheaf_graph *graph, int64_t rows,
                          double keys) {
-    double workers = (double)job->workers;
+    double workers = sheaf_job_replicas(job);
     double slice = (double)MIN(job->train.batch, rows) / workers;
     double ids = MIN(keys, slice * (job->model.categorical + job->model.multi_hot));
     footprint need = {0};
     for (int i = 0; i < graph->n_nodes; i++) {
         const sheaf_node *node = graph->nodes[i];
         double copies = 1 + (double)sheaf_attr_int(node->attrs, "slots");
-        double table_rows = MIN(keys, (double)(sheaf_attr_int(node->attrs, "rows") ?: INT64_MAX));
+        /* How many ids are admitted, or are there at one time, is not known. */
+        bool limited = job->objective.admit_after > 1 || job->objective.evict_after;
+        double table_rows =
+            MIN(limited ? ids : keys, (double)(sheaf_attr_int(node->attrs, "rows") ?: INT64_MAX));
         for (int o = 0; o < node->n_out && !sheaf_node_is(node, SHEAF_OP_VIEW); o++) {
             const sheaf_type *type = &node->types[o];
             double bytes = sheaf_type_bytes(type, slice, ids);

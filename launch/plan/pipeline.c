@@ -1,21 +1,29 @@
 #include "launch/plan/pipeline.h"
 
-#include <fnmatch.h>
-
 #include "graph/ir/walk.h"
 #include "graph/ops/build.h"
+#include "graph/passes/modes.h"
 #include "graph/passes/passes.h"
 #include "launch/plan/memory.h"
+#include "launch/plan/placement.h"
 #include "launch/plan/providers.h"
 #include "launch/plan/saved.h"
+#include "worker/cache/pass.h"
 
 typedef enum {
     BUILD,
+    STAGE,
     DIFFERENTIATE,
+    MICRO,
+    PLACE,
+    CACHE,
     LABEL,
     ACCUMULATE,
+    RELAX,
+    RELAY,
     SPLIT,
     PREFETCH,
+    COMPRESS,
     PACE,
     FUSE,
     ORDER,
@@ -25,8 +33,9 @@ typedef enum {
 } pass;
 
 const char *const sheaf_pass_names[] = {
-    "build", "differentiate", "label", "accumulate", "split",   "prefetch",
-    "pace",  "fuse",          "order", "assign",     "cluster", NULL,
+    "build",      "stage", "differentiate", "micro",   "place",    "cache",    "label",
+    "accumulate", "relax", "relay",         "split",   "prefetch", "compress", "pace",
+    "fuse",       "order", "assign",        "cluster", NULL,
 };
 
 static bool finish_forward(sheaf_model *model, GError **error) {
@@ -40,7 +49,7 @@ static bool cluster(const sheaf_job *job, sheaf_graph *graph, bool training, GEr
     for (GStrv glob = job->force_dynamic; glob && *glob; glob++) {
         bool found = !training;
         for (int i = 0; i < graph->n_nodes; i++)
-            if (!fnmatch(*glob, graph->nodes[i]->name, FNM_LEADING_DIR))
+            if (sheaf_glob_covers(*glob, graph->nodes[i]->name))
                 found = graph->nodes[i]->dynamic = true;
         if (!found)
             return sheaf_job_refuse(job, "runtime.force_dynamic", error,
@@ -51,44 +60,95 @@ static bool cluster(const sheaf_job *job, sheaf_graph *graph, bool training, GEr
     return true;
 }
 
-static bool run_pass(pass which, const sheaf_job *job, bool training, sheaf_model *model,
-                     GError **error) {
-    sheaf_graph *graph = model->graph;
-    sheaf_fusion fusion = {job->fusion == SHEAF_FUSION_PEER, job->segments.values,
-                           job->segments.count};
+/* Gives the error of a pass as one of the key that asked for it. */
+static bool blame(const sheaf_job *job, const char *key, const char *lead, GError **error) {
+    g_prefix_error(error, "%s: %s %s", sheaf_settings_origin(job->settings, key), key, lead);
+    return false;
+}
+
+static bool is_asked_for(pass which, const sheaf_job *job, bool training) {
     switch (which) {
-    case DIFFERENTIATE:
-        return training ? sheaf_pass_differentiate(model, &job->objective, error)
-                        : finish_forward(model, error);
-    case LABEL:
-        return sheaf_memory_check(job, graph, 0, 0, SHEAF_MEMORY_OF_ANY_CLUSTER, error) &&
-               sheaf_pass_label(graph, sheaf_job_layout(job), error);
-    case ACCUMULATE:
-        return sheaf_pass_accumulate(graph, error);
-    case SPLIT:
-        return sheaf_pass_split(graph, error);
+    case STAGE:
+        return training && job->stages > 1;
+    case MICRO:
+        return training && job->micro_batches > 1;
+    case PLACE:
+        return job->placement[0] || (!training && job->stages > 1);
+    case CACHE:
+        return training && sheaf_job_is_cached(job);
+    case RELAX:
+        return training && sheaf_job_is_relaxed(job);
+    case RELAY:
+        return job->stages > 1;
     case PREFETCH:
-        return !training || sheaf_pass_prefetch(graph, error);
-    case PACE:
-        return sheaf_pass_pace(graph, sheaf_job_layout(job), error);
-    case FUSE:
-        return sheaf_pass_fuse(graph, &fusion, error);
-    case ORDER:
-        return sheaf_pass_order(graph, error);
-    case ASSIGN:
-        return sheaf_providers_assign(job, training ? SHEAF_PROGRAM_TRAIN : SHEAF_PROGRAM_EVALUATE,
-                                      graph, NULL, error);
-    case CLUSTER:
-        return cluster(job, graph, training, error);
+        return training;
+    case COMPRESS:
+        return training && job->compression == SHEAF_COMPRESSION_BF16;
     default:
         return true;
     }
 }
 
+static bool run_pass(pass which, const sheaf_job *job, bool training, sheaf_model *model,
+                     GError **error) {
+    sheaf_graph *graph = model->graph;
+    sheaf_layout layout = sheaf_job_layout(job);
+    sheaf_fusion fusion = {job->fusion == SHEAF_FUSION_PEER, job->segments.values,
+                           job->segments.count};
+    switch (which) {
+    case BUILD:
+        return sheaf_job_check_size(job, error);
+    case STAGE:
+        /* Not by the slice, so that the stages are the same for any number of replicas. */
+        return sheaf_pass_stage(model, layout, job->cuts, job->train.batch, error) ||
+               blame(job, job->cuts ? "cluster.cuts" : "cluster.stages", "", error);
+    case DIFFERENTIATE:
+        return training ? sheaf_pass_differentiate(model, &job->objective, error)
+                        : finish_forward(model, error);
+    case MICRO:
+        return sheaf_pass_micro(graph, (int)job->micro_batches, error);
+    case PLACE:
+        return (training ? sheaf_place_training : sheaf_place_evaluation)(job, graph, error);
+    case CACHE:
+        return sheaf_pass_cache(graph, layout, job->cache_rows, job->cache_staleness, error);
+    case LABEL:
+        return sheaf_memory_check(job, graph, 0, 0, SHEAF_MEMORY_OF_ANY_CLUSTER, error) &&
+               sheaf_pass_label(graph, layout, error);
+    case ACCUMULATE:
+        return sheaf_pass_accumulate(graph, error);
+    case RELAX:
+        return sheaf_pass_relax(graph, error);
+    case RELAY:
+        return sheaf_pass_relay(graph, layout, error);
+    case SPLIT:
+        return sheaf_pass_split(graph, error);
+    case PREFETCH:
+        return sheaf_pass_prefetch(graph, layout, error);
+    case COMPRESS:
+        return sheaf_pass_compress(graph, error);
+    case PACE:
+        if (!is_asked_for(RELAX, job, training)) return sheaf_pass_pace(graph, layout, error);
+        return sheaf_pass_pace_relaxed(graph, layout, error) ||
+               blame(job, "cluster.consistency",
+                     "must be sync, which alone lets a step ask twice: ", error);
+    case FUSE:
+        return sheaf_pass_fuse(graph, &fusion, error);
+    case ORDER:
+        return sheaf_pass_order(graph, layout, error);
+    case ASSIGN:
+        return sheaf_providers_assign(job, training ? SHEAF_PROGRAM_TRAIN : SHEAF_PROGRAM_EVALUATE,
+                                      graph, NULL, error);
+    default:
+        return cluster(job, graph, training, error);
+    }
+}
+
 sheaf_graph *sheaf_pipeline_lower(const sheaf_job *job, sheaf_model *model, sheaf_program program,
                                   const char *last, const sheaf_watcher *watcher, GError **error) {
+    bool training = program == SHEAF_PROGRAM_TRAIN;
     for (pass which = BUILD; which < PASSES; which++) {
-        if (!run_pass(which, job, program == SHEAF_PROGRAM_TRAIN, model, error)) return NULL;
+        if (is_asked_for(which, job, training) && !run_pass(which, job, training, model, error))
+            return NULL;
         if (watcher) watcher->after(sheaf_pass_names[which], model->graph, watcher->data);
         if (!g_strcmp0(last, sheaf_pass_names[which])) break;
     }

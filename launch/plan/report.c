@@ -6,15 +6,21 @@
 #include "graph/exec/arena.h"
 #include "graph/ir/print.h"
 #include "graph/passes/passes.h"
+#include "launch/plan/explain.h"
 #include "launch/plan/pipeline.h"
+
+GArray *sheaf_report_flows(const sheaf_report *report, const sheaf_graph *graph) {
+    const sheaf_job *job = report->job;
+    return sheaf_flows_of(graph, sheaf_job_layout(job),
+                          (double)job->train.batch / (double)job->micro_batches);
+}
 
 static void note_flows(const char *pass, const sheaf_graph *graph, void *data) {
     sheaf_report *report = data;
     GArray **flows = g_str_equal(pass, "pace")   ? &report->unfused
                      : g_str_equal(pass, "fuse") ? &report->flows
                                                  : NULL;
-    if (flows && !*flows)
-        *flows = sheaf_flows_of(graph, sheaf_job_layout(report->job), report->job->train.batch);
+    if (flows && !*flows) *flows = sheaf_report_flows(report, graph);
 }
 
 static void share_clear(gpointer share) {
@@ -29,8 +35,9 @@ static GArray *shares_of(const sheaf_graph *graph, sheaf_layout layout) {
         sheaf_label label = graph->nodes[i]->label;
         sheaf_share *share = &g_array_index(shares, sheaf_share, sheaf_layout_index(layout, label));
         if (!share->nodes)
-            *share = (sheaf_share){label, label.rank == SHEAF_EVERY_WORKER ? layout.workers : 1,
-                                   .nodes = g_ptr_array_new()};
+            *share = (sheaf_share){
+                label, sheaf_label_is_replicated(label) ? sheaf_layout_replicas(layout) : 1,
+                .nodes = g_ptr_array_new()};
         g_ptr_array_add(share->nodes, graph->nodes[i]);
     }
     for (guint i = shares->len; i--;)
@@ -125,6 +132,9 @@ void sheaf_report_text(const sheaf_report *report, GString *out) {
     for (guint i = 0; i < report->shares->len; i++)
         print_share(report, &g_array_index(report->shares, sheaf_share, i), out);
     if (report->after) return;
+    g_auto(GStrv) lines = sheaf_explain_split(report->job);
+    for (GStrv line = lines; *line; line++)
+        g_string_append_printf(out, "%s\n%s", *line, line[1] ? "" : "\n");
     if (report->flows->len) print_traffic(report, out);
     g_string_append_printf(out, "Messages per step: %" PRId64 " (%" PRId64 " before fusion)\n",
                            sheaf_flows_messages(report->flows),

@@ -30,5 +30,7 @@ void sheaf_report_text(const sheaf_report *report, GString *out);
 void sheaf_report_json(const sheaf_report *report, GString *out);
 void sheaf_report_dot(const sheaf_report *report, GString *out);
 
+/* The flows of the job's graph after any pass. */
+GArray *sheaf_report_flows(const sheaf_report *report, const sheaf_graph *graph);
 /* Appends text like "12.5 kB + 44 B/id". */
 void sheaf_load_print(const sheaf_load *load, GString *out);

@@ -10,9 +10,9 @@ static int boxes_for(int copies) {
     return copies <= MOST_DRAWN ? copies : 1;
 }
 
-static sheaf_label_text box_name(sheaf_label label, int copies, int box) {
-    if (label.rank == SHEAF_EVERY_WORKER && copies <= MOST_DRAWN) label.rank = box;
-    return sheaf_label_name(label);
+static sheaf_label_text box_name(sheaf_layout layout, sheaf_label label, int copies, int box) {
+    return sheaf_label_name(copies <= MOST_DRAWN ? sheaf_layout_resolve(layout, label, box)
+                                                 : label);
 }
 
 /* Names come from the user's model, and must stay text inside a quoted label. */
@@ -26,8 +26,8 @@ static void append_escaped(GString *out, const char *text) {
     }
 }
 
-static void draw_box(const sheaf_share *share, int box, GString *out) {
-    sheaf_label_text name = box_name(share->label, share->copies, box);
+static void draw_box(sheaf_layout layout, const sheaf_share *share, int box, GString *out) {
+    sheaf_label_text name = box_name(layout, share->label, share->copies, box);
     g_string_append_printf(out, "  \"%s\" [fillcolor=\"%s\", label=\"%s", name.text,
                            share->label.role == SHEAF_SERVER ? "#fdebd0" : "#d6eaf8", name.text);
     if (share->copies > MOST_DRAWN) g_string_append_printf(out, " (%d of them)", share->copies);
@@ -42,11 +42,12 @@ static void draw_box(const sheaf_share *share, int box, GString *out) {
     g_string_append(out, "\"];\n");
 }
 
-static void draw_arrow(const sheaf_flow *flow, int box, GString *out) {
-    bool back = flow->from.role == SHEAF_SERVER; /* drawn reversed, so that the roles line up */
+static void draw_arrow(sheaf_layout layout, const sheaf_flow *flow, int box, GString *out) {
+    /* Drawn reversed, so that the processes line up. */
+    bool back = sheaf_layout_index(layout, flow->from) > sheaf_layout_index(layout, flow->to);
     g_string_append_printf(out, "  \"%s\" -> \"%s\" [%slabel=\"%" PRId64 " tensors in %" PRId64,
-                           box_name(back ? flow->to : flow->from, flow->pairs, box).text,
-                           box_name(back ? flow->from : flow->to, flow->pairs, box).text,
+                           box_name(layout, back ? flow->to : flow->from, flow->pairs, box).text,
+                           box_name(layout, back ? flow->from : flow->to, flow->pairs, box).text,
                            back ? "dir=back, color=\"#b9770e\", fontcolor=\"#b9770e\", " : "",
                            flow->load.tensors, flow->load.messages);
     g_string_append(out, flow->load.messages == 1 ? " message\\n" : " messages\\n");
@@ -55,19 +56,19 @@ static void draw_arrow(const sheaf_flow *flow, int box, GString *out) {
 }
 
 void sheaf_report_dot(const sheaf_report *report, GString *out) {
+    sheaf_layout layout = sheaf_job_layout(report->job);
     g_string_append(out, "digraph plan {\n  rankdir=LR;\n"
                          "  node [shape=box, style=filled, fontname=\"sans-serif\", fontsize=11];\n"
                          "  edge [fontname=\"sans-serif\", fontsize=9, color=\"#21618c\", "
                          "fontcolor=\"#21618c\"];\n");
     for (guint i = 0; i < report->shares->len; i++) {
         const sheaf_share *share = &g_array_index(report->shares, sheaf_share, i);
-        for (int box = 0; box < boxes_for(share->copies); box++) draw_box(share, box, out);
+        for (int box = 0; box < boxes_for(share->copies); box++) draw_box(layout, share, box, out);
     }
-    g_autoptr(GArray) flows =
-        sheaf_flows_of(report->graph, sheaf_job_layout(report->job), report->job->train.batch);
+    g_autoptr(GArray) flows = sheaf_report_flows(report, report->graph);
     for (guint i = 0; i < flows->len; i++) {
         const sheaf_flow *flow = &g_array_index(flows, sheaf_flow, i);
-        for (int box = 0; box < boxes_for(flow->pairs); box++) draw_arrow(flow, box, out);
+        for (int box = 0; box < boxes_for(flow->pairs); box++) draw_arrow(layout, flow, box, out);
     }
     g_string_append(out, "}\n");
 }

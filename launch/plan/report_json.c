@@ -1,4 +1,5 @@
 /* A report as JSON. docs/commands.md lists its fields. */
+#include "launch/plan/explain.h"
 #include "launch/plan/report.h"
 
 static json_t *node_json(const sheaf_graph *graph, const sheaf_node *node) {
@@ -50,11 +51,15 @@ void sheaf_report_json(const sheaf_report *report, GString *out) {
                       load_json(&g_array_index(report->unfused, sheaf_flow, i).load),
                       "after_fusion", load_json(&flow->load)));
     }
+    json_t *explanation = json_array();
+    g_auto(GStrv) lines = sheaf_explain_split(report->job);
+    for (GStrv line = lines; *line; line++) json_array_append_new(explanation, json_string(*line));
     json_auto_t *root = json_pack(
-        "{s:I, s:I, s:I, s:I, s:o, s:o}", "workers", (json_int_t)report->job->workers, "servers",
-        (json_int_t)report->job->servers, "messages_per_step",
+        "{s:I, s:I, s:I, s:I, s:o, s:o, s:o}", "workers", (json_int_t)report->job->workers,
+        "servers", (json_int_t)report->job->servers, "messages_per_step",
         (json_int_t)sheaf_flows_messages(report->flows), "messages_per_step_before_fusion",
-        (json_int_t)sheaf_flows_messages(report->unfused), "links", links, "processes", processes);
+        (json_int_t)sheaf_flows_messages(report->unfused), "explanation", explanation, "links",
+        links, "processes", processes);
     g_autofree char *text = json_dumps(root, JSON_INDENT(1));
     g_string_append_printf(out, "%s\n", text);
 }

@@ -14,7 +14,8 @@ static sheaf_load load_of(const sheaf_graph *graph, const sheaf_node *send, doub
 }
 
 static int compare_labels(sheaf_label a, sheaf_label b) {
-    return a.role != b.role ? (int)a.role - (int)b.role : a.rank - b.rank;
+    return a.role != b.role ? (int)a.role - (int)b.role
+                            : sheaf_label_stage(a) - sheaf_label_stage(b);
 }
 
 static gint by_ends(gconstpointer x, gconstpointer y) {
@@ -40,15 +41,15 @@ static void merge_equal_ends(GArray *flows) {
     g_array_set_size(flows, kept);
 }
 
-GArray *sheaf_flows_of(const sheaf_graph *graph, sheaf_layout layout, int64_t batch) {
+GArray *sheaf_flows_of(const sheaf_graph *graph, sheaf_layout layout, double batch) {
     GArray *flows = g_array_new(false, false, sizeof(sheaf_flow));
     for (int i = 0; i < graph->n_nodes; i++) {
         const sheaf_node *node = graph->nodes[i];
         if (!sheaf_node_is(node, SHEAF_OP_SEND) || sheaf_label_equal(node->label, node->link.peer))
             continue;
-        int pairs = node->per_worker ? layout.workers : 1;
+        int pairs = node->per_worker ? sheaf_layout_replicas(layout) : 1;
         sheaf_flow flow = {node->label, node->link.peer, pairs,
-                           load_of(graph, node, (double)batch / pairs)};
+                           load_of(graph, node, batch / pairs)};
         g_array_append_val(flows, flow);
     }
     g_array_sort(flows, by_ends);

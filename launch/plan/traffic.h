@@ -17,8 +17,9 @@ typedef struct {
     sheaf_load load;
 } sheaf_flow;
 
-/* Gives sheaf_flow entries, sorted by sender and then receiver. `batch` is the global one. */
-GArray *sheaf_flows_of(const sheaf_graph *graph, sheaf_layout layout, int64_t batch);
+/* Gives sheaf_flow entries, sorted by sender and then receiver. `batch` is the rows of one
+ * micro-batch, over all replicas. */
+GArray *sheaf_flows_of(const sheaf_graph *graph, sheaf_layout layout, double batch);
 
 /* Over all pairs. */
 int64_t sheaf_flows_messages(const GArray *flows);

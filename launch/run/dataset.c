@@ -66,7 +66,7 @@ static bool check_census(const sheaf_job *job, const sheaf_graph *graph, const s
 }
 
 static bool try_model(const sheaf_job *job, const char *folder, GError **error) {
-    if (!job->onnx || job->workers == 1) return true;
+    if (!job->onnx || sheaf_job_replicas(job) * job->micro_batches == 1) return true;
     g_autoptr(sheaf_dataset) dataset = sheaf_dataset_open(job, folder, error);
     return dataset && sheaf_trial_split(job, dataset->train, dataset->standard, error);
 }

@@ -131,7 +131,8 @@ static void print_metrics(FILE *stream, json_t *valid) {
 bool sheaf_journal_evaluation(sheaf_journal *journal, Sheaf__Evaluation *const *shares,
                               GError **error) {
     g_autoptr(sheaf_metrics) metrics = sheaf_metrics_new(journal->job->objective.loss);
-    for (int64_t i = 0; i < journal->job->workers; i++) sheaf_metrics_merge(metrics, shares[i]);
+    for (int i = 0; i < sheaf_job_replicas(journal->job); i++)
+        sheaf_metrics_merge(metrics, shares[i]);
     json_decref(journal->valid);
     journal->valid = sheaf_metrics_json(metrics);
     journal->evaluated = journal->progress.step;
@@ -142,6 +143,29 @@ bool sheaf_journal_evaluation(sheaf_journal *journal, Sheaf__Evaluation *const *
     print_metrics(stderr, journal->valid);
     g_autofree char *text = json_dumps(journal->valid, JSON_REAL_PRECISION(15));
     return write_line(journal, "valid", text, error);
+}
+
+static json_t *staleness_of(sheaf_layout layout, const Sheaf__FinishRequest *outcomes) {
+    json_int_t most = 0;
+    double mean = 0;
+    for (int i = layout.workers; i < sheaf_layout_size(layout); i++) {
+        most = MAX(most, outcomes[i].max_staleness);
+        mean += outcomes[i].mean_staleness / layout.servers;
+    }
+    return json_pack("{s:I, s:o}", "max", most, "mean", number_or_null(mean));
+}
+
+static json_t *cache_of(const sheaf_job *job, const Sheaf__FinishRequest *outcomes) {
+    json_int_t hits = 0;
+    json_int_t misses = 0;
+    for (int i = 0; i < job->workers; i++) {
+        hits += (json_int_t)outcomes[i].cache_hits;
+        misses += (json_int_t)outcomes[i].cache_misses;
+    }
+    return sheaf_job_is_cached(job) ? json_pack("{s:f, s:I, s:I}", "hit_rate",
+                                                (double)hits / (double)MAX(hits + misses, 1),
+                                                "hits", hits, "rows_fetched", misses)
+                                    : NULL;
 }
 
 static json_t *summary_of(const sheaf_journal *journal, const Sheaf__FinishRequest *outcomes) {
@@ -165,11 +189,12 @@ static json_t *summary_of(const sheaf_journal *journal, const Sheaf__FinishReque
     seconds += journal->earlier_seconds;
     json_int_t steps = outcomes[0].steps;
     json_int_t examples = sheaf_schedule_examples(&journal->progress.schedule, steps);
-    return json_pack("{s:I, s:I, s:f, s:f, s:I, s:O*, s:{s:I, s:I, s:I}, s:o}", "steps", steps,
-                     "examples", examples, "seconds", seconds, "examples_per_second",
+    return json_pack("{s:I, s:I, s:f, s:f, s:I, s:O*, s:{s:I, s:I, s:I}, s:o, s:o, s:o*}", "steps",
+                     steps, "examples", examples, "seconds", seconds, "examples_per_second",
                      (double)examples / seconds, "recoveries", journal->recoveries, "valid",
                      journal->valid, "rpc", "messages", messages, "bytes", bytes, "other_messages",
-                     other, "servers", servers);
+                     other, "servers", servers, "staleness", staleness_of(layout, outcomes),
+                     "cache", cache_of(journal->job, outcomes));
 }
 
 static bool commit(sheaf_journal *journal, int64_t step, double seconds,
@@ -182,7 +207,8 @@ static bool commit(sheaf_journal *journal, int64_t step, double seconds,
     json_object_set_new(journal->details, "unlogged",
                         json_pack("[fI]", unlogged.sum, unlogged.steps));
     json_object_set_new(journal->details, "recoveries", json_integer(journal->recoveries));
-    if (!sheaf_checkpoint_commit(checkpoints, step, digests, (int)MAX(journal->job->servers, 1),
+    if (!sheaf_checkpoint_commit(checkpoints, step, digests,
+                                 sheaf_layout_holders(sheaf_job_layout(journal->job)),
                                  journal->details, error))
         return false;
     journal->saved = step;
@@ -198,8 +224,8 @@ bool sheaf_journal_checkpoint(sheaf_journal *journal, int64_t step,
 static bool commit_last(sheaf_journal *journal, const Sheaf__FinishRequest *outcomes,
                         GError **error) {
     sheaf_layout layout = sheaf_job_layout(journal->job);
-    const Sheaf__FinishRequest *holders = outcomes + (layout.servers ? layout.workers : 0);
-    int shards = MAX(layout.servers, 1);
+    const Sheaf__FinishRequest *holders = outcomes + sheaf_layout_first_holder(layout);
+    int shards = sheaf_layout_holders(layout);
     g_autofree sheaf_shard_digest *digests = g_new(sheaf_shard_digest, (size_t)shards);
     for (int i = 0; i < shards; i++)
         digests[i] = (sheaf_shard_digest){holders[i].shard_bytes, holders[i].shard_checksum};

@@ -45,7 +45,7 @@ void sheaf_journal_start(sheaf_journal *journal);
 /* The next step's loss, summed over all its examples. */
 bool sheaf_journal_step(sheaf_journal *journal, double total, GError **error);
 
-/* An evaluation after the last step noted, with one share from each worker. */
+/* An evaluation after the last step noted, with one share from each replica. */
 bool sheaf_journal_evaluation(sheaf_journal *journal, Sheaf__Evaluation *const *shares,
                               GError **error);
 

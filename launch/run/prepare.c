@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "launch/plan/explain.h"
 #include "launch/run/folder.h"
 #include "launch/run/resume.h"
 #include "ps/checkpoint.h"
@@ -16,11 +17,12 @@ static void announce(const sheaf_job *job, const sheaf_schedule *schedule) {
     fputs(parameters->str, stderr);
     fprintf(stderr, "Training on %" PRId64 " row%s for %" PRId64 " step%s, ", schedule->rows,
             plural(schedule->rows), schedule->steps, plural(schedule->steps));
-    if (job->servers)
+    if (job->servers || job->workers > 1)
         fprintf(stderr, "with %" PRId64 " worker%s and %" PRId64 " server%s\n", job->workers,
                 plural(job->workers), job->servers, plural(job->servers));
     else
         fputs("in one process\n", stderr);
+    sheaf_explain_idle_keys(job, sheaf_warn);
     if (job->train.steps > schedule->steps)
         sheaf_warn("train.epochs ends the job before train.steps does");
 }

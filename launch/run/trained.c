@@ -14,8 +14,7 @@ sheaf_trained *sheaf_trained_open(const char *folder, GError **error) {
     g_autoptr(sheaf_trained) model = g_new0(sheaf_trained, 1);
     model->job = sheaf_folder_job(folder, error);
     if (!model->job) return NULL;
-    model->job->workers = 1;
-    model->job->servers = 0;
+    sheaf_job_unsplit(model->job);
     /* A plan is for the cluster that it was saved for, and a run's folder holds no plug-ins. */
     g_clear_pointer(&model->job->plan_path, g_free);
     for (GStrv name = model->job->providers; *name; name++)
@@ -34,7 +33,7 @@ sheaf_trained *sheaf_trained_open(const char *folder, GError **error) {
     json_auto_t *manifest =
         model->forward ? sheaf_checkpoint_find(checkpoints, sheaf_warn, error) : NULL;
     if (!manifest || !sheaf_checkpoint_restore(checkpoints, sheaf_manifest_step(manifest),
-                                               model->variables, (sheaf_portion){0, 1}, error))
+                                               model->variables, true, error))
         return NULL;
     model->details = json_incref(json_object_get(manifest, "details"));
     return g_steal_pointer(&model);

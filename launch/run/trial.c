@@ -152,10 +152,13 @@ bool sheaf_trial_split(const sheaf_job *job, const sheaf_blocks *rows, const dou
         if (!run) memcpy(together, y, sheaf_tensor_bytes(output));
         for (int64_t i = 0; i < batch.rows; i++)
             if (fabsf(y[i] - together[batch.position + i]) > 1e-5F * MAX(1, fabsf(y[i])))
-                return sheaf_job_refuse(job, "cluster.workers", error,
-                                        "must be 1, because the model mixes the examples of a "
-                                        "batch%s%s, so splitting that would change the answer",
-                                        suspect(graph) ? " at node " : "", suspect(graph) ?: "");
+                return sheaf_job_refuse(
+                    job, job->micro_batches > 1 ? "cluster.micro_batches" : "cluster.workers",
+                    error,
+                    "must be %d, because the model mixes the examples of a "
+                    "batch%s%s, so splitting that would change the answer",
+                    job->micro_batches > 1 ? 1 : (int)job->stages,
+                    suspect(graph) ? " at node " : "", suspect(graph) ?: "");
     }
     return true;
 }

@@ -38,7 +38,7 @@ static int sends_of(const sheaf_graph *g, sheaf_label label) {
 static void split_and_fuse(sheaf_graph *g, sheaf_fusion fusion) {
     must(sheaf_pass_split(g, &error));
     must(sheaf_pass_fuse(g, &fusion, &error));
-    must(sheaf_pass_order(g, &error));
+    must(sheaf_pass_order(g, (sheaf_layout){0}, &error));
 }
 
 TEST(a_value_crosses_to_a_peer_once) {
@@ -78,7 +78,7 @@ TEST(one_huge_variable_is_sliced_evenly) {
     sheaf_graph *g = new_graph();
     sheaf_fetch(g, "huge", some(g, F32(1000, 701)));
     sheaf_fetch(g, "small", some(g, F32(10)));
-    must(sheaf_pass_label(g, (sheaf_layout){1, 7, false}, &error));
+    must(sheaf_pass_label(g, (sheaf_layout){1, .servers = 7}, &error));
     double held[7] = {0};
     for (int i = 0; i < g->n_nodes; i++)
         if (sheaf_node_is(g->nodes[i], SHEAF_OP_VARIABLE))
@@ -90,7 +90,7 @@ TEST(bad_labels_are_refused_by_name) {
     sheaf_graph *g = new_graph();
     sheaf_value far = relu_on(g, (sheaf_label){SHEAF_SERVER, 2}, input_on_worker(g));
     fetch_on_worker(g, sheaf_graph_name(g, far, "far"));
-    assert_fails(sheaf_pass_label(g, (sheaf_layout){1, 2, false}, &error),
+    assert_fails(sheaf_pass_label(g, (sheaf_layout){1, .servers = 2}, &error),
                  "\"far\" is labelled server:2");
     g = new_graph();
     fetch_on_worker(g,
@@ -106,7 +106,7 @@ TEST(order_refuses_parts_that_would_deadlock) {
                                          (sheaf_link){.peer = ON_WORKER}, false);
     sheaf_node_follow(g->nodes[back - 1], there, SHEAF_EDGE_AFTER);
     sheaf_node_follow(g->nodes[there - 1], back, SHEAF_EDGE_AFTER);
-    assert_fails(sheaf_pass_order(g, &error), "cycle");
+    assert_fails(sheaf_pass_order(g, (sheaf_layout){0}, &error), "cycle");
 }
 
 TEST(order_refuses_a_send_without_its_recv) {
@@ -115,7 +115,7 @@ TEST(order_refuses_a_send_without_its_recv) {
                                          (sheaf_link){.peer = ON_SERVER}, false);
     sheaf_graph_replace(g, recv, SHEAF_NO_VALUE);
     must(sheaf_graph_settle(g, &error));
-    assert_fails(sheaf_pass_order(g, &error), "nothing receives");
+    assert_fails(sheaf_pass_order(g, (sheaf_layout){0}, &error), "nothing receives");
 }
 
 TEST_MAIN(CASE(a_value_crosses_to_a_peer_once), CASE(fusion_gives_one_bundle_for_each_segment),

@@ -156,7 +156,7 @@ static losses run_parts(const sheaf_graph *graph, sheaf_layout layout, batch *ba
                                         60,     &cancelled};
         sheaf_socket *socket = must(sheaf_socket_new(&options, &error));
         sheaf_exchange *exchange =
-            sheaf_exchange_new(&(sheaf_exchange_options){layout, i, 60, true});
+            sheaf_exchange_new(&(sheaf_exchange_options){layout, i, 60, .replays = true});
         variables[i] = sheaf_variables_new();
         sheaf_executor_options running = {SHEAF_PROGRAM_TRAIN, &variables[i]->store,
                                           sheaf_exchange_rendezvous(exchange), NULL, BATCH};

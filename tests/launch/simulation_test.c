@@ -53,7 +53,8 @@ static void note(simulation *sim, double *seen, double value) {
     *seen = value;
 }
 
-static bool stepped(sheaf_reporter *self, double loss, GError **error G_GNUC_UNUSED) {
+static bool stepped(sheaf_reporter *self, int64_t ticket G_GNUC_UNUSED, double loss,
+                    GError **error G_GNUC_UNUSED) {
     const actor *a = (actor *)self;
     note(a->sim, &a->sim->seen->losses[a->index][a->trainer.steps], loss);
     a->sim->reported[a->index] = MAX(a->sim->reported[a->index], a->trainer.steps);
@@ -84,10 +85,10 @@ static bool save(void *data, int64_t step, GError **error G_GNUC_UNUSED) {
         const sheaf_held *held = a->variables->held->pdata[i];
         size_t bytes = sheaf_row_floats(&held->spec) * sizeof(float);
         sheaf_table_cursor cursor = {0};
-        uint64_t key = 0;
+
         if (held->dense) state += XXH3_64bits(held->dense, bytes);
-        for (const float *row; held->table && (row = sheaf_table_next(held->table, &cursor, &key));)
-            state += XXH3_64bits_withSeed(row, bytes, key);
+        for (sheaf_table_entry e; held->table && sheaf_table_next(held->table, &cursor, &e);)
+            state += XXH3_64bits_withSeed(e.row, bytes, e.key);
     }
     uint64_t *seen = &a->sim->seen->states[a->index][step];
     a->sim->wrong += *seen && *seen != state;
@@ -118,11 +119,12 @@ static void actor_clear(actor *a) {
 static void actor_renew(simulation *sim, int index) {
     actor *a = &sim->actors[index];
     actor_clear(a);
-    *a = (actor){{stepped, evaluated, NULL, stop_requested, saves_requested},
-                 sim,
-                 index,
-                 sheaf_exchange_new(&(sheaf_exchange_options){sim->layout, index, 600, true}),
-                 .variables = sheaf_variables_new()};
+    *a = (actor){
+        {stepped, evaluated, NULL, stop_requested, saves_requested},
+        sim,
+        index,
+        sheaf_exchange_new(&(sheaf_exchange_options){sim->layout, index, 600, .replays = true}),
+        .variables = sheaf_variables_new()};
     for (int i = 0; i < 2; i++) {
         sheaf_executor_options options = {i, &a->variables->store,
                                           sheaf_exchange_rendezvous(a->exchange), NULL, 8};

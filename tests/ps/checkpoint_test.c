@@ -67,8 +67,7 @@ TEST(a_damaged_checkpoint_is_refused_or_read_within_its_bytes) {
             write_damaged(paths[file], bytes, size, head);
             json_auto_t *manifest = sheaf_checkpoint_find(".", ignore, NULL);
             found += manifest != NULL;
-            ++*(sheaf_checkpoint_restore(".", 1, into, (sheaf_portion){0, 1}, NULL) ? &read
-                                                                                    : &refused);
+            ++*(sheaf_checkpoint_restore(".", 1, into, true, NULL) ? &read : &refused);
         }
         assert_true(read > 100 && refused > 1000 && found < refused / 4);
         must(g_file_set_contents(paths[file], bytes, (gssize)size, &error));
@@ -98,7 +97,7 @@ TEST(a_tensor_over_2_gb_is_saved_and_restored) {
     save(v);
     weights[count - 1] = 7;
     json_decref(must(sheaf_checkpoint_find(".", ignore, &error)));
-    must(sheaf_checkpoint_restore(".", 1, v, (sheaf_portion){0, 1}, &error));
+    must(sheaf_checkpoint_restore(".", 1, v, true, &error));
     assert_true(weights[count - 1] == last && last != 0);
 }
 

@@ -24,7 +24,8 @@ static float *row_of(sheaf_table *table, uint64_t key) {
 
 static float first_weight(const sheaf_table *table, uint64_t key, bool training) {
     float weights[WIDTH];
-    sheaf_table_read(table, &key, 1, training, weights);
+    sheaf_table_read(table, &key, 1, training ? SHEAF_READ_TO_TRAIN : SHEAF_READ_TO_EVALUATE,
+                     weights);
     return weights[0];
 }
 
@@ -36,13 +37,12 @@ TEST(every_key_keeps_its_own_row_as_the_table_grows) {
         keys[i] = i % 3 == 0 ? i : i % 3 == 1 ? i << 40 : random_bits();
         row_of(table, keys[i])[0] = (float)i;
     }
-    assert_int_equal(sheaf_table_size(table), KEYS);
+    assert_int_equal(sheaf_table_count(table).rows, KEYS);
     for (int i = 0; i < KEYS; i++) assert_close(first_weight(table, keys[i], false), i, 0);
     int visited = 0;
-    uint64_t key = 0;
     sheaf_table_cursor cursor = {0};
-    for (const float *row; (row = sheaf_table_next(table, &cursor, &key)); visited++)
-        assert_true(keys[(int)row[0]] == key);
+    for (sheaf_table_entry entry; sheaf_table_next(table, &cursor, &entry); visited++)
+        assert_true(keys[(int)entry.row[0]] == entry.key);
     assert_int_equal(visited, KEYS);
 }
 
@@ -65,7 +65,7 @@ TEST(a_lookup_changes_nothing_and_foretells_the_first_value) {
     sheaf_table *table = new_table("t", 1);
     float foretold = first_weight(table, 42, true);
     assert_close(first_weight(table, 42, false), 0, 0);
-    assert_int_equal(sheaf_table_size(table), 0);
+    assert_int_equal(sheaf_table_count(table).rows, 0);
     row_of(table, 7);
     const float *row = row_of(table, 42);
     assert_true(row[0] == foretold && foretold != 0);

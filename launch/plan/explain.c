@@ -1,0 +1,90 @@
+#include "launch/plan/explain.h"
+
+#define say(lines, ...) g_ptr_array_add(lines, g_strdup_printf(__VA_ARGS__))
+
+static void explain_replica(const sheaf_job *job, GPtrArray *lines) {
+    if (job->placement[0])
+        say(lines,
+            "Placement: the processes share one copy of the model. A node that no glob covers runs "
+            "on worker:0%s. A variable that another process reads is sent after each update.",
+            job->servers ? ", and such a variable lives on the servers" : "");
+    if (job->stages > 1)
+        say(lines,
+            "Pipeline: %d stages on consecutive workers, %s. A value that skips a stage is relayed "
+            "through it. Weights live %s.",
+            (int)job->stages, job->cuts ? "cut as named" : "balanced by cost",
+            job->servers ? "on the servers" : "in the first stage that reads them");
+    if (job->micro_batches > 1)
+        say(lines,
+            "Micro-batches: %d go through the model in turn, and their gradients add up to one "
+            "update.",
+            (int)job->micro_batches);
+    else if (job->stages > 1)
+        say(lines, "Micro-batches: 1, so one stage works at a time; raise cluster.micro_batches.");
+}
+
+static void explain_replicas(const sheaf_job *job, GPtrArray *lines) {
+    int replicas = sheaf_job_replicas(job);
+    if (replicas == 1) return;
+    if (job->consistency == SHEAF_SYNC)
+        say(lines,
+            "Synchronous: each of %d %s takes a slice of every batch, and the servers update once "
+            "they have all the gradients.",
+            replicas, job->stages > 1 ? "pipelines" : "workers");
+    else if (job->consistency == SHEAF_BOUNDED)
+        say(lines,
+            "Bounded: server:0 deals each slice to the first free worker. A step's gradients are "
+            "applied together, and come from weights at most %d updates old.",
+            (int)job->staleness);
+    else
+        say(lines,
+            "Asynchronous: server:0 deals each slice to the first free worker. A server answers at "
+            "once, and updates whenever %d gradients have come, however stale.",
+            replicas);
+}
+
+static void explain_tables(const sheaf_job *job, GPtrArray *lines) {
+    if (sheaf_job_is_cached(job))
+        say(lines,
+            "Cache: each worker keeps up to %d rows of each table and updates them itself. The "
+            "servers fetch what it lacks and write what it gives up.",
+            (int)job->cache_rows);
+    if (sheaf_job_is_cached(job) && job->workers > 1)
+        say(lines, "Merging: a cached row goes back after %d steps, and workers' changes add up.",
+            (int)job->cache_staleness);
+    if (job->objective.admit_after > 1)
+        say(lines, "Admission: an id gets its row once %d steps have seen it.",
+            (int)job->objective.admit_after);
+    if (job->objective.evict_after)
+        say(lines, "Eviction: an id is forgotten after %d steps without it.",
+            (int)job->objective.evict_after);
+}
+
+GStrv sheaf_explain_split(const sheaf_job *job) {
+    GPtrArray *lines = g_ptr_array_new_null_terminated(1, NULL, true);
+    bool alone = sheaf_layout_size(sheaf_job_layout(job)) == 1;
+    bool compressed = job->compression == SHEAF_COMPRESSION_BF16 && !alone;
+    explain_replica(job, lines);
+    explain_replicas(job, lines);
+    explain_tables(job, lines);
+    if (compressed)
+        say(lines, "Compression: weights and their gradients travel as bf16, and are kept as f32.");
+    bool stale = sheaf_job_is_relaxed(job) && (job->consistency == SHEAF_ASYNC || job->staleness);
+    bool exact = !compressed && !stale && !(sheaf_job_is_cached(job) && job->workers > 1);
+    if (!alone)
+        say(lines, exact   ? "The answer is one process's, to float rounding."
+                   : stale ? "The answer is near one process's, and varies from run to run."
+                           : "The answer is near one process's.");
+    return (GStrv)g_ptr_array_free(lines, false);
+}
+
+void sheaf_explain_idle_keys(const sheaf_job *job, void (*warn)(const char *message)) {
+    if (job->staleness && job->consistency != SHEAF_BOUNDED)
+        warn("cluster.staleness has no effect unless cluster.consistency is bounded");
+    if (job->consistency != SHEAF_SYNC && !sheaf_job_is_relaxed(job))
+        warn("cluster.consistency has no effect on one worker");
+    if (job->cache_rows && !sheaf_job_is_cached(job))
+        warn("cluster.cache_rows has no effect without a server");
+    if (job->compression && sheaf_layout_size(sheaf_job_layout(job)) == 1)
+        warn("cluster.compression has no effect on one process");
+}

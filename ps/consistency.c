@@ -1,0 +1,149 @@
+#include "ps/consistency.h"
+
+typedef struct {
+    GBytes *asking;   /* its frame, until that is answered */
+    int64_t ticket;   /* that it last asked for, or -1 */
+    int64_t answered; /* the updates that were done by then */
+} seat;
+
+typedef struct {
+    GBytes *frame; /* NULL until it comes */
+    int64_t staleness_from;
+} gradient;
+
+struct sheaf_consistency {
+    int workers;
+    int64_t bound;
+    int64_t applied, saved;
+    seat *seats;
+    GArray *gradients; /* in the order they are to be applied */
+    GBytes **shown;    /* by lane */
+    int64_t dealt;     /* tickets */
+    /* Steps that were wished for. A pause holds for the tickets after it. */
+    int64_t last_step, pause, coming_pause;
+    int64_t most_staleness, total_staleness, counted;
+};
+
+static const sheaf_frame_header *header_of(GBytes *frame) {
+    return g_bytes_get_data(frame, NULL);
+}
+
+static void gradient_clear(gpointer g) {
+    g_bytes_unref(((gradient *)g)->frame);
+}
+
+sheaf_consistency *sheaf_consistency_new(int workers, int64_t bound, int64_t step) {
+    sheaf_consistency *c = g_new(sheaf_consistency, 1);
+    *c = (sheaf_consistency){workers,
+                             bound,
+                             step,
+                             step,
+                             g_new0(seat, (size_t)workers),
+                             g_array_new(false, true, sizeof(gradient)),
+                             g_new0(GBytes *, (size_t)workers),
+                             (step + 2) * workers,
+                             .last_step = INT64_MAX};
+    g_array_set_clear_func(c->gradients, gradient_clear);
+    for (int w = 0; w < workers; w++) c->seats[w].ticket = -1;
+    return c;
+}
+
+static void clear_shown(const sheaf_consistency *c) {
+    for (int w = 0; w < c->workers; w++) g_clear_pointer(&c->shown[w], g_bytes_unref);
+}
+
+void sheaf_consistency_free(sheaf_consistency *rules) {
+    if (!rules) return;
+    clear_shown(rules);
+    for (int w = 0; w < rules->workers; w++) g_bytes_unref(rules->seats[w].asking);
+    g_array_unref(rules->gradients);
+    g_free(rules->seats);
+    g_free(rules->shown);
+    g_free(rules);
+}
+
+bool sheaf_consistency_awaits(const sheaf_consistency *rules, int worker) {
+    return !rules->seats[worker].asking;
+}
+
+/* The ticket has been answered, so it is within the bound. */
+static bool queue_gradient(sheaf_consistency *c, const seat *from, GBytes *frame) {
+    int64_t at =
+        c->bound == SHEAF_UNBOUNDED ? c->gradients->len : from->ticket - c->applied * c->workers;
+    if (at < 0) return false;
+    if (at >= c->gradients->len) g_array_set_size(c->gradients, (guint)at + 1);
+    gradient *g = &g_array_index(c->gradients, gradient, at);
+    if (g->frame) return false;
+    *g = (gradient){g_bytes_ref(frame), from->answered};
+    return true;
+}
+
+bool sheaf_consistency_accept(sheaf_consistency *rules, int worker, GBytes *frame, GError **error) {
+    const sheaf_frame_header *header = header_of(frame);
+    seat *s = &rules->seats[worker];
+    if (header->turn.ticket <= s->ticket || header->turn.rows < 0 ||
+        header->turn.rows > INT32_MAX || (s->ticket >= 0 && !queue_gradient(rules, s, frame)))
+        return sheaf_fail(error, "worker:%d sent a slice out of turn", worker);
+    s->asking = g_bytes_ref(frame);
+    s->ticket = header->turn.ticket;
+    int64_t latest = (rules->dealt - 1) / rules->workers + 1;
+    if (header->round.wishes & SHEAF_WISH_PAUSE) rules->coming_pause = latest;
+    if (header->round.wishes & SHEAF_WISH_STOP) rules->last_step = MIN(rules->last_step, latest);
+    return true;
+}
+
+static bool step_is_whole(const sheaf_consistency *c) {
+    if (c->gradients->len < (guint)c->workers) return false;
+    for (int w = 0; w < c->workers; w++)
+        if (!g_array_index(c->gradients, gradient, w).frame) return false;
+    return true;
+}
+
+static sheaf_duty apply(sheaf_consistency *c) {
+    int64_t examples = 0;
+    for (int w = 0; w < c->workers; w++) {
+        gradient *g = &g_array_index(c->gradients, gradient, w);
+        c->shown[w] = g_steal_pointer(&g->frame);
+        examples += header_of(c->shown[w])->turn.rows;
+        c->most_staleness = MAX(c->most_staleness, c->applied - g->staleness_from);
+        c->total_staleness += c->applied - g->staleness_from;
+        c->counted++;
+    }
+    g_array_remove_range(c->gradients, 0, (guint)c->workers);
+    return (sheaf_duty){SHEAF_DUTY_APPLY, ++c->applied, c->shown, .examples = MAX(examples, 1)};
+}
+
+static sheaf_duty answer(sheaf_consistency *c, int worker) {
+    seat *s = &c->seats[worker];
+    const sheaf_frame_header *header = header_of(s->asking);
+    if (header->round.wishes & SHEAF_WISH_SAVE && header->turn.barrier == c->applied &&
+        c->saved < c->applied)
+        return (sheaf_duty){SHEAF_DUTY_SAVE, .step = c->saved = c->applied};
+    c->shown[worker] = g_steal_pointer(&s->asking);
+    s->answered = c->applied;
+    if (c->dealt / c->workers >= c->coming_pause) c->pause = c->coming_pause;
+    return (sheaf_duty){SHEAF_DUTY_ANSWER, c->applied, c->shown, .deal = {c->dealt++, c->pause, 0},
+                        .last_step = c->last_step};
+}
+
+static bool may_answer(const sheaf_consistency *c, const seat *s) {
+    return s->asking && c->applied >= header_of(s->asking)->turn.barrier &&
+           (c->bound == SHEAF_UNBOUNDED || s->ticket / c->workers - c->applied <= c->bound);
+}
+
+/* The lowest ticket goes first, since the others may be waiting for it. */
+sheaf_duty sheaf_consistency_next(sheaf_consistency *rules) {
+    clear_shown(rules);
+    if (step_is_whole(rules)) return apply(rules);
+    int first = -1;
+    for (int w = 0; w < rules->workers; w++)
+        if (may_answer(rules, &rules->seats[w]) &&
+            (first < 0 || rules->seats[w].ticket < rules->seats[first].ticket))
+            first = w;
+    return first < 0 ? (sheaf_duty){SHEAF_DUTY_NONE, .step = rules->applied} : answer(rules, first);
+}
+
+sheaf_staleness sheaf_consistency_staleness(const sheaf_consistency *rules) {
+    return (sheaf_staleness){rules->most_staleness,
+                             (double)rules->total_staleness / (double)MAX(rules->counted, 1)};
+}

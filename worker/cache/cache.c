@@ -1,0 +1,243 @@
+/* The row to give up is found by a hand that circles the entries and takes one credit from each,
+ * until it meets one that has none. A hit earns a credit, so an id seen just once goes first. */
+#include "worker/cache/cache.h"
+
+#include <string.h>
+
+#include "graph/base/key_map.h"
+#include "graph/base/pages.h"
+#include "graph/ops/ops.h"
+
+enum { MOST_CREDITS = 3, FIRST_SLOTS = 1024, AHEAD = 16 /* keys whose slots are being loaded */ };
+
+typedef struct {
+    uint64_t key;
+    uint32_t fetched, used; /* swaps; they may wrap */
+    uint8_t credits;
+    bool held, changed;
+} entry;
+
+typedef struct {
+    sheaf_caches *owner;
+    sheaf_variable_spec spec;
+    size_t floats;       /* in a row */
+    sheaf_key_map index; /* to a place plus 1 */
+    /* By place, in one mapping. Only the first `places` are touched. */
+    entry *entries;
+    float *rows, *originals;
+    uint32_t places, hand;
+    GArray *vacant, *missing;
+    uint32_t now, needed; /* the swap, and its distinct keys so far */
+    sheaf_swap_options options;
+    sheaf_cache_trade *trades;
+} cache;
+
+static size_t mapped_bytes(const cache *c) {
+    return c->spec.capacity * (sizeof(entry) + 2 * c->floats * sizeof(float));
+}
+
+static float *row_at(const cache *c, uint32_t place) {
+    return c->rows + place * c->floats;
+}
+
+static sheaf_key_slot *slot_of(const cache *c, uint64_t key) {
+    return sheaf_key_map_probe(&c->index, key, sheaf_mix(key));
+}
+
+/* The same for keys[i], in a loop over them all. */
+static sheaf_key_slot *next_slot(const cache *c, const uint64_t *keys, size_t i, size_t count) {
+    if (i + AHEAD < count) sheaf_key_map_prefetch(&c->index, sheaf_mix(keys[i + AHEAD]));
+    return slot_of(c, keys[i]);
+}
+
+static uint32_t place_in(const sheaf_key_slot *slot) {
+    g_assert(slot->value);
+    return slot->value - 1;
+}
+
+static sheaf_cache_trade *trade_for(const cache *c, uint64_t key) {
+    return &c->trades[sheaf_shard_of(key, c->options.servers)];
+}
+
+static void write_back(const cache *c, uint32_t place) {
+    entry *e = &c->entries[place];
+    if (!e->changed) return;
+    const sheaf_cache_trade *trade = trade_for(c, e->key);
+    g_array_append_val(trade->keys, e->key);
+    g_array_append_vals(trade->rows, row_at(c, place), (guint)c->floats);
+    float *sent = &g_array_index(trade->rows, float, trade->rows->len - c->floats);
+    float *original = c->originals + place * c->options.added;
+    for (size_t i = 0; i < c->options.added; i++) sent[i] -= original[i];
+    memcpy(original, row_at(c, place), c->options.added * sizeof *original);
+    e->changed = false;
+}
+
+static void give_up(cache *c, uint32_t place) {
+    write_back(c, place);
+    sheaf_key_map_remove(&c->index, slot_of(c, c->entries[place].key));
+    c->entries[place].held = false;
+    g_array_append_val(c->vacant, place);
+}
+
+/* Vacant places are used first, so there are no more to visit than `staleness` batches fill. */
+static void merge_what_is_due(cache *c) {
+    for (uint32_t place = 0; place < c->places; place++) {
+        const entry *e = &c->entries[place];
+        if (e->held && c->options.staleness && c->now - e->fetched >= c->options.staleness)
+            give_up(c, place);
+        else if (c->options.flush)
+            write_back(c, place);
+    }
+}
+
+static uint32_t take_place(cache *c) {
+    if (!c->vacant->len && c->places < c->spec.capacity) return c->places++;
+    for (; !c->vacant->len; c->hand = (c->hand + 1) % c->places) {
+        entry *e = &c->entries[c->hand];
+        if (e->used == c->now) continue;
+        if (e->credits)
+            e->credits--;
+        else
+            give_up(c, c->hand);
+    }
+    uint32_t place = g_array_index(c->vacant, uint32_t, c->vacant->len - 1);
+    g_array_set_size(c->vacant, c->vacant->len - 1);
+    return place;
+}
+
+static bool want(cache *c, uint64_t key, GError **error) {
+    if (c->needed++ == c->spec.capacity)
+        return sheaf_refuse(error,
+                            "cluster.cache_rows is %u, too small for one batch, which has more "
+                            "distinct ids in \"%s\"; raise it, or lower train.batch",
+                            c->spec.capacity, c->spec.name);
+    uint32_t place = take_place(c);
+    if (sheaf_key_map_is_full(&c->index) &&
+        !sheaf_key_map_resize(&c->index, c->index.capacity / 2 * 3, c->spec.name, error))
+        return false;
+    *slot_of(c, key) = (sheaf_key_slot){key, place + 1};
+    c->index.used++;
+    c->entries[place] = (entry){key, c->now, c->now, .held = true};
+    g_array_append_val(trade_for(c, key)->wanted, key);
+    g_array_append_val(trade_for(c, key)->places, place);
+    c->owner->misses++;
+    return true;
+}
+
+static void note_hits(cache *c, const uint64_t *keys, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        const sheaf_key_slot *slot = next_slot(c, keys, i, count);
+        entry *e = slot->value ? &c->entries[place_in(slot)] : NULL;
+        if (!e) g_array_append_val(c->missing, keys[i]);
+        if (!e || e->used == c->now) continue;
+        e->used = c->now;
+        e->credits = MIN(e->credits + 1, MOST_CREDITS);
+        c->needed++;
+        c->owner->hits++;
+    }
+}
+
+/* An array has memory from the start, since a tensor without any counts as absent. */
+static GArray *emptied(GArray *array, guint element) {
+    return array ? g_array_set_size(array, 0) : g_array_sized_new(false, false, element, 1);
+}
+
+const sheaf_cache_trade *sheaf_cache_swap(sheaf_table *table, const uint64_t *keys, size_t count,
+                                          sheaf_swap_options options, GError **error) {
+    cache *c = (cache *)table;
+    c->options = options;
+    c->now++;
+    c->needed = 0;
+    if (!c->trades) c->trades = g_new0(sheaf_cache_trade, (size_t)options.servers);
+    for (sheaf_cache_trade *t = c->trades; t < c->trades + options.servers; t++)
+        *t = (sheaf_cache_trade){emptied(t->wanted, sizeof *keys), emptied(t->keys, sizeof *keys),
+                                 emptied(t->rows, sizeof(float)),
+                                 emptied(t->places, sizeof(uint32_t))};
+    if (options.staleness || options.flush) merge_what_is_due(c);
+    g_array_set_size(c->missing, 0);
+    note_hits(c, keys, count);
+    for (guint i = 0; i < c->missing->len; i++) {
+        uint64_t key = g_array_index(c->missing, uint64_t, i);
+        if (!slot_of(c, key)->value && !want(c, key, error)) return NULL;
+    }
+    return c->trades;
+}
+
+bool sheaf_cache_fill(sheaf_table *table, int server, const sheaf_tensor *rows, GError **error) {
+    const cache *c = (cache *)table;
+    const GArray *places = c->trades[server].places;
+    if (rows->count != places->len * c->floats)
+        return sheaf_fail(error, "server:%d sent other rows than were asked for", server);
+    const float *row = rows->data;
+    for (guint i = 0; i < places->len; i++, row += c->floats) {
+        uint32_t place = g_array_index(places, uint32_t, i);
+        memcpy(row_at(c, place), row, c->floats * sizeof *row);
+        memcpy(c->originals + place * c->options.added, row, c->options.added * sizeof *row);
+    }
+    return true;
+}
+
+static void read_rows(const sheaf_table *table, const uint64_t *keys, size_t count,
+                      sheaf_reading reading G_GNUC_UNUSED, float *out) {
+    const cache *c = (const cache *)table;
+    for (size_t i = 0; i < count; i++)
+        memcpy(out + i * c->spec.width, row_at(c, place_in(next_slot(c, keys, i, count))),
+               c->spec.width * sizeof *out);
+}
+
+static bool locate_rows(sheaf_table *table, const uint64_t *keys, size_t count, float **rows,
+                        GError **error G_GNUC_UNUSED) {
+    const cache *c = (cache *)table;
+    for (size_t i = 0; i < count; i++) {
+        uint32_t place = place_in(next_slot(c, keys, i, count));
+        c->entries[place].changed = true;
+        rows[i] = row_at(c, place);
+        __builtin_prefetch(rows[i] + c->floats - 1);
+    }
+    return true;
+}
+
+static void advance(sheaf_table *table G_GNUC_UNUSED) {}
+
+static sheaf_table *open_cache(sheaf_store *store, const sheaf_variable_spec *spec,
+                               GError **error) {
+    cache *c = g_new(cache, 1);
+    *c = (cache){(sheaf_caches *)store, *spec, sheaf_row_floats(spec),
+                 .vacant = emptied(NULL, sizeof(uint32_t)),
+                 .missing = emptied(NULL, sizeof(uint64_t))};
+    g_ptr_array_add(c->owner->caches, c);
+    c->entries = sheaf_pages_new(mapped_bytes(c), "cluster.cache_rows", error);
+    if (!c->entries) return NULL;
+    c->rows = (float *)(c->entries + spec->capacity);
+    c->originals = row_at(c, spec->capacity);
+    return sheaf_key_map_resize(&c->index, FIRST_SLOTS, spec->name, error) ? (sheaf_table *)c
+                                                                           : NULL;
+}
+
+static void cache_free(gpointer data) {
+    cache *c = data;
+    for (int i = 0; i < c->options.servers; i++) {
+        const sheaf_cache_trade *t = &c->trades[i];
+        GArray *arrays[] = {t->wanted, t->keys, t->rows, t->places};
+        for (size_t a = 0; a < G_N_ELEMENTS(arrays); a++) g_array_unref(arrays[a]);
+    }
+    g_free(c->trades);
+    g_array_unref(c->vacant);
+    g_array_unref(c->missing);
+    sheaf_key_map_clear(&c->index);
+    sheaf_pages_free(c->entries, mapped_bytes(c));
+    g_free(c);
+}
+
+sheaf_caches *sheaf_caches_new(void) {
+    sheaf_caches *caches = g_new(sheaf_caches, 1);
+    *caches = (sheaf_caches){{NULL, open_cache, read_rows, locate_rows, advance},
+                             .caches = g_ptr_array_new_with_free_func(cache_free)};
+    return caches;
+}
+
+void sheaf_caches_free(sheaf_caches *caches) {
+    if (!caches) return;
+    g_ptr_array_unref(caches->caches);
+    g_free(caches);
+}

@@ -1,0 +1,77 @@
+/* The step loop of a worker that runs at its own pace. It fills its next batch while the servers
+ * answer, so it needs no loader. */
+#include "graph/base/clock.h"
+#include "graph/models/models.h"
+#include "worker/duties.h"
+
+static int64_t steps_before(const sheaf_trainer *t, int64_t ticket) {
+    return ticket / t->source.workers;
+}
+
+static int64_t last_step_of(const sheaf_trainer *t) {
+    return MIN(t->source.schedule.steps, sheaf_exchange_last_step(t->exchange));
+}
+
+/* Fills the dealt slice's batch, and has the next frames ask for its weights. They wait for the
+ * latest step before it that is evaluated or saved. A slice past the end waits for good. */
+static void ask_for(sheaf_trainer *t, sheaf_turn deal, int64_t rows_done, sheaf_batch *batch) {
+    int64_t before = steps_before(t, deal.ticket);
+    sheaf_source source = t->source;
+    source.worker = (int)(deal.ticket % source.workers);
+    sheaf_batch_fill(batch, &source, before + 1);
+
+    int64_t saved =
+        MAX(deal.barrier, t->checkpoint_every ? before - before % t->checkpoint_every : 0);
+    int64_t evaluated = t->valid->count ? before - before % source.schedule.steps_per_epoch : 0;
+    int64_t barrier = before < last_step_of(t) ? MAX(saved, evaluated) : INT64_MAX;
+    unsigned wishes = (barrier == saved ? SHEAF_WISH_SAVE : 0) |
+                      (sheaf_trainer_save_is_wanted(t) ? SHEAF_WISH_PAUSE : 0) |
+                      (sheaf_trainer_stop_is_wanted(t) ? SHEAF_WISH_STOP : 0);
+    sheaf_exchange_begin(t->exchange, SHEAF_ROUND_TRAIN, before, wishes);
+    sheaf_exchange_tell(t->exchange, (sheaf_turn){deal.ticket, barrier, rows_done}, INT64_MAX);
+}
+
+/* Every worker takes part in every evaluation, also after an epoch that it had no slice of. */
+static bool pass_steps(sheaf_trainer *t, int64_t steps, GError **error) {
+    int64_t epoch = t->source.schedule.steps_per_epoch;
+    while (t->steps < steps) {
+        t->steps = MIN(steps, (t->steps / epoch + 1) * epoch);
+        if (!sheaf_trainer_validate(t, error)) return false;
+    }
+    return true;
+}
+
+static bool run_tickets(sheaf_trainer *t, sheaf_batch *now, sheaf_batch *next, GError **error) {
+    const sheaf_tensor *loss = sheaf_executor_output(t->train, SHEAF_OUTPUT_LOSS);
+    sheaf_turn deal = {.ticket = t->steps * t->source.workers + t->source.worker};
+    int64_t ticket = deal.ticket;
+    ask_for(t, deal, 0, now);
+    if (!sheaf_executor_prime(t->train, now->feeds, error) || !sheaf_trainer_validate(t, error))
+        return false;
+    for (deal.ticket += t->source.workers;; deal = sheaf_exchange_told(t->exchange)) {
+        if (!pass_steps(t, MIN(steps_before(t, ticket), last_step_of(t)), error)) return false;
+        if (t->steps == last_step_of(t)) return true;
+        if (deal.ticket <= ticket || deal.ticket > INT64_MAX / 2)
+            return sheaf_fail(error, "server:0 dealt a slice out of turn");
+        ask_for(t, deal, now->rows, next);
+        float sum = 0;
+        if (!sheaf_executor_step(t->train, now->feeds, next->feeds, error) ||
+            !sheaf_trainer_loss(loss, t->steps + 1, &sum, error) ||
+            !t->reporter->stepped(t->reporter, ticket, sum, error))
+            return false;
+        sheaf_batch *spare = now;
+        now = next;
+        next = spare;
+        ticket = deal.ticket;
+    }
+}
+
+bool sheaf_trainer_run_relaxed(sheaf_trainer *trainer, GError **error) {
+    double started = trainer->save_time = sheaf_now();
+    g_auto(sheaf_batch) first = {0};
+    g_auto(sheaf_batch) second = {0};
+    if (!run_tickets(trainer, &first, &second, error)) return false;
+    trainer->seconds += sheaf_now() - started;
+    sheaf_exchange_begin(trainer->exchange, SHEAF_ROUND_FINISH, trainer->steps, 0);
+    return true;
+}
