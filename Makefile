@@ -33,7 +33,7 @@ sanitize: packages
 # The random tests at many times their size, and those that need 16 GB of memory.
 soak: packages
 	@scripts/install-packages.sh test
-	@SHEAF_TEST_SOAK=1 SHEAF_TEST_TIMEOUT=3000 $(MAKE) check TEST_NAMES='recovery exchange checkpoint'
+	@SHEAF_TEST_SOAK=1 SHEAF_TEST_TIMEOUT=3000 $(MAKE) check TEST_NAMES='recovery exchange checkpoint random_graphs'
 	@SHEAF_TEST_SOAK=1 SHEAF_TEST_TIMEOUT=3000 SHEAF_TEST_ONLY='*damaged*' $(MAKE) check \
 		TEST_NAMES='simulation frame checkpoint' BUILD=$(BUILD)/sanitize CFLAGS='$(SANITIZE)'
 	@SHEAF_TEST_SOAK=1 SHEAF_TEST_TIMEOUT=3000 SHEAF_TEST_ONLY='each_*' $(MAKE) check TEST_NAMES=simulation

@@ -12,13 +12,14 @@ from pathlib import Path
 
 import planning
 import recovery
+import splits
 from workloads import WORKLOADS
 
 HERE = Path(__file__).parent
 SHEAF = "Sheaf, 2 workers + 2 servers"
 EPOCHS = {"light": 3, "deepfm": 1, "dlrm": 1}  # each run then lasts some seconds
 COMPARED_STEPS = 50
-STUDIES = {"planning": planning.measure, "recovery": recovery.measure}
+STUDIES = {"planning": planning.measure, "recovery": recovery.measure, "splits": splits.measure}
 
 
 def output_of(command: list[object]) -> str:

@@ -36,11 +36,12 @@ static bool only_handles_ids(const sheaf_graph *graph, const sheaf_node *node) {
     return true;
 }
 
-/* Whether the Send's value is at hand a step before its reader needs it. Across a cut it goes with
- * the step's other values all the same, which saves a message. */
+/* Whether the Send's value is at hand a step before its reader needs it. From a worker to a server
+ * or across a cut, it goes with the step's other values all the same, which saves a message. */
 static bool sends_early(const sheaf_graph *graph, sheaf_layout layout, const sheaf_node *send) {
-    if (!sheaf_node_is(send, SHEAF_OP_SEND) || send->n_in != 1 ||
-        (layout.stages > 1 && sheaf_transfer_joins_workers(send)))
+    if (!sheaf_node_is(send, SHEAF_OP_SEND) || send->n_in != 1) return false;
+    if (send->label.role == SHEAF_WORKER &&
+        (send->link.peer.role == SHEAF_SERVER || layout.stages > 1))
         return false;
     const sheaf_node *source = graph->nodes[send->edges[0].node];
     return source->phase == SHEAF_AHEAD || sheaf_node_is(source, SHEAF_OP_VARIABLE);

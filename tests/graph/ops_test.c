@@ -39,6 +39,16 @@ TEST(bce_does_not_overflow_on_extreme_logits) {
     assert_close(sheaf_loss_of(SHEAF_LOSS_BCE, -1e4, 0), 0, 1e-12);
 }
 
+TEST(bf16_rounds_to_the_nearest_and_ties_to_even) {
+    float x[] = {1 + 0x1p-8F, 1 + 0x3p-8F, -1 - 0x1.01p-8F, 0x1.fep127F, 0x1.ffp127F, 0};
+    memcpy(&x[5], &(uint32_t){0x7f800001}, sizeof *x); /* a NaN in its lowest bit alone */
+    sheaf_graph *g = sheaf_graph_new();
+    sheaf_value packed = SHEAF_APPLY(g, sheaf_op_pack, sheaf_constant(g, F32(6), x));
+    const float *y = value_of(g, SHEAF_APPLY(g, sheaf_op_unpack, packed))->data;
+    assert_memory_equal(y, ((float[]){1, 1 + 0x1p-6F, -1 - 0x1p-7F, 0x1.fep127F, INFINITY}), 20);
+    assert_true(isnan(y[5]));
+}
+
 TEST(dropout_drops_its_ratio_and_keeps_the_mean) {
     enum { COUNT = 20000 };
     sheaf_graph *g = sheaf_graph_new();
@@ -105,6 +115,7 @@ TEST(an_index_out_of_range_fails_the_step) {
 TEST_MAIN(CASE(interactions_are_the_dot_products_of_pairs),
           CASE(a_bag_gives_its_mean_and_an_empty_one_zeros),
           CASE(bce_does_not_overflow_on_extreme_logits),
+          CASE(bf16_rounds_to_the_nearest_and_ties_to_even),
           CASE(dropout_drops_its_ratio_and_keeps_the_mean),
           CASE(distinct_ids_are_grouped_by_shard_and_index_the_originals),
           CASE(a_shape_error_sticks_to_the_graph_and_names_the_op),

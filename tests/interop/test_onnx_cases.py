@@ -2,24 +2,34 @@
 
 import json
 import os
+import random
 import unittest
 
 import numpy as np
+import onnx
 from support import ROOT, SheafCase, losses
 
 CASES = ROOT / os.environ.get("SHEAF_TEST_DATA", "") / "onnx-cases"
+EXPORTS = ("model.onnx", "model_legacy.onnx")
+
+
+def cluster(**keys):
+    return f"--set=cluster={json.dumps(keys)}"
 
 
 @unittest.skipUnless("SHEAF_TEST_DATA" in os.environ, "SHEAF_TEST_DATA is unset")
 class Cases(SheafCase):
-    def check(self, folder, case, model, expected):
-        optimizer = {key.removesuffix("_value"): v for key, v in expected["optimizer"].items()}
+    def choose(self, name, model="model.onnx", run=-1):
+        self.case = (CASES / name).resolve()
+        case = json.loads((self.case / "case.json").read_text())
+        self.expected = list(case["runs"].values())[run]
+        optimizer = self.expected["optimizer"].items()
         self.write_job(
             {
-                "data": {"train": str(folder / "train.csv"), "label": "label"},
-                "model": {"onnx": str(folder / model), "inputs": case["inputs"]},
+                "data": {"train": str(self.case / "train.csv"), "label": "label"},
+                "model": {"onnx": str(self.case / model), "inputs": case["inputs"]},
                 "loss": case["loss"],
-                "optimizer": optimizer,
+                "optimizer": {key.removesuffix("_value"): value for key, value in optimizer},
                 "train": {
                     "batch": case["batch"],
                     "epochs": case["epochs"],
@@ -28,18 +38,77 @@ class Cases(SheafCase):
                 },
             }
         )
-        for layout in ([], ["--workers=3", "--servers=2"]):
-            run = self.train(*layout)
-            np.testing.assert_allclose(losses(run), expected["losses"], atol=1e-4, rtol=0)
-            outputs = self.raw_predictions(run, folder / "train.csv")
-            np.testing.assert_allclose(outputs, expected["predictions"], atol=1e-4, rtol=0)
+
+    def every_export(self):
+        names = sorted(file.parent.name for file in CASES.glob("*/case.json"))
+        self.assertTrue(names)
+        return [(name, model) for name in names for model in EXPORTS]
+
+    def check(self, *flags):
+        run = self.train(*flags)
+        np.testing.assert_allclose(losses(run), self.expected["losses"], atol=1e-4, rtol=0)
+        outputs = self.raw_predictions(run, self.case / "train.csv")
+        np.testing.assert_allclose(outputs, self.expected["predictions"], atol=1e-4, rtol=0)
+
+    def plan(self, *flags):
+        return json.loads(self.sheaf("plan", "job.yaml", "--json", *flags).stdout)
 
     def test_both_exporters_and_optimizers(self):
-        files = sorted(CASES.glob("*/case.json"))
-        self.assertTrue(files)
-        for file in files:
-            case = json.loads(file.read_text())
-            for model in ("model.onnx", "model_legacy.onnx"):
-                for name, expected in case["runs"].items():
-                    with self.subTest(f"{file.parent.name}/{model}, {name}"):
-                        self.check(file.parent.resolve(), case, model, expected)
+        for name, model in self.every_export():
+            for run in range(2):
+                with self.subTest(f"{name}/{model}, run {run}"):
+                    self.choose(name, model, run)
+                    self.check()
+                    self.check("--workers=3", "--servers=2")
+
+    def test_placements(self):
+        draw = random.Random(1)
+        for name, model in self.every_export():
+            self.choose(name, model)
+            graph = onnx.load(self.case / model).graph
+            servers = draw.randrange(3)
+            labels = [f"worker:{i}" for i in range(3)] + [f"server:{i}" for i in range(servers)]
+            placement = {n.name: draw.choice(labels) for n in [*graph.node, *graph.initializer]}
+            with self.subTest(f"{name}/{model}"):
+                self.check(cluster(workers=3, servers=servers, placement=placement))
+
+    def test_pipelines(self):
+        for name, model in self.every_export():
+            with self.subTest(f"{name}/{model}"):
+                self.choose(name, model)
+                self.check(cluster(workers=3, servers=0, stages=3, micro_batches=4))
+                self.check(cluster(workers=4, servers=2, stages=2, micro_batches=2))
+
+    def test_a_cache_of_imported_tables(self):
+        for name, model in self.every_export()[::2]:
+            with self.subTest(name):
+                self.choose(name, model)
+                self.check(cluster(servers=2, cache_rows=1000))
+
+    def test_a_tied_weight_lives_in_the_first_stage_and_is_relayed_to_the_last(self):
+        self.choose("mlp_deep")
+        cuts = cluster(workers=3, servers=0, cuts=[["relu_1"], ["tanh_1"]], micro_batches=2)
+        plan = self.plan(cuts)
+        stages = [{(n["op"], n["name"]) for n in stage["nodes"]} for stage in plan["processes"]]
+        self.assertEqual([("Variable", "layers.4.weight") in s for s in stages], [1, 0, 0])
+        self.assertEqual([any(op == "Relay" for op, _ in s) for s in stages], [0, 1, 0])
+        self.assertEqual(len(plan["links"]), 4)
+        self.check(cuts)
+
+    def test_a_value_that_skips_a_stage_is_relayed_there_and_back(self):
+        self.choose("wide_deep")
+        cuts = cluster(workers=3, servers=0, cuts=[["cat", "add_10"], ["relu"]])
+        plan = self.plan(cuts)
+        relayed = " ".join(n["name"] for n in plan["processes"][1]["nodes"] if n["op"] == "Relay")
+        self.assertRegex(relayed, "add_10.*Grad")
+        self.assertEqual(plan["messages_per_step"], 4)
+        self.check(cuts)
+
+    def test_a_cut_that_does_not_separate_names_an_edge(self):
+        self.choose("dcn_v2")
+        cuts = cluster(workers=2, servers=0, cuts=[["relu"]])
+        self.assertRegex(self.sheaf("plan", "job.yaml", cuts, status=2).stderr, 'edge from "cat"')
+
+    def test_a_table_read_twice_still_takes_one_round_trip(self):
+        self.choose("din")
+        self.assertEqual(self.plan("--workers=2", "--servers=2")["messages_per_step"], 8)

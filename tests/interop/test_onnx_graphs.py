@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 import onnxruntime
 from onnx import numpy_helper, parser
-from support import BUILD, SheafCase
+from support import BUILD, SheafCase, losses
 
 SHAPES = {"a": (2, 3, 4), "b": (3, 4), "c": (4,), "s": (3, 3)}
 UNARY = """Abs Neg Relu Exp Sin Cos Erf Tanh Sigmoid Softplus LeakyRelu Elu Selu Gelu HardSwish Mish
@@ -167,6 +167,35 @@ class Graphs(SheafCase):
         for body in BODIES:
             with self.subTest(body):
                 self.check(body, np.random.default_rng(3))
+
+    def test_a_branch_may_be_spread_over_processes(self):
+        body = """h = Mul(x, u) t = ReduceSum <keepdims = 0> (u) bar = Constant <value_float = 0.7> ()
+            m = Less(t, bar)
+            z = If(m) <then_branch = yes () => (float[] p) { e = Mul(h, v) p = Tanh(e) },
+                else_branch = no () => (float[] q) { f = Add(h, v) q = Sigmoid(f) }>
+            y = Mul(z, w)"""
+        weights = {name: np.array([0.5], "f") for name in "uvw"}
+        onnx.save(model_of("(float[n] x) => (float[n] y)", body, weights), self.folder / "if.onnx")
+        (self.folder / "rows.csv").write_text("x,y\n" + "1,1\n2,2\n" * 20)
+        self.write_job(
+            {
+                "data": {"train": "rows.csv", "label": "y"},
+                "model": {"onnx": "if.onnx", "inputs": {"x": "x"}},
+                "loss": "mse",
+                "optimizer": {"type": "sgd", "lr": 0.1},
+                "train": {"batch": 4, "log_every": 1},
+            }
+        )
+        alone = self.train()
+        self.sheaf("export", alone, "--onnx", "trained.onnx")
+        u = numpy_helper.to_array(onnx.load(self.folder / "trained.onnx").graph.initializer[0])
+        self.assertGreater(u, 0.7)  # so both branches ran
+        for split in (
+            "stages: 3, micro_batches: 2",
+            "placement: {v: 'worker:1', '*Tanh*': 'worker:2'}",
+        ):
+            run = self.train(f"--set=cluster={{workers: 3, servers: 0, {split}}}")
+            np.testing.assert_allclose(losses(run), losses(alone), atol=1e-5)
 
     def refusal_of(self, model):
         (self.folder / "model.onnx").write_bytes(

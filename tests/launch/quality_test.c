@@ -1,4 +1,4 @@
-/* Real data, with 2 workers and 2 servers. Each bar is just below what PyTorch reaches. */
+/* Real data, on workers and servers. Each bar is just below what PyTorch reaches. */
 #include "tests/support/program.h"
 
 static double score_of(const char *name, const char *metric) {
@@ -24,5 +24,24 @@ TEST(matrix_factorisation_learns_movielens_ratings) {
     assert_true(score_of("movielens", "rmse") <= 0.880);
 }
 
-TEST_MAIN(CASE(deepfm_learns_criteo_clicks), CASE(wide_and_deep_learns_census_incomes),
+TEST(the_inexact_modes_learn_criteo_clicks_as_well) {
+    static const struct {
+        const char *setting;
+        double gap;
+    } modes[] = {{"consistency=sync", 0},
+                 {"compression=bf16", 0.002},
+                 {"consistency=async", 0.005},
+                 {"consistency=bounded", 0.005},
+                 {"cache_rows=12000", 0.005}};
+    for (size_t i = 0; i < G_N_ELEMENTS(modes); i++) {
+        sheaf_ok("train '%s' --workers 4 --servers 2 --set cluster.%s --out run%zu",
+                 data_path("data/criteo/job.yaml"), modes[i].setting, i);
+        assert_close(summary(text("run%zu", i), "valid.auc"), summary("run0", "valid.auc"),
+                     modes[i].gap);
+    }
+    assert_true(summary("run1", "rpc.bytes") <= 0.6 * summary("run0", "rpc.bytes"));
+}
+
+TEST_MAIN(CASE(the_inexact_modes_learn_criteo_clicks_as_well), CASE(deepfm_learns_criteo_clicks),
+          CASE(wide_and_deep_learns_census_incomes),
           CASE(matrix_factorisation_learns_movielens_ratings))

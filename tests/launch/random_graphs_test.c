@@ -6,12 +6,12 @@
 #include "rpc/socket.h"
 #include "tests/support/rig.h"
 
-enum { WIDTH = 12, FIELDS = 2, BATCH = 7, STEPS = 5, MOST_WORKERS = 3, MOST_PROCESSES = 8 };
+enum { WIDTH = 12, FIELDS = 2, BATCH = 7, STEPS = 5, MOST_WORKERS = 3, MOST_PROCESSES = 12 };
 
 typedef struct {
     sheaf_graph *g;
     GRand *shape, *labels;
-    int servers; /* that nodes may be labelled with */
+    int workers, servers; /* that nodes may be labelled with */
     sheaf_value pool[64], weights[2], tables[2];
     int count;
 } builder;
@@ -24,6 +24,8 @@ static void relabel(const builder *b) {
     sheaf_label label = {0};
     if (b->servers && !pick(b->labels, 3))
         label = (sheaf_label){SHEAF_SERVER, pick(b->labels, b->servers)};
+    else if (b->workers)
+        label = (sheaf_label){SHEAF_WORKER, pick(b->labels, b->workers)};
     sheaf_graph_scope(b->g, "", label);
 }
 
@@ -63,10 +65,11 @@ static sheaf_value grow(builder *b) {
 }
 
 /* `seed` decides what it computes, and `labelling` where. */
-static sheaf_model *random_model(guint32 seed, guint32 labelling, int servers) {
+static sheaf_model *random_model(guint32 seed, guint32 labelling, int workers, int servers) {
     sheaf_model *model = sheaf_model_new();
     builder b = {model->graph, keep(g_rand_new_with_seed(seed), g_rand_free),
-                 keep(g_rand_new_with_seed(labelling), g_rand_free), .servers = servers};
+                 keep(g_rand_new_with_seed(labelling), g_rand_free), .workers = workers,
+                 .servers = servers};
     b.pool[b.count++] = sheaf_input(b.g, "x", F32(SHEAF_DIM_BATCH, WIDTH));
     for (int i = 0; i < 2; i++) {
         relabel(&b);
@@ -74,10 +77,12 @@ static sheaf_model *random_model(guint32 seed, guint32 labelling, int servers) {
         relabel(&b);
         b.tables[i] = sheaf_table_variable(b.g, text("t%d", i), WIDTH, 1, WIDTH, 0.3);
     }
-    for (int nodes = 2 + pick(b.shape, 14); nodes--; b.count++) b.pool[b.count] = grow(&b);
+    b.pool[b.count++] = embed(&b);
+    for (int nodes = 1 + pick(b.shape, 14); nodes--; b.count++) b.pool[b.count] = grow(&b);
     relabel(&b);
     sheaf_value head = sheaf_variable(b.g, "head", F32(1, WIDTH), 1, 0, 0.2);
-    model->output = sheaf_gemm(b.g, SHEAF_IN(b.pool[b.count - 1], head), false, true);
+    sheaf_value last = SHEAF_APPLY(b.g, sheaf_op_add, b.pool[b.count - 1], b.pool[1]);
+    model->output = sheaf_gemm(b.g, SHEAF_IN(last, head), false, true);
     return model;
 }
 
@@ -88,7 +93,7 @@ typedef struct {
 } batch;
 
 typedef struct {
-    int index, workers;
+    int replica, replicas; /* the first is -1 unless it drives */
     sheaf_socket *socket;
     sheaf_exchange *exchange;
     sheaf_executor *executor;
@@ -100,8 +105,8 @@ typedef struct {
 } node;
 
 static void slice(const node *n, batch *b, sheaf_feed *feeds) {
-    int64_t first = b->examples * n->index / n->workers;
-    int64_t rows = b->examples * (n->index + 1) / n->workers - first;
+    int64_t first = b->examples * n->replica / n->replicas;
+    int64_t rows = b->examples * (n->replica + 1) / n->replicas - first;
     sheaf_type ids = SHEAF_TYPE(SHEAF_I64, rows, FIELDS);
     const sheaf_feed all[] = {
         {"x", sheaf_tensor_of(F32(rows, WIDTH), b->x[first])},
@@ -132,7 +137,7 @@ static gpointer run_node(gpointer data) {
     node *n = data;
     if (!sheaf_exchange_connect(n->exchange, sheaf_socket_transport(n->socket),
                                 &(sheaf_generation){1, 0, n->endpoints}, &n->error) ||
-        !(n->index < n->workers
+        !(n->replica >= 0
               ? work(n)
               : sheaf_serve(&(sheaf_server){.exchange = n->exchange, .train = n->executor},
                             &n->error)))
@@ -162,8 +167,10 @@ static losses run_parts(const sheaf_graph *graph, sheaf_layout layout, batch *ba
                                           sheaf_exchange_rendezvous(exchange), NULL, BATCH};
         sheaf_executor *executor =
             must(sheaf_executor_new(sheaf_graph_part(graph, layout, i), running, &error));
-        nodes[i] = (node){i,        layout.workers, socket,  exchange,
-                          executor, endpoints,      batches, .cancelled = &cancelled};
+        int replica = sheaf_layout_leader(layout, i) < 0 ? i / sheaf_layout_span(layout) : -1;
+        nodes[i] =
+            (node){replica, sheaf_layout_replicas(layout), socket, exchange, executor, endpoints,
+                   batches, .cancelled = &cancelled};
         endpoints[i] = (char *)sheaf_socket_endpoint(socket);
     }
     for (int i = 0; i < count; i++) threads[i] = g_thread_new("node", run_node, &nodes[i]);
@@ -181,11 +188,15 @@ static losses run_parts(const sheaf_graph *graph, sheaf_layout layout, batch *ba
     return total;
 }
 
-static losses train(guint32 seed, batch *batches, int workers, int servers) {
+/* A placement comes as labels on the nodes. */
+static losses train(guint32 seed, batch *batches, sheaf_layout layout, int micro_batches) {
     g_autoptr(sheaf_job) job = g_new(sheaf_job, 1);
     *job = sheaf_job_defaults();
-    job->workers = workers;
-    job->servers = servers;
+    job->workers = layout.workers;
+    job->servers = layout.servers;
+    job->stages = MAX(layout.stages, 1);
+    job->micro_batches = micro_batches;
+    for (int side = 0; side < 2 && layout.placed; side++) job->placement[side] = g_new0(char *, 1);
     job->fusion = random_below(3) ? SHEAF_FUSION_PEER : SHEAF_FUSION_NONE;
     int64_t ends[] = {random_below(3), 3 + random_below(4)};
     job->segments = (sheaf_ints){g_memdup2(ends, sizeof ends), random_below(3)};
@@ -194,7 +205,8 @@ static losses train(guint32 seed, batch *batches, int workers, int servers) {
     job->objective.dense.momentum = 0.5;
     job->objective.sparse = job->objective.dense;
     g_autoptr(sheaf_model) model =
-        random_model(seed, (guint32)random_bits(), random_below(4) ? servers : 0);
+        random_model(seed, (guint32)random_bits(), layout.placed ? layout.workers : 0,
+                     random_below(4) && !layout.stages ? layout.servers : 0);
     g_autoptr(sheaf_graph) graph =
         must(sheaf_pipeline_lower(job, model, SHEAF_PROGRAM_TRAIN, NULL, NULL, &error));
     return run_parts(graph, sheaf_job_layout(job), batches);
@@ -221,9 +233,11 @@ TEST(splitting_never_changes_the_answer) {
         guint32 seed = (guint32)random_bits();
         batch *batches = random_batches();
         int workers = 1 + round % MOST_WORKERS;
-        losses alone = train(seed, batches, 1, 0);
-        losses split = train(seed, batches, workers, 1 + random_below(4));
-        losses again = train(seed, batches, workers, 1 + random_below(4));
+        losses alone = train(seed, batches, (sheaf_layout){.workers = 1}, 1);
+        losses split =
+            train(seed, batches, (sheaf_layout){workers, .servers = 1 + random_below(4)}, 1);
+        losses again =
+            train(seed, batches, (sheaf_layout){workers, .servers = 1 + random_below(4)}, 1);
         for (int s = 0; s < STEPS; s++) {
             assert_true(alone.at[s] > 0);
             assert_close(split.at[s], alone.at[s], workers == 1 ? 0 : 1e-4);
@@ -232,4 +246,30 @@ TEST(splitting_never_changes_the_answer) {
     }
 }
 
-TEST_MAIN(CASE(splitting_never_changes_the_answer))
+static void assert_as_alone(sheaf_layout layout, int micro_batches) {
+    guint32 seed = (guint32)random_bits();
+    batch *batches = random_batches();
+    losses alone = train(seed, batches, (sheaf_layout){.workers = 1}, 1);
+    losses split = train(seed, batches, layout, micro_batches);
+    bool same_sums = micro_batches * sheaf_layout_replicas(layout) == 1;
+    for (int s = 0; s < STEPS; s++) assert_close(split.at[s], alone.at[s], same_sums ? 0 : 1e-4);
+}
+
+TEST(random_placements_never_deadlock) {
+    for (int round = 0; round < rounds(150, 5000); round++)
+        assert_as_alone((sheaf_layout){2 + random_below(3), random_below(3), .placed = true},
+                        round % 4 ? 1 : 2);
+}
+
+TEST(pipelines_never_change_the_answer) {
+    for (int round = 0; round < rounds(100, 3000); round++) {
+        int stages = 2 + random_below(3);
+        int servers = random_below(3);
+        int replicas = servers ? 1 + random_below(2) : 1;
+        assert_as_alone((sheaf_layout){replicas * stages, servers, false, stages},
+                        1 + random_below(3));
+    }
+}
+
+TEST_MAIN(CASE(splitting_never_changes_the_answer), CASE(random_placements_never_deadlock),
+          CASE(pipelines_never_change_the_answer))

@@ -114,7 +114,72 @@ TEST(a_stalled_server_holds_the_workers_back) {
     assert_int_equal(summary("run", "recoveries"), 0);
 }
 
-TEST_MAIN(CASE(kills_at_random_moments_change_no_bit), CASE(a_lost_worker_costs_no_finished_step),
+/* Kills a process of each end of the job, with a checkpoint on request between. The run is then
+ * resumed, and an exact mode must end as if nothing had happened. */
+static void disturb(const char *mode, bool exact) {
+    char *flags = text("--set train.checkpoint_every=37 %s", mode);
+    process *job = start_job(flags);
+    json_t *now = status();
+    bool served = number(now, "servers") > 0;
+    int last_worker = (int)number(now, "workers") - 1;
+    for (int i = 0; i < rounds(2, 10); i++) {
+        assert_contains(sheaf_ok("checkpoint run"), "Saved step");
+        g_usleep((gulong)random_below(100000));
+        kill(i % 2 ? pid_of("run", served ? "server" : "worker", 0)
+                   : pid_of("run", "worker", last_worker),
+             SIGKILL);
+        await(trains_after(i + 1));
+    }
+    sheaf_ok("stop run");
+    assert_exit(finish(job), 0, "Recovered");
+    assert_int_equal(survivors_of("run"), 0);
+    int steps = (int)summary("run", "steps") + 5;
+    sheaf_ok(JOB "%s --set train.steps=%d --resume", flags, steps);
+    sheaf_ok(JOB "%s --set train.steps=%d --out calm", flags, steps);
+    if (exact) assert_same_run("run", "calm");
+    series losses = losses_of("run");
+    assert_int_equal(losses.count, steps / 3);
+    assert_true(largest_gap(losses, losses_of("calm")) < 0.1);
+}
+
+TEST(a_bounded_job_recovers) {
+    disturb("--set cluster.consistency=bounded --set cluster.staleness=0", true);
+}
+
+TEST(an_asynchronous_job_recovers) {
+    disturb("--set cluster.consistency=async", false);
+}
+
+TEST(one_cached_worker_recovers) {
+    disturb("--workers 1 --set cluster.cache_rows=400", true);
+}
+
+TEST(several_cached_workers_recover) {
+    disturb("--set cluster.cache_rows=400", false);
+}
+
+TEST(a_placed_job_recovers) {
+    disturb("--set 'cluster.placement={hidden0: \"worker:1\", bags: \"worker:0\"}'", true);
+}
+
+TEST(a_pipeline_recovers) {
+    disturb("--workers 3 --servers 0 --set cluster.stages=3 --set cluster.micro_batches=2", true);
+}
+
+TEST(pipelines_that_share_servers_recover) {
+    disturb("--workers 4 --set cluster.stages=2", true);
+}
+
+TEST(a_compressed_job_with_small_tables_recovers) {
+    disturb("--set cluster.compression=bf16 --set 'tables={admit_after: 2, evict_after: 5}'", true);
+}
+
+TEST_MAIN(CASE(a_bounded_job_recovers), CASE(an_asynchronous_job_recovers),
+          CASE(one_cached_worker_recovers), CASE(several_cached_workers_recover),
+          CASE(a_placed_job_recovers), CASE(a_pipeline_recovers),
+          CASE(pipelines_that_share_servers_recover),
+          CASE(a_compressed_job_with_small_tables_recovers),
+          CASE(kills_at_random_moments_change_no_bit), CASE(a_lost_worker_costs_no_finished_step),
           CASE(a_lost_server_costs_the_steps_since_the_checkpoint),
           CASE(frozen_processes_are_replaced), CASE(one_loss_too_many_ends_the_job),
           CASE(a_stalled_server_holds_the_workers_back))

@@ -15,11 +15,15 @@ static int checkpoints_in(const char *run) {
     return count;
 }
 
-TEST(resuming_on_other_servers_changes_no_bit) {
+TEST(resuming_on_other_servers_or_in_another_mode_changes_no_bit) {
     static const char *const layouts[][2] = {
         {"", "--servers 3"},
         {"--servers 2", ""},
-        {"--workers 2 --servers 3", "--workers 2 --servers 2"}};
+        {"--workers 2 --servers 3", "--workers 2 --servers 2"},
+        {"--workers 3 --servers 0 --set cluster.stages=3",
+         "--servers 2 --set cluster.cache_rows=200"},
+        {"--servers 2 --set cluster.cache_rows=200",
+         "--workers 2 --set 'cluster.placement={embedding: \"worker:1\"}'"}};
     write_click_job(1230);
     for (size_t i = 0; i < G_N_ELEMENTS(layouts); i++) {
         sheaf_ok("train job.yaml " ADAM " %s --out whole%zu", layouts[i][1], i);
@@ -134,7 +138,7 @@ TEST(status_checkpoint_and_stop_reach_a_running_job) {
     }
 }
 
-TEST_MAIN(CASE(resuming_on_other_servers_changes_no_bit),
+TEST_MAIN(CASE(resuming_on_other_servers_or_in_another_mode_changes_no_bit),
           CASE(resuming_on_other_workers_matches_an_unbroken_run),
           CASE(a_job_killed_at_a_random_moment_resumes_to_the_same_bits),
           CASE(a_damaged_shard_is_named_and_the_checkpoint_before_is_used),

@@ -101,6 +101,7 @@ static void run_actor(void *data) {
     simulation *sim = a->sim;
     bool serves = a->index >= sim->layout.workers;
     g_autoptr(GError) error = NULL;
+    a->finished = false; /* a server that goes on may have finished the generation before */
     a->finished =
         sheaf_exchange_connect(a->exchange, &sim->network->hosts[a->index].transport,
                                &sim->generation, &error) &&

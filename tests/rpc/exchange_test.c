@@ -29,7 +29,8 @@ TEST(a_wait_can_be_interrupted) {
 
 /* It claims to be worker 0 of the same generation, and sends what would break the exchange. */
 static void intrude(pair *p, sheaf_access access) {
-    sheaf_socket_options options = {{1, 1, false}, 0, "127.0.0.1:0", access, 30, &p->interrupted};
+    sheaf_socket_options options = {
+        {.workers = 1, .servers = 1}, 0, "127.0.0.1:0", access, 30, &p->interrupted};
     g_autoptr(sheaf_socket) socket = must(sheaf_socket_new(&options, &error));
     sheaf_transport *stranger = sheaf_socket_transport(socket);
     must(stranger->connect(stranger, &(sheaf_generation){1, 0, p->endpoints}, (bool[]){false, true},

@@ -10,7 +10,7 @@ static void pair_free(pair *p) {
 
 pair *new_pair(bool encrypt) {
     pair *p = keep(g_malloc0(sizeof *p), pair_free);
-    sheaf_layout layout = {1, 1, false};
+    sheaf_layout layout = {.workers = 1, .servers = 1};
     for (int i = 0; i < 2; i++) {
         sheaf_socket_options options = {layout,         i, "127.0.0.1:0", {"secret", encrypt}, 60,
                                         &p->interrupted};
