@@ -8,7 +8,7 @@ static bool complete_placement(sheaf_job *job, GError **error) {
         if (job->placement[side] && !*job->placement[side])
             g_clear_pointer(&job->placement[side], g_strfreev);
     g_autoptr(GHashTable) seen = g_hash_table_new(g_str_hash, g_str_equal);
-    for (int i = 0; job->placement[0] && job->placement[0][i]; i++) {
+    for (int i = 0; job->placement[0] && job->placement[1] && job->placement[0][i]; i++) {
         if (!g_hash_table_add(seen, job->placement[0][i]))
             return sheaf_job_refuse(job, "cluster.placement", error, "has \"%s\" twice",
                                     job->placement[0][i]);
