@@ -1,22 +1,32 @@
 # `make` builds build/sheaf; README.md lists the other targets.
 BUILD ?= build
 CFLAGS ?= -O3 -g
+PREFIX ?= /usr/local
 MAKEFLAGS += --no-builtin-rules --no-print-directory
 ifeq ($(MAKELEVEL),0)
 MAKEFLAGS += -j$(shell nproc)
 endif
 
 LAYERS := graph optim ps rpc worker launch
-PACKAGES := glib-2.0 libzmq openblas jansson yaml-0.1 libprotobuf-c libcrypto
+PACKAGES := glib-2.0 libzmq openblas jansson yaml-0.1 libprotobuf-c libcrypto zlib libzstd
 SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 
 # Packages are installed first, and a second make then builds, so that it sees their flags.
-.PHONY: all demo test sanitize soak clusters interop lint format bench clean packages program test-programs check
+.PHONY: all install deb demo test sanitize soak clusters interop lint format bench clean packages program test-programs check
 all: packages
 	@$(MAKE) program
 
 packages:
 	@scripts/install-packages.sh build
+
+install: all
+	@$(MAKE) -s $(BUILD)/examples/generate_clicks
+	@packaging/install.sh $(BUILD) "$(DESTDIR)$(PREFIX)"
+
+deb: all
+	@scripts/install-packages.sh deb
+	@$(MAKE) -s $(BUILD)/examples/generate_clicks
+	@packaging/deb.sh $(BUILD)
 
 demo: all
 	@$(MAKE) -s $(BUILD)/examples/generate_clicks
@@ -35,7 +45,7 @@ soak: packages
 	@scripts/install-packages.sh test
 	@SHEAF_TEST_SOAK=1 SHEAF_TEST_TIMEOUT=3000 $(MAKE) check TEST_NAMES='recovery exchange checkpoint random_graphs'
 	@SHEAF_TEST_SOAK=1 SHEAF_TEST_TIMEOUT=3000 SHEAF_TEST_ONLY='*damaged*' $(MAKE) check \
-		TEST_NAMES='simulation frame checkpoint' BUILD=$(BUILD)/sanitize CFLAGS='$(SANITIZE)'
+		TEST_NAMES='simulation frame checkpoint readers' BUILD=$(BUILD)/sanitize CFLAGS='$(SANITIZE)'
 	@SHEAF_TEST_SOAK=1 SHEAF_TEST_TIMEOUT=3000 SHEAF_TEST_ONLY='each_*' $(MAKE) check TEST_NAMES=simulation
 
 clusters: all

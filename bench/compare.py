@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 
 import planning
+import reading
 import recovery
 import splits
 from workloads import WORKLOADS
@@ -19,7 +20,12 @@ HERE = Path(__file__).parent
 SHEAF = "Sheaf, 2 workers + 2 servers"
 EPOCHS = {"light": 3, "deepfm": 1, "dlrm": 1}  # each run then lasts some seconds
 COMPARED_STEPS = 50
-STUDIES = {"planning": planning.measure, "recovery": recovery.measure, "splits": splits.measure}
+STUDIES = {
+    "planning": planning.measure,
+    "reading": reading.measure,
+    "recovery": recovery.measure,
+    "splits": splits.measure,
+}
 
 
 def output_of(command: list[object]) -> str:

@@ -10,9 +10,10 @@
 #define VERSION "0.1.0"
 
 static const sheaf_command *const commands[] = {
-    &sheaf_command_train, &sheaf_command_launch,   &sheaf_command_plan,   &sheaf_command_predict,
-    &sheaf_command_eval,  &sheaf_command_export,   &sheaf_command_status, &sheaf_command_checkpoint,
-    &sheaf_command_stop,  &sheaf_command_run_once, &sheaf_command_node,   &sheaf_command_member,
+    &sheaf_command_init,       &sheaf_command_train, &sheaf_command_launch,   &sheaf_command_plan,
+    &sheaf_command_predict,    &sheaf_command_eval,  &sheaf_command_export,   &sheaf_command_status,
+    &sheaf_command_checkpoint, &sheaf_command_stop,  &sheaf_command_run_once, &sheaf_command_node,
+    &sheaf_command_member,
 };
 
 static void print_usage(FILE *stream) {

@@ -24,6 +24,7 @@ sheaf_optimizer sheaf_optimizer_defaults(sheaf_optimizer_type type) {
         .eps = is_adagrad(type) ? 1e-10 : 1e-8,
         .weight_decay = type == SHEAF_ADAMW ? 0.01 : 0,
         .beta = 1,
+        .schedule.gamma = 0.1,
     };
 }
 
@@ -50,6 +51,7 @@ void sheaf_optimizer_describe(const sheaf_optimizer *optimizer, bool table, shea
     set_unless_zero(update, "l1", ftrl * optimizer->l1);
     set_unless_zero(update, "l2", ftrl * optimizer->l2);
     set_unless_zero(update, "beta", ftrl * optimizer->beta);
+    if (!ftrl) sheaf_rate_describe(&optimizer->schedule, update);
 
     int slots = ftrl || is_adam(type) ? 2 : momentum || type == SHEAF_ADAGRAD;
     sheaf_attrs_merge(variable, SHEAF_ATTRS(SHEAF_INT("slots", slots)));
@@ -60,7 +62,7 @@ void sheaf_optimizer_describe(const sheaf_optimizer *optimizer, bool table, shea
 }
 
 sheaf_step_rule sheaf_step_rule_of(const sheaf_attr *update, int64_t step, float scale) {
-    double lr = sheaf_attr_float(update, "lr");
+    double lr = sheaf_rate_at(update, step);
     double decay = sheaf_attr_float(update, "weight_decay");
     double clip = sheaf_attr_float(update, "clip_value");
     sheaf_step_rule rule = {

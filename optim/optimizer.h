@@ -4,7 +4,7 @@
 
 #include <stdbool.h>
 
-#include "graph/ir/attr.h"
+#include "optim/schedule.h"
 
 typedef enum {
     SHEAF_SGD,
@@ -22,8 +22,9 @@ extern const char *const sheaf_optimizer_names[];
 typedef struct {
     sheaf_optimizer_type type;
     double lr, momentum, betas[2], eps, initial_accumulator, weight_decay;
-    double l1, l2, beta; /* FTRL's */
-    double clip_value;   /* 0 for none */
+    double l1, l2, beta;          /* FTRL's */
+    double clip_value;            /* 0 for none */
+    sheaf_rate_schedule schedule; /* FTRL, whose weights follow from its rate, has none */
 } sheaf_optimizer;
 
 sheaf_optimizer sheaf_optimizer_defaults(sheaf_optimizer_type type);

@@ -64,7 +64,7 @@ static char *manifest_path(const char *checkpoints, int64_t step) {
     return g_build_filename(folder, MANIFEST, NULL);
 }
 
-static bool is_committed(const char *checkpoints, int64_t step) {
+bool sheaf_checkpoint_is_committed(const char *checkpoints, int64_t step) {
     g_autofree char *path = manifest_path(checkpoints, step);
     return !access(path, F_OK);
 }
@@ -82,11 +82,12 @@ static void remove_checkpoint(const char *checkpoints, int64_t step) {
     rmdir(folder);
 }
 
-void sheaf_checkpoint_prune(const char *checkpoints, int64_t step, int64_t keep) {
+void sheaf_checkpoint_prune(const char *checkpoints, int64_t step, int64_t keep, int64_t spared) {
     g_autoptr(GArray) steps = steps_in(checkpoints);
     for (guint i = 0; i < steps->len; i++) {
         int64_t other = g_array_index(steps, int64_t, i);
-        if (other <= step && !(is_committed(checkpoints, other) && keep-- > 0))
+        if (other <= step && !(sheaf_checkpoint_is_committed(checkpoints, other) && keep-- > 0) &&
+            other != spared)
             remove_checkpoint(checkpoints, other);
     }
 }
@@ -97,7 +98,7 @@ void sheaf_checkpoint_rewind(const char *checkpoints, int64_t step) {
         int64_t later = g_array_index(steps, int64_t, i);
         g_autofree char *folder = folder_of(checkpoints, later);
         g_autofree char *aside = g_strconcat(folder, ".damaged", NULL);
-        if (!is_committed(checkpoints, later) || rename(folder, aside))
+        if (!sheaf_checkpoint_is_committed(checkpoints, later) || rename(folder, aside))
             remove_checkpoint(checkpoints, later);
     }
 }
@@ -105,7 +106,7 @@ void sheaf_checkpoint_rewind(const char *checkpoints, int64_t step) {
 int64_t sheaf_checkpoint_latest(const char *checkpoints) {
     g_autoptr(GArray) steps = steps_in(checkpoints);
     for (guint i = 0; i < steps->len; i++)
-        if (is_committed(checkpoints, g_array_index(steps, int64_t, i)))
+        if (sheaf_checkpoint_is_committed(checkpoints, g_array_index(steps, int64_t, i)))
             return g_array_index(steps, int64_t, i);
     return 0;
 }
@@ -134,13 +135,13 @@ static bool verify(const char *checkpoints, int64_t step, const json_t *manifest
     return true;
 }
 
-json_t *sheaf_checkpoint_find(const char *checkpoints, void (*warn)(const char *message),
-                              GError **error) {
+json_t *sheaf_checkpoint_find(const char *checkpoints, int64_t last,
+                              void (*warn)(const char *message), GError **error) {
     g_autoptr(GArray) steps = steps_in(checkpoints);
     g_autoptr(GError) damage = NULL;
     for (guint i = 0; i < steps->len; i++) {
         int64_t step = g_array_index(steps, int64_t, i);
-        if (!is_committed(checkpoints, step)) continue;
+        if (step > last || !sheaf_checkpoint_is_committed(checkpoints, step)) continue;
         if (damage) {
             g_autofree char *warning =
                 g_strdup_printf("%s; going back to step %" PRId64, damage->message, step);

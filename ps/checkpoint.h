@@ -17,8 +17,10 @@ bool sheaf_checkpoint_commit(const char *checkpoints, int64_t step,
                              const sheaf_shard_digest *digests, int shards, json_t *details,
                              GError **error);
 
-/* Of those up to `step`, leaves the `keep` latest that are committed. */
-void sheaf_checkpoint_prune(const char *checkpoints, int64_t step, int64_t keep);
+/* Of those up to `step`, leaves the `keep` latest that are committed, and `spared`. */
+void sheaf_checkpoint_prune(const char *checkpoints, int64_t step, int64_t keep, int64_t spared);
+
+bool sheaf_checkpoint_is_committed(const char *checkpoints, int64_t step);
 
 /* Clears the way for training from `step`: later checkpoints are removed if they were never
  * committed, and are otherwise damaged and get renamed. */
@@ -27,10 +29,10 @@ void sheaf_checkpoint_rewind(const char *checkpoints, int64_t step);
 /* The latest step that is committed, sound or not, or 0. */
 int64_t sheaf_checkpoint_latest(const char *checkpoints);
 
-/* Gives the manifest of the latest checkpoint whose shards match their checksums, and warns of each
- * later one. */
-json_t *sheaf_checkpoint_find(const char *checkpoints, void (*warn)(const char *message),
-                              GError **error);
+/* Gives the manifest of the latest checkpoint up to `last` whose shards match their checksums, and
+ * warns of each later one. */
+json_t *sheaf_checkpoint_find(const char *checkpoints, int64_t last,
+                              void (*warn)(const char *message), GError **error);
 
 static inline int64_t sheaf_manifest_step(const json_t *manifest) {
     return json_integer_value(json_object_get(manifest, "step"));

@@ -7,7 +7,9 @@ static bool train(sheaf_server *server, const sheaf_round *round, GError **error
         !server->save(server->data, server->applied, error))
         return false;
     server->begun = round->step;
-    return sheaf_executor_step(server->train, NULL, NULL, error);
+    if (!sheaf_executor_step(server->train, NULL, NULL, error)) return false;
+    if (server->updated) server->updated(server->data, round->step);
+    return true;
 }
 
 bool sheaf_serve(sheaf_server *server, GError **error) {
@@ -38,7 +40,9 @@ static bool do_duty(sheaf_server *server, sheaf_mailbox *mailbox, sheaf_duty dut
         {SHEAF_INPUT_STEP, sheaf_tensor_of(SHEAF_SCALAR(SHEAF_I64), &duty.step)},
         {SHEAF_INPUT_EXAMPLES, sheaf_tensor_of(SHEAF_SCALAR(SHEAF_I64), &duty.examples)},
         {0}};
-    return sheaf_executor_finish(server->train, feeds, error);
+    if (!sheaf_executor_finish(server->train, feeds, error)) return false;
+    if (server->updated) server->updated(server->data, duty.step);
+    return true;
 }
 
 static bool catch_up(sheaf_server *server, sheaf_mailbox *mailbox, sheaf_consistency *rules,

@@ -1,11 +1,12 @@
 #include <errno.h>
-#include <jansson.h>
+
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 #include <xxhash.h>
 
+#include "ps/safetensors.h"
 #include "ps/shard.h"
 
 enum { STAGED_BYTES = 1 << 18 };
@@ -43,47 +44,38 @@ static bool has_tensor(const sheaf_held *held, kind k) {
     return k == IDLE ? held->spec.evict_after != 0 : k == FLOATS || held->table;
 }
 
-static void describe(json_t *header, const sheaf_held *held, kind k, sheaf_table_census census,
-                     json_int_t *offset) {
+static void describe(sheaf_safetensors *header, const sheaf_held *held, kind k,
+                     sheaf_table_census census) {
     g_autofree char *slice = g_strdup_printf(":%zu", held->spec.offset);
     const struct {
         const char *suffix, *dtype;
-        size_t element, rows, columns; /* a vector has no columns */
+        size_t rows, columns; /* a vector has no columns */
     } tensors[] =
         {
-            [KEYS] = {":keys", "I64", 8, census.rows, 0},
-            [WAITING] = {":waiting", "I64", 8, census.waiting, SHEAF_WAITING_COLUMNS},
-            [IDLE] = {":idle", "I32", 4, census.rows, 0},
-            [FLOATS] = {":rows", "F32", 4, census.rows, sheaf_row_floats(&held->spec)},
-            [KINDS] = {slice, "F32", 4, 1 + (size_t)held->spec.slots, held->spec.width},
+            [KEYS] = {":keys", "I64", census.rows, 0},
+            [WAITING] = {":waiting", "I64", census.waiting, SHEAF_WAITING_COLUMNS},
+            [IDLE] = {":idle", "I32", census.rows, 0},
+            [FLOATS] = {":rows", "F32", census.rows, sheaf_row_floats(&held->spec)},
+            [KINDS] = {slice, "F32", 1 + (size_t)held->spec.slots, held->spec.width},
         },
       *t = &tensors[held->table ? k : KINDS];
     g_autofree char *name = g_strconcat(held->spec.name, t->suffix, NULL);
-    json_int_t rows = (json_int_t)t->rows;
-    json_int_t bytes = rows * (json_int_t)(MAX(t->columns, 1) * t->element);
-    json_t *shape =
-        t->columns ? json_pack("[II]", rows, (json_int_t)t->columns) : json_pack("[I]", rows);
-    json_object_set_new(header, name,
-                        json_pack("{s:s, s:o, s:[II]}", "dtype", t->dtype, "shape", shape,
-                                  "data_offsets", *offset, *offset + bytes));
-    *offset += bytes;
+    sheaf_safetensors_list(header, name, t->dtype,
+                           (int64_t[]){(int64_t)t->rows, (int64_t)t->columns}, t->columns ? 2 : 1);
 }
 
 static void put_header(stream *s, const GPtrArray *all) {
-    json_auto_t *header = json_object();
+    sheaf_safetensors header = {json_object(), 0};
     g_autofree sheaf_table_census *counts = g_new0(sheaf_table_census, all->len + 1);
-    json_int_t offset = 0;
+
     for (kind k = KEYS; k < KINDS; k++)
         for (guint i = 0; i < all->len; i++) {
             const sheaf_held *held = all->pdata[i];
             if (k == KEYS && held->table) counts[i] = sheaf_table_count(held->table);
-            if (has_tensor(held, k)) describe(header, held, k, counts[i], &offset);
+            if (has_tensor(held, k)) describe(&header, held, k, counts[i]);
         }
-    g_autofree char *text = json_dumps(header, JSON_COMPACT);
-    uint64_t padded = (strlen(text) + 7) / 8 * 8;
-    put(s, &padded, sizeof padded);
-    put(s, text, strlen(text));
-    put(s, "       ", padded - strlen(text));
+    g_autoptr(GString) start = sheaf_safetensors_finish(&header);
+    put(s, start->str, start->len);
 }
 
 static bool put_row(stream *s, const sheaf_held *held, const float *row, GError **error) {

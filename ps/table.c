@@ -104,6 +104,12 @@ static inline void find_group(const sheaf_table *table, const uint64_t *keys, si
     }
 }
 
+bool sheaf_table_has(const sheaf_table *table, uint64_t key) {
+    uint32_t value = 0;
+    find_group(table, &key, 1, 1, &value);
+    return is_row(value);
+}
+
 static void start_row(const sheaf_table *table, uint64_t key, float *zeros) {
     sheaf_initial_row(&table->source, &table->spec, key, zeros);
     sheaf_initial_state(&table->spec, zeros);

@@ -15,6 +15,9 @@ bool sheaf_table_locate(sheaf_table *table, const uint64_t *keys, size_t count, 
                         GError **error);
 void sheaf_table_advance(sheaf_table *table);
 
+/* Whether the key has a row. */
+bool sheaf_table_has(const sheaf_table *table, uint64_t key);
+
 /* What a table knows of one key. */
 typedef struct {
     uint64_t key;

@@ -15,11 +15,13 @@ struct sheaf_member {
     sheaf_control_client *client;
     atomic_bool interrupted, stop, exit;
     atomic_uint saves;
-    atomic_llong evaluated;
+    atomic_llong evaluated, last_step;
     GThread *thread;
 
-    GMutex lock; /* guards the next three */
+    GMutex lock; /* guards the next five */
     loss_list noted;
+    GStrv tables;
+    uint64_t *rows;
     GError *refusal;
     bool closing;
     GCond wake;
@@ -93,16 +95,8 @@ static void call(sheaf_member *m, const char *method, const ProtobufCMessage *re
     atomic_store(&m->stop, directive->stop);
     atomic_store(&m->exit, directive->exit);
     atomic_store(&m->saves, directive->checkpoints);
+    atomic_store(&m->last_step, directive->last_step);
     atomic_store(&m->evaluated, directive->evaluated);
-}
-
-static void send_progress(sheaf_member *m, loss_list list, Sheaf__Evaluation *evaluation) {
-    Sheaf__ProgressRequest progress = SHEAF__PROGRESS_REQUEST__INIT;
-    progress.n_tickets = progress.n_losses = list.losses->len;
-    progress.tickets = (int64_t *)(void *)list.tickets->data;
-    progress.losses = (double *)(void *)list.losses->data;
-    progress.evaluation = evaluation;
-    call(m, "Progress", &progress.base, &progress.caller);
 }
 
 /* Sends progress if there is any, and a bare heartbeat otherwise. */
@@ -113,14 +107,23 @@ static void report(sheaf_member *m, Sheaf__Evaluation *evaluation) {
     m->noted = (loss_list){g_array_set_size(m->sending.tickets, 0),
                            g_array_set_size(m->sending.losses, 0)};
     m->sending = list;
+    g_auto(GStrv) tables = g_steal_pointer(&m->tables);
+    g_autofree uint64_t *rows = g_steal_pointer(&m->rows);
     g_mutex_unlock(&m->lock);
 
     Sheaf__HeartbeatRequest heartbeat = SHEAF__HEARTBEAT_REQUEST__INIT;
-    if (list.losses->len || evaluation)
-        send_progress(m, list, evaluation);
+    Sheaf__ProgressRequest progress = SHEAF__PROGRESS_REQUEST__INIT;
+    progress.n_tickets = progress.n_losses = list.losses->len;
+    progress.tickets = (int64_t *)(void *)list.tickets->data;
+    progress.losses = (double *)(void *)list.losses->data;
+    progress.evaluation = evaluation;
+    progress.n_tables = progress.n_rows = tables ? g_strv_length(tables) : 0;
+    progress.tables = tables;
+    progress.rows = rows;
+    if (list.losses->len || evaluation || tables)
+        call(m, "Progress", &progress.base, &progress.caller);
     else
         call(m, "Heartbeat", &heartbeat.base, &heartbeat.caller);
-
     g_mutex_unlock(&m->calling);
 }
 
@@ -175,6 +178,8 @@ void sheaf_member_free(sheaf_member *member) {
     g_cond_clear(&member->wake);
     loss_list_free(member->noted);
     loss_list_free(member->sending);
+    g_strfreev(member->tables);
+    g_free(member->rows);
     g_error_free(member->refusal);
     g_free(member);
 }
@@ -195,6 +200,7 @@ Sheaf__JoinReply *sheaf_member_join(sheaf_member *member, Sheaf__JoinRequest *re
     member->generation = reply->generation;
 
     atomic_store(&member->saves, 0);
+    atomic_store(&member->last_step, reply->last_step);
     atomic_store(&member->evaluated, reply->evaluated);
     atomic_store(&member->interrupted, !is_welcome(member, NULL));
     g_mutex_unlock(&member->calling);
@@ -214,6 +220,10 @@ bool sheaf_member_stop_requested(const sheaf_member *member) {
     return atomic_load(&member->stop);
 }
 
+int64_t sheaf_member_last_step(const sheaf_member *member) {
+    return atomic_load(&member->last_step);
+}
+
 unsigned sheaf_member_saves_requested(const sheaf_member *member) {
     return atomic_load(&member->saves);
 }
@@ -230,6 +240,14 @@ void sheaf_member_add_loss(sheaf_member *member, int64_t ticket, double loss) {
     bool full = g_array_append_val(member->noted.losses, loss)->len >= MOST_UNSENT;
     g_mutex_unlock(&member->lock);
     if (full) report(member, NULL);
+}
+
+void sheaf_member_count(sheaf_member *member, char *const *tables, const uint64_t *rows) {
+    g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&member->lock);
+    g_strfreev(member->tables);
+    g_free(member->rows);
+    member->tables = g_strdupv((GStrv)tables);
+    member->rows = g_memdup2(rows, g_strv_length(member->tables) * sizeof *rows);
 }
 
 static bool poll_again(sheaf_member *m, double *pause, GError **error) {

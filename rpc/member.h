@@ -37,10 +37,15 @@ bool sheaf_member_check(sheaf_member *member, GError **error);
 bool sheaf_member_stop_requested(const sheaf_member *member);
 unsigned sheaf_member_saves_requested(const sheaf_member *member);
 
+/* Where early stopping has ended the job, or 0. It is known once that evaluation is reported. */
+int64_t sheaf_member_last_step(const sheaf_member *member);
 void sheaf_member_saved(sheaf_member *member, Sheaf__SavedRequest *shard);
 
 /* Notes a slice's loss for the next heartbeat. A server does so for a worker that may be lost. */
 void sheaf_member_add_loss(sheaf_member *member, int64_t ticket, double loss);
+/* Notes the rows in each of its tables likewise. */
+void sheaf_member_count(sheaf_member *member, char *const *tables, const uint64_t *rows);
+
 /* Sends the losses noted so far and the evaluation, and waits until all workers have. */
 bool sheaf_member_report(sheaf_member *member, Sheaf__Evaluation *evaluation, GError **error);
 

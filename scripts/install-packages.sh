@@ -1,15 +1,16 @@
 #!/usr/bin/env bash
-# Installs the Debian packages that are missing for a purpose: `build`, `test`, `clusters` or `lint`.
+# Installs the Debian packages that are missing for one of the purposes below.
 set -euo pipefail
 
 case $1 in
 build)
     packages=(gcc libc6-dev pkg-config libglib2.0-dev libgrpc-dev libprotobuf-c-dev
         protobuf-c-compiler libzmq3-dev libopenblas-dev libyaml-dev libjansson-dev libxxhash-dev
-        libonnx-dev libssl-dev)
+        libonnx-dev libssl-dev zlib1g-dev libzstd-dev)
     ;;
 test) packages=(libcmocka-dev libonnx-testdata) ;;
 clusters) packages=(iproute2 procps python3 openssh-client openssh-server openmpi-bin slurm-wlm munge) ;;
+deb) packages=(dpkg-dev binutils) ;;
 lint) packages=(clang-format clang-tidy shellcheck git) ;;
 esac
 

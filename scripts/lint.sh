@@ -7,7 +7,7 @@ files() { git ls-files -z --cached --others --exclude-standard "$@"; }
 python=$(scripts/python-env.sh lint)
 scripts/check-includes.sh
 files '*.c' '*.h' | xargs -0 clang-format --dry-run --Werror
-files '*.sh' .ci/run | xargs -0 shellcheck
+files '*.sh' '*.bash' .ci/run | xargs -0 shellcheck
 "$python/ruff" check --quiet .
 "$python/ruff" format --quiet --diff .
 files '*.py' ':!tests' | xargs -0 "$python/mypy" --no-error-summary

@@ -4,14 +4,14 @@
 set -euo pipefail
 
 case $1 in
-torch) packages=(pytorch-cpu onnx onnxscript onnxruntime safetensors python-xxhash grpcurl) ;;
+torch) packages=(pytorch-cpu onnx onnxscript onnxruntime safetensors python-xxhash grpcurl tensorboard) ;;
 tf) packages=(tensorflow-cpu) ;;
 kubernetes) packages=(kubernetes-server kubernetes-client etcd) ;;
 lint) packages=(ruff mypy numpy) ;;
 esac
 
 prefix=${XDG_CACHE_HOME:-$HOME/.cache}/sheaf/$1
-if [ ! -e "$prefix/complete" ]; then
+if ! grep -qsxF "${packages[*]}" "$prefix/complete"; then
     if ! command -v micromamba >/dev/null; then
         echo "This needs micromamba, to install ${packages[*]} from conda-forge." >&2
         exit 1
@@ -19,6 +19,6 @@ if [ ! -e "$prefix/complete" ]; then
     echo "Installing ${packages[*]} into $prefix" >&2
     rm -rf "$prefix"
     micromamba create --quiet --yes --prefix "$prefix" -c conda-forge python=3.12 "${packages[@]}" >&2
-    touch "$prefix/complete"
+    echo "${packages[*]}" >"$prefix/complete"
 fi
 echo "$prefix/bin"

@@ -11,11 +11,11 @@ AVX2 := -mavx2 -mfma
 AVX512 := $(AVX2) -mavx512f -mavx512vl -mavx512dq -mavx512bw
 
 SOURCES := $(sort $(shell find $(LAYERS) -name '*.c'))
-PROTO := $(BUILD)/generated/rpc/sheaf.pb-c
+PROTOS := $(patsubst %.proto,$(BUILD)/generated/%.pb-c,$(shell find $(LAYERS) -name '*.proto'))
 ONNX := $(BUILD)/generated/graph/onnx/onnx.pb-c
 ONNX_INCLUDE ?= /usr/include/onnx
 OBJECTS := $(patsubst %.c,$(BUILD)/obj/%.o,$(filter-out %.simd.c launch/main.c,$(SOURCES))) \
-	$(PROTO).o $(ONNX).o
+	$(PROTOS:=.o) $(ONNX).o
 ifneq ($(findstring x86_64,$(shell $(CC) -dumpmachine)),)
 OBJECTS += $(foreach isa,avx2 avx512, \
 	$(patsubst %.simd.c,$(BUILD)/obj/%.$(isa).o,$(filter %.simd.c,$(SOURCES))))
@@ -54,7 +54,7 @@ $(BUILD)/libsheaf.a: $(OBJECTS)
 	@rm -f $@
 	@$(AR) qcs $@ $^
 
-$(PROTO).c $(PROTO).h &: rpc/sheaf.proto
+$(BUILD)/generated/%.pb-c.c $(BUILD)/generated/%.pb-c.h: %.proto
 	@mkdir -p $(BUILD)/generated
 	@protoc-c --c_out=$(BUILD)/generated $<
 
@@ -62,10 +62,10 @@ $(ONNX).c $(ONNX).h &: $(ONNX_INCLUDE)/onnx.proto
 	@mkdir -p $(@D)
 	@protoc-c -I$(ONNX_INCLUDE) --c_out=$(@D) $<
 
-$(PROTO).o $(ONNX).o: %.o: %.c
+$(PROTOS:=.o) $(ONNX).o: %.o: %.c
 	@$(COMPILE)
 
-$(BUILD)/obj/%.o: %.c | $(PROTO).h $(ONNX).h
+$(BUILD)/obj/%.o: %.c | $(PROTOS:=.h) $(ONNX).h
 	@echo "compile $<"
 	@mkdir -p $(@D)
 	@$(COMPILE)
@@ -83,7 +83,7 @@ HEADERS := $(shell find $(LAYERS) tests -name '*.h')
 tidy: $(patsubst %.c,$(BUILD)/tidy/%.ok,$(SOURCES) $(TEST_SOURCES) $(wildcard examples/*.c))
 	@:
 
-$(BUILD)/tidy/%.ok: %.c $(HEADERS) $(PROTO).h $(ONNX).h .clang-tidy
+$(BUILD)/tidy/%.ok: %.c $(HEADERS) $(PROTOS:=.h) $(ONNX).h .clang-tidy
 	@mkdir -p $(@D)
 	@clang-tidy --quiet $< -- $(LANGUAGE) $(if $(filter %.simd.c,$<),$(AVX512)) >$@.log 2>&1 || \
 		{ cat $@.log; false; }

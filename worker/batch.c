@@ -18,6 +18,7 @@ static int64_t fill_bags(sheaf_batch *batch, const sheaf_blocks *blocks, const i
     for (size_t i = 0; i < rows; i++)
         total += sheaf_row_bag_keys(layout, row_at(blocks, numbers[i]));
     uint64_t *ids = sheaf_buffer_reserve(&batch->bag_ids, total * sizeof *ids);
+    float *values = sheaf_buffer_reserve(&batch->bag_values, total * sizeof *values);
     int32_t *sizes =
         sheaf_buffer_reserve(&batch->bag_sizes, rows * layout->multi_hot * sizeof *sizes);
     for (size_t i = 0; i < rows; i++) {
@@ -25,10 +26,12 @@ static int64_t fill_bags(sheaf_batch *batch, const sheaf_blocks *blocks, const i
         size_t keys = sheaf_row_bag_keys(layout, row);
         memcpy(sizes + i * layout->multi_hot, row + layout->bag_sizes,
                layout->multi_hot * sizeof *sizes);
-        if (keys)
-            memcpy(ids, blocks->bag_keys + *(const uint64_t *)(row + layout->bag_start),
-                   keys * sizeof *ids);
-        ids += keys;
+        size_t word = *(const uint64_t *)(row + layout->bag_start);
+        for (; keys--; word += layout->item_words) {
+            *ids++ = blocks->bag_keys[word];
+            if (layout->item_words > 1)
+                memcpy(values++, &blocks->bag_keys[word + 1], sizeof *values);
+        }
     }
     return (int64_t)total;
 }
@@ -77,6 +80,8 @@ void sheaf_batch_fill(sheaf_batch *batch, const sheaf_source *source, int64_t st
         {SHEAF_INPUT_WEIGHTS, sheaf_tensor_of(SHEAF_TYPE(SHEAF_F32, rows), batch->weights)},
         {SHEAF_INPUT_BAG_IDS,
          sheaf_tensor_of(SHEAF_TYPE(SHEAF_I64, bag_keys), batch->bag_ids.data)},
+        {SHEAF_INPUT_BAG_VALUES,
+         sheaf_tensor_of(SHEAF_TYPE(SHEAF_F32, bag_keys, 1), batch->bag_values.data)},
         {SHEAF_INPUT_BAG_SIZES,
          sheaf_tensor_of(SHEAF_TYPE(SHEAF_I32, rows, layout->multi_hot), batch->bag_sizes.data)},
         {SHEAF_INPUT_POSITION, sheaf_tensor_of(SHEAF_SCALAR(SHEAF_I64), &batch->position)},
@@ -88,7 +93,7 @@ void sheaf_batch_fill(sheaf_batch *batch, const sheaf_source *source, int64_t st
 }
 
 void sheaf_batch_clear(sheaf_batch *batch) {
-    sheaf_buffer *buffers[] = {&batch->numbers, &batch->ids, &batch->bag_ids, &batch->bag_sizes,
-                               &batch->floats};
+    sheaf_buffer *buffers[] = {&batch->numbers,    &batch->ids,       &batch->bag_ids,
+                               &batch->bag_values, &batch->bag_sizes, &batch->floats};
     for (size_t i = 0; i < G_N_ELEMENTS(buffers); i++) sheaf_buffer_clear(buffers[i]);
 }

@@ -14,7 +14,7 @@ typedef struct {
     int worker, workers;
 } sheaf_source;
 
-enum { SHEAF_BATCH_FEEDS = 10 };
+enum { SHEAF_BATCH_FEEDS = 11 };
 
 /* Starts zeroed. Its buffers are reused from fill to fill. */
 typedef struct {
@@ -23,7 +23,7 @@ typedef struct {
     float *labels, *weights;
     int64_t position, examples, step;
     bool flush; /* the step loop sets it */
-    sheaf_buffer numbers, ids, bag_ids, bag_sizes, floats;
+    sheaf_buffer numbers, ids, bag_ids, bag_values, bag_sizes, floats;
 } sheaf_batch;
 
 void sheaf_batch_fill(sheaf_batch *batch, const sheaf_source *source, int64_t step);

@@ -46,13 +46,25 @@ bool sheaf_trainer_validate(sheaf_trainer *trainer, GError **error) {
     double since = sheaf_now();
     bool done = validate(trainer, error);
     trainer->seconds -= sheaf_now() - since;
+    sheaf_timeline_note(trainer->timeline, SHEAF_EVALUATING, since);
     trainer->evaluated = trainer->steps;
+    if (trainer->saves_epochs) trainer->last_step = trainer->reporter->last_step(trainer->reporter);
     return done;
 }
 
+int64_t sheaf_trainer_end(const sheaf_trainer *trainer) {
+    return trainer->last_step ?: trainer->source.schedule.steps;
+}
+
+int64_t sheaf_trainer_last_save(const sheaf_trainer *trainer, int64_t step) {
+    int64_t periodic = trainer->checkpoint_every ? step - step % trainer->checkpoint_every : 0;
+    int64_t epoch =
+        trainer->saves_epochs ? step - step % trainer->source.schedule.steps_per_epoch : 0;
+    return MAX(periodic, epoch);
+}
+
 bool sheaf_trainer_saves_at(const sheaf_trainer *trainer, int64_t step) {
-    return trainer->checkpoint_every && step % trainer->checkpoint_every == 0 &&
-           step > trainer->saved;
+    return step > trainer->saved && sheaf_trainer_last_save(trainer, step) == step;
 }
 
 bool sheaf_trainer_save_is_wanted(sheaf_trainer *trainer) {

@@ -9,7 +9,7 @@ static int64_t steps_before(const sheaf_trainer *t, int64_t ticket) {
 }
 
 static int64_t last_step_of(const sheaf_trainer *t) {
-    return MIN(t->source.schedule.steps, sheaf_exchange_last_step(t->exchange));
+    return MIN(sheaf_trainer_end(t), sheaf_exchange_last_step(t->exchange));
 }
 
 /* Fills the dealt slice's batch, and has the next frames ask for its weights. They wait for the
@@ -18,10 +18,11 @@ static void ask_for(sheaf_trainer *t, sheaf_turn deal, int64_t rows_done, sheaf_
     int64_t before = steps_before(t, deal.ticket);
     sheaf_source source = t->source;
     source.worker = (int)(deal.ticket % source.workers);
+    double since = sheaf_now();
     sheaf_batch_fill(batch, &source, before + 1);
+    sheaf_timeline_note(t->timeline, SHEAF_LOADING, since);
 
-    int64_t saved =
-        MAX(deal.barrier, t->checkpoint_every ? before - before % t->checkpoint_every : 0);
+    int64_t saved = MAX(deal.barrier, sheaf_trainer_last_save(t, before));
     int64_t evaluated = t->valid->count ? before - before % source.schedule.steps_per_epoch : 0;
     int64_t barrier = before < last_step_of(t) ? MAX(saved, evaluated) : INT64_MAX;
     unsigned wishes = (barrier == saved ? SHEAF_WISH_SAVE : 0) |
@@ -34,7 +35,7 @@ static void ask_for(sheaf_trainer *t, sheaf_turn deal, int64_t rows_done, sheaf_
 /* Every worker takes part in every evaluation, also after an epoch that it had no slice of. */
 static bool pass_steps(sheaf_trainer *t, int64_t steps, GError **error) {
     int64_t epoch = t->source.schedule.steps_per_epoch;
-    while (t->steps < steps) {
+    while (t->steps < MIN(steps, sheaf_trainer_end(t))) {
         t->steps = MIN(steps, (t->steps / epoch + 1) * epoch);
         if (!sheaf_trainer_validate(t, error)) return false;
     }

@@ -41,6 +41,7 @@ static bool run_step(sheaf_trainer *t, const sheaf_batch *now, sheaf_batch *next
     *stop = t->exchange ? step >= sheaf_exchange_last_step(t->exchange) : wishes & SHEAF_WISH_STOP;
     if (t->exchange) sheaf_exchange_note_loss(t->exchange, sum);
     t->steps = step;
+    if (t->updated) t->updated(t->data, step);
     return t->reporter->stepped(t->reporter, (step - 1) * t->source.workers + t->source.worker, sum,
                                 error);
 }
@@ -53,9 +54,11 @@ bool sheaf_trainer_run(sheaf_trainer *trainer, GError **error) {
     if (!sheaf_executor_prime(trainer->train, next->feeds, error) ||
         !sheaf_trainer_validate(trainer, error))
         return false;
-    for (bool stop = false; !stop && trainer->steps < trainer->source.schedule.steps;) {
+    for (bool stop = false; !stop && trainer->steps < sheaf_trainer_end(trainer);) {
         const sheaf_batch *now = next;
+        double since = sheaf_now();
         next = sheaf_loader_next(loader);
+        sheaf_timeline_note(trainer->timeline, SHEAF_LOADING, since);
         if (!run_step(trainer, now, next, loss, &stop, error) ||
             !sheaf_trainer_validate(trainer, error))
             return false;

@@ -16,6 +16,10 @@ struct sheaf_reporter {
     bool (*saved)(sheaf_reporter *self, Sheaf__SavedRequest *shard, GError **error);
     bool (*stop_requested)(sheaf_reporter *self);
     unsigned (*saves_requested)(sheaf_reporter *self); /* so far */
+    /* The step at which early stopping has ended the job, or 0. */
+    int64_t (*last_step)(sheaf_reporter *self);
+    /* The rows in each of the process's tables. */
+    void (*counted)(sheaf_reporter *self, char *const *tables, const uint64_t *rows);
 };
 
 typedef struct {
@@ -26,13 +30,17 @@ typedef struct {
     const sheaf_blocks *valid; /* may have no rows */
     sheaf_loss loss;
     int64_t checkpoint_every; /* steps, or 0 to go by the clock */
+    bool saves_epochs;        /* as well, so that the best can be kept */
+    sheaf_timeline *timeline; /* may be NULL */
     /* NULL unless it holds variables itself. Worker 0 tells the other holders to save. */
     bool (*save)(void *data, int64_t step, GError **error);
+    void (*updated)(void *data, int64_t step); /* likewise; it is told of each step */
     void *data;
 
     int64_t saved;     /* the step of the checkpoint that it starts from, or 0 */
     int64_t begun;     /* servers that are in this step already would miss a wish for it */
     int64_t evaluated; /* the last step that has been */
+    int64_t last_step; /* where early stopping has ended the job, or 0 */
     int64_t steps;     /* done so far, those before a resume included */
     double seconds;    /* that this call's steps took, without evaluations */
     bool cached;       /* so its rows must go back to the servers before those are read */

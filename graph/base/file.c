@@ -13,6 +13,22 @@ static bool is_readable(const char *path, GError **error) {
                         S_ISDIR(status.st_mode) ? "folder" : "pipe or a device");
 }
 
+FILE *sheaf_file_open(const char *path, GError **error) {
+    if (!is_readable(path, error)) return NULL;
+    FILE *file = fopen(path, "rbe");
+    return file || sheaf_refuse(error, "%s: %s", path, g_strerror(errno)) ? file : NULL;
+}
+
+FILE *sheaf_file_create(const char *path, GError **error) {
+    FILE *file = fopen(path, "wbe");
+    return file || sheaf_fail(error, "%s: %s", path, g_strerror(errno)) ? file : NULL;
+}
+
+bool sheaf_file_close(FILE *file, const char *path, GError **error) {
+    bool written = !ferror(file);
+    return (!fclose(file) && written) || sheaf_fail(error, "%s: %s", path, g_strerror(errno));
+}
+
 GMappedFile *sheaf_file_map(const char *path, GError **error) {
     return is_readable(path, error) ? g_mapped_file_new(path, false, error) : NULL;
 }

@@ -2,11 +2,19 @@
 #pragma once
 
 #include <jansson.h>
+#include <stdio.h>
 
 #include "graph/base/error.h"
 
 /* Maps a regular file for reading. A failure is the user's: SHEAF_ERROR_INPUT. */
 GMappedFile *sheaf_file_map(const char *path, GError **error);
+/* Opens one likewise. */
+FILE *sheaf_file_open(const char *path, GError **error);
+
+/* For a file that is written in pieces. Closing reports any write that has failed. */
+FILE *sheaf_file_create(const char *path, GError **error);
+bool sheaf_file_close(FILE *file, const char *path, GError **error);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(FILE, fclose)
 
 /* Makes the folder and its parents, if need be. */
 bool sheaf_folder_make(const char *path, GError **error);

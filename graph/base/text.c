@@ -36,3 +36,17 @@ char *sheaf_text_quote(const char *text, size_t length) {
         if (g_ascii_iscntrl(*c)) *c = ' ';
     return g_strdup_printf("\"%s%s\"", shown, length > LONGEST ? "..." : "");
 }
+
+char *sheaf_text_yaml(const char *text) {
+    GString *out = g_string_new("\"");
+    for (; *text; text = g_utf8_next_char(text)) {
+        gunichar c = g_utf8_get_char(text);
+        if (c == '"' || c == '\\' || c == '\t')
+            g_string_append_printf(out, "\\%c", c == '\t' ? 't' : (char)c);
+        else if (c == ' ' || (g_unichar_isgraph(c) && !g_unichar_isspace(c)))
+            g_string_append_unichar(out, c);
+        else
+            g_string_append_printf(out, "\\U%08x", c);
+    }
+    return g_string_free(g_string_append_c(out, '"'), false);
+}

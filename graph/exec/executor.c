@@ -21,6 +21,7 @@ typedef struct {
 struct sheaf_executor {
     sheaf_graph *part;
     sheaf_rendezvous *rendezvous;
+    sheaf_timeline *timeline;
     sheaf_users *users;
     sheaf_arena *arena;
     char *memory; /* the arena's */
@@ -67,6 +68,7 @@ sheaf_executor *sheaf_executor_new(sheaf_graph *part, sheaf_executor_options opt
     g_autoptr(sheaf_executor) executor = g_new0(sheaf_executor, 1);
     executor->part = part;
     executor->rendezvous = options.rendezvous;
+    executor->timeline = options.timeline;
     executor->arena = sheaf_arena_plan(part, options.batch);
     executor->users = sheaf_users_new(part);
     executor->tasks = g_new0(task, (size_t)part->n_nodes + 1);
@@ -198,23 +200,41 @@ static void wake(sheaf_executor *executor, int channel) {
 
 static bool await_bundle(sheaf_executor *executor, GError **error) {
     while (!executor->ready.count) {
+        double since = sheaf_now();
         int channel = executor->rendezvous->wait(executor->rendezvous, error);
+        sheaf_timeline_note(executor->timeline, SHEAF_WAITING, since);
         if (channel < 0) return false;
         wake(executor, channel);
     }
     return true;
 }
 
+static bool trace_task(sheaf_executor *executor, task *t, GError **error) {
+    sheaf_span_of_time span = {SHEAF_COMPUTING, t->node->op->name, t->node->name, sheaf_now(), 0};
+    bool done = run_task(executor, t, error);
+    if (t->node->n_in && !skipped(executor, t)) sheaf_timeline_add(executor->timeline, span);
+    return done;
+}
+
 static bool drain(sheaf_executor *executor, GError **error) {
     const sheaf_users *users = executor->users;
+    bool traced = sheaf_timeline_wants_nodes(executor->timeline);
     for (; executor->done < executor->part->n_nodes; executor->done++) {
         if (!await_bundle(executor, error)) return false;
         int index = (int)sheaf_heap_pop(&executor->ready);
-        if (!run_task(executor, &executor->tasks[index], error)) return false;
+        if (!(traced ? trace_task : run_task)(executor, &executor->tasks[index], error))
+            return false;
         for (int u = users->first[index]; u < users->first[index + 1]; u++)
             if (!--executor->tasks[users->node[u]].pending) release(executor, users->node[u]);
     }
     return true;
+}
+
+static bool drain_timed(sheaf_executor *executor, GError **error) {
+    double since = sheaf_now();
+    bool done = drain(executor, error);
+    sheaf_timeline_note(executor->timeline, SHEAF_STEPPING, since);
+    return done;
 }
 
 static bool run(sheaf_executor *executor, sheaf_phase only, const sheaf_feed *now,
@@ -228,13 +248,13 @@ static bool run(sheaf_executor *executor, sheaf_phase only, const sheaf_feed *no
         executor->tasks[i].pending = executor->tasks[i].node->n_edges;
         if (!executor->tasks[i].pending) release(executor, i);
     }
-    return drain(executor, error);
+    return drain_timed(executor, error);
 }
 
 /* Bundles may have come while the rendezvous was connecting again. */
 bool sheaf_executor_continue(sheaf_executor *executor, GError **error) {
     for (int channel = 0; channel < executor->n_channels; channel++) wake(executor, channel);
-    return drain(executor, error);
+    return drain_timed(executor, error);
 }
 
 bool sheaf_executor_prime(sheaf_executor *executor, const sheaf_feed *first, GError **error) {

@@ -8,6 +8,7 @@
 
 #include "graph/exec/rendezvous.h"
 #include "graph/exec/store.h"
+#include "graph/exec/timeline.h"
 
 /* The graphs of one job. */
 typedef enum { SHEAF_PROGRAM_TRAIN, SHEAF_PROGRAM_EVALUATE } sheaf_program;
@@ -25,7 +26,8 @@ typedef struct {
     sheaf_store *store;
     sheaf_rendezvous *rendezvous; /* may be NULL for a part without Sends and Recvs */
     sheaf_pool *pool;
-    int64_t batch; /* the rows that memory is planned for; a larger slice still works */
+    int64_t batch;            /* the rows that memory is planned for; a larger slice still works */
+    sheaf_timeline *timeline; /* may be NULL */
 } sheaf_executor_options;
 
 /* Takes ownership of `part`, in which every node has a provider. */

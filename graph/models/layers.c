@@ -16,14 +16,14 @@ void sheaf_layer_begin(const sheaf_net *net, const char *name) {
 
 /* Gives `x` [..., dim + 1] as vectors and weights, or as the one of them that it holds. */
 static sheaf_embedded divide_rows(const sheaf_net *net, sheaf_value x, bool vectors, bool weights) {
-    if (!vectors) return (sheaf_embedded){SHEAF_NO_VALUE, x};
-    if (!weights) return (sheaf_embedded){x, SHEAF_NO_VALUE};
+    if (!vectors) return (sheaf_embedded){SHEAF_NO_VALUE, x, SHEAF_NO_VALUE};
+    if (!weights) return (sheaf_embedded){x, SHEAF_NO_VALUE, SHEAF_NO_VALUE};
     sheaf_value both =
         sheaf_split(net->graph, x, 1, (int64_t[]){net->options->embedding_dim, 1}, 2);
-    return (sheaf_embedded){both, sheaf_output(both, 1)};
+    return (sheaf_embedded){both, sheaf_output(both, 1), SHEAF_NO_VALUE};
 }
 
-/* One table serves all the fields in `ids`. With `sizes`, each field is the mean of a bag. */
+/* One table serves all the fields in `ids`. With `sizes`, each field is a bag. */
 static sheaf_embedded embed(const sheaf_net *net, const char *name, sheaf_value ids,
                             sheaf_value sizes, bool vectors, bool weights) {
     sheaf_graph *graph = net->graph;
@@ -38,8 +38,18 @@ static sheaf_embedded embed(const sheaf_net *net, const char *name, sheaf_value 
     for (int i = 0; i < 2; i++) {
         if (!sheaf_value_exists(*parts[i])) continue;
         *parts[i] = SHEAF_APPLY(graph, sheaf_op_gather, *parts[i], found.index);
-        if (sheaf_value_exists(sizes))
+        if (!sheaf_value_exists(sizes)) continue;
+        if (!options->valued) {
             *parts[i] = SHEAF_APPLY(graph, sheaf_op_bag_mean, *parts[i], sizes);
+            continue;
+        }
+        sheaf_value values =
+            sheaf_input(graph, SHEAF_INPUT_BAG_VALUES, SHEAF_TYPE(SHEAF_F32, SHEAF_DIM_UNKNOWN, 1));
+        sheaf_value scaled = SHEAF_APPLY(graph, sheaf_op_mul, *parts[i], values);
+        *parts[i] = SHEAF_APPLY(graph, sheaf_op_bag_sum, scaled, sizes);
+        if (options->loose && parts[i] == &out.vectors)
+            out.squares = SHEAF_APPLY(graph, sheaf_op_bag_sum,
+                                      SHEAF_APPLY(graph, sheaf_op_mul, scaled, scaled), sizes);
     }
     return out;
 }
@@ -47,7 +57,7 @@ static sheaf_embedded embed(const sheaf_net *net, const char *name, sheaf_value 
 sheaf_embedded sheaf_layer_embed(const sheaf_net *net, bool vectors, bool weights) {
     sheaf_graph *graph = net->graph;
     const sheaf_model_options *options = net->options;
-    sheaf_embedded single = {SHEAF_NO_VALUE, SHEAF_NO_VALUE};
+    sheaf_embedded single = {SHEAF_NO_VALUE, SHEAF_NO_VALUE, SHEAF_NO_VALUE};
     if (options->categorical) {
         sheaf_type type = SHEAF_TYPE(SHEAF_I64, SHEAF_DIM_BATCH, options->categorical);
         sheaf_value ids = sheaf_input(graph, SHEAF_INPUT_IDS, type);
@@ -63,6 +73,17 @@ sheaf_embedded sheaf_layer_embed(const sheaf_net *net, bool vectors, bool weight
     if (vectors) all.vectors = sheaf_concat(graph, SHEAF_IN(single.vectors, all.vectors), 1);
     if (weights) all.weights = sheaf_concat(graph, SHEAF_IN(single.weights, all.weights), 1);
     return all;
+}
+
+/* The pairs within a bag are half of what the square of its sum has over the sum of its squares. */
+sheaf_value sheaf_layer_pairs(const sheaf_net *net, sheaf_embedded ids) {
+    sheaf_graph *graph = net->graph;
+    if (!net->options->loose) return SHEAF_APPLY(graph, sheaf_op_fm, ids.vectors);
+    sheaf_value square = SHEAF_APPLY(graph, sheaf_op_mul, ids.vectors, ids.vectors);
+    sheaf_value twice = sheaf_reshape(graph, SHEAF_APPLY(graph, sheaf_op_sub, square, ids.squares),
+                                      (int64_t[]){0, net->options->embedding_dim, 1}, 3);
+    return SHEAF_APPLY(graph, sheaf_op_mul, SHEAF_APPLY(graph, sheaf_op_field_sum, twice),
+                       sheaf_scalar(graph, 0.5F));
 }
 
 sheaf_value sheaf_layer_linear(const sheaf_net *net, const char *name, sheaf_value x,

@@ -15,10 +15,14 @@ typedef struct {
 typedef struct {
     sheaf_value vectors; /* [batch, fields, dim] */
     sheaf_value weights; /* [batch, fields, 1] */
+    sheaf_value squares; /* like `vectors`, summed over a loose bag */
 } sheaf_embedded;
 
 /* An id's vector and its weight share one table row, so a step has one lookup. */
 sheaf_embedded sheaf_layer_embed(const sheaf_net *net, bool vectors, bool weights);
+
+/* The sum of the dot products of all pairs of fields. */
+sheaf_value sheaf_layer_pairs(const sheaf_net *net, sheaf_embedded ids);
 
 /* Starts as torch.nn.Linear does. */
 sheaf_value sheaf_layer_linear(const sheaf_net *net, const char *name, sheaf_value x,

@@ -42,8 +42,7 @@ static sheaf_value wide(const sheaf_net *net, sheaf_value x, bool pairs, bool de
         terms[1] = sheaf_gemm(graph, SHEAF_IN(x, weight), false, true);
     }
     sheaf_layer_begin(net, "pairs");
-    if (pairs && sheaf_value_exists(ids.vectors))
-        terms[2] = SHEAF_APPLY(graph, sheaf_op_fm, ids.vectors);
+    if (pairs && sheaf_value_exists(ids.vectors)) terms[2] = sheaf_layer_pairs(net, ids);
     if (deep) terms[3] = mlp(net, features(net, ids.vectors, x));
     sheaf_layer_begin(net, "total");
     return SHEAF_APPLY(graph, sheaf_op_add, sheaf_sum(graph, present(terms, 4)), bias);

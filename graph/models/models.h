@@ -3,18 +3,19 @@
 
 #include "graph/ir/graph.h"
 
-#define SHEAF_INPUT_IDS "ids"             /* i64[batch, categorical]: keys, unique across fields */
-#define SHEAF_INPUT_BAG_IDS "bag_ids"     /* i64[?]: every bag's keys, example by example */
-#define SHEAF_INPUT_BAG_SIZES "bag_sizes" /* i32[batch, multi_hot] */
-#define SHEAF_INPUT_NUMERICS "numerics"   /* f32[batch, numeric] */
-#define SHEAF_INPUT_LABELS "labels"       /* f32[batch] */
-#define SHEAF_INPUT_WEIGHTS "weights"     /* f32[batch] */
-#define SHEAF_INPUT_POSITION "position"   /* i64: the job's examples before this slice */
-#define SHEAF_INPUT_EXAMPLES "examples"   /* i64: in this step, over all workers */
-#define SHEAF_INPUT_STEP "step"           /* i64: from 1 */
-#define SHEAF_INPUT_FLUSH "flush"         /* bool: caches write back all rows before this batch */
-#define SHEAF_OUTPUT_LOSS "loss"          /* f32: the sum over this slice */
-#define SHEAF_OUTPUT_RAW "output"         /* f32[batch, 1]: before any sigmoid */
+#define SHEAF_INPUT_IDS "ids"         /* i64[batch, categorical]: keys, unique across fields */
+#define SHEAF_INPUT_BAG_IDS "bag_ids" /* i64[?]: every bag's keys, example by example */
+#define SHEAF_INPUT_BAG_VALUES "bag_values" /* f32[?, 1]: a factor for each of those keys */
+#define SHEAF_INPUT_BAG_SIZES "bag_sizes"   /* i32[batch, multi_hot] */
+#define SHEAF_INPUT_NUMERICS "numerics"     /* f32[batch, numeric] */
+#define SHEAF_INPUT_LABELS "labels"         /* f32[batch] */
+#define SHEAF_INPUT_WEIGHTS "weights"       /* f32[batch] */
+#define SHEAF_INPUT_POSITION "position"     /* i64: the job's examples before this slice */
+#define SHEAF_INPUT_EXAMPLES "examples"     /* i64: in this step, over all workers */
+#define SHEAF_INPUT_STEP "step"             /* i64: from 1 */
+#define SHEAF_INPUT_FLUSH "flush"           /* bool: caches write back all rows before this batch */
+#define SHEAF_OUTPUT_LOSS "loss"            /* f32: the sum over this slice */
+#define SHEAF_OUTPUT_RAW "output"           /* f32[batch, 1]: before any sigmoid */
 
 typedef enum {
     SHEAF_MODEL_LR,
@@ -37,6 +38,8 @@ typedef struct {
     double dropout, init_std;
     bool batch_norm;
     int categorical, multi_hot, numeric; /* columns of each kind */
+    bool valued; /* a bag is the sum of its rows times their values, and not their mean */
+    bool loose;  /* there is one bag, and each of its ids pairs with the others as a field would */
     uint64_t seed;
 } sheaf_model_options;
 

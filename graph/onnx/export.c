@@ -16,9 +16,9 @@ static void collect(void *tensor, void *list) {
     g_ptr_array_add(list, tensor);
 }
 
-static GPtrArray *all_tensors(const sheaf_onnx_file *file) {
+static GPtrArray *all_tensors(const Onnx__ModelProto *model) {
     GPtrArray *tensors = g_ptr_array_new();
-    sheaf_onnx_visit(&file->proto->base, &onnx__tensor_proto__descriptor, collect, tensors);
+    sheaf_onnx_visit(&model->base, &onnx__tensor_proto__descriptor, collect, tensors);
     return tensors;
 }
 
@@ -30,7 +30,7 @@ static bool save_mapped(GMappedFile *contents, const char *path, GError **error)
 }
 
 bool sheaf_onnx_copy(sheaf_onnx_file *file, const char *path, GError **error) {
-    g_autoptr(GPtrArray) tensors = all_tensors(file);
+    g_autoptr(GPtrArray) tensors = all_tensors(file->proto);
     for (guint i = 0; i < tensors->len; i++)
         if (is_external(tensors->pdata[i]) &&
             !sheaf_onnx_external(file, tensors->pdata[i], &(ProtobufCBinaryData){0}, error))
@@ -91,6 +91,19 @@ static bool move_data_out(const GPtrArray *tensors, const char *model_path, GErr
     return written || sheaf_fail(error, "%s: %s", path, g_strerror(errno));
 }
 
+bool sheaf_onnx_save(Onnx__ModelProto *model, const char *path, GError **error) {
+    g_autoptr(GPtrArray) tensors = all_tensors(model);
+    if (onnx__model_proto__get_packed_size(model) > LARGEST_INLINE_MODEL &&
+        !move_data_out(tensors, path, error))
+        return false;
+    if (onnx__model_proto__get_packed_size(model) > INT32_MAX)
+        return sheaf_refuse(
+            error,
+            "%s: the ids alone pass ONNX's limit of 2 GiB; use --embeddings and --safetensors",
+            path);
+    return sheaf_onnx_write(path, &model->base, error);
+}
+
 bool sheaf_onnx_export(sheaf_onnx_model *onnx, const char *path, sheaf_weight_source source,
                        void *data, GError **error) {
     for (guint i = 0; i < onnx->initializers->len; i++) {
@@ -101,8 +114,7 @@ bool sheaf_onnx_export(sheaf_onnx_model *onnx, const char *path, sheaf_weight_so
         set_data(entry->proto,
                  (ProtobufCBinaryData){sheaf_tensor_bytes(&entry->value), (uint8_t *)weights});
     }
-    g_autoptr(GPtrArray) tensors = all_tensors(onnx->file);
-    size_t total = 0;
+    g_autoptr(GPtrArray) tensors = all_tensors(onnx->file->proto);
     for (guint i = 0; i < tensors->len; i++) {
         Onnx__TensorProto *tensor = tensors->pdata[i];
         ProtobufCBinaryData bytes = tensor->raw_data;
@@ -110,8 +122,6 @@ bool sheaf_onnx_export(sheaf_onnx_model *onnx, const char *path, sheaf_weight_so
             return false;
         if (is_external(tensor))
             set_data(tensor, (ProtobufCBinaryData){bytes.len, g_memdup2(bytes.data, bytes.len)});
-        total += bytes.len;
     }
-    return (total <= LARGEST_INLINE_MODEL || move_data_out(tensors, path, error)) &&
-           sheaf_onnx_write(path, &onnx->file->proto->base, error);
+    return sheaf_onnx_save(onnx->file->proto, path, error);
 }

@@ -194,7 +194,9 @@ const sheaf_op sheaf_op_scatter_add = {
     .run = scatter_add_run,
 };
 
-static bool bag_mean_shape(sheaf_call *call, GError **error) {
+enum { SUMS = 1 }; /* a variant */
+
+static bool bag_shape(sheaf_call *call, GError **error) {
     const sheaf_tensor *sizes = &call->in[1];
     sheaf_type grid = SHEAF_TYPE(SHEAF_I32, SHEAF_DIM_UNKNOWN, SHEAF_DIM_UNKNOWN);
     if (!sheaf_shape_expect(call, 0, ANY_ROWS, error) || !sheaf_shape_expect(call, 1, grid, error))
@@ -207,12 +209,18 @@ static bool bag_mean_shape(sheaf_call *call, GError **error) {
            sheaf_refuse(error, "the bags' sizes do not add up to the rows");
 }
 
-static void bag_mean_grad(sheaf_grad *g) {
-    g->dx[0] = SHEAF_APPLY(g->graph, sheaf_op_bag_mean_grad, g->x[0], g->x[1], g->dy[0]);
+static void bag_grad(sheaf_grad *g) {
+    g->dx[0] = sheaf_graph_add(
+        g->graph, g->op->variant == SUMS ? &sheaf_op_bag_sum_grad : &sheaf_op_bag_mean_grad,
+        SHEAF_IN(g->x[0], g->x[1], g->dy[0]), NULL);
+}
+
+static float divisor_of(const sheaf_call *call, int32_t size) {
+    return call->op->variant == SUMS ? 1 : (float)size;
 }
 
 /* An empty bag gives zeros. */
-static void bag_mean_run(sheaf_call *call) {
+static void bag_run(sheaf_call *call) {
     size_t width = (size_t)call->in[0].type.dims[1];
     const float *row = call->in[0].data;
     const int32_t *sizes = call->in[1].data;
@@ -220,39 +228,36 @@ static void bag_mean_run(sheaf_call *call) {
     memset(mean, 0, sheaf_tensor_bytes(call->out));
     for (size_t bag = 0; bag < call->in[1].count; bag++, mean += width)
         for (int32_t i = 0; i < sizes[bag]; i++, row += width)
-            for (size_t d = 0; d < width; d++) mean[d] += row[d] / (float)sizes[bag];
+            for (size_t d = 0; d < width; d++) mean[d] += row[d] / divisor_of(call, sizes[bag]);
 }
 
-const sheaf_op sheaf_op_bag_mean = {
-    .name = "BagMean",
-    .traits = SHEAF_OP_PURE,
-    .min_inputs = 2,
-    .outputs = 1,
-    .shape = bag_mean_shape,
-    .grad = bag_mean_grad,
-    .run = bag_mean_run,
-};
+#define BAG_OP(op_name, kind)                                                                      \
+    {                                                                                              \
+        .name = (op_name), .traits = SHEAF_OP_PURE, .min_inputs = 2, .outputs = 1,                 \
+        .shape = bag_shape, .grad = bag_grad, .run = bag_run, .variant = (kind)                    \
+    }
+const sheaf_op sheaf_op_bag_mean = BAG_OP("BagMean", 0);
+const sheaf_op sheaf_op_bag_sum = BAG_OP("BagSum", SUMS);
 
-static bool bag_mean_grad_shape(sheaf_call *call, GError **error) {
-    return bag_mean_shape(call, error) && sheaf_shape_expect(call, 2, call->out[0].type, error) &&
+static bool bag_grad_shape(sheaf_call *call, GError **error) {
+    return bag_shape(call, error) && sheaf_shape_expect(call, 2, call->out[0].type, error) &&
            sheaf_shape_like_input(call, error);
 }
 
-static void bag_mean_grad_run(sheaf_call *call) {
+static void bag_grad_run(sheaf_call *call) {
     size_t width = (size_t)call->in[0].type.dims[1];
     const int32_t *sizes = call->in[1].data;
     const float *dy = call->in[2].data;
     float *row = call->out[0].data;
     for (size_t bag = 0; bag < call->in[1].count; bag++, dy += width)
         for (int32_t i = 0; i < sizes[bag]; i++, row += width)
-            for (size_t d = 0; d < width; d++) row[d] = dy[d] / (float)sizes[bag];
+            for (size_t d = 0; d < width; d++) row[d] = dy[d] / divisor_of(call, sizes[bag]);
 }
 
-const sheaf_op sheaf_op_bag_mean_grad = {
-    .name = "BagMeanGrad",
-    .traits = SHEAF_OP_PURE,
-    .min_inputs = 3,
-    .outputs = 1,
-    .shape = bag_mean_grad_shape,
-    .run = bag_mean_grad_run,
-};
+#define BAG_GRAD_OP(op_name, kind)                                                                 \
+    {                                                                                              \
+        .name = (op_name), .traits = SHEAF_OP_PURE, .min_inputs = 3, .outputs = 1,                 \
+        .shape = bag_grad_shape, .run = bag_grad_run, .variant = (kind)                            \
+    }
+const sheaf_op sheaf_op_bag_mean_grad = BAG_GRAD_OP("BagMeanGrad", 0);
+const sheaf_op sheaf_op_bag_sum_grad = BAG_GRAD_OP("BagSumGrad", SUMS);

@@ -88,6 +88,7 @@ extern const sheaf_op sheaf_op_gather;        /* ONNX (rows[n,d], i32 index) on 
 extern const sheaf_op sheaf_op_scatter_add;   /* (like[n,...], i32 index, rows...) gives [n,d] */
 extern const sheaf_op sheaf_op_bag_mean;      /* (rows[n,d], i32 sizes[b,f]) gives [b,f,d] */
 extern const sheaf_op sheaf_op_bag_mean_grad; /* (rows, sizes, dy) */
+extern const sheaf_op sheaf_op_bag_sum, sheaf_op_bag_sum_grad; /* likewise */
 
 /* interaction.c; v is [batch, fields, dim] */
 extern const sheaf_op sheaf_op_field_sum;      /* (v) gives [batch, dim] */
@@ -125,8 +126,9 @@ extern const sheaf_op sheaf_op_pack;   /* (x) gives the nearest bf16 */
 extern const sheaf_op sheaf_op_unpack; /* (bf16 x) */
 
 /* portion.c; micro-batch "lap" of "laps" */
-extern const sheaf_op sheaf_op_portion;      /* (x) of any type gives those examples */
-extern const sheaf_op sheaf_op_portion_bags; /* (i64 ids, i32 sizes[batch, f]) gives their ids */
+extern const sheaf_op sheaf_op_portion; /* (x) of any type gives those examples */
+extern const sheaf_op
+    sheaf_op_portion_bags; /* (one element for each id, i32 sizes[batch, f]) likewise */
 extern const sheaf_op
     sheaf_op_portion_start; /* (i64 position, like[batch]) gives the first one's */
 

@@ -38,12 +38,14 @@ static int64_t bag_bound_of(const sheaf_call *call, bool next) {
 }
 
 static bool bags_shape(sheaf_call *call, GError **error G_GNUC_UNUSED) {
-    call->out[0].type = SHEAF_TYPE(SHEAF_I64, bag_bound_of(call, true) - bag_bound_of(call, false));
+    call->out[0].type = call->in[0].type;
+    call->out[0].type.dims[0] = bag_bound_of(call, true) - bag_bound_of(call, false);
     return true;
 }
 
 static void bags_run(sheaf_call *call) {
-    call->out[0].data = (int64_t *)call->in[0].data + bag_bound_of(call, false);
+    call->out[0].data = (char *)call->in[0].data + (size_t)bag_bound_of(call, false) *
+                                                       sheaf_dtype_size(call->in[0].type.dtype);
 }
 
 const sheaf_op sheaf_op_portion_bags = {

@@ -18,7 +18,11 @@ static void arguments_clear(sheaf_arguments *a) {
                      a->hosts,
                      a->program,
                      a->image,
-                     a->volume};
+                     a->volume,
+                     a->safetensors,
+                     a->embeddings,
+                     a->label,
+                     a->encoding};
     for (size_t i = 0; i < G_N_ELEMENTS(texts); i++) g_free(texts[i]);
     g_strfreev(a->overrides.set);
     g_strfreev(a->sbatch);
@@ -41,11 +45,16 @@ static GArray *flags_of(const sheaf_command *command, sheaf_arguments *a) {
          "Override a job key, like train.epochs=5; may repeat", "KEY=VALUE"},
         SWITCH("resume", resume, "Go on from the folder's last checkpoint, if it has one"),
         SWITCH("in-process", in_process, "Run the workers and servers as threads"),
+        SWITCH("trace", trace, "Write a timeline of all processes to the run's trace.json"),
+        VALUE("label", label, "COLUMN", "What to predict: a name, or a position from 1"),
+        VALUE("encoding", encoding, "NAME", "The data's character set (UTF-8)"),
         VALUE("after", after, "PASS", "Show the graph after this pass"),
         SWITCH("json", json, "Print JSON"),
         SWITCH("dot", dot, "Print a drawing for Graphviz"),
         VALUE("save", save, "FILE", "Also save each node's provider, for runtime.plan"),
-        VALUE("onnx", onnx, "FILE", "Where to write the model"),
+        VALUE("onnx", onnx, "FILE", "Write the model, for onnxruntime to serve"),
+        VALUE("safetensors", safetensors, "FILE", "Write all weights"),
+        VALUE("embeddings", embeddings, "DIR", "Write each column's ids with their vectors"),
         VALUE("inputs", inputs, "DIR", "The folder with input_0.pb and so on"),
         VALUE("outputs", outputs, "DIR", "The folder for output_0.pb and so on"),
         SWITCH("raw", raw, "Print the output before the sigmoid"),
@@ -104,11 +113,20 @@ static bool parse(const sheaf_command *command, const GOptionEntry *flags, char 
                         command->operands, command->name);
 }
 
+/* As a job key, it reaches every process. */
+static void ask_for_trace(sheaf_overrides *overrides) {
+    guint count = overrides->set ? g_strv_length(overrides->set) : 0;
+    overrides->set = g_renew(char *, overrides->set, count + 2);
+    overrides->set[count] = g_strdup("runtime.trace=true");
+    overrides->set[count + 1] = NULL;
+}
+
 int sheaf_command_run(const sheaf_command *command, char **argv, GError **error) {
     g_auto(sheaf_arguments) arguments = {0};
     g_autoptr(GArray) flags = flags_of(command, &arguments);
     const GOptionEntry *entries = &g_array_index(flags, GOptionEntry, 0);
     if (!parse(command, entries, argv, &arguments, error)) return 0;
+    if (arguments.trace) ask_for_trace(&arguments.overrides);
     if (!arguments.help) return command->run(&arguments, error);
     print_help(command, entries);
     return 0;

@@ -8,9 +8,9 @@ typedef struct {
     GStrv operands;
     sheaf_overrides overrides;
     char *out, *after, *role, *rank, *coordinator, *save, *onnx, *inputs, *outputs;
-    char *host, *hosts, *program, *image, *volume;
+    char *host, *hosts, *program, *image, *volume, *safetensors, *embeddings, *label, *encoding;
     GStrv sbatch;
-    gboolean json, dot, raw, resume, in_process, tethered, slurm, kubernetes, dry_run, help;
+    gboolean json, dot, raw, resume, in_process, tethered, slurm, kubernetes, dry_run, trace, help;
 } sheaf_arguments;
 
 typedef struct {
@@ -25,7 +25,7 @@ typedef struct {
 extern const sheaf_command sheaf_command_train, sheaf_command_plan, sheaf_command_predict,
     sheaf_command_eval, sheaf_command_status, sheaf_command_checkpoint, sheaf_command_stop,
     sheaf_command_export, sheaf_command_run_once, sheaf_command_node, sheaf_command_member,
-    sheaf_command_launch;
+    sheaf_command_launch, sheaf_command_init;
 
 /* Parses `argv`, which starts with the command's name, and runs the command or prints its help. */
 int sheaf_command_run(const sheaf_command *command, char **argv, GError **error);

@@ -67,6 +67,7 @@ static int launch(const sheaf_arguments *a, GError **error) {
 
 const sheaf_command sheaf_command_launch = {
     "launch", "JOB", "Train the job on a cluster: over ssh, under Slurm or on Kubernetes.",
-    "workers servers out set resume in-process hosts slurm kubernetes dry-run program coordinator "
+    "workers servers out set resume in-process trace hosts slurm kubernetes dry-run program "
+    "coordinator "
     "sbatch image volume",
     launch};

@@ -90,4 +90,4 @@ static int node(const sheaf_arguments *arguments, GError **error) {
 
 const sheaf_command sheaf_command_node = {
     "node", "JOB", "Run one process of a cluster, as the flags or the launcher's environment say.",
-    "workers servers out set resume in-process role rank coordinator host tethered", node};
+    "workers servers out set resume in-process trace role rank coordinator host tethered", node};

@@ -11,4 +11,4 @@ static int train(const sheaf_arguments *arguments, GError **error) {
 
 const sheaf_command sheaf_command_train = {
     "train", "JOB", "Train the job on this machine, and leave the model in the run's folder.",
-    "workers servers out set resume in-process", train};
+    "workers servers out set resume in-process trace", train};

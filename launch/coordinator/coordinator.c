@@ -142,6 +142,7 @@ static void start_nodes(coordinator *c) {
 
 static bool train(coordinator *c, GError **error) {
     const sheaf_requests *requests = sheaf_signals_catch();
+    c->journal->local = !c->options->cluster;
     sheaf_roster_open(c->roster, c->journal);
     start_nodes(c);
     for (unsigned saves = 0; !sheaf_roster_outcomes(c->roster);) {

@@ -122,6 +122,9 @@ static Sheaf__Evaluation *copy_share(const Sheaf__Evaluation *share) {
  * step when the last share comes. */
 bool sheaf_ledger_progress(sheaf_ledger *ledger, const Sheaf__ProgressRequest *progress,
                            GError **error) {
+    for (size_t i = 0; i < MIN(progress->n_tables, progress->n_rows); i++)
+        sheaf_board_count(ledger->journal->board, (int)progress->caller->process,
+                          progress->tables[i], progress->rows[i]);
     for (size_t i = 0; i < MIN(progress->n_tickets, progress->n_losses); i++)
         if (!note_loss(ledger, progress->tickets[i], progress->losses[i], error)) return false;
     if (!journal_steps(ledger, error)) return false;

@@ -131,6 +131,7 @@ static bool choose_start(sheaf_roster *r, GError **error) {
     r->start.begun = step >= 0 ? begun : 0;
     r->start.evaluated = r->journal->evaluated;
     r->start.saved = r->journal->saved;
+    r->start.last_step = sheaf_journal_last_step(r->journal);
     return true;
 }
 
@@ -222,6 +223,7 @@ static bool on_report(sheaf_roster *r, sheaf_request *request, const Sheaf__Call
     directive.exit = r->finished == r->size;
     directive.regroup = r->regrouping || !current;
     directive.evaluated = r->journal->evaluated;
+    directive.last_step = sheaf_journal_last_step(r->journal);
     sheaf_request_reply(request, &directive.base);
     return well;
 }

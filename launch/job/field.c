@@ -97,9 +97,6 @@ static void bindings_free(sheaf_binding *bindings) {
 static bool check_form(const sheaf_field *f, const sheaf_setting *s, GError **error) {
     bool flat = !s->nested && s->form != SHEAF_SETTING_MAP;
     switch (f->kind) {
-    case SHEAF_FIELD_UNSUPPORTED:
-        return (!s->nested && (!s->items->len || place_of(f->words, s->items->pdata[0]) >= 0)) ||
-               sheaf_refuse(error, "is not available in this version of Sheaf");
     case SHEAF_FIELD_TEXTS:
     case SHEAF_FIELD_INTS:
         return flat || sheaf_refuse(error, "must be a list like [a, b]");

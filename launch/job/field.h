@@ -6,18 +6,17 @@
 #include "launch/job/settings.h"
 
 typedef enum {
-    SHEAF_FIELD_INT,         /* int64_t, within the bounds; any of `words` is 0 */
-    SHEAF_FIELD_REAL,        /* double, within the bounds */
-    SHEAF_FIELD_BOOL,        /* bool */
-    SHEAF_FIELD_CHOICE,      /* an enum, by its place in `words` */
-    SHEAF_FIELD_TEXT,        /* char * */
-    SHEAF_FIELD_TEXTS,       /* GStrv, from one text or a list */
-    SHEAF_FIELD_INTS,        /* sheaf_ints, each within the bounds */
-    SHEAF_FIELD_PAIR,        /* double[2], each within the bounds */
-    SHEAF_FIELD_MAP,         /* GStrv[2]: the keys, then the values */
-    SHEAF_FIELD_BINDINGS,    /* sheaf_binding *, from a map of texts or lists */
-    SHEAF_FIELD_LISTS,       /* GPtrArray * of GStrv, from a list of texts or lists */
-    SHEAF_FIELD_UNSUPPORTED, /* no field: refuses any value but those in `words` */
+    SHEAF_FIELD_INT,      /* int64_t, within the bounds; any of `words` is 0 */
+    SHEAF_FIELD_REAL,     /* double, within the bounds */
+    SHEAF_FIELD_BOOL,     /* bool */
+    SHEAF_FIELD_CHOICE,   /* an enum, by its place in `words` */
+    SHEAF_FIELD_TEXT,     /* char * */
+    SHEAF_FIELD_TEXTS,    /* GStrv, from one text or a list */
+    SHEAF_FIELD_INTS,     /* sheaf_ints, each within the bounds */
+    SHEAF_FIELD_PAIR,     /* double[2], each within the bounds */
+    SHEAF_FIELD_MAP,      /* GStrv[2]: the keys, then the values */
+    SHEAF_FIELD_BINDINGS, /* sheaf_binding *, from a map of texts or lists */
+    SHEAF_FIELD_LISTS,    /* GPtrArray * of GStrv, from a list of texts or lists */
 } sheaf_field_kind;
 
 typedef struct {

@@ -86,6 +86,7 @@ sheaf_job *sheaf_job_load(const char *path, const sheaf_overrides *overrides, GE
 void sheaf_job_free(sheaf_job *job) {
     if (!job) return;
     sheaf_onnx_model_free(job->onnx);
+    g_strfreev(job->field_names);
     g_free(job->rows.narrow);
     g_free(job->rows.untransformed);
     for (const sheaf_field *field = sheaf_job_fields; field->key; field++)
@@ -143,6 +144,7 @@ uint64_t sheaf_job_digest(const sheaf_job *job) {
     drop_folders(json_object_get(json_object_get(json, "data"), "train"));
     drop_folders(json_object_get(json_object_get(json, "data"), "valid"));
     json_object_del(json_object_get(json, "model"), "onnx");
+    json_object_del(json_object_get(json, "data"), "fields");
     json_object_del(json, "runtime");
     g_autofree char *text = json_dumps(json, JSON_COMPACT | JSON_REAL_PRECISION(15));
     return XXH3_64bits_withSeed(text, strlen(text), job->onnx ? job->onnx->file->digest : 0);

@@ -21,6 +21,7 @@ typedef struct {
     sheaf_data_options data; /* as the job file gives it */
     sheaf_data_options
         rows; /* as files are read, with an imported model's columns; it borrows its lists */
+    GStrv field_names; /* of libsvm or libffm; else NULL */
     sheaf_model_options model;
     char *onnx_path;
     sheaf_binding *bindings;
@@ -30,6 +31,7 @@ typedef struct {
     sheaf_train_options train;
     int64_t log_every, keep_checkpoints;
     int64_t checkpoint_every; /* 0 to go by the clock */
+    int64_t patience;         /* epochs; 0 for no early stopping */
     int64_t workers, servers;
     sheaf_fusion_kind fusion;
     sheaf_ints segments;
@@ -46,6 +48,7 @@ typedef struct {
     GStrv providers, force_dynamic;
     char *plan_path;
     int64_t threads; /* 0 to share out the cores */
+    bool trace;
     sheaf_settings *settings;
 } sheaf_job;
 

@@ -11,7 +11,7 @@
 #define JOB(name, type, member) .key = (name), .kind = (type), .offset = offsetof(sheaf_job, member)
 #define OPTIMIZER(type, member)                                                                    \
     .key = #member, .kind = (type), .offset = offsetof(sheaf_optimizer, member)
-#define UNSUPPORTED(name) .key = (name), .kind = SHEAF_FIELD_UNSUPPORTED
+
 #define FROM(bound) .least = (bound), .most = 0x1p63
 #define POSITIVE .above = true, .most = FLT_MAX
 #define NOT_NEGATIVE .most = FLT_MAX
@@ -26,7 +26,8 @@ const sheaf_field sheaf_job_fields[] = {
     {JOB("data.train", SHEAF_FIELD_TEXTS, train_files)},
     {JOB("data.valid", SHEAF_FIELD_TEXTS, valid_files)},
     {JOB("data.valid_fraction", SHEAF_FIELD_REAL, valid_fraction), FRACTION},
-    {UNSUPPORTED("data.format"), WORDS("delimited")},
+    {JOB("data.format", SHEAF_FIELD_CHOICE, data.format), WORDS("delimited", "libsvm", "libffm")},
+    {JOB("data.fields", SHEAF_FIELD_INT, data.fields), .least = 1, .most = SHEAF_MOST_FIELDS},
     {JOB("data.columns", SHEAF_FIELD_TEXTS, data.columns)},
     {JOB("data.delimiter", SHEAF_FIELD_TEXT, data.delimiter)},
     {JOB("data.encoding", SHEAF_FIELD_TEXT, data.encoding)},
@@ -66,7 +67,7 @@ const sheaf_field sheaf_job_fields[] = {
     {JOB("train.log_every", SHEAF_FIELD_INT, log_every), FROM(1)},
     {JOB("train.checkpoint_every", SHEAF_FIELD_INT, checkpoint_every), FROM(1)},
     {JOB("train.keep_checkpoints", SHEAF_FIELD_INT, keep_checkpoints), FROM(1)},
-    {UNSUPPORTED("train.early_stopping")},
+    {JOB("train.early_stopping", SHEAF_FIELD_INT, patience), WIDTH},
 
     {JOB("cluster.workers", SHEAF_FIELD_INT, workers), .least = 1, .most = 65536},
     {JOB("cluster.servers", SHEAF_FIELD_INT, servers), .most = 4096},
@@ -90,6 +91,7 @@ const sheaf_field sheaf_job_fields[] = {
     {JOB("runtime.threads", SHEAF_FIELD_INT, threads), .least = 1, .most = 1024},
     {JOB("runtime.force_dynamic", SHEAF_FIELD_TEXTS, force_dynamic)},
     {JOB("runtime.plan", SHEAF_FIELD_TEXT, plan_path)},
+    {JOB("runtime.trace", SHEAF_FIELD_BOOL, trace)},
     {0},
 };
 
@@ -105,7 +107,12 @@ const sheaf_field sheaf_optimizer_fields[] = {
     {OPTIMIZER(SHEAF_FIELD_REAL, l2), NOT_NEGATIVE},
     {OPTIMIZER(SHEAF_FIELD_REAL, beta), NOT_NEGATIVE},
     {OPTIMIZER(SHEAF_FIELD_REAL, clip_value), POSITIVE},
-    {UNSUPPORTED("schedule"), WORDS("constant")},
+    {OPTIMIZER(SHEAF_FIELD_CHOICE, schedule.type), WORDS("constant", "cosine", "step")},
+    {OPTIMIZER(SHEAF_FIELD_INT, schedule.warmup_steps), FROM(0)},
+    {OPTIMIZER(SHEAF_FIELD_INT, schedule.steps), FROM(1)},
+    {OPTIMIZER(SHEAF_FIELD_REAL, schedule.min_lr), NOT_NEGATIVE},
+    {OPTIMIZER(SHEAF_FIELD_INT, schedule.step_size), FROM(1)},
+    {OPTIMIZER(SHEAF_FIELD_REAL, schedule.gamma), .most = 1},
     {0},
 };
 

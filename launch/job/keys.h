@@ -15,6 +15,9 @@ bool sheaf_job_complete(sheaf_job *job, GError **error);
 /* The same for the keys that say how the job is split. */
 bool sheaf_job_complete_cluster(sheaf_job *job, GError **error);
 
+/* The same for data in libsvm or libffm. */
+bool sheaf_job_complete_features(sheaf_job *job, GError **error);
+
 static inline bool sheaf_job_gives(const sheaf_job *job, const char *key) {
     return sheaf_settings_get(job->settings, key) != NULL;
 }

@@ -54,10 +54,14 @@ static bool complete_data(sheaf_job *job, GError **error) {
                                 "cannot hold a quote or a line break");
     if (job->valid_files && job->valid_fraction > 0)
         return sheaf_job_refuse(job, "data.valid_fraction", error, "cannot go with data.valid");
+    if (job->patience && !job->valid_files && job->valid_fraction == 0)
+        return sheaf_job_refuse(job, "train.early_stopping", error,
+                                "needs data.valid or data.valid_fraction");
     if (g_strv_contains((const char *const *)data->separators, ""))
         return sheaf_job_refuse(job, "data.multi_hot", error,
                                 "needs a separator for each column, in quotes");
-    return require(job, "data.train", error) && require(job, "data.label", error) &&
+    return require(job, "data.train", error) && sheaf_job_complete_features(job, error) &&
+           (data->label || require(job, "data.label", error)) &&
            (!data->positive || require(job, "data.positive", error)) && check_columns(job, error);
 }
 
@@ -73,6 +77,7 @@ static bool check_model_keys(const sheaf_job *job, GError **error) {
 
 static bool complete_model(sheaf_job *job, GError **error) {
     job->rows = job->data;
+    if (job->field_names) job->rows.multi_hot = job->field_names;
     if (!check_model_keys(job, error) || (job->onnx_path && !sheaf_job_import(job, error)))
         return false;
     sheaf_model_options *model = &job->model;
@@ -98,6 +103,12 @@ static bool complete_model(sheaf_job *job, GError **error) {
 
 static bool check_optimizer(const sheaf_job *job, const sheaf_optimizer *optimizer,
                             GError **error) {
+    const sheaf_rate_schedule *schedule = &optimizer->schedule;
+    if (schedule->type == SHEAF_RATE_STEP && !schedule->step_size)
+        return sheaf_job_refuse(job, "optimizer.schedule.step_size", error, "is missing");
+    if (schedule->steps && schedule->steps <= schedule->warmup_steps)
+        return sheaf_job_refuse(job, "optimizer.schedule.steps", error,
+                                "must be above warmup_steps, which it includes");
     return optimizer->type != SHEAF_FTRL || optimizer->lr > 0 ||
            sheaf_job_refuse(job, "optimizer.lr", error, "must be above 0 for ftrl");
 }

@@ -200,7 +200,10 @@ static bool take(sheaf_settings *settings, source *s, const char *key, const yam
         g_hash_table_insert(settings->values, g_strdup(key), setting_of(s, node, line));
         return true;
     }
+    g_autofree char *type = g_strconcat(key, ".type", NULL);
     g_hash_table_insert(settings->sections, g_strdup(key), g_steal_pointer(&origin));
+    if (text_of(node) && g_strv_contains((const char *const *)settings->names->pdata, type))
+        return take(settings, s, type, node, line, error); /* a word stands for {type: word} */
     return take_section(settings, s, key, node, error);
 }
 

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "graph/base/text.h"
 #include "launch/launchers/launcher.h"
 #include "launch/launchers/shell.h"
 
@@ -17,19 +18,10 @@ typedef struct {
     bool valid; /* every text was UTF-8 */
 } manifest;
 
-/* In double quotes, with all but printable ASCII escaped. */
 static const char *quote(manifest *m, const char *text) {
-    g_autoptr(GString) out = g_string_new("\"");
     m->valid &= g_utf8_validate(text, -1, NULL);
-    for (; *text && m->valid; text = g_utf8_next_char(text)) {
-        if (strchr("\"\\", *text))
-            g_string_append_printf(out, "\\%c", *text);
-        else if (g_ascii_isprint(*text))
-            g_string_append_c(out, *text);
-        else
-            g_string_append_printf(out, "\\U%08x", g_utf8_get_char(text));
-    }
-    return g_string_chunk_insert(m->texts, g_string_append_c(out, '"')->str);
+    g_autofree char *quoted = sheaf_text_yaml(m->valid ? text : "");
+    return g_string_chunk_insert(m->texts, quoted);
 }
 
 /* In a container's arguments, Kubernetes expands $(NAME) and halves $$. */

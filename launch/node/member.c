@@ -32,6 +32,14 @@ static bool stop_requested(sheaf_reporter *self) {
     return sheaf_member_stop_requested(((relay *)self)->member);
 }
 
+static int64_t last_step(sheaf_reporter *self) {
+    return sheaf_member_last_step(((relay *)self)->member);
+}
+
+static void counted(sheaf_reporter *self, char *const *tables, const uint64_t *rows) {
+    sheaf_member_count(((relay *)self)->member, tables, rows);
+}
+
 typedef struct {
     const sheaf_job *job;
     const char *folder;
@@ -93,7 +101,8 @@ static Sheaf__JoinReply *join(life *l, const char *endpoint, GError **error) {
 
 static bool run_joined(life *l, sheaf_socket *socket, const Sheaf__JoinReply *start,
                        Sheaf__FinishRequest *outcome, GError **error) {
-    relay r = {{stepped, evaluated, saved, stop_requested, saves_requested}, l->member};
+    relay r = {{stepped, evaluated, saved, stop_requested, saves_requested, last_step, counted},
+               l->member};
     sheaf_generation generation = {start->generation, start->resumed_step, start->endpoints};
     if (start->n_endpoints != (size_t)sheaf_layout_size(l->options.layout) ||
         start->resumed_step < 0)

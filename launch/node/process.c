@@ -6,6 +6,7 @@
 #include "launch/run/dataset.h"
 #include "launch/run/folder.h"
 #include "launch/run/machine.h"
+#include "launch/run/trace.h"
 #include "ps/checkpoint.h"
 
 static void take_fingerprint(const char *pass, const sheaf_graph *graph, void *fingerprint) {
@@ -18,12 +19,31 @@ static sheaf_rendezvous *rendezvous_for(const sheaf_process *p, sheaf_program pr
     return p->exchange ? sheaf_exchange_rendezvous(p->exchange) : NULL;
 }
 
+/* A cosine comes down over the whole job, whose length follows from its rows. */
+static bool fit_schedules(sheaf_job *job, const char *folder, GError **error) {
+    sheaf_rate_schedule *schedules[] = {&job->objective.dense.schedule,
+                                        &job->objective.sparse.schedule};
+    for (size_t i = 0; i < G_N_ELEMENTS(schedules); i++) {
+        if (schedules[i]->type != SHEAF_RATE_COSINE || schedules[i]->steps) continue;
+        g_autoptr(sheaf_dataset) data = sheaf_dataset_open(job, folder, error);
+        if (!data) return false;
+        schedules[i]->steps = sheaf_schedule_of(job->train, data->train->count).steps;
+    }
+    return true;
+}
+
 static sheaf_executor *open_program(sheaf_process *p, sheaf_program program, GError **error) {
+    sheaf_job fitted = *p->job;
+    if (!fit_schedules(&fitted, p->folder, error)) return NULL;
     g_autoptr(sheaf_graph) graph = sheaf_pipeline_run(
-        p->job, program, NULL, &(sheaf_watcher){take_fingerprint, &p->fingerprint}, error);
+        &fitted, program, NULL, &(sheaf_watcher){take_fingerprint, &p->fingerprint}, error);
     if (!graph) return NULL;
-    sheaf_executor_options options = {program, p->caches ? &p->caches->store : &p->variables->store,
-                                      rendezvous_for(p, program), p->pool, sheaf_job_slice(p->job)};
+    sheaf_executor_options options = {program,
+                                      p->caches ? &p->caches->store : &p->variables->store,
+                                      rendezvous_for(p, program),
+                                      p->pool,
+                                      sheaf_job_slice(p->job),
+                                      program == SHEAF_PROGRAM_TRAIN ? &p->timeline : NULL};
     return sheaf_executor_new(sheaf_graph_part(graph, sheaf_job_layout(p->job), p->index), options,
                               error);
 }
@@ -33,6 +53,7 @@ sheaf_process *sheaf_process_new(const sheaf_job *job, const char *folder, int i
     g_autoptr(sheaf_process) p = g_new(sheaf_process, 1);
     *p = (sheaf_process){job, folder, index, .variables = sheaf_variables_new(),
                          .exchange = exchange};
+    if (job->trace) p->timeline.spans = g_array_new(false, false, sizeof(sheaf_span_of_time));
     bool works = index < job->workers;
     if (works) p->pool = sheaf_pool_new(sheaf_machine_threads(job, (int)job->workers));
     if (works && sheaf_job_is_cached(job)) p->caches = sheaf_caches_new();
@@ -52,6 +73,7 @@ void sheaf_process_free(sheaf_process *process) {
     sheaf_variables_free(process->variables);
     sheaf_caches_free(process->caches);
     sheaf_mailbox_free(process->mailbox);
+    if (process->timeline.spans) g_array_unref(process->timeline.spans);
     g_free(process);
 }
 
@@ -63,8 +85,11 @@ typedef struct {
 } holder;
 
 static bool write_shard(const holder *h, int64_t step, sheaf_shard_digest *digest, GError **error) {
-    if (sheaf_checkpoint_save(h->checkpoints, step, h->shard, h->process->variables, digest, error))
-        return true;
+    double since = sheaf_now();
+    bool saved =
+        sheaf_checkpoint_save(h->checkpoints, step, h->shard, h->process->variables, digest, error);
+    sheaf_timeline_note(&h->process->timeline, SHEAF_SAVING, since);
+    if (saved) return true;
     g_prefix_error(error, "saving step %" G_GINT64_FORMAT ": ", step);
     return false;
 }
@@ -80,9 +105,28 @@ static bool save_and_report(void *data, int64_t step, GError **error) {
     return h->reporter->saved(h->reporter, &shard, error);
 }
 
+static void report_tables(const holder *h) {
+    const GPtrArray *all = h->process->variables->held;
+    g_autofree const char **tables = g_new0(const char *, all->len + 1);
+    g_autofree uint64_t *rows = g_new(uint64_t, all->len + 1);
+    for (guint i = 0, count = 0; i < all->len; i++) {
+        const sheaf_held *held = all->pdata[i];
+        if (!held->table) continue;
+        tables[count] = held->spec.name;
+        rows[count++] = sheaf_table_count(held->table).rows;
+    }
+    if (*tables) h->reporter->counted(h->reporter, (char *const *)tables, rows);
+}
+
+static void updated(void *data, int64_t step) {
+    const holder *h = data;
+    if (step % h->process->job->log_every == 0) report_tables(h);
+}
+
 static bool save_at_end(const holder *h, Sheaf__FinishRequest *outcome, GError **error) {
     sheaf_shard_digest digest;
     if (!write_shard(h, outcome->steps, &digest, error)) return false;
+    report_tables(h);
     outcome->rows = sheaf_variables_rows(h->process->variables);
     outcome->shard_bytes = digest.bytes;
     outcome->shard_checksum = digest.checksum;
@@ -105,11 +149,15 @@ static bool work(holder *h, const Sheaf__JoinReply *start, Sheaf__FinishRequest 
         .valid = data->valid,
         .loss = job->objective.loss,
         .checkpoint_every = job->checkpoint_every,
+        .saves_epochs = job->patience != 0,
+        .timeline = &h->process->timeline,
         .save = h->shard < 0 ? NULL : save_and_report,
+        .updated = h->shard < 0 ? NULL : updated,
         .data = h,
         .saved = start->saved,
         .begun = start->begun,
         .evaluated = start->evaluated,
+        .last_step = start->last_step,
         .steps = start->resumed_step,
         .cached = p->caches != NULL,
     };
@@ -142,6 +190,7 @@ static bool serve(holder *h, const Sheaf__JoinReply *start, Sheaf__FinishRequest
                                    p->train,
                                    p->evaluate,
                                    h->shard < 0 ? NULL : save_and_report,
+                                   updated,
                                    .applied = start->resumed_step,
                                    .begun = start->resumed_step};
     p->server.data = h;
@@ -159,6 +208,15 @@ static void note_traffic(const sheaf_exchange *exchange, Sheaf__FinishRequest *o
     outcome->other_messages = traffic.other_messages;
 }
 
+static void note_time(const sheaf_timeline *timeline, Sheaf__FinishRequest *outcome) {
+    const double *seconds = timeline->seconds;
+    outcome->computing = MAX(seconds[SHEAF_STEPPING] - seconds[SHEAF_WAITING], 0);
+    outcome->waiting = seconds[SHEAF_WAITING];
+    outcome->loading = seconds[SHEAF_LOADING];
+    outcome->evaluating = seconds[SHEAF_EVALUATING];
+    outcome->saving = seconds[SHEAF_SAVING];
+}
+
 bool sheaf_process_run(sheaf_process *process, const Sheaf__JoinReply *start,
                        sheaf_reporter *reporter, Sheaf__FinishRequest *outcome, GError **error) {
     sheaf_layout layout = sheaf_job_layout(process->job);
@@ -172,5 +230,8 @@ bool sheaf_process_run(sheaf_process *process, const Sheaf__JoinReply *start,
         return false;
     if (!(serves ? serve : work)(&h, start, outcome, error)) return false;
     if (process->exchange) note_traffic(process->exchange, outcome);
-    return !holds || save_at_end(&h, outcome, error);
+    note_time(&process->timeline, outcome);
+    return (!holds || save_at_end(&h, outcome, error)) &&
+           (!process->job->trace ||
+            sheaf_trace_save(process->folder, layout, process->index, &process->timeline, error));
 }

@@ -17,6 +17,7 @@ typedef struct {
     sheaf_mailbox *mailbox;   /* on a server of workers that run at their own pace */
     sheaf_exchange *exchange; /* NULL in a job of one process */
     sheaf_pool *pool;
+    sheaf_timeline timeline;
     sheaf_executor *train, *evaluate;
     sheaf_server server; /* its loop, unless it drives */
 } sheaf_process;

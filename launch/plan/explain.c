@@ -79,6 +79,13 @@ GStrv sheaf_explain_split(const sheaf_job *job) {
 }
 
 void sheaf_explain_idle_keys(const sheaf_job *job, void (*warn)(const char *message)) {
+    const sheaf_optimizer *dense = &job->objective.dense;
+    const sheaf_optimizer *sparse = &job->objective.sparse;
+    const sheaf_optimizer *ftrl = sparse->type == SHEAF_FTRL  ? sparse
+                                  : dense->type == SHEAF_FTRL ? dense
+                                                              : NULL;
+    if (ftrl && (ftrl->schedule.type || ftrl->schedule.warmup_steps))
+        warn("optimizer.schedule has no effect on ftrl");
     if (job->staleness && job->consistency != SHEAF_BOUNDED)
         warn("cluster.staleness has no effect unless cluster.consistency is bounded");
     if (job->consistency != SHEAF_SYNC && !sheaf_job_is_relaxed(job))

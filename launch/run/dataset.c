@@ -7,6 +7,7 @@
 #include "launch/plan/memory.h"
 #include "launch/plan/pipeline.h"
 #include "launch/run/folder.h"
+#include "launch/run/ids.h"
 #include "launch/run/machine.h"
 #include "launch/run/progress.h"
 #include "launch/run/trial.h"
@@ -22,7 +23,8 @@ static char *blocks_path(const char *folder, const char *name) {
 static bool reader_for(const sheaf_job *job, bool labelled, sheaf_reader *reader, GError **error) {
     GError *failure = NULL;
     *reader = (sheaf_reader){&job->rows, labelled, sheaf_machine_cores(),
-                             sheaf_warn, 0,        sheaf_id_check_new(job, &failure)};
+                             sheaf_warn, 0,        sheaf_id_check_new(job, &failure),
+                             NULL};
     if (failure) g_propagate_error(error, failure);
     return !failure;
 }
@@ -71,6 +73,19 @@ static bool try_model(const sheaf_job *job, const char *folder, GError **error) 
     return dataset && sheaf_trial_split(job, dataset->train, dataset->standard, error);
 }
 
+/* An imported model's ids are numbers, and have no text to note. */
+static bool convert_training(const sheaf_job *job, const char *folder, sheaf_reader *reader,
+                             char *const *files, sheaf_conversion *training, uint64_t *ids,
+                             GError **error) {
+    g_autofree char *path = blocks_path(folder, SHEAF_RUN_IDS);
+    g_autoptr(sheaf_spellings) spellings = job->onnx ? NULL : sheaf_spellings_new(path, error);
+    reader->spellings = spellings;
+    bool done = (spellings || job->onnx) && sheaf_convert(reader, files, training, error) &&
+                (!spellings || sheaf_spellings_close(spellings, ids, error));
+    reader->spellings = NULL;
+    return done;
+}
+
 bool sheaf_dataset_prepare(const sheaf_job *job, const char *folder, double memory,
                            GError **error) {
     g_auto(GStrv) train_files = expand(job, "data.train", job->train_files, error);
@@ -88,15 +103,18 @@ bool sheaf_dataset_prepare(const sheaf_job *job, const char *folder, double memo
     G_GNUC_UNUSED g_autoptr(sheaf_row_check) check = reader.check;
     sheaf_conversion training = {train, census, job->valid_fraction, valid, 0};
     sheaf_conversion validation = {.kept = valid};
-    if (!sheaf_convert(&reader, train_files, &training, error) ||
+    uint64_t ids = 0;
+    if (!convert_training(job, folder, &reader, train_files, &training, &ids, error) ||
         !sheaf_convert(&reader, valid_files, &validation, error) ||
         !check_census(job, graph, census, memory, error))
         return false;
     if ((*valid_files || job->valid_fraction > 0) && !validation.rows &&
         training.rows == census->rows)
         sheaf_warn("there are no rows to validate on");
+    g_autofree char *spellings = blocks_path(folder, SHEAF_RUN_IDS);
     return sheaf_folder_save(folder, DETAILS, details_of(job, census), error) &&
-           try_model(job, folder, error);
+           (job->onnx ? try_model(job, folder, error)
+                      : sheaf_ids_keep(folder, spellings, ids, error));
 }
 
 void sheaf_dataset_remove(const char *folder) {
@@ -106,20 +124,22 @@ void sheaf_dataset_remove(const char *folder) {
     g_autofree char *parent = blocks_path(folder, NULL);
     sheaf_blocks_remove(train);
     sheaf_blocks_remove(valid);
+    g_autofree char *ids = blocks_path(folder, SHEAF_RUN_IDS);
+    unlink(ids);
     unlink(details);
     rmdir(parent);
 }
 
-static bool read_standard(const sheaf_job *job, sheaf_dataset *dataset, GError **error) {
+bool sheaf_dataset_standard(const sheaf_job *job, const json_t *details, double **standard,
+                            GError **error) {
     if (job->rows.numeric_transform != SHEAF_TRANSFORM_STANDARDIZE) return true;
     size_t count = g_strv_length(job->rows.numeric);
-    json_t *sides[] = {json_object_get(dataset->details, "means"),
-                       json_object_get(dataset->details, "deviations")};
+    json_t *sides[] = {json_object_get(details, "means"), json_object_get(details, "deviations")};
     if (json_array_size(sides[0]) != count || json_array_size(sides[1]) != count)
         return sheaf_job_refuse(job, "data.numeric", error, "differs from what the run measured");
-    dataset->standard = g_new(double, 2 * count + 1);
+    *standard = g_new(double, 2 * count + 1);
     for (size_t i = 0; i < 2 * count; i++)
-        dataset->standard[i] = json_number_value(json_array_get(sides[i / count], i % count));
+        (*standard)[i] = json_number_value(json_array_get(sides[i / count], i % count));
     return true;
 }
 
@@ -135,7 +155,10 @@ sheaf_dataset *sheaf_dataset_open(const sheaf_job *job, const char *folder, GErr
     dataset->details = json_load_file(details, 0, NULL);
     dataset->train = open_blocks(job, folder, "train", error);
     dataset->valid = dataset->train ? open_blocks(job, folder, "valid", error) : NULL;
-    return dataset->valid && read_standard(job, dataset, error) ? g_steal_pointer(&dataset) : NULL;
+    return dataset->valid &&
+                   sheaf_dataset_standard(job, dataset->details, &dataset->standard, error)
+               ? g_steal_pointer(&dataset)
+               : NULL;
 }
 
 sheaf_dataset *sheaf_dataset_read(const sheaf_job *job, json_t *details, char *const *files,
@@ -152,7 +175,10 @@ sheaf_dataset *sheaf_dataset_read(const sheaf_job *job, json_t *details, char *c
         dataset->valid = open_blocks(job, folder, "valid", error);
     sheaf_dataset_remove(folder);
     rmdir(folder);
-    return dataset->valid && read_standard(job, dataset, error) ? g_steal_pointer(&dataset) : NULL;
+    return dataset->valid &&
+                   sheaf_dataset_standard(job, dataset->details, &dataset->standard, error)
+               ? g_steal_pointer(&dataset)
+               : NULL;
 }
 
 void sheaf_dataset_free(sheaf_dataset *dataset) {

@@ -18,6 +18,10 @@ void sheaf_dataset_remove(const char *folder);
 
 sheaf_dataset *sheaf_dataset_open(const sheaf_job *job, const char *folder, GError **error);
 
+/* Sets `*standard` as a dataset has it, if the job standardizes. */
+bool sheaf_dataset_standard(const sheaf_job *job, const json_t *details, double **standard,
+                            GError **error);
+
 /* Parses files for a trained model, which `details` came with, into `valid`. */
 sheaf_dataset *sheaf_dataset_read(const sheaf_job *job, json_t *details, char *const *files,
                                   bool labelled, GError **error);

@@ -1,9 +1,10 @@
-/* The record of a running job: progress for the user, metrics.jsonl, and at the end the
- * checkpoint's manifest and summary.json. */
+/* The record of a running job: progress for the user, metrics.jsonl, TensorBoard, and at the end
+ * the checkpoint's manifest and summary.json. */
 #pragma once
 
 #include <stdio.h>
 
+#include "launch/run/board.h"
 #include "launch/run/dataset.h"
 #include "launch/run/progress.h"
 #include "ps/shard.h"
@@ -25,7 +26,11 @@ typedef struct {
     sheaf_progress progress;
     FILE *metrics;
     sheaf_unlogged *unlogged; /* at the latest steps, as a ring: a checkpoint is committed late */
-    json_t *valid;            /* the last evaluation */
+    json_t *evaluations;      /* their lines of metrics so far */
+    json_t *best; /* under early stopping, the one of those whose model is kept; else NULL */
+    sheaf_board *board;
+    double reading_seconds; /* that the data took to parse */
+    bool local;             /* all processes are on this machine */
 } sheaf_journal;
 
 /* `resumed` is the manifest of the checkpoint to go on from, or NULL. What the folder holds of
@@ -57,5 +62,8 @@ bool sheaf_journal_checkpoint(sheaf_journal *journal, int64_t step,
 bool sheaf_journal_close(sheaf_journal *journal, const Sheaf__FinishRequest *outcomes,
                          GError **error);
 
-/* rows, loss, and auc or rmse. A metric that is undefined is null, and `note` says why. */
-json_t *sheaf_metrics_json(sheaf_metrics *metrics);
+/* The evaluation of the model that the run keeps, as its line of metrics, or NULL. */
+const json_t *sheaf_journal_kept(const sheaf_journal *journal);
+
+/* The step at which early stopping has ended the job, or 0. */
+int64_t sheaf_journal_last_step(const sheaf_journal *journal);

@@ -14,18 +14,32 @@ sheaf_progress sheaf_progress_of(sheaf_schedule schedule) {
 }
 
 void sheaf_progress_start(sheaf_progress *progress) {
-    progress->resumed = progress->step;
-    progress->started = progress->shown = g_get_monotonic_time();
+    progress->resumed = progress->window.step = progress->step;
+    progress->started = progress->shown = progress->window.since = g_get_monotonic_time();
 }
 
 int64_t sheaf_progress_epoch(const sheaf_progress *progress) {
     return sheaf_schedule_batch(&progress->schedule, MAX(progress->step, 1)).epoch;
 }
 
+static double rate_since(const sheaf_progress *p, int64_t step, gint64 since) {
+    return (double)(sheaf_schedule_examples(&p->schedule, p->step) -
+                    sheaf_schedule_examples(&p->schedule, step)) *
+           1e6 / (double)MAX(g_get_monotonic_time() - since, 1);
+}
+
 double sheaf_progress_rate(const sheaf_progress *progress) {
-    return (double)(sheaf_schedule_examples(&progress->schedule, progress->step) -
-                    sheaf_schedule_examples(&progress->schedule, progress->resumed)) *
-           1e6 / (double)MAX(g_get_monotonic_time() - progress->started, 1);
+    return rate_since(progress, progress->resumed, progress->started);
+}
+
+double sheaf_progress_recent_rate(sheaf_progress *progress) {
+    gint64 now = g_get_monotonic_time();
+    if (now - progress->window.since >= G_USEC_PER_SEC) {
+        progress->window.rate = rate_since(progress, progress->window.step, progress->window.since);
+        progress->window.step = progress->step;
+        progress->window.since = now;
+    }
+    return progress->window.rate > 0 ? progress->window.rate : sheaf_progress_rate(progress);
 }
 
 static void describe(const sheaf_progress *p, char *text, size_t size) {

@@ -10,6 +10,11 @@ typedef struct {
     int64_t step, resumed; /* the latest, and the last before this start */
     double loss;           /* a moving average */
     gint64 started, shown; /* microseconds */
+    struct {
+        gint64 since;
+        int64_t step; /* that was the latest then */
+        double rate;  /* over the window before, or 0 */
+    } window;
 } sheaf_progress;
 
 sheaf_progress sheaf_progress_of(sheaf_schedule schedule);
@@ -25,5 +30,7 @@ void sheaf_progress_hide(sheaf_progress *progress);
 
 int64_t sheaf_progress_epoch(const sheaf_progress *progress);
 double sheaf_progress_rate(const sheaf_progress *progress); /* examples a second */
+/* The same over the last whole second or more, since steps are reported in bursts. */
+double sheaf_progress_recent_rate(sheaf_progress *progress);
 
 void sheaf_warn(const char *message);

@@ -10,6 +10,8 @@
 
 /* What decides the variables, their state, and the rows of each step. */
 static const char *const fixed_keys[] = {
+    "data.format",
+    "data.fields",
     "data.label",
     "data.positive",
     "data.weight",
@@ -80,12 +82,12 @@ bool sheaf_resume_find(const sheaf_job *job, const char *folder, json_t **manife
     if (!sheaf_checkpoint_latest(checkpoints)) return true;
     g_autoptr(sheaf_job) earlier = sheaf_folder_job(folder, error);
     if (!earlier || !check_continues(job, earlier, folder, error)) return false;
-    *manifest = sheaf_checkpoint_find(checkpoints, sheaf_warn, error);
+    *manifest = sheaf_checkpoint_find(checkpoints, INT64_MAX, sheaf_warn, error);
     return *manifest != NULL;
 }
 
 /* A line that a crash cut short goes too. */
-static bool rewind_metrics(const char *folder, int64_t step, json_t **valid, GError **error) {
+static bool rewind_metrics(const char *folder, int64_t step, json_t *evaluations, GError **error) {
     g_autofree char *path = g_build_filename(folder, SHEAF_RUN_METRICS, NULL);
     g_autofree char *lines = NULL;
     if (!g_file_get_contents(path, &lines, NULL, NULL)) return true;
@@ -93,17 +95,15 @@ static bool rewind_metrics(const char *folder, int64_t step, json_t **valid, GEr
     for (const char *end; (end = strchr(at, '\n')); at = end + 1) {
         json_auto_t *line = json_loadb(at, (size_t)(end - at), 0, NULL);
         if (!line || json_integer_value(json_object_get(line, "step")) > step) break;
-        if (!json_object_get(line, "valid")) continue;
-        json_decref(*valid);
-        *valid = json_incref(json_object_get(line, "valid"));
+        if (json_object_get(line, "valid")) json_array_append(evaluations, line);
     }
     return !truncate(path, at - lines) || sheaf_fail(error, "%s: %s", path, g_strerror(errno));
 }
 
-bool sheaf_resume_rewind(const char *folder, int64_t step, json_t **valid, GError **error) {
+bool sheaf_resume_rewind(const char *folder, int64_t step, json_t *evaluations, GError **error) {
     g_autofree char *checkpoints = g_build_filename(folder, SHEAF_RUN_CHECKPOINTS, NULL);
     g_autofree char *summary = g_build_filename(folder, SHEAF_RUN_SUMMARY, NULL);
     sheaf_checkpoint_rewind(checkpoints, step);
     unlink(summary);
-    return rewind_metrics(folder, step, valid, error);
+    return rewind_metrics(folder, step, evaluations, error);
 }

@@ -7,5 +7,5 @@
  * on from, or leaves it NULL if there is none yet, and training starts anew. */
 bool sheaf_resume_find(const sheaf_job *job, const char *folder, json_t **manifest, GError **error);
 
-/* Drops what the run wrote after `step`, and sets `*valid` to the last evaluation left, if any. */
-bool sheaf_resume_rewind(const char *folder, int64_t step, json_t **valid, GError **error);
+/* Drops what the run wrote after `step`, and appends the lines of the evaluations that are left. */
+bool sheaf_resume_rewind(const char *folder, int64_t step, json_t *evaluations, GError **error);

@@ -10,6 +10,20 @@
 #include "launch/run/progress.h"
 #include "ps/checkpoint.h"
 
+/* The latest sound checkpoint, or under early stopping the best one that it knows of. */
+static json_t *choose_checkpoint(const char *checkpoints, GError **error) {
+    json_auto_t *latest = sheaf_checkpoint_find(checkpoints, INT64_MAX, sheaf_warn, error);
+    int64_t best = json_integer_value(json_object_get(json_object_get(latest, "details"), "best"));
+    if (!best || best == sheaf_manifest_step(latest)) return json_incref(latest);
+    g_autoptr(GError) damage = NULL;
+    json_t *manifest = sheaf_checkpoint_find(checkpoints, best, sheaf_warn, &damage);
+    if (manifest) return manifest;
+    g_autofree char *warning =
+        g_strconcat(damage->message, "; using the last model, not the best", NULL);
+    sheaf_warn(warning);
+    return json_incref(latest);
+}
+
 sheaf_trained *sheaf_trained_open(const char *folder, GError **error) {
     g_autoptr(sheaf_trained) model = g_new0(sheaf_trained, 1);
     model->job = sheaf_folder_job(folder, error);
@@ -26,12 +40,15 @@ sheaf_trained *sheaf_trained_open(const char *folder, GError **error) {
     if (!graph) return NULL;
     model->variables = sheaf_variables_new();
     model->pool = sheaf_pool_new(sheaf_machine_threads(model->job, 1));
-    sheaf_executor_options options = {SHEAF_PROGRAM_EVALUATE, &model->variables->store, NULL,
-                                      model->pool, sheaf_job_slice(model->job)};
+    sheaf_executor_options options = {SHEAF_PROGRAM_EVALUATE,
+                                      &model->variables->store,
+                                      NULL,
+                                      model->pool,
+                                      sheaf_job_slice(model->job),
+                                      NULL};
     model->forward = sheaf_executor_new(graph, options, error);
     g_autofree char *checkpoints = g_build_filename(folder, SHEAF_RUN_CHECKPOINTS, NULL);
-    json_auto_t *manifest =
-        model->forward ? sheaf_checkpoint_find(checkpoints, sheaf_warn, error) : NULL;
+    json_auto_t *manifest = model->forward ? choose_checkpoint(checkpoints, error) : NULL;
     if (!manifest || !sheaf_checkpoint_restore(checkpoints, sheaf_manifest_step(manifest),
                                                model->variables, true, error))
         return NULL;

@@ -82,7 +82,7 @@ def pair_products(v):
 
 
 class AgainstPyTorch(SheafCase):
-    def compare(self, model, optimizer, make, *layout):
+    def compare(self, model, optimizer, make, *layout, schedule=None):
         """Tables train by plain SGD, where touching only a step's rows changes nothing."""
         rows = list(csv.DictReader(self.write_clicks(ROWS).splitlines()))
         train = {"batch": BATCH, "shuffle": False, "log_every": 1}
@@ -99,6 +99,7 @@ class AgainstPyTorch(SheafCase):
             w for name, w in twin.weights.items() if w.requires_grad and name not in twin.places
         ]
         optimizers = [make(dense), torch.optim.SGD(tables, 0.2)]
+        schedules = [schedule(each) for each in optimizers if schedule]
         expected = []
         for first in range(0, ROWS, BATCH):
             batch = rows[first : first + BATCH]
@@ -109,6 +110,8 @@ class AgainstPyTorch(SheafCase):
             for each in optimizers:
                 each.step()
                 each.zero_grad()
+            for each in schedules:
+                each.step()
         run = self.train(*layout)
         twin.training = False
         np.testing.assert_allclose(losses(run), expected, atol=2e-5)
@@ -162,3 +165,68 @@ class AgainstPyTorch(SheafCase):
         for settings, make in cases:
             with self.subTest(settings):
                 self.compare({"type": "deepfm"}, settings, make)
+
+    def test_schedules(self):
+        rates = torch.optim.lr_scheduler
+
+        def warm_then_cosine(each):
+            parts = [rates.LinearLR(each, 1 / 3, total_iters=2), rates.CosineAnnealingLR(each, 8)]
+            return rates.SequentialLR(each, parts, [3])
+
+        cases = [
+            ({"type": "cosine", "warmup_steps": 3}, warm_then_cosine),
+            ("cosine", lambda each: rates.CosineAnnealingLR(each, 11)),
+            (
+                {"type": "cosine", "steps": 30, "min_lr": 0.01},
+                lambda each: rates.CosineAnnealingLR(each, 30, 0.01),
+            ),
+            (
+                {"type": "step", "step_size": 4, "gamma": 0.5},
+                lambda each: rates.StepLR(each, 4, 0.5),
+            ),
+        ]
+        for settings, schedule in cases:
+            with self.subTest(settings):
+                self.compare(
+                    {"type": "deepfm"},
+                    {"type": "adamw", "lr": 0.02, "schedule": settings},
+                    lambda p: torch.optim.AdamW(p, 0.02),
+                    "--workers=2",
+                    schedule=schedule,
+                )
+
+    def test_feature_values_as_in_a_factorisation_machine(self):
+        """libsvm pairs all features, and libffm the sums of its fields."""
+        draw = np.random.default_rng(2)
+        x = torch.tensor((draw.normal(size=(40, 6)) * (draw.random((40, 6)) < 0.6)).round(2))
+        y = torch.tensor(draw.integers(0, 2, 40)).double()
+        for form, size in (("libsvm", 1), ("libffm", 2)):
+            field = [f"{i // 2}:" if form == "libffm" else "" for i in range(6)]
+            (self.folder / "rows").write_text(
+                "".join(
+                    f"{label:.0f} {' '.join(f'{field[i]}{i}:{v}' for i, v in enumerate(row) if v)}\n"
+                    for label, row in zip(y.tolist(), x.tolist(), strict=True)
+                )
+            )
+            self.write_job(
+                {
+                    "data": {"train": "rows", "format": form},
+                    "model": SHAPE | {"type": "fm"},
+                    "optimizer": {"type": "sgd", "lr": 0.5},
+                    "train": {"epochs": 10, "log_every": 1},
+                }
+            )
+            twin = Twin(self.train("--set=optimizer.lr=0", "--set=train.epochs=1"), {"type": "fm"})
+            columns = [f"field{i // 2}" if form == "libffm" else "features" for i in range(6)]
+            optimizer = torch.optim.SGD(twin.weights.values(), 0.5)
+            expected = []
+            for _ in range(10):
+                rows = twin.rows_of("bags/table", [key(c, str(i)) for i, c in enumerate(columns)])
+                fields = (x[:, :, None] * rows).view(40, -1, size, DIM + 1).sum(2)
+                logits = fields[:, :, -1].sum(1) + pair_products(fields[:, :, :DIM]).sum(1)
+                loss = F.binary_cross_entropy_with_logits(logits + twin.weights["linear/bias"], y)
+                optimizer.zero_grad()
+                loss.backward()
+                optimizer.step()
+                expected.append(loss.item())
+            np.testing.assert_allclose(losses(self.train("--workers=2")), expected, atol=2e-5)

@@ -7,6 +7,7 @@ import unittest
 
 import numpy as np
 import onnx
+from safetensors.numpy import load_file
 from support import ROOT, SheafCase, losses
 
 CASES = ROOT / os.environ.get("SHEAF_TEST_DATA", "") / "onnx-cases"
@@ -112,3 +113,14 @@ class Cases(SheafCase):
     def test_a_table_read_twice_still_takes_one_round_trip(self):
         self.choose("din")
         self.assertEqual(self.plan("--workers=2", "--servers=2")["messages_per_step"], 8)
+
+    def test_trained_weights_and_vectors_leave_as_they_are_in_the_exported_model(self):
+        self.choose("mf")
+        self.sheaf("export", self.train(), "--onnx=m.onnx", "--safetensors=w.st", "--embeddings=e")
+        graph = onnx.load(self.folder / "m.onnx").graph
+        exported = {t.name: onnx.numpy_helper.to_array(t) for t in graph.initializer}
+        for name, weights in load_file(self.folder / "w.st").items():
+            np.testing.assert_array_equal(weights, exported[name], strict=True)
+        table = max((self.folder / "e").iterdir())
+        vectors = [json.loads(line)["vector"] for line in table.read_text().splitlines()]
+        np.testing.assert_array_equal(np.array(vectors, "f"), exported[table.stem])

@@ -96,9 +96,17 @@ TEST(a_run_of_format_1_still_predicts_the_same) {
                 1e-6);
 }
 
+/* This run also has small tables, and a best checkpoint before its last. */
+TEST(ids_of_format_1_still_name_the_same_vectors) {
+    char *fixture = source_path("tests/fixtures/ids-format-1");
+    sheaf_ok("export '%s/run' --embeddings vectors", fixture);
+    assert_string_equal(get_file("vectors/city.jsonl"), get_file(text("%s/city.jsonl", fixture)));
+}
+
 TEST_MAIN(CASE(help_and_version_go_to_standard_output),
           CASE(a_run_holds_its_summary_metrics_and_processes), CASE(a_terminal_gets_a_progress_bar),
           CASE(an_existing_run_is_not_overwritten),
           CASE(a_moved_run_predicts_and_evaluates_as_training_did),
           CASE(prediction_needs_no_label_but_evaluation_does), CASE(a_damaged_shard_is_named),
-          CASE(a_run_of_format_1_still_predicts_the_same))
+          CASE(a_run_of_format_1_still_predicts_the_same),
+          CASE(ids_of_format_1_still_name_the_same_vectors))

@@ -104,9 +104,64 @@ TEST(held_out_rows_are_not_trained_on) {
     assert_int_equal(summary("run", "valid.rows"), 200);
 }
 
+TEST(a_changed_file_is_read_anew) {
+    char *before = model_from(CLEAN, "");
+    command_ok("cp -p rows.csv stamp");
+    put_file("rows.csv", "city,age,y\nOslo,1.5,0\nSão Paulo,0,1\n,260,0\n");
+    command_ok("touch -r stamp rows.csv");
+    sheaf_ok("train job.yaml --out other");
+    assert_string_not_equal(sheaf_ok("predict other rows.csv --raw"), before);
+    command_ok("cp stamp rows.csv");
+    sheaf_ok("train job.yaml --out resumed --set train.epochs=1");
+    put_file("rows.csv", CLEAN "Rome,x,1\n");
+    assert_exit(sheaf("train job.yaml --out resumed --resume"), 2, "rows.csv:5");
+}
+
+static process *train_on_features(const char *format, const char *rows, const char *flags) {
+    static int runs;
+    put_file("rows.txt", rows);
+    put_file(
+        "job.yaml",
+        text("data: {train: rows.txt, format: %s}\nmodel: deepfm\ntrain: {epochs: 3}\n", format));
+    rename("run", text("features%d", runs++));
+    return sheaf("train job.yaml %s", flags);
+}
+
+TEST(libsvm_and_libffm_read_as_their_tools_write_them) {
+    static const char *const alike[][3] = {
+        {"libsvm", "1 3:1 7:0.5\n0 4:2\n1\n",
+         "# made by hand\r\n+1\tqid:9 003:1.0  7:5e-1 # a\r\n\r\n-1 4:2 5:0 \r\n1"},
+        {"libffm", "1 0:3:1 2:7:0.5 2:8:1\n0 1:4:2\n", "1 2:7:.5 0:3:1 2:8:1\n-1 1:4:2\n"}};
+    for (size_t i = 0; i < G_N_ELEMENTS(alike); i++) {
+        assert_exit(train_on_features(alike[i][0], alike[i][1], ""), 0, "");
+        char *clean = sheaf_ok("predict run rows.txt");
+        assert_exit(train_on_features(alike[i][0], alike[i][2], ""), 0, "");
+        assert_string_equal(sheaf_ok("predict run rows.txt"), clean);
+        assert_exit(train_on_features(alike[i][0], alike[i][2],
+                                      "--workers 2 --set cluster.micro_batches=2"),
+                    0, "");
+        assert_true(largest_gap(predictions_in(sheaf_ok("predict run rows.txt")),
+                                predictions_in(clean)) < 1e-5);
+    }
+    series unlabelled =
+        predictions_in(sheaf_ok("predict run %s", put_file("new.txt", "1:4:2 9:9:9\n")));
+    assert_close(unlabelled.values[0], predictions_in(sheaf_ok("predict run rows.txt")).values[1],
+                 1e-7);
+
+    assert_exit(train_on_features("libsvm", "1 3:1\n0 1:4:2\n", ""), 2,
+                "rows.txt:2: \"1:4:2\" is not index:value");
+    assert_exit(train_on_features("libffm", "1 3:1\n", ""), 2, "is not field:index:value");
+    assert_exit(train_on_features("libsvm", "3:1\n", ""), 2, "does not start with a label");
+    assert_exit(train_on_features("libffm", "1 3:1:1\n", "--set data.fields=3"), 2,
+                "past data.fields");
+    assert_exit(train_on_features("libsvm", "1\n", "--set data.numeric=x"), 2,
+                "data.numeric needs columns");
+}
+
 TEST_MAIN(CASE(saved_variants_give_the_clean_files_model),
           CASE(a_bad_row_names_file_line_and_cause),
           CASE(bad_rows_are_skipped_and_reported_up_to_the_limit), CASE(an_overlong_row_is_refused),
           CASE(a_weight_of_two_counts_like_a_repeated_row),
           CASE(standardizing_removes_a_columns_unit_and_offset),
-          CASE(held_out_rows_are_not_trained_on))
+          CASE(held_out_rows_are_not_trained_on), CASE(a_changed_file_is_read_anew),
+          CASE(libsvm_and_libffm_read_as_their_tools_write_them))

@@ -163,8 +163,12 @@ static losses run_parts(const sheaf_graph *graph, sheaf_layout layout, batch *ba
         sheaf_exchange *exchange =
             sheaf_exchange_new(&(sheaf_exchange_options){layout, i, 60, .replays = true});
         variables[i] = sheaf_variables_new();
-        sheaf_executor_options running = {SHEAF_PROGRAM_TRAIN, &variables[i]->store,
-                                          sheaf_exchange_rendezvous(exchange), NULL, BATCH};
+        sheaf_executor_options running = {SHEAF_PROGRAM_TRAIN,
+                                          &variables[i]->store,
+                                          sheaf_exchange_rendezvous(exchange),
+                                          NULL,
+                                          BATCH,
+                                          NULL};
         sheaf_executor *executor =
             must(sheaf_executor_new(sheaf_graph_part(graph, layout, i), running, &error));
         int replica = sheaf_layout_leader(layout, i) < 0 ? i / sheaf_layout_span(layout) : -1;

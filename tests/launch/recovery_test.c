@@ -60,7 +60,8 @@ TEST(a_lost_worker_costs_no_finished_step) {
         assert_true(number(status(), "step") >= before);
     }
     assert_int_equal(pid_of("run", "server", 0), server);
-    assert_null(strstr(assert_undisturbed(job, 2), "checkpoint"));
+    const char *said = assert_undisturbed(job, 2);
+    assert_false(strstr(said, "last checkpoint") || strstr(said, "no checkpoint"));
 }
 
 TEST(a_lost_server_costs_the_steps_since_the_checkpoint) {

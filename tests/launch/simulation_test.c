@@ -121,14 +121,14 @@ static void actor_renew(simulation *sim, int index) {
     actor *a = &sim->actors[index];
     actor_clear(a);
     *a = (actor){
-        {stepped, evaluated, NULL, stop_requested, saves_requested},
+        {stepped, evaluated, NULL, stop_requested, saves_requested, NULL, NULL},
         sim,
         index,
         sheaf_exchange_new(&(sheaf_exchange_options){sim->layout, index, 600, .replays = true}),
         .variables = sheaf_variables_new()};
     for (int i = 0; i < 2; i++) {
-        sheaf_executor_options options = {i, &a->variables->store,
-                                          sheaf_exchange_rendezvous(a->exchange), NULL, 8};
+        sheaf_executor_options options = {
+            i, &a->variables->store, sheaf_exchange_rendezvous(a->exchange), NULL, 8, NULL};
         a->programs[i] = must(sheaf_executor_new(
             sheaf_graph_part(sim->graphs[i], sim->layout, index), options, &error));
     }

@@ -67,7 +67,7 @@ TEST(a_damaged_checkpoint_is_refused_or_read_within_its_bytes) {
         int read = 0, refused = 0, found = 0;
         for (int i = 0; i < rounds(3000, 200000); i++) {
             write_damaged(paths[file], bytes, size, head);
-            json_auto_t *manifest = sheaf_checkpoint_find(".", ignore, NULL);
+            json_auto_t *manifest = sheaf_checkpoint_find(".", INT64_MAX, ignore, NULL);
             found += manifest != NULL;
             ++*(sheaf_checkpoint_restore(".", 1, into, true, NULL) ? &read : &refused);
         }
@@ -98,7 +98,7 @@ TEST(a_tensor_over_2_gb_is_saved_and_restored) {
     float last = weights[count - 1];
     save(v);
     weights[count - 1] = 7;
-    json_decref(must(sheaf_checkpoint_find(".", ignore, &error)));
+    json_decref(must(sheaf_checkpoint_find(".", INT64_MAX, ignore, &error)));
     must(sheaf_checkpoint_restore(".", 1, v, true, &error));
     assert_true(weights[count - 1] == last && last != 0);
 }

@@ -93,13 +93,20 @@ SAMPLE(table_read_twice) {
     return SHEAF_APPLY(g, sheaf_op_mul, first, embed(g, table, SHEAF_TYPE(SHEAF_I64, a, b)));
 }
 
-SAMPLE(bag_mean) {
+static sheaf_value bags(sheaf_graph *g, const sheaf_op *op, int64_t a, int64_t b, int64_t c) {
     int32_t *sizes = keep(g_malloc((size_t)(a * b) * sizeof *sizes), g_free);
     int64_t total = 0;
     for (int64_t i = 0; i < a * b; total += sizes[i++]) sizes[i] = (int32_t)((i + 2) % 4);
     sheaf_value rows = some(g, F32(total, c));
-    return SHEAF_APPLY(g, sheaf_op_bag_mean, rows,
-                       sheaf_constant(g, SHEAF_TYPE(SHEAF_I32, a, b), sizes));
+    return SHEAF_APPLY(g, *op, rows, sheaf_constant(g, SHEAF_TYPE(SHEAF_I32, a, b), sizes));
+}
+
+SAMPLE(bag_mean) {
+    return bags(g, &sheaf_op_bag_mean, a, b, c);
+}
+
+SAMPLE(bag_sum) {
+    return bags(g, &sheaf_op_bag_sum, a, b, c);
 }
 
 SAMPLE(field_sum) {
@@ -202,6 +209,7 @@ const sample samples[] = {
     S(split_with_an_unused_piece),
     S(table_read_twice),
     S(bag_mean),
+    S(bag_sum),
     S(field_sum),
     S(scalar_field_sum),
     S(pooled_lookup),

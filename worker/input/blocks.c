@@ -86,7 +86,7 @@ void sheaf_blocks_append(sheaf_blocks_writer *writer, guint8 *rows, size_t count
     for (size_t i = 0; i < count && layout->multi_hot; i++) {
         guint8 *row = rows + i * layout->stride;
         uint64_t *start = (uint64_t *)(row + layout->bag_start);
-        size_t keys = sheaf_row_bag_keys(layout, row);
+        size_t keys = sheaf_row_bag_keys(layout, row) * layout->item_words;
         if (keys) put(writer, BAGS, bag_keys + *start, keys * sizeof *bag_keys);
         *start = writer->bag_keys;
         writer->bag_keys += keys;

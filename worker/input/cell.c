@@ -101,7 +101,7 @@ bool sheaf_cell_integer(sheaf_cell cell, int64_t *value) {
 
 bool sheaf_cell_says(sheaf_cell cell, const char *word) {
     sheaf_cell a = without_zero_fraction(cell);
-    sheaf_cell b = without_zero_fraction((sheaf_cell){word, (uint32_t)strlen(word), false});
+    sheaf_cell b = without_zero_fraction(sheaf_cell_of(word));
     return a.length == b.length && !g_ascii_strncasecmp(a.text, b.text, a.length);
 }
 
@@ -109,12 +109,32 @@ uint64_t sheaf_column_seed(const char *column) {
     return XXH3_64bits(column, strlen(column));
 }
 
-uint64_t sheaf_cell_key(sheaf_cell cell, uint64_t column_seed) {
+char *sheaf_cell_category(sheaf_cell cell) {
     cell = without_zero_fraction(cell);
-    bool composed = true; /* as all text below U+0300 is */
-    for (uint32_t i = 0; i < cell.length; i++) composed &= (guchar)cell.text[i] < 0xcc;
-    g_autofree char *normal =
-        composed ? NULL : g_utf8_normalize(cell.text, cell.length, G_NORMALIZE_NFC);
-    return XXH3_64bits_withSeed(normal ?: cell.text, normal ? strlen(normal) : cell.length,
-                                column_seed);
+    return g_utf8_normalize(cell.text, cell.length, G_NORMALIZE_NFC);
+}
+
+/* All text below U+0300 is composed already. */
+static inline bool is_composed(sheaf_cell cell) {
+    uint64_t high = 0;
+    uint32_t at = 0;
+    for (uint64_t word; at + sizeof word <= cell.length; at += sizeof word)
+        high |= *(uint64_t *)memcpy(&word, cell.text + at, sizeof word);
+    bool composed = true;
+    for (at = high & 0x8080808080808080U ? 0 : at; at < cell.length; at++)
+        composed &= (guchar)cell.text[at] < 0xcc;
+    return composed;
+}
+
+uint64_t sheaf_cell_key_spelled(sheaf_cell cell, uint64_t column_seed, uint64_t *spelling) {
+    *spelling = XXH3_64bits_withSeed(cell.text, cell.length, column_seed);
+    if (is_composed(cell) && without_zero_fraction(cell).length == cell.length) return *spelling;
+    if (is_composed(cell))
+        return XXH3_64bits_withSeed(cell.text, without_zero_fraction(cell).length, column_seed);
+    g_autofree char *category = sheaf_cell_category(cell);
+    return XXH3_64bits_withSeed(category, strlen(category), column_seed);
+}
+
+uint64_t sheaf_cell_key(sheaf_cell cell, uint64_t column_seed) {
+    return sheaf_cell_key_spelled(cell, column_seed, &(uint64_t){0});
 }

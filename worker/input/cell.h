@@ -23,3 +23,8 @@ bool sheaf_cell_says(sheaf_cell cell, const char *word);
  * seeded with the XXH3 of the column's name. An integer written as 260.0 counts as 260. */
 uint64_t sheaf_column_seed(const char *column);
 uint64_t sheaf_cell_key(sheaf_cell cell, uint64_t column_seed);
+
+/* The text that the key is a hash of. */
+char *sheaf_cell_category(sheaf_cell cell);
+/* Gives the key, and sets the same hash of the text as it stands. */
+uint64_t sheaf_cell_key_spelled(sheaf_cell cell, uint64_t column_seed, uint64_t *spelling);

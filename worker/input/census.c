@@ -22,9 +22,9 @@ void sheaf_census_free(sheaf_census *census) {
     g_free(census);
 }
 
-static void add_keys(sheaf_census *census, const uint64_t *keys, size_t count) {
+static void add_keys(sheaf_census *census, const uint64_t *keys, size_t count, size_t pitch) {
     for (size_t i = 0; i < count; i++) {
-        uint64_t hash = sheaf_mix(keys[i]);
+        uint64_t hash = sheaf_mix(keys[i * pitch]);
         guint8 rank = (guint8)(__builtin_clzll(hash | (REGISTERS - 1)) + 1);
         if (rank > census->ranks[hash % REGISTERS]) census->ranks[hash % REGISTERS] = rank;
     }
@@ -40,9 +40,11 @@ void sheaf_census_add(sheaf_census *census, const guint8 *row, const uint64_t *b
         census->means[i] += gap * share;
         census->squares[i] += gap * (numerics[i] - census->means[i]);
     }
-    add_keys(census, (const uint64_t *)row, layout->categorical);
+    add_keys(census, (const uint64_t *)row, layout->categorical, 1);
     size_t in_bags = sheaf_row_bag_keys(layout, row);
-    if (in_bags) add_keys(census, bag_keys + *(const uint64_t *)(row + layout->bag_start), in_bags);
+    if (in_bags)
+        add_keys(census, bag_keys + *(const uint64_t *)(row + layout->bag_start), in_bags,
+                 layout->item_words);
     census->bag_keys += (int64_t)in_bags;
 }
 

@@ -4,13 +4,12 @@
 
 #include "graph/base/text.h"
 
-/* How far down a header may stand, and how many rows vote on a headerless file's delimiter. */
-enum { TOP_RECORDS = 50 };
+const char *const sheaf_delimiters[] = {"\t", ",", ";", "|", "::", NULL};
 
 typedef struct {
     const char *text, *end;
     const sheaf_data_options *options;
-    const char *delimiters[6];
+    const char *const *delimiters;
     GPtrArray *wanted; /* the features' names, then those of label and weight if they are read */
     sheaf_cell *cells;
 } search;
@@ -73,7 +72,8 @@ static bool find_header(const search *s, reading *best, int *found, GError **err
         sheaf_dialect dialect = sheaf_dialect_of(*delimiter);
         const char *at = s->text;
         size_t line = 1;
-        for (int seen = 0; at < s->end && seen < TOP_RECORDS && best->score < s->wanted->len;) {
+        for (int seen = 0;
+             at < s->end && seen < SHEAF_TOP_RECORDS && best->score < s->wanted->len;) {
             sheaf_record record =
                 sheaf_record_split(&dialect, at, s->end, s->cells, SHEAF_MOST_COLUMNS);
             if (record.cells > SHEAF_MOST_COLUMNS || record.end - at > SHEAF_LONGEST_RECORD)
@@ -109,10 +109,11 @@ static size_t rows_with_cells(const search *s, const char *delimiter, size_t cel
     sheaf_dialect dialect = sheaf_dialect_of(delimiter);
     size_t votes = 0;
     const char *at = s->text;
-    for (int seen = 0; at < s->end && seen < TOP_RECORDS;) {
+    for (int seen = 0; at < s->end && seen < SHEAF_TOP_RECORDS;) {
         sheaf_record record = sheaf_record_split(&dialect, at, s->end, NULL, 0);
         /* Where no row fits, the delimiter that at least occurs gives the more useful errors. */
-        if (!record.empty) votes += record.cells == cells ? TOP_RECORDS + 1 : record.cells > 1;
+        if (!record.empty)
+            votes += record.cells == cells ? SHEAF_TOP_RECORDS + 1 : record.cells > 1;
         seen += !record.empty;
         at = record.end;
     }
@@ -168,14 +169,17 @@ static GPtrArray *wanted_names(const sheaf_data_options *options, bool labelled)
 
 sheaf_header *sheaf_header_read(const char *text, const char *end,
                                 const sheaf_data_options *options, bool labelled, GError **error) {
+    if (options->format != SHEAF_DELIMITED) {
+        sheaf_header none = {sheaf_dialect_of(" "), 0,   text, 1, labelled ? 0 : SHEAF_NO_COLUMN,
+                             SHEAF_NO_COLUMN,       NULL};
+        return g_memdup2(&none, sizeof none);
+    }
     g_autoptr(GPtrArray) wanted = wanted_names(options, labelled);
     g_autofree sheaf_cell *cells = g_new(sheaf_cell, SHEAF_MOST_COLUMNS);
     g_autofree int *found = g_new0(int, wanted->len + 1);
-    search s = {text, end, options, {"\t", ",", ";", "|", "::", NULL}, wanted, cells};
-    if (options->delimiter) {
-        s.delimiters[0] = options->delimiter;
-        s.delimiters[1] = NULL;
-    }
+    const char *given[] = {options->delimiter, NULL};
+    search s = {text, end, options, *given ? given : sheaf_delimiters, wanted, cells};
+
     reading best = {0};
     bool within_limits = find_header(&s, &best, found, error);
     /* A header that names every column is believed even when data.columns says there is none,

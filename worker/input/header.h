@@ -5,7 +5,14 @@
 #include "worker/input/options.h"
 #include "worker/input/record.h"
 
-enum { SHEAF_NO_COLUMN = -1 };
+enum {
+    SHEAF_NO_COLUMN = -1,
+    SHEAF_TOP_RECORDS = 50, /* where a header may stand, or that vote on a delimiter */
+    SHEAF_TOP_LINES = 1000, /* to have in view for that */
+};
+
+/* Those that are tried, then NULL. */
+extern const char *const sheaf_delimiters[];
 
 typedef struct {
     sheaf_dialect dialect;

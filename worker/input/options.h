@@ -11,8 +11,15 @@ typedef enum {
     SHEAF_TRANSFORM_STANDARDIZE,
 } sheaf_transform;
 
+typedef enum { SHEAF_DELIMITED, SHEAF_LIBSVM, SHEAF_LIBFFM } sheaf_format;
+
+enum { SHEAF_MOST_FIELDS = 10000 };
+
 /* Lists end with NULL. The three lists of features may be empty but are never NULL. */
 typedef struct {
+    /* The last two are read as a multi_hot column for each field, whose ids have values. */
+    sheaf_format format;
+    int64_t fields;  /* of libffm */
     GStrv columns;   /* NULL for files with a header */
     char *delimiter; /* NULL to find it */
     char *encoding;  /* NULL for UTF-8 */
@@ -41,6 +48,7 @@ typedef struct {
     uint32_t label;     /* offset of an f32, which the f32 weight follows */
     uint32_t bag_sizes; /* offset of an i32 for each multi_hot column */
     uint32_t stride;
+    uint32_t item_words; /* u64s for an id in a bag: its key, then an f32 value if it has one */
 } sheaf_row_layout;
 
 static inline sheaf_row_layout sheaf_row_layout_of(const sheaf_data_options *options) {
@@ -52,5 +60,6 @@ static inline sheaf_row_layout sheaf_row_layout_of(const sheaf_data_options *opt
     row.label = row.numerics + row.numeric * 4;
     row.bag_sizes = row.label + 8;
     row.stride = (row.bag_sizes + row.multi_hot * 4 + 7) / 8 * 8;
+    row.item_words = options->format == SHEAF_DELIMITED ? 1 : 2;
     return row;
 }

@@ -15,6 +15,7 @@ typedef struct {
     void (*warn)(const char *message); /* about each bad row that is skipped */
     int64_t bad_rows;                  /* so far, over all files */
     sheaf_row_check *check;            /* may be NULL */
+    sheaf_spellings *spellings;        /* notes the ids of rows to train on; NULL for others */
 } sheaf_reader;
 
 typedef bool (*sheaf_row_sink)(sheaf_piece *piece, void *data, GError **error);

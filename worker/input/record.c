@@ -1,6 +1,8 @@
 #include "worker/input/record.h"
 
-#include <string.h>
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
 
 sheaf_dialect sheaf_dialect_of(const char *delimiter) {
     sheaf_dialect dialect = {delimiter, strlen(delimiter), {['\n'] = true, ['\r'] = true}};
@@ -66,8 +68,8 @@ static const char *scan_quoted(const sheaf_dialect *d, const char *at, const cha
     return after;
 }
 
-sheaf_record sheaf_record_split(const sheaf_dialect *dialect, const char *at, const char *end,
-                                sheaf_cell *cells, size_t room) {
+sheaf_record sheaf_record_split_plain(const sheaf_dialect *dialect, const char *at, const char *end,
+                                      sheaf_cell *cells, size_t room) {
     const char *limit = at + MIN(end - at, SHEAF_LONGEST_RECORD);
     sheaf_record record = {.lines = 1, .empty = true};
     for (;; at += dialect->length) {
@@ -90,10 +92,58 @@ sheaf_record sheaf_record_split(const sheaf_dialect *dialect, const char *at, co
         record.empty &= cell.length == 0;
         if (at == limit || is_break(*at)) break;
     }
-    if (at == limit && limit < end) record.problem = "the row is longer than the limit of 16 MiB";
+    if (at == limit && limit < end) record.problem = SHEAF_TOO_LONG;
     record.empty &= !record.problem;
     record.end = sheaf_next_line(at, end);
     return record;
+}
+
+#ifdef __SSE2__
+static inline unsigned places_of(__m128i bytes, char c) {
+    return (unsigned)_mm_movemask_epi8(_mm_cmpeq_epi8(bytes, _mm_set1_epi8(c)));
+}
+
+/* Takes 16 bytes at a time, and gives up at a quote or at a byte that is not ASCII. */
+static bool split_simple(char delimiter, const char *at, const char *end, sheaf_cell *cells,
+                         size_t room, sheaf_record *record) {
+    const char *limit = at + MIN(end - at, SHEAF_LONGEST_RECORD);
+    const char *start = at;
+    size_t count = 0;
+    uint32_t lengths = 0;
+    bool spaced = false;
+    for (; limit - at > 16; at += 16) {
+        __m128i bytes = _mm_loadu_si128((const __m128i *)at);
+        unsigned breaks = places_of(bytes, '\n') | places_of(bytes, '\r');
+        unsigned within = (breaks ^ (breaks - 1)) & 0xffff; /* up to the first break, and that */
+        unsigned delimiters = places_of(bytes, delimiter);
+        if (((unsigned)_mm_movemask_epi8(bytes) | places_of(bytes, '"') | places_of(bytes, 0)) &
+            within)
+            return false;
+        spaced |= ((places_of(bytes, ' ') | places_of(bytes, '\t')) & ~delimiters & within) != 0;
+        for (unsigned stops = (delimiters | breaks) & within; stops; stops &= stops - 1, count++) {
+            const char *stop = at + __builtin_ctz(stops);
+            sheaf_cell cell = spaced ? sheaf_cell_trim(start, stop)
+                                     : (sheaf_cell){start, (uint32_t)(stop - start), false};
+            if (count < room) cells[count] = cell;
+            lengths |= cell.length;
+            start = stop + 1;
+        }
+        if (!breaks) continue;
+        *record = (sheaf_record){sheaf_next_line(start - 1, end), count, 1, !lengths, true, NULL};
+        return true;
+    }
+    return false;
+}
+#endif
+
+sheaf_record sheaf_record_split(const sheaf_dialect *dialect, const char *at, const char *end,
+                                sheaf_cell *cells, size_t room) {
+#ifdef __SSE2__
+    sheaf_record record;
+    if (dialect->length == 1 && split_simple(*dialect->delimiter, at, end, cells, room, &record))
+        return record;
+#endif
+    return sheaf_record_split_plain(dialect, at, end, cells, room);
 }
 
 sheaf_cell sheaf_cell_plain(sheaf_cell cell, GString *scratch) {

@@ -8,14 +8,20 @@
 #include <glib.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <string.h>
 
 enum { SHEAF_LONGEST_RECORD = 16 << 20, SHEAF_MOST_COLUMNS = 100000 };
+#define SHEAF_TOO_LONG "the row is longer than the limit of 16 MiB"
 
 typedef struct {
     const char *text;
     uint32_t length;
     bool doubled; /* its quotes still stand doubled */
 } sheaf_cell;
+
+static inline sheaf_cell sheaf_cell_of(const char *text) {
+    return (sheaf_cell){text, (uint32_t)strlen(text), false};
+}
 
 typedef struct {
     const char *delimiter;
@@ -29,11 +35,20 @@ typedef struct {
     const char *end;     /* where the next record starts */
     size_t cells, lines; /* cells beyond the caller's room are only counted */
     bool empty;          /* no cell has any text */
+    bool ascii;          /* it is known to be */
     const char *problem; /* NULL if it is well formed; otherwise it ends with its line */
 } sheaf_record;
 
 sheaf_record sheaf_record_split(const sheaf_dialect *dialect, const char *at, const char *end,
                                 sheaf_cell *cells, size_t room);
+/* Its plain twin, which it leaves any record to that is not simple. */
+sheaf_record sheaf_record_split_plain(const sheaf_dialect *dialect, const char *at, const char *end,
+                                      sheaf_cell *cells, size_t room);
+
+/* Whether the record that starts at `at` could read otherwise with the text that follows `end`. */
+static inline bool sheaf_record_may_go_on(sheaf_record record, const char *at, const char *end) {
+    return (record.end == end || record.problem) && end - at <= SHEAF_LONGEST_RECORD;
+}
 
 /* The start of the line after the one that `at` is in. */
 const char *sheaf_next_line(const char *at, const char *end);

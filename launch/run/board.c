@@ -1,0 +1,102 @@
+#include "launch/run/board.h"
+
+#include <errno.h>
+#include <inttypes.h>
+
+#include "graph/base/file.h"
+#include "launch/run/event.pb-c.h"
+#include "launch/run/folder.h"
+
+struct sheaf_board {
+    char *path;
+    FILE *file;
+    GHashTable *tables; /* tag to a GArray of rows by process */
+};
+
+/* CRC-32C, rotated and offset as a TFRecord has it. */
+static void put_checked(FILE *file, const void *data, size_t bytes) {
+    uint32_t crc = UINT32_MAX;
+    for (size_t i = 0; i < bytes; i++) {
+        crc ^= ((const uint8_t *)data)[i];
+        for (int bit = 0; bit < 8; bit++) crc = crc >> 1 ^ (0x82f63b78 & -(crc & 1));
+    }
+    uint32_t masked = (~crc >> 15 | ~crc << 17) + 0xa282ead8;
+    fwrite(data, 1, bytes, file);
+    fwrite(&masked, sizeof masked, 1, file);
+}
+
+static void put_event(const sheaf_board *board, int64_t step, Sheaf__Board__Event event) {
+    event.base = (ProtobufCMessage)PROTOBUF_C_MESSAGE_INIT(&sheaf__board__event__descriptor);
+    event.wall_time = (double)g_get_real_time() / G_USEC_PER_SEC;
+    event.step = step;
+    uint64_t size = sheaf__board__event__get_packed_size(&event);
+    g_autofree uint8_t *bytes = g_malloc(size);
+    put_checked(board->file, &size, sizeof size);
+    put_checked(board->file, bytes, sheaf__board__event__pack(&event, bytes));
+}
+
+/* Readers take the files in order of their names. */
+sheaf_board *sheaf_board_new(const char *folder, GError **error) {
+    g_autofree char *parent = g_build_filename(folder, SHEAF_RUN_BOARD, NULL);
+    gint64 now = g_get_real_time();
+    g_autofree char *path =
+        g_strdup_printf("%s/events.out.tfevents.%" PRId64 ".%06" PRId64 ".sheaf", parent,
+                        now / G_USEC_PER_SEC, now % G_USEC_PER_SEC);
+    FILE *file = sheaf_folder_make(parent, error) ? sheaf_file_create(path, error) : NULL;
+    if (!file) return NULL;
+    sheaf_board *board = g_new(sheaf_board, 1);
+    *board = (sheaf_board){
+        g_steal_pointer(&path), file,
+        g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)g_array_unref)};
+    put_event(board, 0, (Sheaf__Board__Event){.file_version = "brain.Event:2"});
+    return board;
+}
+
+void sheaf_board_free(sheaf_board *board) {
+    if (!board) return;
+    fclose(board->file);
+    g_hash_table_unref(board->tables);
+    g_free(board->path);
+    g_free(board);
+}
+
+void sheaf_board_rewind(sheaf_board *board, int64_t step) {
+    Sheaf__Board__SessionLog start = SHEAF__BOARD__SESSION_LOG__INIT;
+    start.status = 1;
+    put_event(board, step + 1, (Sheaf__Board__Event){.session_log = &start});
+}
+
+void sheaf_board_scalar(sheaf_board *board, int64_t step, const char *tag, double value) {
+    Sheaf__Board__Scalar scalar = SHEAF__BOARD__SCALAR__INIT;
+    Sheaf__Board__Summary summary = SHEAF__BOARD__SUMMARY__INIT;
+    scalar.tag = (char *)tag;
+    scalar.simple_value = (float)value;
+    summary.value = &scalar;
+    put_event(board, step, (Sheaf__Board__Event){.summary = &summary});
+}
+
+void sheaf_board_count(sheaf_board *board, int process, const char *table, uint64_t rows) {
+    g_autofree char *tag = g_strconcat("rows/", table, NULL);
+    GArray *parts = g_hash_table_lookup(board->tables, tag);
+    if (!parts) {
+        parts = g_array_new(false, true, sizeof rows);
+        g_hash_table_insert(board->tables, g_steal_pointer(&tag), parts);
+    }
+    g_array_set_size(parts, MAX(parts->len, (guint)process + 1));
+    g_array_index(parts, uint64_t, process) = rows;
+}
+
+void sheaf_board_tables(sheaf_board *board, int64_t step) {
+    GHashTableIter each;
+    g_hash_table_iter_init(&each, board->tables);
+    for (gpointer tag, value; g_hash_table_iter_next(&each, &tag, &value);) {
+        const GArray *parts = value;
+        uint64_t rows = 0;
+        for (guint i = 0; i < parts->len; i++) rows += g_array_index(parts, uint64_t, i);
+        sheaf_board_scalar(board, step, tag, (double)rows);
+    }
+}
+
+bool sheaf_board_flush(sheaf_board *board, GError **error) {
+    return !fflush(board->file) || sheaf_fail(error, "%s: %s", board->path, g_strerror(errno));
+}

@@ -1,0 +1,94 @@
+#include "launch/run/spending.h"
+
+#include "launch/run/machine.h"
+
+typedef enum { READING, INPUT, COMPUTE, WAITING, EVALUATION, CHECKPOINTS, PARTS } part;
+
+static const char *const names[PARTS] = {"reading", "input",      "compute",
+                                         "waiting", "evaluation", "checkpoints"};
+
+typedef struct {
+    double seconds[PARTS]; /* of an average worker */
+    double busiest_server; /* its seconds of compute, */
+    double busiest_worker; /* and likewise */
+} spending;
+
+/* Workers wait while servers save, and that wait counts as the checkpoint's. */
+static spending add_up(const sheaf_journal *journal, const Sheaf__FinishRequest *outcomes) {
+    sheaf_layout layout = sheaf_job_layout(journal->job);
+    spending s = {.seconds = {[READING] = journal->reading_seconds}};
+    for (int i = 0; i < sheaf_layout_size(layout); i++) {
+        const Sheaf__FinishRequest *outcome = &outcomes[i];
+        double *busiest = i < layout.workers ? &s.busiest_worker : &s.busiest_server;
+        *busiest = MAX(*busiest, outcome->computing);
+        s.seconds[CHECKPOINTS] = MAX(s.seconds[CHECKPOINTS], outcome->saving);
+        s.seconds[EVALUATION] = MAX(s.seconds[EVALUATION], outcome->evaluating);
+        if (i >= layout.workers) continue;
+        s.seconds[INPUT] += outcome->loading / layout.workers;
+        s.seconds[COMPUTE] += outcome->computing / layout.workers;
+        s.seconds[WAITING] += outcome->waiting / layout.workers;
+    }
+    if (layout.servers) s.seconds[WAITING] = MAX(s.seconds[WAITING] - s.seconds[CHECKPOINTS], 0);
+    return s;
+}
+
+static const char *hint_on_waiting(const sheaf_journal *journal, const spending *s) {
+    const sheaf_job *job = journal->job;
+    if (journal->local && job->workers + job->servers > sheaf_machine_cores())
+        return "there are more processes than cores; use fewer, or a larger train.batch";
+    if (job->stages > 1) return "stages wait for each other; raise cluster.micro_batches";
+    if (s->busiest_server > s->seconds[WAITING] / 2) return "the servers are busy; add servers";
+    if (job->consistency == SHEAF_SYNC && !job->placement[0] &&
+        s->busiest_worker - s->seconds[COMPUTE] > s->seconds[WAITING] / 2)
+        return "one worker holds up the rest; try cluster.consistency: bounded";
+    return job->compression ? "workers wait for the network; raise train.batch"
+                            : "workers wait for the network; raise train.batch, or try "
+                              "cluster.compression: bf16";
+}
+
+/* On the largest part, where compute counts half since it is the work itself. */
+static const char *hint_on(const sheaf_journal *journal, const spending *s) {
+    part largest = COMPUTE;
+    for (part p = READING; p < PARTS; p++)
+        if (p != COMPUTE && s->seconds[p] > s->seconds[largest] / (largest == COMPUTE ? 2 : 1))
+            largest = p;
+    if (s->seconds[largest] < 1) return "the run was too short to tell what to change";
+    switch (largest) {
+    case READING:
+        return "the files are parsed at every start; more cores speed that up, and gzip is slower "
+               "than zstd";
+    case INPUT:
+        return "batches come slowly; put --out on a faster disk, or set train.shuffle: false";
+    case WAITING:
+        return hint_on_waiting(journal, s);
+    case EVALUATION:
+        return "evaluations take long; hold out fewer rows";
+    case CHECKPOINTS:
+        return journal->job->patience && !journal->job->checkpoint_every
+                   ? "early stopping saves every epoch; put --out on a faster disk, or set "
+                     "train.epochs instead"
+                   : "saves take long; raise train.checkpoint_every, or put --out on a faster disk";
+    default:
+        return "the time goes to the model; add workers on more cores, or make its layers smaller";
+    }
+}
+
+json_t *sheaf_spending_json(const sheaf_journal *journal, const Sheaf__FinishRequest *outcomes) {
+    spending s = add_up(journal, outcomes);
+    json_t *time = json_object();
+    for (part p = READING; p < PARTS; p++)
+        json_object_set_new(time, names[p], json_real(s.seconds[p]));
+    json_object_set_new(time, "hint", json_string(hint_on(journal, &s)));
+    return time;
+}
+
+void sheaf_spending_print(json_t *time) {
+    double total = 1e-9;
+    for (part p = READING; p < PARTS; p++)
+        total += json_real_value(json_object_get(time, names[p]));
+    for (part p = READING; p < PARTS; p++)
+        fprintf(stderr, "%s%s %.0f%%", p == READING ? "Time: " : ", ",
+                p == WAITING ? "waiting for servers" : names[p],
+                100 * json_real_value(json_object_get(time, names[p])) / total);
+    fprintf(stderr, "\nHint: %s\n", json_string_value(json_object_get(time, "hint")));
+}
