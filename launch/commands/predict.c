@@ -1,6 +1,6 @@
 /* sheaf predict and sheaf eval */
 #include "launch/commands/command.h"
-#include "launch/run/summary.h"
+#include "launch/run/scores.h"
 #include "launch/run/trained.h"
 
 typedef struct {

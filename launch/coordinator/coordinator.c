@@ -9,6 +9,7 @@
 #include "launch/run/prepare.h"
 #include "launch/run/secret.h"
 #include "launch/run/signals.h"
+#include "launch/run/summary.h"
 #include "rpc/address.h"
 
 #define POLL_SECONDS 0.05
@@ -151,7 +152,7 @@ static bool train(coordinator *c, GError **error) {
             sheaf_roster_request_save(c->roster);
         if (!tick(c, POLL_SECONDS, error)) return false;
     }
-    return sheaf_journal_close(c->journal, sheaf_roster_outcomes(c->roster), error);
+    return sheaf_run_conclude(c->journal, sheaf_roster_outcomes(c->roster), error);
 }
 
 /* Tells the nodes how the job ended, even those that are only now starting. */

@@ -4,6 +4,7 @@
 
 #include "launch/node/process.h"
 #include "launch/run/folder.h"
+#include "launch/run/summary.h"
 
 typedef struct {
     sheaf_reporter reporter;
@@ -58,5 +59,5 @@ bool sheaf_run_alone(sheaf_journal *journal, const sheaf_requests *requests, GEr
     start.last_step = sheaf_journal_last_step(journal);
     sheaf_journal_start(journal);
     return sheaf_process_run(process, &start, &d.reporter, &outcome, error) &&
-           sheaf_journal_close(journal, &outcome, error);
+           sheaf_run_conclude(journal, &outcome, error);
 }

@@ -5,8 +5,7 @@
 
 #include "launch/run/folder.h"
 #include "launch/run/resume.h"
-#include "launch/run/summary.h"
-#include "launch/run/trace.h"
+#include "launch/run/scores.h"
 #include "ps/checkpoint.h"
 
 enum { REMEMBERED_STEPS = 1 << 14 };
@@ -219,13 +218,7 @@ static bool commit_last(sheaf_journal *journal, const Sheaf__FinishRequest *outc
 bool sheaf_journal_close(sheaf_journal *journal, const Sheaf__FinishRequest *outcomes,
                          GError **error) {
     if (!commit_last(journal, outcomes, error)) return false;
-    json_auto_t *summary = sheaf_summary_new(journal, outcomes);
-    sheaf_board_tables(journal->board, journal->saved);
-    if (!sheaf_board_flush(journal->board, error) ||
-        !sheaf_folder_save(journal->folder, SHEAF_RUN_SUMMARY, json_incref(summary), error))
-        return false;
     sheaf_progress_hide(&journal->progress);
-    sheaf_summary_print(journal, summary);
-    return !journal->job->trace ||
-           sheaf_trace_join(journal->folder, sheaf_job_layout(journal->job), error);
+    sheaf_board_tables(journal->board, journal->saved);
+    return sheaf_board_flush(journal->board, error);
 }

@@ -1,5 +1,5 @@
-/* The record of a running job: progress for the user, metrics.jsonl, TensorBoard, and at the end
- * the checkpoint's manifest and summary.json. */
+/* The record of a running job: progress for the user, metrics.jsonl, TensorBoard's events, and the
+ * manifests of checkpoints. */
 #pragma once
 
 #include <stdio.h>
@@ -58,7 +58,7 @@ bool sheaf_journal_evaluation(sheaf_journal *journal, Sheaf__Evaluation *const *
 bool sheaf_journal_checkpoint(sheaf_journal *journal, int64_t step,
                               const sheaf_shard_digest *digests, GError **error);
 
-/* Makes the last checkpoint, and writes the summary. Takes each process's outcome. */
+/* Makes the last checkpoint. Takes each process's outcome. */
 bool sheaf_journal_close(sheaf_journal *journal, const Sheaf__FinishRequest *outcomes,
                          GError **error);
 

@@ -3,35 +3,10 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "launch/run/folder.h"
+#include "launch/run/scores.h"
 #include "launch/run/spending.h"
-
-static json_t *number_or_null(double value) {
-    return isfinite(value) ? json_real(value) : json_null();
-}
-
-json_t *sheaf_metrics_json(sheaf_metrics *metrics) {
-    double loss = metrics->loss / metrics->weight;
-    bool ranks = metrics->kind == SHEAF_LOSS_BCE;
-    double score = ranks ? sheaf_metrics_auc(metrics) : sqrt(loss);
-    const char *note = !metrics->rows         ? "there are no rows"
-                       : metrics->weight <= 0 ? "every row has weight 0"
-                       : !isfinite(loss)      ? "the model's output is not finite"
-                       : isnan(score)         ? "AUC is undefined, as all rows are of one class"
-                                              : NULL;
-    return json_pack("{s:I, s:o, s:o, s:s*}", "rows", (json_int_t)metrics->rows, "loss",
-                     number_or_null(loss), ranks ? "auc" : "rmse", number_or_null(score), "note",
-                     note);
-}
-
-void sheaf_metrics_print(FILE *stream, json_t *valid) {
-    for (void *at = json_object_iter(valid); at; at = json_object_iter_next(valid, at)) {
-        json_t *value = json_object_iter_value(at);
-        if (json_is_real(value))
-            fprintf(stream, "  %s %.4f", json_object_iter_key(at), json_real_value(value));
-        if (json_is_string(value)) fprintf(stream, "  (%s)", json_string_value(value));
-    }
-    fputc('\n', stream);
-}
+#include "launch/run/trace.h"
 
 static json_t *staleness_of(sheaf_layout layout, const Sheaf__FinishRequest *outcomes) {
     json_int_t most = 0;
@@ -40,7 +15,8 @@ static json_t *staleness_of(sheaf_layout layout, const Sheaf__FinishRequest *out
         most = MAX(most, outcomes[i].max_staleness);
         mean += outcomes[i].mean_staleness / layout.servers;
     }
-    return json_pack("{s:I, s:o}", "max", most, "mean", number_or_null(mean));
+    return json_pack("{s:I, s:o}", "max", most, "mean",
+                     isfinite(mean) ? json_real(mean) : json_null());
 }
 
 static json_t *cache_of(const sheaf_job *job, const Sheaf__FinishRequest *outcomes) {
@@ -56,7 +32,7 @@ static json_t *cache_of(const sheaf_job *job, const Sheaf__FinishRequest *outcom
                                     : NULL;
 }
 
-json_t *sheaf_summary_new(const sheaf_journal *journal, const Sheaf__FinishRequest *outcomes) {
+static json_t *summary_of(const sheaf_journal *journal, const Sheaf__FinishRequest *outcomes) {
     sheaf_layout layout = sheaf_job_layout(journal->job);
     json_t *servers = json_array();
     json_int_t messages = 0;
@@ -89,7 +65,7 @@ json_t *sheaf_summary_new(const sheaf_journal *journal, const Sheaf__FinishReque
         staleness_of(layout, outcomes), "cache", cache_of(journal->job, outcomes), "time", time);
 }
 
-void sheaf_summary_print(const sheaf_journal *journal, json_t *summary) {
+static void print_summary(const sheaf_journal *journal, json_t *summary) {
     int64_t steps = json_integer_value(json_object_get(summary, "steps"));
     printf("%s %" PRId64 " step%s in %.2f s, at %.0f examples/s. The model is in %s\n",
            steps == journal->progress.schedule.steps ? "Trained"
@@ -107,4 +83,15 @@ void sheaf_summary_print(const sheaf_journal *journal, json_t *summary) {
     }
     fflush(stdout); /* a scheduler may kill this process once another node has left */
     sheaf_spending_print(json_object_get(summary, "time"));
+}
+
+bool sheaf_run_conclude(sheaf_journal *journal, const Sheaf__FinishRequest *outcomes,
+                        GError **error) {
+    if (!sheaf_journal_close(journal, outcomes, error)) return false;
+    json_auto_t *summary = summary_of(journal, outcomes);
+    if (!sheaf_folder_save(journal->folder, SHEAF_RUN_SUMMARY, json_incref(summary), error))
+        return false;
+    print_summary(journal, summary);
+    return !journal->job->trace ||
+           sheaf_trace_join(journal->folder, sheaf_job_layout(journal->job), error);
 }

@@ -202,12 +202,11 @@ class AgainstPyTorch(SheafCase):
         y = torch.tensor(draw.integers(0, 2, 40)).double()
         for form, size in (("libsvm", 1), ("libffm", 2)):
             field = [f"{i // 2}:" if form == "libffm" else "" for i in range(6)]
-            (self.folder / "rows").write_text(
-                "".join(
-                    f"{label:.0f} {' '.join(f'{field[i]}{i}:{v}' for i, v in enumerate(row) if v)}\n"
-                    for label, row in zip(y.tolist(), x.tolist(), strict=True)
-                )
-            )
+            lines = [
+                " ".join(f"{field[i]}{i}:{v}" for i, v in enumerate(row) if v) for row in x.tolist()
+            ]
+            labelled = (f"{label:.0f} {line}\n" for label, line in zip(y, lines, strict=True))
+            (self.folder / "rows").write_text("".join(labelled))
             self.write_job(
                 {
                     "data": {"train": "rows", "format": form},

@@ -15,9 +15,16 @@ from support import SheafCase, click_job
 KINDS = ("lr", "fm", "wide_deep", "deepfm", "dcn_v2", "dlrm")
 SHAPE = {"embedding_dim": 4, "hidden": [9, 5], "bottom": [6], "init_std": 0.2}
 ODD = [
-    {"user": " =a,\"b\" ", "item": "260.0", "site": "", "tags": " x | y||", "views": "", "price": "-3"},
+    {
+        "user": ' =a,"b" ',
+        "item": "260.0",
+        "site": "",
+        "tags": " x | y||",
+        "views": "",
+        "price": "-3",
+    },
     {"user": "Sa\u0303o", "item": "260", "site": "é", "tags": "", "views": "1e4", "price": "NaN"},
-]  # fmt: skip
+]
 UNSEEN = {"user": "?", "item": "?", "site": "?", "tags": "new|x", "views": "2", "price": "0.1"}
 
 

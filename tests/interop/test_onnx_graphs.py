@@ -169,8 +169,8 @@ class Graphs(SheafCase):
                 self.check(body, np.random.default_rng(3))
 
     def test_a_branch_may_be_spread_over_processes(self):
-        body = """h = Mul(x, u) t = ReduceSum <keepdims = 0> (u) bar = Constant <value_float = 0.7> ()
-            m = Less(t, bar)
+        body = """h = Mul(x, u) t = ReduceSum <keepdims = 0> (u)
+            bar = Constant <value_float = 0.7> () m = Less(t, bar)
             z = If(m) <then_branch = yes () => (float[] p) { e = Mul(h, v) p = Tanh(e) },
                 else_branch = no () => (float[] q) { f = Add(h, v) q = Sigmoid(f) }>
             y = Mul(z, w)"""

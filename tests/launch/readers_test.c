@@ -12,6 +12,7 @@ static char *none[] = {NULL};
 static char *ids[] = {"id", NULL};
 static char *amounts[] = {"x", NULL};
 static char *lists[] = {"tags", NULL};
+static char *fields[] = {"0", "1", "2", NULL};
 static char *bars[] = {"|", NULL};
 static const sheaf_data_options columns = {
     .label = "y", .categorical = ids, .numeric = amounts, .multi_hot = lists, .separators = bars};
@@ -180,7 +181,7 @@ TEST(randomly_damaged_rows_are_read_or_refused) {
         options.format = (sheaf_format)(round % 3);
         options.max_bad_rows = round % 2;
         if (options.format) options.categorical = options.numeric = none;
-        if (options.format == SHEAF_LIBFFM) options.multi_hot = (char *[]){"0", "1", "2", NULL};
+        if (options.format == SHEAF_LIBFFM) options.multi_hot = fields;
         GError *error = NULL;
         read += refused_or(read_bytes(damaged(sound[options.format]), options, &error), &error);
         g_autoptr(sheaf_sample) sample =
