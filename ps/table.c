@@ -298,3 +298,7 @@ sheaf_table_census sheaf_table_count(const sheaf_table *table) {
         ++*(entry.row ? &census.rows : &census.waiting);
     return census;
 }
+
+size_t sheaf_table_rows_held(const sheaf_table *table) {
+    return table->rows.count;
+}

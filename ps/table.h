@@ -41,3 +41,6 @@ typedef struct {
 } sheaf_table_census;
 
 sheaf_table_census sheaf_table_count(const sheaf_table *table);
+
+/* Without the walk that counting may take, but with the evicted rows that are yet to be freed. */
+size_t sheaf_table_rows_held(const sheaf_table *table);

@@ -113,7 +113,7 @@ static void report_tables(const holder *h) {
         const sheaf_held *held = all->pdata[i];
         if (!held->table) continue;
         tables[count] = held->spec.name;
-        rows[count++] = sheaf_table_count(held->table).rows;
+        rows[count++] = sheaf_table_rows_held(held->table);
     }
     if (*tables) h->reporter->counted(h->reporter, (char *const *)tables, rows);
 }
