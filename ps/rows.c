@@ -1,10 +1,11 @@
 #include "ps/rows.h"
 
 #include <string.h>
+#include <sys/mman.h>
 
 #include "graph/base/pages.h"
 
-enum { CHUNK_BYTES = 32 << 20 /* at least */, HUGE_PAGE = 2 << 20 };
+enum { CHUNK_BYTES = 32 << 20 /* at least */ };
 
 sheaf_row_stack sheaf_row_stack_of(size_t floats) {
     return (sheaf_row_stack){floats, (int)g_bit_storage(CHUNK_BYTES / (floats * sizeof(float))),
@@ -43,11 +44,11 @@ float *sheaf_row_stack_push(sheaf_row_stack *stack, const char *name, GError **e
 
 void sheaf_row_stack_trim(sheaf_row_stack *stack) {
     if (bytes_of(stack, stack->touched - stack->count) <
-        bytes_of(stack, stack->count / 8) + HUGE_PAGE)
+        bytes_of(stack, stack->count / 8) + SHEAF_HUGE_PAGE)
         return;
     guint last = stack->count >> stack->chunk_shift;
     size_t used = bytes_of(stack, stack->count - (last << stack->chunk_shift));
-    size_t kept = (used / HUGE_PAGE + 1) * HUGE_PAGE;
+    size_t kept = (used / SHEAF_HUGE_PAGE + 1) * SHEAF_HUGE_PAGE;
     keep_chunks(stack, last + 1);
     if (kept < chunk_bytes(stack))
         madvise((char *)stack->chunks->pdata[last] + kept, chunk_bytes(stack) - kept,

@@ -1,5 +1,4 @@
-/* The index from key to row number is cut into parts that grow one at a time, so growth neither
- * stalls a step nor doubles memory. A key that awaits admission has just its slot there.
+/* The index gives a key's row number. A key that awaits admission has just its slot there.
  *
  * Under eviction a slot is stamped with its last update, and a key is gone the moment that is too
  * old. A sweep frees its memory a little later, so when that happens changes no result. The last
@@ -8,15 +7,15 @@
 
 #include <string.h>
 
-#include "graph/base/key_map.h"
+#include "ps/index.h"
 #include "ps/initial.h"
 #include "ps/rows.h"
 
 enum {
-    PARTS = 64,
-    FIRST_SLOTS = 1024,
-    GROUP = 32, /* keys whose cache misses overlap */
-    SWEEPS = 4, /* of the whole index, in `evict_after` steps */
+    PARTS = SHEAF_INDEX_PARTS,
+    GROUP = 128, /* keys whose rows load while the rest are found */
+    AHEAD = 16,  /* keys whose slots load meanwhile */
+    SWEEPS = 4,  /* of the whole index, in `evict_after` steps */
     KEY_FLOATS = sizeof(uint64_t) / sizeof(float),
 };
 
@@ -27,7 +26,7 @@ struct sheaf_table {
     sheaf_variable_spec spec;
     size_t row_floats;
     sheaf_row_stack rows;
-    sheaf_key_map parts[PARTS];
+    sheaf_index index;
     uint32_t now;   /* updates so far; it may wrap */
     uint64_t swept; /* parts, times `evict_after` */
     float *sink;    /* takes the updates of keys that wait */
@@ -40,7 +39,7 @@ sheaf_table *sheaf_table_new(const sheaf_variable_spec *spec) {
     table->row_floats = sheaf_row_floats(spec);
     table->rows = sheaf_row_stack_of(table->row_floats + (spec->evict_after ? KEY_FLOATS : 0));
     table->sink = g_new0(float, table->row_floats);
-    for (int i = 0; i < PARTS; i++) table->parts[i].stamped = spec->evict_after != 0;
+    sheaf_index_init(&table->index, spec->evict_after != 0, spec->name);
     sheaf_row_source_init(&table->source, spec);
     return table;
 }
@@ -48,14 +47,9 @@ sheaf_table *sheaf_table_new(const sheaf_variable_spec *spec) {
 void sheaf_table_free(sheaf_table *table) {
     if (!table) return;
     sheaf_row_stack_clear(&table->rows);
-    for (int i = 0; i < PARTS; i++) sheaf_key_map_clear(&table->parts[i]);
+    sheaf_index_clear(&table->index);
     g_free(table->sink);
     g_free(table);
-}
-
-/* The hash's top bits chose the server, so they are all alike here. This uses the next ones. */
-static inline size_t part_of(uint64_t hash) {
-    return (hash >> 32) % PARTS;
 }
 
 static inline bool is_row(uint32_t value) {
@@ -81,7 +75,7 @@ static inline bool admits(const sheaf_table *table, uint32_t value) {
 }
 
 static inline void prefetch_slot(const sheaf_table *table, uint64_t hash) {
-    const sheaf_key_map *part = &table->parts[part_of(hash)];
+    const sheaf_key_map *part = sheaf_index_part(&table->index, hash);
     if (part->slots) sheaf_key_map_prefetch(part, hash);
 }
 
@@ -91,10 +85,11 @@ static inline void find_group(const sheaf_table *table, const uint64_t *keys, si
     uint64_t hashes[GROUP];
     for (size_t i = 0; i < count; i++) {
         hashes[i] = sheaf_mix(keys[i]);
-        prefetch_slot(table, hashes[i]);
+        if (i < AHEAD) prefetch_slot(table, hashes[i]);
     }
     for (size_t i = 0; i < count; i++) {
-        const sheaf_key_map *part = &table->parts[part_of(hashes[i])];
+        if (i + AHEAD < count) prefetch_slot(table, hashes[i + AHEAD]);
+        const sheaf_key_map *part = sheaf_index_part(&table->index, hashes[i]);
         values[i] =
             part->slots ? value_of(table, part, sheaf_key_map_probe(part, keys[i], hashes[i])) : 0;
         if (!is_row(values[i])) continue;
@@ -121,7 +116,8 @@ void sheaf_table_read(const sheaf_table *table, const uint64_t *keys, size_t cou
     uint32_t values[GROUP];
     for (size_t at = 0; at < count; at += GROUP) {
         size_t n = MIN(GROUP, count - at);
-        find_group(table, keys + at, n, floats, values);
+        find_group(table, keys + at, n,
+                   reading == SHEAF_READ_TO_EVALUATE ? floats : table->row_floats, values);
         for (size_t i = 0; i < n; i++, out += floats) {
             if (is_row(values[i]))
                 memcpy(out, sheaf_row_stack_at(&table->rows, values[i]), floats * sizeof *out);
@@ -138,7 +134,7 @@ void sheaf_table_read(const sheaf_table *table, const uint64_t *keys, size_t cou
 
 static sheaf_key_slot *slot_of(const sheaf_table *table, uint64_t key) {
     uint64_t hash = sheaf_mix(key);
-    return sheaf_key_map_probe(&table->parts[part_of(hash)], key, hash);
+    return sheaf_key_map_probe(sheaf_index_part(&table->index, hash), key, hash);
 }
 
 static void evict(sheaf_table *table, sheaf_key_map *part, sheaf_key_slot *slot) {
@@ -154,18 +150,11 @@ static void evict(sheaf_table *table, sheaf_key_map *part, sheaf_key_slot *slot)
     sheaf_key_map_remove(part, slot);
 }
 
-/* Parts fill at the same rate. Different first sizes keep them from growing in one step. */
-static bool resize(sheaf_table *table, sheaf_key_map *part, uint32_t capacity, GError **error) {
-    size_t first = FIRST_SLOTS + (size_t)(part - table->parts) * FIRST_SLOTS / 2 / PARTS;
-    return sheaf_key_map_resize(part, MAX(capacity, (uint32_t)first), table->spec.name, error);
-}
-
 /* Gives the key's slot, which is new and without sightings if it had none. */
 static sheaf_key_slot *enter(sheaf_table *table, uint64_t key, sheaf_key_map **part,
                              GError **error) {
-    sheaf_key_map *p = *part = &table->parts[part_of(sheaf_mix(key))];
-    if (sheaf_key_map_is_full(p) && !resize(table, p, p->capacity + p->capacity / 2, error))
-        return NULL;
+    sheaf_key_map *p = *part = sheaf_index_reserve(&table->index, sheaf_mix(key), error);
+    if (!p) return NULL;
     sheaf_key_slot *slot = slot_of(table, key);
     if (slot->value) return slot;
     *slot = (sheaf_key_slot){key, WAITING};
@@ -196,7 +185,7 @@ static float *clear_row(sheaf_table *table, sheaf_key_slot *slot, GError **error
 static void drop_stale_rows(sheaf_table *table, const uint64_t *keys, size_t count) {
     for (size_t i = 0; i < count; i++) prefetch_slot(table, sheaf_mix(keys[i]));
     for (size_t i = 0; i < count; i++) {
-        sheaf_key_map *part = &table->parts[part_of(sheaf_mix(keys[i]))];
+        sheaf_key_map *part = sheaf_index_part(&table->index, sheaf_mix(keys[i]));
         sheaf_key_slot *slot = part->slots ? slot_of(table, keys[i]) : NULL;
         if (slot && slot->value && !value_of(table, part, slot)) evict(table, part, slot);
     }
@@ -239,25 +228,25 @@ bool sheaf_table_locate(sheaf_table *table, const uint64_t *keys, size_t count, 
 static void sweep(sheaf_table *table, sheaf_key_map *part) {
     for (sheaf_key_slot *slot = part->slots; slot && slot < part->slots + part->capacity; slot++)
         while (slot->value && !value_of(table, part, slot)) evict(table, part, slot);
-    /* Without the memory for a smaller one, the part stays as it is. */
-    if (part->capacity > 2 * FIRST_SLOTS && part->used < part->capacity / 5)
-        resize(table, part, 2 * part->used, NULL);
+    sheaf_index_shrink(&table->index, part);
 }
 
 void sheaf_table_advance(sheaf_table *table) {
     uint32_t period = table->spec.evict_after;
     table->now++;
+    sheaf_index_end_step(&table->index);
     if (!period) return;
     uint64_t first = table->swept / period;
     table->swept += (uint64_t)PARTS * MIN(SWEEPS, period);
-    for (uint64_t i = first; i < table->swept / period; i++) sweep(table, &table->parts[i % PARTS]);
+    for (uint64_t i = first; i < table->swept / period; i++)
+        sweep(table, &table->index.parts[i % PARTS]);
     sheaf_row_stack_trim(&table->rows);
 }
 
 bool sheaf_table_next(const sheaf_table *table, sheaf_table_cursor *cursor,
                       sheaf_table_entry *entry) {
     for (; cursor->part < PARTS; cursor->part++, cursor->slot = 0) {
-        const sheaf_key_map *part = &table->parts[cursor->part];
+        const sheaf_key_map *part = &table->index.parts[cursor->part];
         while (cursor->slot < part->capacity) {
             const sheaf_key_slot *slot = &part->slots[cursor->slot++];
             uint32_t value = value_of(table, part, slot);

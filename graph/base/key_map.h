@@ -20,6 +20,10 @@ typedef struct {
 
 /* `name` is what the map is for. */
 bool sheaf_key_map_resize(sheaf_key_map *map, uint32_t capacity, const char *name, GError **error);
+/* Moves the keys whose hash has `bit` to `other`, which has no slots yet, and leaves room in both.
+ */
+bool sheaf_key_map_split(sheaf_key_map *map, sheaf_key_map *other, uint64_t bit, const char *name,
+                         GError **error);
 void sheaf_key_map_clear(sheaf_key_map *map);
 /* Later slots may move into its place. */
 void sheaf_key_map_remove(sheaf_key_map *map, sheaf_key_slot *slot);

@@ -32,7 +32,7 @@ static float first_weight(const sheaf_table *table, uint64_t key, bool training)
 }
 
 TEST(every_key_keeps_its_own_row_as_the_table_grows) {
-    enum { KEYS = 300000 };
+    enum { KEYS = 1500000 }; /* enough for the index to split, and its halves again */
     sheaf_table *table = new_table("t", 1);
     uint64_t *keys = keep(g_malloc(KEYS * sizeof *keys), g_free);
     for (uint64_t i = 0; i < KEYS; i++) {
