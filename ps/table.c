@@ -94,8 +94,8 @@ static inline void find_group(const sheaf_table *table, const uint64_t *keys, si
             part->slots ? value_of(table, part, sheaf_key_map_probe(part, keys[i], hashes[i])) : 0;
         if (!is_row(values[i])) continue;
         const float *row = sheaf_row_stack_at(&table->rows, values[i]);
-        for (size_t at = 0; at < MIN(floats, 64); at += 16) __builtin_prefetch(row + at);
-        __builtin_prefetch(row + floats - 1);
+        for (size_t at = 0; at < MIN(floats, 64); at += 16) sheaf_prefetch(row + at);
+        sheaf_prefetch(row + floats - 1);
     }
 }
 

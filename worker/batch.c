@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "graph/base/prefetch.h"
 #include "graph/models/models.h"
 
 enum { ROWS_AHEAD = 8 }; /* shuffled rows miss the cache, so their loads are started early */
@@ -46,7 +47,7 @@ static void fill_columns(sheaf_batch *batch, const sheaf_source *source, const i
     batch->weights = batch->labels + rows;
     for (size_t i = 0; i < rows; i++, numerics += numeric) {
         const guint8 *later = row_at(source->blocks, numbers[MIN(i + ROWS_AHEAD, rows - 1)]);
-        for (size_t at = 0; at < layout->stride; at += 64) __builtin_prefetch(later + at);
+        for (size_t at = 0; at < layout->stride; at += 64) sheaf_prefetch(later + at);
         const guint8 *row = row_at(source->blocks, numbers[i]);
         memcpy(ids + i * layout->categorical, row, layout->categorical * sizeof *ids);
         memcpy(numerics, row + layout->numerics, numeric * sizeof *numerics);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "graph/base/error.h"
+#include "graph/base/prefetch.h"
 #include "graph/base/random.h"
 
 typedef struct __attribute__((packed, aligned(4))) {
@@ -39,9 +40,9 @@ static inline uint32_t sheaf_key_map_home(const sheaf_key_map *map, uint64_t has
 
 static inline void sheaf_key_map_prefetch(const sheaf_key_map *map, uint64_t hash) {
     const char *home = (const char *)&map->slots[sheaf_key_map_home(map, hash)];
-    __builtin_prefetch(home);
-    __builtin_prefetch(home + 3 * sizeof *map->slots);
-    if (map->stamped) __builtin_prefetch(&map->stamps[sheaf_key_map_home(map, hash)]);
+    sheaf_prefetch(home);
+    sheaf_prefetch(home + 3 * sizeof *map->slots);
+    if (map->stamped) sheaf_prefetch(&map->stamps[sheaf_key_map_home(map, hash)]);
 }
 
 /* The slot that holds `key`, or the empty one where it would go. */

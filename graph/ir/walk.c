@@ -1,14 +1,16 @@
 #include "graph/ir/walk.h"
 
+#include "graph/base/prefetch.h"
+
 #include "graph/base/heap.h"
 
 /* In a large graph every node is a cache miss, and so are its edges. */
 static sheaf_node *visit(const sheaf_graph *graph, int index) {
     enum { AHEAD = 12 };
     if (index + 2 * AHEAD < graph->n_nodes) {
-        __builtin_prefetch(graph->nodes[index + 2 * AHEAD]);
-        __builtin_prefetch(&graph->nodes[index + 2 * AHEAD]->removed);
-        __builtin_prefetch(graph->nodes[index + AHEAD]->edges);
+        sheaf_prefetch(graph->nodes[index + 2 * AHEAD]);
+        sheaf_prefetch(&graph->nodes[index + 2 * AHEAD]->removed);
+        sheaf_prefetch(graph->nodes[index + AHEAD]->edges);
     }
     return graph->nodes[index];
 }

@@ -192,7 +192,7 @@ static bool locate_rows(sheaf_table *table, const uint64_t *keys, size_t count, 
         uint32_t place = place_in(next_slot(c, keys, i, count));
         c->entries[place].changed = true;
         rows[i] = row_at(c, place);
-        __builtin_prefetch(rows[i] + c->floats - 1);
+        sheaf_prefetch(rows[i] + c->floats - 1);
     }
     return true;
 }

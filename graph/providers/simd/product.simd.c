@@ -2,6 +2,8 @@
  * the first-level cache, then pass over all of them, with a tile of the output in registers. */
 #include "graph/providers/simd/product.h"
 
+#include "graph/base/prefetch.h"
+
 enum {
     ROWS = 6,
     VECTORS = LANES / 4, /* a tile takes three quarters of the registers */
@@ -35,8 +37,8 @@ VEC_INLINE void multiply_tile(const tile *t, size_t vectors, bool whole, bool pa
         const float *start = t->resumes ? t->out + row * t->out_pitch : t->bias;
         a[r] = packed_a ? t->a + r : t->a + row * t->a_pitch;
         for (size_t at = row * t->out_pitch, line = 0; line <= vectors * LANES; line += 16) {
-            __builtin_prefetch(t->out + at + line, 1);
-            if (t->gate) __builtin_prefetch(t->gate + at + line);
+            sheaf_prefetch(t->out + at + line);
+            if (t->gate) sheaf_prefetch(t->gate + at + line);
         }
         EACH(vectors, v) sums[r][v] = start ? vec_load(start + v * LANES, lanes[v]) : vec_of(0);
     }
@@ -109,9 +111,9 @@ static void pack_b(const sheaf_product *p, span depth, span columns, float *pane
 static void pack_a(const sheaf_product *p, span depth, span rows, float *tiles) {
     for (size_t k = 0; k < depth.count; k++) {
         const float *column = p->a + (depth.from + k) * p->m + rows.from;
-        __builtin_prefetch(column + 8 * p->m);
-        __builtin_prefetch(column + 8 * p->m + 16);
-        __builtin_prefetch(column + 8 * p->m + 32);
+        sheaf_prefetch(column + 8 * p->m);
+        sheaf_prefetch(column + 8 * p->m + 16);
+        sheaf_prefetch(column + 8 * p->m + 32);
         for (size_t i = 0; i < rows.count; i += ROWS) {
             size_t left = p->m - rows.from - i;
             vec_store(tiles + i * (depth.count + 1) + k * ROWS, 8,
@@ -150,7 +152,7 @@ static void multiply_block(const task *job, span rows, span depth, span columns,
             t.columns = MIN(COLUMNS, columns.count - j);
             if (!p->trans_a && j / COLUMNS < ROWS && i + ROWS + j / COLUMNS < p->m)
                 for (size_t k = 0; k < depth.count; k += 16) /* a row of the next tile */
-                    __builtin_prefetch(t.a + (ROWS + j / COLUMNS) * p->k + k, 0, 2);
+                    sheaf_prefetch(t.a + (ROWS + j / COLUMNS) * p->k + k);
             (p->trans_a ? multiply_packed : multiply_rows)(&t);
         }
     }
