@@ -14,7 +14,7 @@
 enum {
     PARTS = SHEAF_INDEX_PARTS,
     GROUP = 128, /* keys whose rows load while the rest are found */
-    AHEAD = 16,  /* keys whose slots load meanwhile */
+    AHEAD = 32,  /* keys whose slots load meanwhile */
     SWEEPS = 4,  /* of the whole index, in `evict_after` steps */
     KEY_FLOATS = sizeof(uint64_t) / sizeof(float),
 };
