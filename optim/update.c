@@ -5,7 +5,7 @@
 #include "optim/optimizer.h"
 
 /* Work goes in blocks that stay in the first-level cache between their two passes. */
-enum { BLOCK_FLOATS = 2048, BLOCK_ROWS = 128 };
+enum { BLOCK_FLOATS = 2048, BLOCK_ROWS = 256 };
 
 static bool is_sparse(const sheaf_call *call) {
     return call->in[0].type.dtype == SHEAF_TABLE;
@@ -24,32 +24,40 @@ static bool check_gradients(const sheaf_call *call, int first, GError **error) {
     return sheaf_shape_expect(call, 1, SHEAF_SCALAR(SHEAF_I64), error);
 }
 
-static void update_dense(const sheaf_call *call, int first, const sheaf_step_rule *rule,
-                         sheaf_optimizer_kernel kernel) {
-    size_t count = call->in[0].count;
+typedef struct {
+    sheaf_call *call;
+    int first; /* of the inputs that are gradients */
+    sheaf_step_rule rule;
+    sheaf_optimizer_kernel kernel;
+} updating;
+
+static void update_dense(const void *data, size_t from, size_t to,
+                         sheaf_buffer *scratch G_GNUC_UNUSED) {
+    const updating *u = data;
+    const sheaf_call *call = u->call;
     float block[BLOCK_FLOATS];
-    for (size_t at = 0; at < count; at += BLOCK_FLOATS) {
-        size_t width = MIN(BLOCK_FLOATS, count - at);
-        const float *total = (const float *)call->in[first].data + at;
-        for (int input = first + 1; input < call->n_in; input++, total = block) {
+    for (size_t at = from; at < to; at += BLOCK_FLOATS) {
+        size_t width = MIN(BLOCK_FLOATS, to - at);
+        const float *total = (const float *)call->in[u->first].data + at;
+        for (int input = u->first + 1; input < call->n_in; input++, total = block) {
             const float *next = (const float *)call->in[input].data + at;
             for (size_t i = 0; i < width; i++) block[i] = total[i] + next[i];
         }
         float *weights = (float *)call->in[0].data + at;
-        kernel(rule, (sheaf_rows){&weights, total, 1, width, count});
+        u->kernel(&u->rule, (sheaf_rows){&weights, total, 1, width, call->in[0].count});
     }
 }
 
-static void update_sparse(sheaf_call *call, int first, const sheaf_step_rule *rule,
-                          sheaf_optimizer_kernel kernel) {
+static void update_sparse(const updating *u) {
+    sheaf_call *call = u->call;
     size_t width = (size_t)call->in[0].type.dims[1];
     const uint64_t *ids = call->in[2].data;
-    const float *gradients = call->in[first].data;
+    const float *gradients = call->in[u->first].data;
     float *rows[BLOCK_ROWS];
     for (size_t at = 0; at < call->in[2].count; at += BLOCK_ROWS) {
         size_t count = MIN(BLOCK_ROWS, call->in[2].count - at);
         if (!call->store->locate(call->in[0].data, ids + at, count, rows, &call->error)) return;
-        kernel(rule, (sheaf_rows){rows, gradients + at * width, count, width, width});
+        u->kernel(&u->rule, (sheaf_rows){rows, gradients + at * width, count, width, width});
     }
     call->store->advance(call->in[0].data);
 }
@@ -57,10 +65,12 @@ static void update_sparse(sheaf_call *call, int first, const sheaf_step_rule *ru
 static void update(sheaf_call *call, int first, float scale, sheaf_optimizer_kernel kernel) {
     sheaf_step_rule rule =
         sheaf_step_rule_of(call->attrs, *(const int64_t *)call->in[1].data, scale);
+    updating u = {call, first, rule, kernel};
     if (is_sparse(call))
-        update_sparse(call, first, &rule, kernel);
+        update_sparse(&u);
     else
-        update_dense(call, first, &rule, kernel);
+        sheaf_pool_share(call->pool, call->in[0].count, sheaf_pool_grain(0), update_dense, &u,
+                         call->scratch);
 }
 
 static bool update_shape(sheaf_call *call, GError **error) {

@@ -12,6 +12,11 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(sheaf_pool, sheaf_pool_free)
 
 int sheaf_pool_threads(const sheaf_pool *pool);
 
+/* A grain for work that only moves `floats` for each item. Less is cheaper than a cold cache. */
+static inline size_t sheaf_pool_grain(size_t floats) {
+    return (48 << 10) / (floats + 1);
+}
+
 /* Works on items [from, to), with scratch memory that no other thread has. */
 typedef void (*sheaf_range_work)(const void *data, size_t from, size_t to, sheaf_buffer *scratch);
 

@@ -48,7 +48,7 @@ struct sheaf_store {
     /* Each gives the variable of that name, creating it on first use. */
     float *(*dense)(sheaf_store *store, const sheaf_variable_spec *spec, GError **error);
     sheaf_table *(*table)(sheaf_store *store, const sheaf_variable_spec *spec, GError **error);
-    /* Copies each key's weights to `out`, and changes nothing. */
+    /* Copies each key's weights to `out`, and changes nothing, so threads may share it. */
     void (*read)(const sheaf_table *table, const uint64_t *keys, size_t count,
                  sheaf_reading reading, float *out);
     /* Counts a sighting of each key and points `rows` at its row, creating those that are due. The

@@ -98,11 +98,18 @@ static void lookup_grad(sheaf_grad *g) {
     g->ids = g->x[1];
 }
 
+static void lookup_range(const void *data, size_t from, size_t to,
+                         sheaf_buffer *scratch G_GNUC_UNUSED) {
+    const sheaf_call *call = data;
+    bool training = sheaf_attr_int(call->attrs, "training");
+    call->store->read(call->in[0].data, (const uint64_t *)call->in[1].data + from, to - from,
+                      training ? SHEAF_READ_TO_TRAIN : SHEAF_READ_TO_EVALUATE,
+                      (float *)call->out[0].data + from * (size_t)call->out[0].type.dims[1]);
+}
+
 static void lookup_run(sheaf_call *call) {
-    call->store->read(call->in[0].data, call->in[1].data, call->in[1].count,
-                      sheaf_attr_int(call->attrs, "training") ? SHEAF_READ_TO_TRAIN
-                                                              : SHEAF_READ_TO_EVALUATE,
-                      call->out[0].data);
+    enum { SHARED_KEYS = 1024 }; /* fewer are not worth another thread */
+    sheaf_pool_share(call->pool, call->in[1].count, SHARED_KEYS, lookup_range, call, call->scratch);
 }
 
 const sheaf_op sheaf_op_lookup = {

@@ -74,6 +74,19 @@ TEST(every_optimizer_gives_one_process_bits_on_servers) {
     }
 }
 
+TEST(kernels_that_threads_share_change_no_bit) {
+    static const char *const shared[] = {"deepfm", "dlrm"};
+    write_click_job(5003);
+    for (size_t m = 0; m < G_N_ELEMENTS(shared); m++) {
+        char *common = text("--set model.type=%s --set model.embedding_dim=70 --set "
+                            "model.hidden=[330,460] --set train.batch=2600",
+                            shared[m]);
+        expect(g_str_equal(predictions(common, "--set runtime.threads=1"),
+                           predictions(common, "--set runtime.threads=3")),
+               "%s differs", shared[m]);
+    }
+}
+
 TEST(another_seed_gives_another_model) {
     write_click_job(200);
     assert_string_not_equal(predictions("", ""), predictions("", "--set train.seed=2"));
@@ -89,5 +102,6 @@ TEST(every_provider_trains_alike) {
 TEST_MAIN(CASE(losses_agree_across_layouts_when_shuffled),
           CASE(losses_agree_across_layouts_in_file_order),
           CASE(servers_segments_fusion_threads_and_reruns_change_no_bit),
+          CASE(kernels_that_threads_share_change_no_bit),
           CASE(every_optimizer_gives_one_process_bits_on_servers),
           CASE(another_seed_gives_another_model), CASE(every_provider_trains_alike))

@@ -11,10 +11,18 @@ VEC_INLINE void gather_rows(float *out, const float *rows, const int32_t *index,
         vec_copy(out + r * width, rows + (size_t)index[r] * width, width);
 }
 
-static void gather(sheaf_call *call) {
+static void gather_range(const void *data, size_t from, size_t to,
+                         sheaf_buffer *scratch G_GNUC_UNUSED) {
+    const sheaf_call *call = data;
     size_t width = (size_t)call->in[0].type.dims[1];
-    VEC_BY_WIDTH(width, gather_rows, call->out[0].data, call->in[0].data, call->in[1].data,
-                 call->in[1].count);
+    VEC_BY_WIDTH(width, gather_rows, (float *)call->out[0].data + from * width, call->in[0].data,
+                 (const int32_t *)call->in[1].data + from, to - from);
+}
+
+static void gather(sheaf_call *call) {
+    sheaf_pool_share(call->pool, call->in[1].count,
+                     sheaf_pool_grain((size_t)call->in[0].type.dims[1]), gather_range, call,
+                     call->scratch);
 }
 
 VEC_INLINE void scatter_rows(float *out, const float *rows, const int32_t *index, size_t count,

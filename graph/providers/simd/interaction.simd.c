@@ -5,6 +5,15 @@
 
 enum { SHARED_EXAMPLES = 16 }; /* fewer are not worth another thread */
 
+/* Examples [from, to), each with `out` floats of output and `dy` of gradient. */
+static sheaf_fields examples_of(sheaf_fields s, size_t from, size_t to, size_t out, size_t dy) {
+    s.batch = to - from;
+    s.v += from * s.fields * s.dim;
+    s.out += from * out;
+    s.dy += from * dy;
+    return s;
+}
+
 VEC_INLINE void sum_fields(sheaf_fields s, size_t dim) {
     for (size_t b = 0; b < s.batch; b++, s.v += s.fields * dim, s.out += dim)
         VEC_LOOP(dim, {
@@ -52,9 +61,16 @@ VEC_INLINE void fm_grad_examples(sheaf_fields s, size_t dim) {
     }
 }
 
+static void fm_grad_range(const void *call, size_t from, size_t to,
+                          sheaf_buffer *scratch G_GNUC_UNUSED) {
+    sheaf_fields s = sheaf_fields_of(call);
+    VEC_BY_WIDTH(s.dim, fm_grad_examples, examples_of(s, from, to, s.fields * s.dim, 1));
+}
+
 static void fm_grad(sheaf_call *call) {
     sheaf_fields s = sheaf_fields_of(call);
-    VEC_BY_WIDTH(s.dim, fm_grad_examples, s);
+    sheaf_pool_share(call->pool, s.batch, sheaf_pool_grain(s.fields * s.dim), fm_grad_range, call,
+                     call->scratch);
 }
 
 /* With an example's vectors transposed, one vector's dot products with LANES others are a sum of
@@ -75,9 +91,7 @@ VEC_INLINE void dots_examples(sheaf_fields s, float *across, size_t dim) {
 
 static void dots_range(const void *call, size_t from, size_t to, sheaf_buffer *scratch) {
     sheaf_fields s = sheaf_fields_of(call);
-    s.batch = to - from;
-    s.v += from * s.fields * s.dim;
-    s.out += from * (s.fields * (s.fields - 1) / 2);
+    s = examples_of(s, from, to, s.fields * (s.fields - 1) / 2, 0);
     float *across = sheaf_buffer_reserve(scratch, s.fields * s.dim * sizeof *across);
     VEC_BY_WIDTH(s.dim, dots_examples, s, across);
 }
@@ -106,10 +120,7 @@ VEC_INLINE void dots_grad_examples(sheaf_fields s, size_t dim) {
 static void dots_grad_range(const void *call, size_t from, size_t to,
                             sheaf_buffer *scratch G_GNUC_UNUSED) {
     sheaf_fields s = sheaf_fields_of(call);
-    s.batch = to - from;
-    s.v += from * s.fields * s.dim;
-    s.out += from * s.fields * s.dim;
-    s.dy += from * (s.fields * (s.fields - 1) / 2);
+    s = examples_of(s, from, to, s.fields * s.dim, s.fields * (s.fields - 1) / 2);
     VEC_BY_WIDTH(s.dim, dots_grad_examples, s);
 }
 

@@ -5,15 +5,21 @@
 #include "graph/providers/provider.h"
 #include "graph/providers/simd/vec.h"
 
-static void sum(sheaf_call *call) {
-    const float *so_far = call->in[0].data;
-    float *y = call->out[0].data;
-    size_t count = call->out[0].count;
-    if (call->n_in == 1) vec_copy(y, so_far, count);
+static void sum_range(const void *data, size_t from, size_t to,
+                      sheaf_buffer *scratch G_GNUC_UNUSED) {
+    const sheaf_call *call = data;
+    const float *so_far = (const float *)call->in[0].data + from;
+    float *y = (float *)call->out[0].data + from;
+    if (call->n_in == 1) vec_copy(y, so_far, to - from);
     for (int input = 1; input < call->n_in; input++, so_far = y) {
-        const float *x = call->in[input].data;
-        VEC_LOOP(count, vec_store(y + i, n, vec_load(so_far + i, n) + vec_load(x + i, n)));
+        const float *x = (const float *)call->in[input].data + from;
+        VEC_LOOP(to - from, vec_store(y + i, n, vec_load(so_far + i, n) + vec_load(x + i, n)));
     }
+}
+
+static void sum(sheaf_call *call) {
+    sheaf_pool_share(call->pool, call->out[0].count, sheaf_pool_grain(0), sum_range, call,
+                     call->scratch);
 }
 
 static sheaf_type input_type(const sheaf_claim *claim, int input) {
@@ -39,29 +45,44 @@ VEC_INLINE void copy_rows(float *to, size_t to_pitch, const float *from, size_t 
     for (size_t r = 0; r < rows; r++) vec_copy(to + r * to_pitch, from + r * from_pitch, width);
 }
 
-/* Copies between a tensor and its pieces along `axis`. */
-static void interleave(const sheaf_tensor *whole, const sheaf_tensor *pieces, int count, int axis,
-                       bool join) {
-    if (!whole->count) return;
-    size_t rows = (size_t)sheaf_type_span(&whole->type, 0, axis);
-    size_t pitch = whole->count / rows;
-    float *start = whole->data;
-    for (int p = 0; p < count; p++) {
-        size_t width = pieces[p].count / rows;
-        if (join)
-            VEC_BY_WIDTH(width, copy_rows, start, pitch, pieces[p].data, width, rows);
+/* A tensor and its pieces along an axis, each seen as `rows` rows. */
+typedef struct {
+    const sheaf_tensor *whole, *pieces;
+    int count;
+    bool joins;
+    size_t rows;
+} interleaving;
+
+static void interleave_range(const void *data, size_t from, size_t to,
+                             sheaf_buffer *scratch G_GNUC_UNUSED) {
+    const interleaving *job = data;
+    size_t pitch = job->whole->count / job->rows;
+    float *start = (float *)job->whole->data + from * pitch;
+    for (int p = 0; p < job->count; p++) {
+        size_t width = job->pieces[p].count / job->rows;
+        float *piece = (float *)job->pieces[p].data + from * width;
+        if (job->joins)
+            VEC_BY_WIDTH(width, copy_rows, start, pitch, piece, width, to - from);
         else
-            VEC_BY_WIDTH(width, copy_rows, pieces[p].data, width, start, pitch, rows);
+            VEC_BY_WIDTH(width, copy_rows, piece, width, start, pitch, to - from);
         start += width;
     }
 }
 
+static void interleave(const sheaf_call *call, interleaving job) {
+    if (!job.whole->count) return;
+    job.rows =
+        (size_t)sheaf_type_span(&job.whole->type, 0, (int)sheaf_attr_int(call->attrs, "axis"));
+    sheaf_pool_share(call->pool, job.rows, sheaf_pool_grain(job.whole->count / job.rows),
+                     interleave_range, &job, call->scratch);
+}
+
 static void concat(sheaf_call *call) {
-    interleave(call->out, call->in, call->n_in, (int)sheaf_attr_int(call->attrs, "axis"), true);
+    interleave(call, (interleaving){call->out, call->in, call->n_in, .joins = true});
 }
 
 static void split(sheaf_call *call) {
-    interleave(call->in, call->out, call->n_out, (int)sheaf_attr_int(call->attrs, "axis"), false);
+    interleave(call, (interleaving){call->in, call->out, call->n_out, .joins = false});
 }
 
 static bool floats_on_an_inner_axis(sheaf_claim *claim) {

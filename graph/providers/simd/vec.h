@@ -21,7 +21,8 @@ typedef __m512 vec;
 /* Nine floats are a usual row: eight and a weight. A masked access would touch the next line. */
 VEC_INLINE vec vec_load_part(const float *from, size_t n) {
     if (__builtin_constant_p(n) && n == 9)
-        return _mm512_insertf32x4(_mm512_zextps256_ps512(_mm256_loadu_ps(from)), _mm_load_ss(from + 8), 2);
+        return _mm512_insertf32x4(_mm512_zextps256_ps512(_mm256_loadu_ps(from)),
+                                  _mm_load_ss(from + 8), 2);
     return _mm512_maskz_loadu_ps((__mmask16)((1U << n) - 1), from);
 }
 
@@ -30,8 +31,8 @@ VEC_INLINE void vec_store_part(float *to, size_t n, vec v) {
         _mm256_storeu_ps(to, _mm512_castps512_ps256(v));
         to[8] = v[8];
     } else {
-    _mm512_mask_storeu_ps(to, (__mmask16)((1U << n) - 1), v);
-}
+        _mm512_mask_storeu_ps(to, (__mmask16)((1U << n) - 1), v);
+    }
 }
 
 /* a > b ? yes : no */
