@@ -22,7 +22,9 @@ static void arguments_clear(sheaf_arguments *a) {
                      a->safetensors,
                      a->embeddings,
                      a->label,
-                     a->encoding};
+                     a->encoding,
+                     a->link,
+                     a->latency};
     for (size_t i = 0; i < G_N_ELEMENTS(texts); i++) g_free(texts[i]);
     g_strfreev(a->overrides.set);
     g_strfreev(a->sbatch);
@@ -52,6 +54,9 @@ static GArray *flags_of(const sheaf_command *command, sheaf_arguments *a) {
         SWITCH("json", json, "Print JSON"),
         SWITCH("dot", dot, "Print a drawing for Graphviz"),
         VALUE("save", save, "FILE", "Also save each node's provider, for runtime.plan"),
+        SWITCH("estimate", estimate, "Train briefly here, and estimate a step's time on a cluster"),
+        VALUE("link", link, "GBITS", "Each process's link, in Gbit/s, for --estimate (10)"),
+        VALUE("latency", latency, "MS", "The link's delay one way, for --estimate (0.05)"),
         VALUE("onnx", onnx, "FILE", "Write the model, for onnxruntime to serve"),
         VALUE("safetensors", safetensors, "FILE", "Write all weights"),
         VALUE("embeddings", embeddings, "DIR", "Write each column's ids with their vectors"),

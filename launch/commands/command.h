@@ -9,8 +9,10 @@ typedef struct {
     sheaf_overrides overrides;
     char *out, *after, *role, *rank, *coordinator, *save, *onnx, *inputs, *outputs;
     char *host, *hosts, *program, *image, *volume, *safetensors, *embeddings, *label, *encoding;
+    char *link, *latency;
     GStrv sbatch;
-    gboolean json, dot, raw, resume, in_process, tethered, slurm, kubernetes, dry_run, trace, help;
+    gboolean json, dot, raw, resume, in_process, tethered, slurm, kubernetes, dry_run, trace,
+        estimate, help;
 } sheaf_arguments;
 
 typedef struct {

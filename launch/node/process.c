@@ -228,7 +228,9 @@ bool sheaf_process_run(sheaf_process *process, const Sheaf__JoinReply *start,
         !sheaf_checkpoint_restore(checkpoints, start->resumed_step, process->variables,
                                   sheaf_layout_holders(layout) == 1, error))
         return false;
+    double cpu = sheaf_cpu_time();
     if (!(serves ? serve : work)(&h, start, outcome, error)) return false;
+    outcome->cpu = sheaf_cpu_time() - cpu;
     if (process->exchange) note_traffic(process->exchange, outcome);
     note_time(&process->timeline, outcome);
     return (!holds || save_at_end(&h, outcome, error)) &&

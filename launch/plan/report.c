@@ -139,4 +139,5 @@ void sheaf_report_text(const sheaf_report *report, GString *out) {
     g_string_append_printf(out, "Messages per step: %" PRId64 " (%" PRId64 " before fusion)\n",
                            sheaf_flows_messages(report->flows),
                            sheaf_flows_messages(report->unfused));
+    if (report->estimate) sheaf_estimate_print(report->estimate, out);
 }

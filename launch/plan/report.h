@@ -1,7 +1,7 @@
 /* What `sheaf plan` shows, as text, JSON or a Graphviz drawing. */
 #pragma once
 
-#include "launch/job/job.h"
+#include "launch/plan/estimate.h"
 #include "launch/plan/traffic.h"
 
 /* The nodes under one label. "worker:*" is `copies` processes. */
@@ -20,6 +20,7 @@ typedef struct {
     /* Of sheaf_flow: what the finished plan sends, and would send without fusion. They match entry
      * by entry. */
     GArray *flows, *unfused;
+    const sheaf_estimate *estimate; /* NULL unless the caller adds one */
 } sheaf_report;
 
 sheaf_report *sheaf_report_new(const sheaf_job *job, const char *after, GError **error);

@@ -60,6 +60,8 @@ void sheaf_report_json(const sheaf_report *report, GString *out) {
         (json_int_t)sheaf_flows_messages(report->flows), "messages_per_step_before_fusion",
         (json_int_t)sheaf_flows_messages(report->unfused), "explanation", explanation, "links",
         links, "processes", processes);
+    if (report->estimate)
+        json_object_set_new(root, "estimate", sheaf_estimate_json(report->estimate));
     g_autofree char *text = json_dumps(root, JSON_INDENT(1));
     g_string_append_printf(out, "%s\n", text);
 }

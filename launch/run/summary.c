@@ -34,6 +34,7 @@ static json_t *cache_of(const sheaf_job *job, const Sheaf__FinishRequest *outcom
 
 static json_t *summary_of(const sheaf_journal *journal, const Sheaf__FinishRequest *outcomes) {
     sheaf_layout layout = sheaf_job_layout(journal->job);
+    json_t *workers = json_array();
     json_t *servers = json_array();
     json_int_t messages = 0;
     json_int_t bytes = 0;
@@ -45,10 +46,13 @@ static json_t *summary_of(const sheaf_journal *journal, const Sheaf__FinishReque
         bytes += (json_int_t)outcome->bytes_sent;
         other += (json_int_t)outcome->other_messages;
         seconds = MAX(seconds, outcome->seconds);
-        if (i >= layout.workers)
+        if (i < layout.workers)
+            json_array_append_new(workers, json_pack("{s:f}", "cpu_seconds", outcome->cpu));
+        else
             json_array_append_new(servers,
-                                  json_pack("{s:I, s:I}", "rows", (json_int_t)outcome->rows,
-                                            "bytes_received", (json_int_t)outcome->bytes_received));
+                                  json_pack("{s:I, s:I, s:f}", "rows", (json_int_t)outcome->rows,
+                                            "bytes_received", (json_int_t)outcome->bytes_received,
+                                            "cpu_seconds", outcome->cpu));
     }
     seconds += journal->earlier_seconds;
     json_int_t steps = outcomes[0].steps;
@@ -56,13 +60,14 @@ static json_t *summary_of(const sheaf_journal *journal, const Sheaf__FinishReque
     const json_t *kept = sheaf_journal_kept(journal);
     json_t *time = sheaf_spending_json(journal, outcomes);
     return json_pack(
-        "{s:I, s:I, s:f, s:f, s:I, s:O*, s:O*, s:{s:I, s:I, s:I}, s:o, s:o, s:o*, s:o}", "steps",
-        steps, "examples", examples, "seconds", seconds, "examples_per_second",
+        "{s:I, s:I, s:f, s:f, s:I, s:O*, s:O*, s:{s:I, s:I, s:I}, s:o, s:o, s:o, s:o*, s:o}",
+        "steps", steps, "examples", examples, "seconds", seconds, "examples_per_second",
         (double)examples / seconds, "recoveries", journal->recoveries, "valid",
         json_object_get(kept, "valid"), "best_step",
         journal->job->patience ? json_object_get(kept, "step") : NULL, "rpc", "messages", messages,
-        "bytes", bytes, "other_messages", other, "servers", servers, "staleness",
-        staleness_of(layout, outcomes), "cache", cache_of(journal->job, outcomes), "time", time);
+        "bytes", bytes, "other_messages", other, "workers", workers, "servers", servers,
+        "staleness", staleness_of(layout, outcomes), "cache", cache_of(journal->job, outcomes),
+        "time", time);
 }
 
 static void print_summary(const sheaf_journal *journal, json_t *summary) {
