@@ -3,38 +3,41 @@
 import argparse
 import json
 import statistics
-import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+import breakdown
+import chart
+import fusion
+import overheads
 import planning
 import reading
 import recovery
+import scaling
+import servers
 import splits
+from program import output_of
 from workloads import WORKLOADS
 
 HERE = Path(__file__).parent
 SHEAF = "Sheaf, 2 workers + 2 servers"
-EPOCHS = {"light": 3, "deepfm": 1, "dlrm": 1}  # each run then lasts some seconds
+PRODUCTS = "Matrix products alone"
+EPOCHS = {"light": 5, "deepfm": 1, "dlrm": 1}  # each run then lasts some seconds
 COMPARED_STEPS = 50
 STUDIES = {
+    "breakdown": breakdown.measure,
+    "fusion": fusion.measure,
+    "servers": servers.measure,
+    "overheads": overheads.measure,
+    "scaling": scaling.measure,
     "planning": planning.measure,
     "reading": reading.measure,
     "recovery": recovery.measure,
     "splits": splits.measure,
 }
-
-
-def output_of(command: list[object]) -> str:
-    done = subprocess.run(
-        [str(word) for word in command], capture_output=True, text=True, timeout=600, check=False
-    )
-    if done.returncode:
-        sys.exit(f"{command} failed:\n{done.stderr}")
-    return done.stdout
 
 
 def train(sheaf: Path, job: Path, *settings: str) -> tuple[float, list[float]]:
@@ -66,7 +69,8 @@ def contestants(options: argparse.Namespace, name: str) -> dict[str, Callable[[]
         "PyTorch DDP, 2 ranks": partial(torch, "ddp"),
         "TensorFlow, one process": partial(tensorflow, "single"),
         "PyTorch, one process": partial(torch, "single"),
-        "Matrix products alone": partial(torch, "gemm"),
+        f"{PRODUCTS}, torch.mm": partial(torch, "mm"),
+        f"{PRODUCTS}, at best": partial(torch, "gemm"),
     }
 
 
@@ -78,7 +82,8 @@ def loss_gap(options: argparse.Namespace, name: str) -> float:
     return max(abs(a - b) for a, b in zip(alone, split, strict=True))
 
 
-def measure(options: argparse.Namespace, name: str) -> None:
+def measure(options: argparse.Namespace, name: str) -> dict[str, float]:
+    """Gives the trainers' median rates."""
     runners = contestants(options, name)
     rates: dict[str, list[float]] = {who: [] for who in runners}
     for _ in range(options.rounds):
@@ -94,6 +99,7 @@ def measure(options: argparse.Namespace, name: str) -> None:
     print(f"Largest loss gap to one process in {COMPARED_STEPS} steps: {gap:.1e}", flush=True)
     if gap > 1e-4:
         sys.exit("The split job's loss differs from one process's.")
+    return {who: statistics.median(runs) for who, runs in rates.items() if PRODUCTS not in who}
 
 
 def main() -> None:
@@ -104,13 +110,16 @@ def main() -> None:
     parser.add_argument("--data", type=Path, required=True, help="written by workloads.py")
     parser.add_argument("--tensorflow", type=Path, required=True, help="a Python that has it")
     options = parser.parse_args()
+    rates = {}
     for name in options.workloads or [*WORKLOADS, *STUDIES]:
         if name in STUDIES:
             STUDIES[name](options.sheaf, options.data, options.rounds)
         elif name in WORKLOADS:
-            measure(options, name)
+            rates[name] = measure(options, name)
         else:
             parser.error(f"there is no workload {name}")
+    if len(rates) == len(WORKLOADS):
+        chart.draw({name: rates[name] for name in WORKLOADS}, options.data / "speed.svg")
 
 
 if __name__ == "__main__":

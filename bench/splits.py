@@ -1,33 +1,18 @@
 """Measures the other ways to split a job against plain synchronous training."""
 
 import contextlib
-import json
 import os
 import signal
-import statistics
 import subprocess
 import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
-from program import finish, pid_of, start, wait_for
+from program import Summary, compare, peak_megabytes, pid_of, train, wait_for
 
-Summary = dict[str, Any]
 SLOWDOWN = 5
 RUNNING_SECONDS = 0.002  # between a slowed worker's pauses; far less than a step
-
-
-def train(
-    sheaf: Path, job: Path, *settings: str, meanwhile: Callable[..., None] | None = None
-) -> Summary:
-    with tempfile.TemporaryDirectory() as folder:
-        run = Path(folder, "run")
-        with start(sheaf, job, run, *settings) as process:
-            if meanwhile:
-                meanwhile(process, run)
-            return finish(process, run)
 
 
 def slow_a_worker(process: subprocess.Popen[bytes], run: Path) -> None:
@@ -40,33 +25,13 @@ def slow_a_worker(process: subprocess.Popen[bytes], run: Path) -> None:
             time.sleep(RUNNING_SECONDS)
 
 
-def compare(title: str, rounds: int, ways: dict[str, Callable[[], Summary]]) -> None:
-    """The ratios are to the first way."""
-    runs = [{name: way() for name, way in ways.items()} for _ in range(rounds)]
-    rates = {n: statistics.median(r[n]["examples_per_second"] for r in runs) for n in ways}
-    first = next(iter(ways))
-    print(f"\n{title:<36} {'k examples/s':>12} {'speed':>7} {'bytes':>7}")
-    for name, summary in runs[0].items():
-        sent = summary["rpc"]["bytes"] / (runs[0][first]["rpc"]["bytes"] or float("nan"))
-        more = {key: summary[key] for key in ("staleness", "cache") if key in summary}
-        print(
-            f"{name:<36} {rates[name] / 1000:>12.1f} {rates[name] / rates[first]:>6.2f}x "
-            f"{sent:>6.2f}x {json.dumps(more) if more else ''}",
-            flush=True,
-        )
-
-
 def memory_on_new_ids(sheaf: Path, steps: int, *settings: str) -> float:
     """A server's peak resident megabytes, after steps that each bring 1,024 ids never seen."""
     peak = 0.0
 
     def watch(process: subprocess.Popen[bytes], run: Path) -> None:
         nonlocal peak
-        status = Path(f"/proc/{wait_for(lambda: pid_of(run, 'server', 0))}/status")
-        with contextlib.suppress(OSError, IndexError):
-            while process.poll() is None:
-                peak = int(status.read_text().split("VmHWM:")[1].split()[0]) / 1024
-                time.sleep(0.005)
+        peak = peak_megabytes(process, run)
 
     with tempfile.TemporaryDirectory() as folder:
         rows = "".join(f"{i % 2},{i}\n" for i in range(steps * 1024))
