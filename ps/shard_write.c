@@ -1,5 +1,5 @@
 #include <errno.h>
-
+#include <fcntl.h>
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
@@ -9,7 +9,7 @@
 #include "ps/safetensors.h"
 #include "ps/shard.h"
 
-enum { STAGED_BYTES = 1 << 18 };
+enum { STAGED_BYTES = 1 << 18, WRITEBACK_BYTES = 16 << 20 };
 
 /* Small pieces are staged, so that hashing and writing see large ones. */
 typedef struct {
@@ -20,11 +20,14 @@ typedef struct {
     int failure; /* the first errno */
 } stream;
 
+/* The disk starts on what is written while the rest is gathered. */
 static void flush(stream *s) {
     XXH3_64bits_update(s->hash, s->staged->data, s->staged->len);
     if (fwrite(s->staged->data, 1, s->staged->len, s->file) != s->staged->len && !s->failure)
         s->failure = errno;
     s->bytes += s->staged->len;
+    if (s->bytes % WRITEBACK_BYTES < s->staged->len)
+        sync_file_range(fileno(s->file), 0, 0, SYNC_FILE_RANGE_WRITE);
     g_byte_array_set_size(s->staged, 0);
 }
 
@@ -88,7 +91,7 @@ static bool put_row(stream *s, const sheaf_held *held, const float *row, GError 
 
 static bool put_tensor(stream *s, const sheaf_held *held, kind k, GError **error) {
     if (!held->table) return put_row(s, held, held->dense, error);
-    sheaf_table_cursor cursor = {0};
+    sheaf_table_cursor cursor = {.reads_rows = k == FLOATS};
     for (sheaf_table_entry e; sheaf_table_next(held->table, &cursor, &e);) {
         uint64_t waiting[SHEAF_WAITING_COLUMNS] = {e.key, e.sightings, e.idle};
         if (k == WAITING && !e.row) put(s, waiting, sizeof waiting);

@@ -15,6 +15,7 @@ enum {
     PARTS = SHEAF_INDEX_PARTS,
     GROUP = 128, /* keys whose rows load while the rest are found */
     AHEAD = 32,  /* keys whose slots load meanwhile */
+    RUN = 16,    /* slots that a visit reads together */
     SWEEPS = 4,  /* of the whole index, in `evict_after` steps */
     KEY_FLOATS = sizeof(uint64_t) / sizeof(float),
 };
@@ -79,6 +80,13 @@ static inline void prefetch_slot(const sheaf_table *table, uint64_t hash) {
     if (part->slots) sheaf_key_map_prefetch(part, hash);
 }
 
+static inline void prefetch_row(const sheaf_table *table, uint32_t value, size_t floats) {
+    if (!is_row(value)) return;
+    const float *row = sheaf_row_stack_at(&table->rows, value);
+    for (size_t at = 0; at < MIN(floats, 64); at += 16) sheaf_prefetch(row + at);
+    sheaf_prefetch(row + floats - 1);
+}
+
 /* Finds the values of up to GROUP keys, and starts loading `floats` of each row. */
 static inline void find_group(const sheaf_table *table, const uint64_t *keys, size_t count,
                               size_t floats, uint32_t *values) {
@@ -92,10 +100,7 @@ static inline void find_group(const sheaf_table *table, const uint64_t *keys, si
         const sheaf_key_map *part = sheaf_index_part(&table->index, hashes[i]);
         values[i] =
             part->slots ? value_of(table, part, sheaf_key_map_probe(part, keys[i], hashes[i])) : 0;
-        if (!is_row(values[i])) continue;
-        const float *row = sheaf_row_stack_at(&table->rows, values[i]);
-        for (size_t at = 0; at < MIN(floats, 64); at += 16) sheaf_prefetch(row + at);
-        sheaf_prefetch(row + floats - 1);
+        prefetch_row(table, values[i], floats);
     }
 }
 
@@ -243,11 +248,30 @@ void sheaf_table_advance(sheaf_table *table) {
     sheaf_row_stack_trim(&table->rows);
 }
 
+/* A visit jumps from run to run of a part's slots, by a prime. In the slots' own order, the keys
+ * would pile up at one end of a table that grows as it takes them in, which takes quadratic time.
+ */
+static size_t run_start(const sheaf_key_map *part, size_t turn) {
+    return turn * 2654435761U % ((part->capacity + RUN - 1) / RUN) * RUN;
+}
+
+static void begin_run(const sheaf_table *table, const sheaf_key_map *part,
+                      sheaf_table_cursor *cursor) {
+    size_t next = run_start(part, cursor->turn + 1);
+    const char *later = (const char *)&part->slots[run_start(part, cursor->turn + 2)];
+    for (size_t at = 0; at <= RUN * sizeof *part->slots; at += 64) sheaf_prefetch(later + at);
+    for (size_t at = next; cursor->reads_rows && at < MIN(next + RUN, part->capacity); at++)
+        prefetch_row(table, part->slots[at].value, table->row_floats);
+    cursor->slot = run_start(part, cursor->turn++);
+    cursor->end = MIN(cursor->slot + RUN, part->capacity);
+}
+
 bool sheaf_table_next(const sheaf_table *table, sheaf_table_cursor *cursor,
                       sheaf_table_entry *entry) {
-    for (; cursor->part < PARTS; cursor->part++, cursor->slot = 0) {
+    for (; cursor->part < PARTS; cursor->part++, cursor->turn = 0) {
         const sheaf_key_map *part = &table->index.parts[cursor->part];
-        while (cursor->slot < part->capacity) {
+        while (cursor->slot < cursor->end || cursor->turn * RUN < part->capacity) {
+            if (cursor->slot == cursor->end) begin_run(table, part, cursor);
             const sheaf_key_slot *slot = &part->slots[cursor->slot++];
             uint32_t value = value_of(table, part, slot);
             if (!value) continue;

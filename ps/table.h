@@ -27,7 +27,8 @@ typedef struct {
 } sheaf_table_entry;
 
 typedef struct {
-    size_t part, slot;
+    bool reads_rows; /* a hint, to load them ahead */
+    size_t part, turn, slot, end;
 } sheaf_table_cursor;
 
 /* Visits the keys in no particular order, starting from a zeroed cursor, until it gives false. */

@@ -3,11 +3,11 @@
 #include <string.h>
 #include <xxhash.h>
 
-/* The entry called `name`, or the all-zero one that ends the list. */
+/* The entry called `name`, or the all-zero one that ends the list. Kernels ask every step. */
 static const sheaf_attr *find(const sheaf_attr *attrs, const char *name) {
     static const sheaf_attr absent;
     if (!attrs) return &absent;
-    while (attrs->name && strcmp(attrs->name, name) != 0) attrs++;
+    while (attrs->name && (*attrs->name != *name || strcmp(attrs->name, name) != 0)) attrs++;
     return attrs;
 }
 

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "graph/base/random.h"
 #include "graph/ops/ops.h"
 #include "tests/support/test.h"
 
@@ -46,6 +47,19 @@ TEST(every_key_keeps_its_own_row_as_the_table_grows) {
     for (sheaf_table_entry entry; sheaf_table_next(table, &cursor, &entry); visited++)
         assert_true(keys[(int)entry.row[0]] == entry.key);
     assert_int_equal(visited, KEYS);
+}
+
+TEST(a_visit_spreads_its_first_keys_over_all_hashes) {
+    enum { KEYS = 200000, BUCKETS = 4 };
+    sheaf_table *table = new_table("t", 1);
+    for (uint64_t key = 0; key < KEYS; key++) row_of(table, key);
+    int counts[BUCKETS] = {0};
+    sheaf_table_cursor cursor = {0};
+    sheaf_table_entry entry;
+    for (int i = 0; i < KEYS / 10 && sheaf_table_next(table, &cursor, &entry); i++)
+        counts[sheaf_below((uint32_t)sheaf_mix(entry.key), BUCKETS)]++;
+    for (int i = 0; i < BUCKETS; i++)
+        assert_in_range(counts[i], KEYS / 20 / BUCKETS, KEYS / 5 / BUCKETS);
 }
 
 TEST(the_extreme_keys_have_a_server_and_a_row) {
@@ -189,6 +203,7 @@ TEST_MAIN(CASE(admission_and_eviction_follow_a_plain_count),
           CASE(memory_levels_off_under_eviction_and_goes_back),
           CASE(an_id_that_waits_costs_far_less_than_a_row),
           CASE(every_key_keeps_its_own_row_as_the_table_grows),
+          CASE(a_visit_spreads_its_first_keys_over_all_hashes),
           CASE(the_extreme_keys_have_a_server_and_a_row),
           CASE(a_lookup_changes_nothing_and_foretells_the_first_value),
           CASE(first_values_are_normal))
