@@ -95,9 +95,11 @@ def job():
     if "SHEAF_TEST_DATA" in os.environ:
         folder = Path(os.environ["SHEAF_TEST_DATA"]).resolve() / "data/criteo"
         return folder / "job.yaml", folder / "valid.tsv"
-    (HOME / "clicks.csv").write_text(run(BUILD / "examples/generate_clicks", 50000).stdout)
+    (HOME / "generated_clicks.csv").write_text(
+        run(BUILD / "examples/generate_clicks", 50000).stdout
+    )
     (HOME / "job.yaml").write_text((ROOT / "examples/demo.yaml").read_text())
-    return HOME / "job.yaml", HOME / "clicks.csv"
+    return HOME / "job.yaml", HOME / "generated_clicks.csv"
 
 
 LAYOUT = ("--workers", "2", "--servers", "2", "--set", "runtime.threads=1")
