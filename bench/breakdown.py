@@ -7,7 +7,7 @@ from collections import Counter
 from pathlib import Path
 
 from program import finish, spans_of, start
-from workloads import WORKLOADS
+from workloads import EPOCHS, WORKLOADS
 
 PRODUCTS = "workers: matrix products"
 OTHER_KERNELS = "workers: other kernels"
@@ -23,12 +23,16 @@ def part_of(role: str, op: str) -> str:
     return SERVING if role == "server" else PRODUCTS if op.startswith("Gemm") else OTHER_KERNELS
 
 
-def run_once(sheaf: Path, job: Path) -> dict[str, float]:
+def run_once(sheaf: Path, job: Path, epochs: int) -> dict[str, float]:
     """Microseconds of one core. A node counts by its median, as some of its runs lose the core."""
     parts: Counter[str] = Counter()
     with tempfile.TemporaryDirectory() as folder:
         run = Path(folder, "run")
-        settings = ("cluster={workers: 2, servers: 2}", "runtime.trace=true")
+        settings = (
+            "cluster={workers: 2, servers: 2}",
+            "runtime.trace=true",
+            f"train.epochs={epochs}",
+        )
         with start(sheaf, job, run, *settings) as process:
             summary = finish(process, run)
         for role in ("worker", "server"):
@@ -45,7 +49,10 @@ def run_once(sheaf: Path, job: Path) -> dict[str, float]:
 
 
 def measure(sheaf: Path, data: Path, rounds: int) -> None:
-    runs = {n: [run_once(sheaf, data / f"{n}.yaml") for _ in range(rounds)] for n in WORKLOADS}
+    runs = {
+        n: [run_once(sheaf, data / f"{n}.yaml", EPOCHS[n]) for _ in range(rounds)]
+        for n in WORKLOADS
+    }
     print(f"\n{'µs of one core':<36}", *(f"{name:>7}" for name in runs))
     for part in (PRODUCTS, OTHER_KERNELS, SERVING, FRAMING, OUTSIDE, IDLE, "a step"):
         cells = (statistics.median(run[part] for run in runs[name]) for name in runs)

@@ -20,12 +20,11 @@ import scaling
 import servers
 import splits
 from program import output_of
-from workloads import WORKLOADS
+from workloads import EPOCHS, WORKLOADS
 
 HERE = Path(__file__).parent
 SHEAF = "Sheaf, 2 workers + 2 servers"
 PRODUCTS = "Matrix products alone"
-EPOCHS = {"light": 5, "deepfm": 1, "dlrm": 1}  # each run then lasts some seconds
 COMPARED_STEPS = 50
 STUDIES = {
     "breakdown": breakdown.measure,

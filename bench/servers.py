@@ -3,10 +3,11 @@
 import json
 import statistics
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
-from program import finish, peak_megabytes, spans_of, start
+from program import finish, output_of, peak_megabytes, spans_of, start
 
 EXAMPLES, FIELDS, DIM, BATCH = 1_024_000, 20, 16, 1024
 ROWS = EXAMPLES * FIELDS  # every id is there once
@@ -18,7 +19,8 @@ def write_job(folder: Path) -> Path:
     columns = [f"c{i}" for i in range(FIELDS)]
     numbers = np.arange(EXAMPLES)
     rows = np.column_stack([numbers % 2, *[numbers] * FIELDS])
-    np.savetxt(folder / "ids.csv", rows, "%d", ",", header=",".join(["y", *columns]), comments="")
+    for name, some in (("ids.csv", rows), ("one.csv", rows[:1])):
+        np.savetxt(folder / name, some, "%d", ",", header=",".join(["y", *columns]), comments="")
     job = {
         "data": {"train": "ids.csv", "label": "y", "categorical": columns},
         "model": {"type": "dlrm", "embedding_dim": DIM, "hidden": [8]},
@@ -39,6 +41,9 @@ def run_once(sheaf: Path, job: Path) -> dict[str, float]:
             peak = peak_megabytes(process, run)
             summary = finish(process, run)
         spans = spans_of(run, "server:0")
+        started = time.monotonic()
+        output_of([sheaf, "predict", run, job.with_name("one.csv")])
+        loading = time.monotonic() - started
     assert summary["servers"][0]["rows"] == ROWS
     steps, busy = [], 0.0
     for span in spans:  # in order of their ends
@@ -56,6 +61,7 @@ def run_once(sheaf: Path, job: Path) -> dict[str, float]:
         "the longest step, in ms": max(steps) * 1e3,
         "a checkpoint, in seconds": saving,
         "in % of the default interval": 100 * saving / CHECKPOINT_SECONDS,
+        "loading it to predict, in seconds": loading,
     }
 
 

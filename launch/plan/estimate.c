@@ -4,7 +4,7 @@ enum { MOST_TRIAL_WORKERS = 8 };
 
 /* What one more peer costs a process in a step, apart from its bytes. bench/scaling.py measures it.
  */
-#define PEER_SECONDS 20e-6
+#define PEER_SECONDS 15e-6
 /* The share of an Ethernet frame that is left beside the headers. */
 #define PAYLOAD (1448.0 / 1514)
 
