@@ -118,12 +118,14 @@ TEST(a_stalled_server_holds_the_workers_back) {
 /* Kills a process of each end of the job, with a checkpoint on request between. The run is then
  * resumed, and an exact mode must end as if nothing had happened. */
 static void disturb(const char *mode, bool exact) {
-    char *flags = text("--set train.checkpoint_every=37 %s", mode);
+    int kills = rounds(2, 10);
+    char *flags =
+        text("--set train.checkpoint_every=37 --set cluster.max_restarts=%d %s", kills, mode);
     process *job = start_job(flags);
     json_t *now = status();
     bool served = number(now, "servers") > 0;
     int last_worker = (int)number(now, "workers") - 1;
-    for (int i = 0; i < rounds(2, 10); i++) {
+    for (int i = 0; i < kills; i++) {
         assert_contains(sheaf_ok("checkpoint run"), "Saved step");
         g_usleep((gulong)random_below(100000));
         kill(i % 2 ? pid_of("run", served ? "server" : "worker", 0)
