@@ -11,7 +11,7 @@
 #include "ps/checkpoint.h"
 #include "rpc/control_client.h"
 
-enum { CALL_SECONDS = 10, SAVE_SECONDS = 3600, POLL_US = 20000 };
+enum { CALL_SECONDS = 10, ENDING_SECONDS = 2, SAVE_SECONDS = 3600, POLL_US = 20000 };
 
 static int64_t saved_step(const char *folder) {
     g_autofree char *checkpoints = g_build_filename(folder, SHEAF_RUN_CHECKPOINTS, NULL);
@@ -83,18 +83,34 @@ static json_t *last_loss_line(const char *folder) {
     return json_pack("{s:i}", "step", 0);
 }
 
+static json_t *ask_status(const char *folder, const json_t *cluster, GError **error) {
+    g_autoptr(ProtobufCMessage) reply =
+        call(folder, cluster, "Status", &(Sheaf__StatusRequest)SHEAF__STATUS_REQUEST__INIT, error);
+    const Sheaf__StatusReply *s = (const Sheaf__StatusReply *)reply;
+    return s ? json_pack("{s:s, s:I, s:I, s:I, s:f, s:f, s:i, s:i, s:i}", "state", s->state, "step",
+                         (json_int_t)s->step, "total_steps", (json_int_t)s->total_steps, "epoch",
+                         (json_int_t)s->epoch, "loss", s->loss, "examples_per_second",
+                         s->examples_per_second, "workers", (int)s->workers, "servers",
+                         (int)s->servers, "recoveries", (int)s->recoveries)
+             : NULL;
+}
+
+/* A job that is ending closes its port and withdraws its secret before it frees its folder. */
+static bool ends_soon(const char *folder) {
+    for (int waited = 0; sheaf_folder_in_use(folder); waited += POLL_US) {
+        if (waited > ENDING_SECONDS * G_USEC_PER_SEC) return false;
+        g_usleep(POLL_US);
+    }
+    return true;
+}
+
 static json_t *status_of(const char *folder, GError **error) {
     json_auto_t *cluster = running_cluster(folder, NULL);
     if (address_of(cluster)) {
-        g_autoptr(ProtobufCMessage) reply = call(
-            folder, cluster, "Status", &(Sheaf__StatusRequest)SHEAF__STATUS_REQUEST__INIT, error);
-        const Sheaf__StatusReply *s = (const Sheaf__StatusReply *)reply;
-        return s ? json_pack("{s:s, s:I, s:I, s:I, s:f, s:f, s:i, s:i, s:i}", "state", s->state,
-                             "step", (json_int_t)s->step, "total_steps", (json_int_t)s->total_steps,
-                             "epoch", (json_int_t)s->epoch, "loss", s->loss, "examples_per_second",
-                             s->examples_per_second, "workers", (int)s->workers, "servers",
-                             (int)s->servers, "recoveries", (int)s->recoveries)
-                 : NULL;
+        json_t *answer = ask_status(folder, cluster, error);
+        if (answer || !ends_soon(folder)) return answer;
+        g_clear_error(error);
+        g_clear_pointer(&cluster, json_decref);
     }
     json_auto_t *summary = sheaf_folder_load(folder, SHEAF_RUN_SUMMARY);
     json_auto_t *job = sheaf_folder_load(folder, SHEAF_RUN_JOB);

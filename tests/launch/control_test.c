@@ -93,6 +93,17 @@ TEST(an_encrypted_job_with_a_given_secret_gives_the_same_bits) {
     assert_same_run("run", "plain");
 }
 
+/* A job closes its port and withdraws its secret before it lets go of its folder. */
+TEST(status_waits_out_the_moment_in_which_a_job_ends) {
+    write_click_job(1000);
+    sheaf_ok("train " ENDLESS " --set train.steps=3");
+    process *ending = start_command("flock run sh -c 'touch held; sleep 0.5'");
+    await(g_file_test("held", G_FILE_TEST_EXISTS));
+    assert_contains(sheaf_ok("status run"), "\"ended\"");
+    assert_exit(finish(ending), 0, "");
+}
+
 TEST_MAIN(CASE(a_running_job_reports_refuses_strangers_and_stops),
           CASE(a_secret_is_made_for_its_owner_alone_and_is_shown_nowhere),
-          CASE(an_encrypted_job_with_a_given_secret_gives_the_same_bits))
+          CASE(an_encrypted_job_with_a_given_secret_gives_the_same_bits),
+          CASE(status_waits_out_the_moment_in_which_a_job_ends))
