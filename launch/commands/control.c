@@ -61,15 +61,19 @@ static bool signal_alone(json_t *cluster, int number, GError **error) {
     return (pid > 0 && !kill(pid, number)) || sheaf_fail(error, "cannot signal process %d", pid);
 }
 
-/* Waits until the job has ended or saved a step after `step`. */
-static bool await_job(const char *folder, int64_t step, GError **error) {
+/* Whether the job ends, or saves a step after `step`, within `seconds`. */
+static bool ends_or_saves(const char *folder, int64_t step, int64_t seconds) {
     for (int64_t waited = 0; sheaf_folder_in_use(folder) && saved_step(folder) <= step;
          waited += POLL_US) {
-        if (waited > (int64_t)SAVE_SECONDS * G_USEC_PER_SEC)
-            return sheaf_fail(error, "the job has not saved within an hour");
+        if (waited > seconds * G_USEC_PER_SEC) return false;
         g_usleep(POLL_US);
     }
     return true;
+}
+
+static bool await_job(const char *folder, int64_t step, GError **error) {
+    return ends_or_saves(folder, step, SAVE_SECONDS) ||
+           sheaf_fail(error, "the job has not saved within an hour");
 }
 
 static json_t *last_loss_line(const char *folder) {
@@ -95,20 +99,12 @@ static json_t *ask_status(const char *folder, const json_t *cluster, GError **er
              : NULL;
 }
 
-/* A job that is ending closes its port and withdraws its secret before it frees its folder. */
-static bool ends_soon(const char *folder) {
-    for (int waited = 0; sheaf_folder_in_use(folder); waited += POLL_US) {
-        if (waited > ENDING_SECONDS * G_USEC_PER_SEC) return false;
-        g_usleep(POLL_US);
-    }
-    return true;
-}
-
 static json_t *status_of(const char *folder, GError **error) {
     json_auto_t *cluster = running_cluster(folder, NULL);
     if (address_of(cluster)) {
         json_t *answer = ask_status(folder, cluster, error);
-        if (answer || !ends_soon(folder)) return answer;
+        /* An ending job closes its port and withdraws its secret before it frees its folder. */
+        if (answer || !ends_or_saves(folder, INT64_MAX, ENDING_SECONDS)) return answer;
         g_clear_error(error);
         g_clear_pointer(&cluster, json_decref);
     }
