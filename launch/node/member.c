@@ -2,6 +2,7 @@
 
 #include "launch/node/process.h"
 #include "launch/run/folder.h"
+#include "launch/run/stored_job.h"
 #include "rpc/member.h"
 #include "rpc/socket.h"
 
@@ -134,7 +135,7 @@ static bool run_generation(life *l, GError **error) {
 }
 
 bool sheaf_run_member(const sheaf_orders *orders, const atomic_int *signal, GError **error) {
-    g_autoptr(sheaf_job) job = sheaf_folder_job(orders->folder, error);
+    g_autoptr(sheaf_job) job = sheaf_stored_job_load(orders->folder, error);
     if (!job) return false;
     job->threads = orders->threads;
     sheaf_layout layout = sheaf_job_layout(job);

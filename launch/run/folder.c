@@ -7,7 +7,6 @@
 #include <unistd.h>
 
 #include "graph/base/file.h"
-#include "graph/onnx/export.h"
 #include "rpc/address.h"
 
 struct sheaf_folder_claim {
@@ -95,23 +94,6 @@ bool sheaf_folder_save(const char *folder, const char *name, json_t *json, GErro
     bool saved = sheaf_json_save(path, json, g_str_equal(name, SHEAF_RUN_JOB), error);
     json_decref(json);
     return saved;
-}
-
-sheaf_job *sheaf_folder_job(const char *folder, GError **error) {
-    g_autofree char *path = g_build_filename(folder, SHEAF_RUN_JOB, NULL);
-    if (!access(path, F_OK)) return sheaf_job_load(path, NULL, error);
-    g_set_error(error, SHEAF_ERROR, SHEAF_ERROR_INPUT,
-                "%s is not a run's folder: it has no " SHEAF_RUN_JOB, folder);
-    return NULL;
-}
-
-bool sheaf_folder_save_job(const char *folder, const sheaf_job *job, GError **error) {
-    const char *copy = SHEAF_RUN_MODEL "/imported.onnx";
-    g_autofree char *path = g_build_filename(folder, copy, NULL);
-    if (job->onnx && !sheaf_onnx_copy(job->onnx->file, path, error)) return false;
-    json_t *json = sheaf_job_json(job);
-    if (job->onnx) json_object_set_new(json_object_get(json, "model"), "onnx", json_string(copy));
-    return sheaf_folder_save(folder, SHEAF_RUN_JOB, json, error);
 }
 
 json_t *sheaf_cluster_entry(const char *role, int rank, const char *host, int pid) {

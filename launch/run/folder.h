@@ -37,12 +37,6 @@ json_t *sheaf_folder_load(const char *folder, const char *name);
 /* Saves `json` as the file `name`, and releases it. */
 bool sheaf_folder_save(const char *folder, const char *name, json_t *json, GError **error);
 
-/* The job of an existing run. */
-sheaf_job *sheaf_folder_job(const char *folder, GError **error);
-
-/* Saves the job, with a copy of the model that it imports. */
-bool sheaf_folder_save_job(const char *folder, const sheaf_job *job, GError **error);
-
 /* An entry of cluster.json's `processes`. */
 json_t *sheaf_cluster_entry(const char *role, int rank, const char *host, int pid);
 

@@ -6,6 +6,7 @@
 #include "launch/plan/explain.h"
 #include "launch/run/folder.h"
 #include "launch/run/resume.h"
+#include "launch/run/stored_job.h"
 #include "ps/checkpoint.h"
 
 static const char *plural(int64_t count) {
@@ -63,7 +64,7 @@ bool sheaf_run_prepare(const sheaf_job *job, const char *folder, bool resume, do
     int64_t step = sheaf_manifest_step(resumed);
     if (is_over(job, folder, resumed, dataset->train->count)) return true;
 
-    *journal = sheaf_folder_save_job(folder, job, error)
+    *journal = sheaf_stored_job_save(folder, job, error)
                    ? sheaf_journal_new(job, folder, dataset, resumed, error)
                    : NULL;
     if (!*journal) return false;

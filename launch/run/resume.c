@@ -6,82 +6,15 @@
 
 #include "launch/run/folder.h"
 #include "launch/run/progress.h"
+#include "launch/run/stored_job.h"
 #include "ps/checkpoint.h"
-
-/* What decides the variables, their state, and the rows of each step. */
-static const char *const fixed_keys[] = {
-    "data.format",
-    "data.fields",
-    "data.label",
-    "data.positive",
-    "data.weight",
-    "data.numeric",
-    "data.numeric_transform",
-    "data.categorical",
-    "data.multi_hot",
-    "data.valid_fraction",
-    "model.type",
-    "model.embedding_dim",
-    "model.hidden",
-    "model.bottom",
-    "model.cross_layers",
-    "model.batch_norm",
-    "model.init_std",
-    "model.inputs",
-    "model.freeze",
-    "model.trainable",
-    "loss",
-    "optimizer.type",
-    "optimizer.sparse.type",
-    "train.batch",
-    "train.shuffle",
-    "train.seed",
-};
-
-static char *value_of(json_t *job, const char *key) {
-    g_auto(GStrv) path = g_strsplit(key, ".", 0);
-    for (GStrv name = path; *name; name++) job = json_object_get(job, *name);
-    return job ? json_dumps(job, JSON_ENCODE_ANY | JSON_REAL_PRECISION(15)) : g_strdup("unset");
-}
-
-/* A checkpoint has only the rows that were trained, so the first weights must not change either. */
-static bool same_model(const sheaf_onnx_model *a, const sheaf_onnx_model *b) {
-    bool same = a->file->digest == b->file->digest && a->initializers->len == b->initializers->len;
-    for (guint i = 0; same && i < a->initializers->len; i++) {
-        const sheaf_tensor *x = &g_array_index(a->initializers, sheaf_initializer, i).value;
-        const sheaf_tensor *y = &g_array_index(b->initializers, sheaf_initializer, i).value;
-        same = x->count == y->count && !memcmp(x->data, y->data, sheaf_tensor_bytes(x));
-    }
-    return same;
-}
-
-static bool check_continues(const sheaf_job *job, const sheaf_job *earlier, const char *folder,
-                            GError **error) {
-    json_auto_t *now = sheaf_job_json(job);
-    json_auto_t *then = sheaf_job_json(earlier);
-    for (size_t i = 0; i < G_N_ELEMENTS(fixed_keys); i++) {
-        g_autofree char *is = value_of(now, fixed_keys[i]);
-        g_autofree char *was = value_of(then, fixed_keys[i]);
-        if (!g_str_equal(is, was))
-            return sheaf_job_refuse(job, fixed_keys[i], error,
-                                    "is %s, but to resume %s it must stay %s", is, folder, was);
-    }
-    if (job->onnx && !same_model(job->onnx, earlier->onnx))
-        return sheaf_job_refuse(job, "model.onnx", error,
-                                "is not the model that %s was trained from", folder);
-    bool same_state =
-        (job->objective.dense.momentum != 0) == (earlier->objective.dense.momentum != 0) &&
-        (job->objective.sparse.momentum != 0) == (earlier->objective.sparse.momentum != 0);
-    return same_state || sheaf_job_refuse(job, "optimizer.momentum", error,
-                                          "cannot be turned on or off when resuming");
-}
 
 bool sheaf_resume_find(const sheaf_job *job, const char *folder, json_t **manifest,
                        GError **error) {
     g_autofree char *checkpoints = g_build_filename(folder, SHEAF_RUN_CHECKPOINTS, NULL);
     if (!sheaf_checkpoint_latest(checkpoints)) return true;
-    g_autoptr(sheaf_job) earlier = sheaf_folder_job(folder, error);
-    if (!earlier || !check_continues(job, earlier, folder, error)) return false;
+    g_autoptr(sheaf_job) earlier = sheaf_stored_job_load(folder, error);
+    if (!earlier || !sheaf_stored_job_check_continues(job, earlier, folder, error)) return false;
     *manifest = sheaf_checkpoint_find(checkpoints, INT64_MAX, sheaf_warn, error);
     return *manifest != NULL;
 }

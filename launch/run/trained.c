@@ -8,6 +8,7 @@
 #include "launch/run/folder.h"
 #include "launch/run/machine.h"
 #include "launch/run/progress.h"
+#include "launch/run/stored_job.h"
 #include "ps/checkpoint.h"
 
 /* The latest sound checkpoint, or under early stopping the best one that it knows of. */
@@ -26,7 +27,7 @@ static json_t *choose_checkpoint(const char *checkpoints, GError **error) {
 
 sheaf_trained *sheaf_trained_open(const char *folder, GError **error) {
     g_autoptr(sheaf_trained) model = g_new0(sheaf_trained, 1);
-    model->job = sheaf_folder_job(folder, error);
+    model->job = sheaf_stored_job_load(folder, error);
     if (!model->job) return NULL;
     sheaf_job_unsplit(model->job);
     /* A plan is for the cluster that it was saved for, and a run's folder holds no plug-ins. */

@@ -1,0 +1,92 @@
+#include "launch/run/stored_job.h"
+
+#include <string.h>
+#include <unistd.h>
+
+#include "graph/onnx/export.h"
+#include "launch/run/folder.h"
+
+sheaf_job *sheaf_stored_job_load(const char *folder, GError **error) {
+    g_autofree char *path = g_build_filename(folder, SHEAF_RUN_JOB, NULL);
+    if (!access(path, F_OK)) return sheaf_job_load(path, NULL, error);
+    g_set_error(error, SHEAF_ERROR, SHEAF_ERROR_INPUT,
+                "%s is not a run's folder: it has no " SHEAF_RUN_JOB, folder);
+    return NULL;
+}
+
+bool sheaf_stored_job_save(const char *folder, const sheaf_job *job, GError **error) {
+    const char *copy = SHEAF_RUN_MODEL "/imported.onnx";
+    g_autofree char *path = g_build_filename(folder, copy, NULL);
+    if (job->onnx && !sheaf_onnx_copy(job->onnx->file, path, error)) return false;
+    json_t *json = sheaf_job_json(job);
+    if (job->onnx) json_object_set_new(json_object_get(json, "model"), "onnx", json_string(copy));
+    return sheaf_folder_save(folder, SHEAF_RUN_JOB, json, error);
+}
+
+/* What decides the variables, their state, and the rows of each step. */
+static const char *const fixed_keys[] = {
+    "data.format",
+    "data.fields",
+    "data.label",
+    "data.positive",
+    "data.weight",
+    "data.numeric",
+    "data.numeric_transform",
+    "data.categorical",
+    "data.multi_hot",
+    "data.valid_fraction",
+    "model.type",
+    "model.embedding_dim",
+    "model.hidden",
+    "model.bottom",
+    "model.cross_layers",
+    "model.batch_norm",
+    "model.init_std",
+    "model.inputs",
+    "model.freeze",
+    "model.trainable",
+    "loss",
+    "optimizer.type",
+    "optimizer.sparse.type",
+    "train.batch",
+    "train.shuffle",
+    "train.seed",
+};
+
+static char *value_of(json_t *job, const char *key) {
+    g_auto(GStrv) path = g_strsplit(key, ".", 0);
+    for (GStrv name = path; *name; name++) job = json_object_get(job, *name);
+    return job ? json_dumps(job, JSON_ENCODE_ANY | JSON_REAL_PRECISION(15)) : g_strdup("unset");
+}
+
+/* A checkpoint has only the rows that were trained, so the first weights must not change either. */
+static bool same_model(const sheaf_onnx_model *a, const sheaf_onnx_model *b) {
+    bool same = a->file->digest == b->file->digest && a->initializers->len == b->initializers->len;
+    for (guint i = 0; same && i < a->initializers->len; i++) {
+        const sheaf_tensor *x = &g_array_index(a->initializers, sheaf_initializer, i).value;
+        const sheaf_tensor *y = &g_array_index(b->initializers, sheaf_initializer, i).value;
+        same = x->count == y->count && !memcmp(x->data, y->data, sheaf_tensor_bytes(x));
+    }
+    return same;
+}
+
+bool sheaf_stored_job_check_continues(const sheaf_job *job, const sheaf_job *earlier,
+                                      const char *folder, GError **error) {
+    json_auto_t *now = sheaf_job_json(job);
+    json_auto_t *then = sheaf_job_json(earlier);
+    for (size_t i = 0; i < G_N_ELEMENTS(fixed_keys); i++) {
+        g_autofree char *is = value_of(now, fixed_keys[i]);
+        g_autofree char *was = value_of(then, fixed_keys[i]);
+        if (!g_str_equal(is, was))
+            return sheaf_job_refuse(job, fixed_keys[i], error,
+                                    "is %s, but to resume %s it must stay %s", is, folder, was);
+    }
+    if (job->onnx && !same_model(job->onnx, earlier->onnx))
+        return sheaf_job_refuse(job, "model.onnx", error,
+                                "is not the model that %s was trained from", folder);
+    bool same_state =
+        (job->objective.dense.momentum != 0) == (earlier->objective.dense.momentum != 0) &&
+        (job->objective.sparse.momentum != 0) == (earlier->objective.sparse.momentum != 0);
+    return same_state || sheaf_job_refuse(job, "optimizer.momentum", error,
+                                          "cannot be turned on or off when resuming");
+}

@@ -1,0 +1,14 @@
+/* The job that a run's folder keeps in job.json, and what a resumed job may change of it. */
+#pragma once
+
+#include "launch/job/job.h"
+
+/* The job of an existing run. */
+sheaf_job *sheaf_stored_job_load(const char *folder, GError **error);
+
+/* Saves the job, with a copy of the model that it imports. */
+bool sheaf_stored_job_save(const char *folder, const sheaf_job *job, GError **error);
+
+/* Refuses a job that would not continue the run in `folder`, whose job was `earlier`. */
+bool sheaf_stored_job_check_continues(const sheaf_job *job, const sheaf_job *earlier,
+                                      const char *folder, GError **error);
