@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "graph/base/clock.h"
-#include "launch/coordinator/roster.h"
+#include "launch/coordinator/generations.h"
 #include "launch/plan/memory.h"
 #include "launch/run/folder.h"
 #include "launch/run/prepare.h"
@@ -29,7 +29,7 @@ typedef struct {
     const sheaf_lead_options *options;
     char *secret, *address;
     sheaf_control_server *server;
-    sheaf_roster *roster;
+    sheaf_generations *generations;
     sheaf_journal *journal;
     atomic_bool prepared;
     own_node *nodes;
@@ -40,7 +40,7 @@ typedef struct {
 
 static void coordinator_clear(coordinator *c) {
     for (int i = 0; i < c->n_nodes; i++) g_thread_join(c->nodes[i].thread);
-    sheaf_roster_free(c->roster);
+    sheaf_generations_free(c->generations);
     sheaf_journal_free(c->journal);
     sheaf_control_server_free(c->server);
     sheaf_secret_withdraw(c->options->folder);
@@ -65,19 +65,19 @@ static bool listen_for_nodes(coordinator *c, GError **error) {
         &(sheaf_access){c->secret, c->job->encrypt}, error);
     if (!c->server) return false;
     c->address = g_strdup_printf("%s:%d", host, sheaf_control_server_port(c->server));
-    c->roster = sheaf_roster_new(
-        (sheaf_seats_options){c->job, c->options->folder, c->address, .local = !cluster});
+    c->generations = sheaf_generations_new(
+        (sheaf_membership_options){c->job, c->options->folder, c->address, .local = !cluster});
     c->then = sheaf_now();
-    return sheaf_seats_publish(sheaf_roster_seats(c->roster), error);
+    return sheaf_membership_publish(sheaf_generations_membership(c->generations), error);
 }
 
 /* Returns early when the last process finishes. */
 static bool serve_for(const coordinator *c, double seconds, GError **error) {
     double until = sheaf_now() + seconds;
-    bool finished = sheaf_roster_outcomes(c->roster);
-    while (sheaf_now() < until && (finished || !sheaf_roster_outcomes(c->roster))) {
+    bool finished = sheaf_generations_outcomes(c->generations);
+    while (sheaf_now() < until && (finished || !sheaf_generations_outcomes(c->generations))) {
         sheaf_request *request = sheaf_control_server_next(c->server, until - sheaf_now());
-        if (request && !sheaf_roster_handle(c->roster, request, error)) return false;
+        if (request && !sheaf_generations_handle(c->generations, request, error)) return false;
     }
     return true;
 }
@@ -87,7 +87,8 @@ static bool tick(coordinator *c, double seconds, GError **error) {
     if (!serve_for(c, seconds, error)) return false;
     double elapsed = MIN(sheaf_now() - c->then, 4 * POLL_SECONDS);
     c->then = sheaf_now();
-    return sheaf_roster_outcomes(c->roster) || sheaf_roster_elapse(c->roster, elapsed, error);
+    return sheaf_generations_outcomes(c->generations) ||
+           sheaf_generations_elapse(c->generations, elapsed, error);
 }
 
 static gpointer prepare(gpointer data) {
@@ -114,7 +115,7 @@ static bool read_data(coordinator *c, GError **error) {
     return !failure;
 }
 
-/* Its failures reach the roster as those of any node do. */
+/* Its failures reach the generations as those of any node do. */
 static gpointer run_node(gpointer data) {
     own_node *n = data;
     sheaf_supervise(n->job, &n->post, NULL, NULL);
@@ -144,15 +145,15 @@ static void start_nodes(coordinator *c) {
 static bool train(coordinator *c, GError **error) {
     const sheaf_requests *requests = sheaf_signals_catch();
     c->journal->local = !c->options->cluster;
-    sheaf_roster_open(c->roster, c->journal);
+    sheaf_generations_open(c->generations, c->journal);
     start_nodes(c);
-    for (unsigned saves = 0; !sheaf_roster_outcomes(c->roster);) {
-        if (atomic_load(&requests->stop)) sheaf_roster_stop(c->roster, requests->stop);
+    for (unsigned saves = 0; !sheaf_generations_outcomes(c->generations);) {
+        if (atomic_load(&requests->stop)) sheaf_generations_stop(c->generations, requests->stop);
         for (; saves != atomic_load(&requests->saves); saves++)
-            sheaf_roster_request_save(c->roster);
+            sheaf_generations_request_save(c->generations);
         if (!tick(c, POLL_SECONDS, error)) return false;
     }
-    return sheaf_run_conclude(c->journal, sheaf_roster_outcomes(c->roster), error);
+    return sheaf_run_conclude(c->journal, sheaf_generations_outcomes(c->generations), error);
 }
 
 /* Tells the nodes how the job ended, even those that are only now starting. */
@@ -160,7 +161,7 @@ static void see_off(const coordinator *c) {
     for (double since = sheaf_now();; serve_for(c, BRIEF_SECONDS, NULL)) {
         int staying = 0;
         int vacant = 0;
-        sheaf_seats_count(sheaf_roster_seats(c->roster), &staying, &vacant);
+        sheaf_membership_count(sheaf_generations_membership(c->generations), &staying, &vacant);
         double waited = sheaf_now() - since;
         if (!c->running &&
             !(staying && waited < MIN(c->job->peer_timeout / 10, LATECOMER_SECONDS)) &&
@@ -174,7 +175,7 @@ int sheaf_coordinate(const sheaf_job *job, const sheaf_lead_options *options, GE
     if (!listen_for_nodes(&c, error)) return 0;
     GError *failure = NULL;
     if (read_data(&c, &failure) && c.journal) train(&c, &failure);
-    int status = sheaf_roster_end(c.roster, failure);
+    int status = sheaf_generations_end(c.generations, failure);
     see_off(&c);
     g_autofree char *cluster = g_build_filename(options->folder, SHEAF_RUN_CLUSTER, NULL);
     if (!c.journal) unlink(cluster);

@@ -40,7 +40,7 @@ static int64_t last_step(sheaf_reporter *self) {
 
 static void counted(sheaf_reporter *self, char *const *tables, const uint64_t *rows) {
     for (; *tables; tables++)
-        sheaf_board_count(((direct *)self)->journal->board, 0, *tables, *rows++);
+        sheaf_tensorboard_count(((direct *)self)->journal->board, 0, *tables, *rows++);
 }
 
 bool sheaf_run_alone(sheaf_journal *journal, const sheaf_requests *requests, GError **error) {

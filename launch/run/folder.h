@@ -13,7 +13,7 @@
 #define SHEAF_RUN_TOKEN "token"
 #define SHEAF_RUN_BLOCKS "blocks"
 #define SHEAF_RUN_IDS "ids"
-#define SHEAF_RUN_BOARD "tensorboard"
+#define SHEAF_RUN_TENSORBOARD "tensorboard"
 #define SHEAF_RUN_TRACE "trace.json"
 
 /* A claim on a folder for a new run, which keeps out other jobs for as long as it lasts. */

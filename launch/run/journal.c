@@ -58,7 +58,7 @@ static bool go_back(sheaf_journal *journal, const json_t *manifest, GError **err
     *unlogged_at(journal, step) = unlogged;
     journal->progress.step = journal->saved = journal->evaluated = step;
     json_array_clear(journal->evaluations);
-    sheaf_board_rewind(journal->board, step);
+    sheaf_tensorboard_rewind(journal->board, step);
     bool rewound = sheaf_resume_rewind(journal->folder, step, journal->evaluations, error);
     choose_best(journal);
     return rewound;
@@ -83,7 +83,7 @@ sheaf_journal *sheaf_journal_new(const sheaf_job *job, const char *folder,
     };
     json_object_set_new(journal->details, "rows", json_integer(dataset->train->count));
     if (journal->metrics || cannot_write(journal, error))
-        journal->board = sheaf_board_new(folder, error);
+        journal->board = sheaf_tensorboard_new(folder, error);
     return journal->board && go_back(journal, resumed, error) ? g_steal_pointer(&journal) : NULL;
 }
 
@@ -109,7 +109,7 @@ void sheaf_journal_free(sheaf_journal *journal) {
     if (journal->metrics) fclose(journal->metrics);
     json_decref(journal->details);
     json_decref(journal->evaluations);
-    sheaf_board_free(journal->board);
+    sheaf_tensorboard_free(journal->board);
     g_free(journal->unlogged);
     g_free(journal);
 }
@@ -120,15 +120,15 @@ static bool write_line(const sheaf_journal *journal, const char *key, const char
     fprintf(journal->metrics, "{\"step\": %" PRId64 ", \"epoch\": %" PRId64 ", \"%s\": %s}\n",
             journal->progress.step, sheaf_progress_epoch(&journal->progress), key, value);
     return (!fflush(journal->metrics) || cannot_write(journal, error)) &&
-           sheaf_board_flush(journal->board, error);
+           sheaf_tensorboard_flush(journal->board, error);
 }
 
 static void chart_step(sheaf_journal *journal, double loss) {
     int64_t step = journal->progress.step;
-    sheaf_board_scalar(journal->board, step, "train/loss", loss);
-    sheaf_board_scalar(journal->board, step, "train/examples_per_second",
-                       sheaf_progress_recent_rate(&journal->progress));
-    sheaf_board_tables(journal->board, step);
+    sheaf_tensorboard_scalar(journal->board, step, "train/loss", loss);
+    sheaf_tensorboard_scalar(journal->board, step, "train/examples_per_second",
+                             sheaf_progress_recent_rate(&journal->progress));
+    sheaf_tensorboard_tables(journal->board, step);
 }
 
 bool sheaf_journal_step(sheaf_journal *journal, double total, GError **error) {
@@ -162,8 +162,8 @@ bool sheaf_journal_evaluation(sheaf_journal *journal, Sheaf__Evaluation *const *
     for (void *at = json_object_iter(valid); at; at = json_object_iter_next(valid, at)) {
         g_autofree char *tag = g_strconcat("valid/", json_object_iter_key(at), NULL);
         if (json_is_real(json_object_iter_value(at)))
-            sheaf_board_scalar(journal->board, journal->evaluated, tag,
-                               json_real_value(json_object_iter_value(at)));
+            sheaf_tensorboard_scalar(journal->board, journal->evaluated, tag,
+                                     json_real_value(json_object_iter_value(at)));
     }
 
     sheaf_progress_hide(&journal->progress);
@@ -219,6 +219,6 @@ bool sheaf_journal_close(sheaf_journal *journal, const Sheaf__FinishRequest *out
                          GError **error) {
     if (!commit_last(journal, outcomes, error)) return false;
     sheaf_progress_hide(&journal->progress);
-    sheaf_board_tables(journal->board, journal->saved);
-    return sheaf_board_flush(journal->board, error);
+    sheaf_tensorboard_tables(journal->board, journal->saved);
+    return sheaf_tensorboard_flush(journal->board, error);
 }

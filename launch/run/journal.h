@@ -4,9 +4,9 @@
 
 #include <stdio.h>
 
-#include "launch/run/board.h"
 #include "launch/run/dataset.h"
 #include "launch/run/progress.h"
+#include "launch/run/tensorboard.h"
 #include "ps/shard.h"
 #include "worker/metrics.h"
 
@@ -28,7 +28,7 @@ typedef struct {
     sheaf_unlogged *unlogged; /* at the latest steps, as a ring: a checkpoint is committed late */
     json_t *evaluations;      /* their lines of metrics so far */
     json_t *best; /* under early stopping, the one of those whose model is kept; else NULL */
-    sheaf_board *board;
+    sheaf_tensorboard *board;
     double reading_seconds; /* that the data took to parse */
     bool local;             /* all processes are on this machine */
 } sheaf_journal;

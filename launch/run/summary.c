@@ -5,7 +5,7 @@
 
 #include "launch/run/folder.h"
 #include "launch/run/scores.h"
-#include "launch/run/spending.h"
+#include "launch/run/time_report.h"
 #include "launch/run/trace.h"
 
 static json_t *staleness_of(sheaf_layout layout, const Sheaf__FinishRequest *outcomes) {
@@ -58,7 +58,7 @@ static json_t *summary_of(const sheaf_journal *journal, const Sheaf__FinishReque
     json_int_t steps = outcomes[0].steps;
     json_int_t examples = sheaf_schedule_examples(&journal->progress.schedule, steps);
     const json_t *kept = sheaf_journal_kept(journal);
-    json_t *time = sheaf_spending_json(journal, outcomes);
+    json_t *time = sheaf_time_report_json(journal, outcomes);
     return json_pack(
         "{s:I, s:I, s:f, s:f, s:I, s:O*, s:O*, s:{s:I, s:I, s:I}, s:o, s:o, s:o, s:o*, s:o}",
         "steps", steps, "examples", examples, "seconds", seconds, "examples_per_second",
@@ -87,7 +87,7 @@ static void print_summary(const sheaf_journal *journal, json_t *summary) {
         sheaf_metrics_print(stdout, json_object_get(kept, "valid"));
     }
     fflush(stdout); /* a scheduler may kill this process once another node has left */
-    sheaf_spending_print(json_object_get(summary, "time"));
+    sheaf_time_report_print(json_object_get(summary, "time"));
 }
 
 bool sheaf_run_conclude(sheaf_journal *journal, const Sheaf__FinishRequest *outcomes,

@@ -1,21 +1,21 @@
-#include "launch/coordinator/roster.h"
+#include "launch/coordinator/generations.h"
 
 #include <inttypes.h>
 
-#include "launch/coordinator/ledger.h"
+#include "launch/coordinator/reports.h"
 #include "launch/run/signals.h"
 #include "ps/serve.h"
 
 #define JOB_ENDED "the job has ended"
 #define STOP_PATIENCE_SECONDS 1.0
 
-struct sheaf_roster {
+struct sheaf_generations {
     const sheaf_job *job;
     sheaf_layout layout;
     int size;
-    sheaf_seats *seats;
+    sheaf_membership *membership;
     sheaf_journal *journal; /* NULL while the data is read */
-    sheaf_ledger *ledger;
+    sheaf_reports *reports;
     Sheaf__JoinReply start; /* of the latest generation, without its endpoints */
     uint64_t fingerprint;
 
@@ -34,7 +34,7 @@ struct sheaf_roster {
     int finished;
 };
 
-static void regroup(sheaf_roster *r) {
+static void regroup(sheaf_generations *r) {
     if (r->regrouping) return;
     r->regrouping = true;
     r->regrouped = 0;
@@ -42,13 +42,13 @@ static void regroup(sheaf_roster *r) {
     memset(r->outcomes, 0, (size_t)r->size * sizeof *r->outcomes);
 }
 
-static void drop_join(sheaf_roster *r, int process, const char *reason) {
+static void drop_join(sheaf_generations *r, int process, const char *reason) {
     if (!r->joining[process]) return;
     sheaf_request_refuse(g_steal_pointer(&r->joining[process]), reason);
     r->joined--;
 }
 
-static bool count_restart(sheaf_roster *r, const char *cause, GError **error) {
+static bool count_restart(sheaf_generations *r, const char *cause, GError **error) {
     int64_t most = r->job->max_restarts;
     if (r->restarts == most)
         return most
@@ -66,21 +66,21 @@ static bool count_restart(sheaf_roster *r, const char *cause, GError **error) {
 }
 
 static bool on_lost(void *data, int process, const char *cause, GError **error) {
-    sheaf_roster *r = data;
+    sheaf_generations *r = data;
     regroup(r);
     r->regrouped = 0;
     drop_join(r, process, NULL);
     return count_restart(r, cause, error);
 }
 
-sheaf_roster *sheaf_roster_new(sheaf_seats_options options) {
-    sheaf_roster *r = g_new0(sheaf_roster, 1);
+sheaf_generations *sheaf_generations_new(sheaf_membership_options options) {
+    sheaf_generations *r = g_new0(sheaf_generations, 1);
     options.lost = on_lost;
     options.data = r;
     r->job = options.job;
     r->layout = sheaf_job_layout(r->job);
     r->size = sheaf_layout_size(r->layout);
-    r->seats = sheaf_seats_new(&options);
+    r->membership = sheaf_membership_new(&options);
     sheaf__join_reply__init(&r->start);
     r->regrouping = true;
     r->joining = g_new0(sheaf_request *, (size_t)r->size);
@@ -89,24 +89,24 @@ sheaf_roster *sheaf_roster_new(sheaf_seats_options options) {
     return r;
 }
 
-void sheaf_roster_free(sheaf_roster *roster) {
-    if (!roster) return;
-    sheaf_seats_free(roster->seats);
-    sheaf_ledger_free(roster->ledger);
-    g_free(roster->cause);
-    g_free(roster->joining);
-    g_free(roster->outcomes);
-    g_free(roster);
+void sheaf_generations_free(sheaf_generations *generations) {
+    if (!generations) return;
+    sheaf_membership_free(generations->membership);
+    sheaf_reports_free(generations->reports);
+    g_free(generations->cause);
+    g_free(generations->joining);
+    g_free(generations->outcomes);
+    g_free(generations);
 }
 
-sheaf_seats *sheaf_roster_seats(const sheaf_roster *roster) {
-    return roster->seats;
+sheaf_membership *sheaf_generations_membership(const sheaf_generations *generations) {
+    return generations->membership;
 }
 
-void sheaf_roster_open(sheaf_roster *roster, sheaf_journal *journal) {
-    roster->journal = journal;
-    roster->ledger = sheaf_ledger_new(journal);
-    sheaf_seats_open(roster->seats);
+void sheaf_generations_open(sheaf_generations *generations, sheaf_journal *journal) {
+    generations->journal = journal;
+    generations->reports = sheaf_reports_new(journal);
+    sheaf_membership_open(generations->membership);
 }
 
 static const Sheaf__JoinRequest *join_of(const sheaf_request *request) {
@@ -114,7 +114,7 @@ static const Sheaf__JoinRequest *join_of(const sheaf_request *request) {
 }
 
 /* A standing from before the last generation may be of a step that has been rolled back. */
-static bool choose_start(sheaf_roster *r, GError **error) {
+static bool choose_start(sheaf_generations *r, GError **error) {
     g_autofree Sheaf__Standing **standings = g_new(Sheaf__Standing *, (size_t)r->layout.servers);
     int64_t begun = 0;
     for (int i = 0; i < r->layout.servers; i++) {
@@ -135,18 +135,18 @@ static bool choose_start(sheaf_roster *r, GError **error) {
     return true;
 }
 
-static void admit(const sheaf_roster *r, sheaf_request **requests, int count) {
+static void admit(const sheaf_generations *r, sheaf_request **requests, int count) {
     g_autofree const char **endpoints = g_new(const char *, (size_t)r->size);
-    for (int i = 0; i < r->size; i++) endpoints[i] = sheaf_seats_endpoint(r->seats, i);
+    for (int i = 0; i < r->size; i++) endpoints[i] = sheaf_membership_endpoint(r->membership, i);
     Sheaf__JoinReply reply = r->start;
     reply.n_endpoints = (size_t)r->size;
     reply.endpoints = (char **)endpoints;
     for (int i = 0; i < count; i++) sheaf_request_reply(g_steal_pointer(&requests[i]), &reply.base);
 }
 
-static bool start_generation(sheaf_roster *r, GError **error) {
+static bool start_generation(sheaf_generations *r, GError **error) {
     if ((r->cause && !count_restart(r, r->cause, error)) || !choose_start(r, error) ||
-        !sheaf_seats_publish(r->seats, error))
+        !sheaf_membership_publish(r->membership, error))
         return false;
     if (r->start.generation > 1)
         fprintf(stderr, "Recovered in %.1f s; going on after step %" PRId64 "%s\n", r->regrouped,
@@ -154,7 +154,7 @@ static bool start_generation(sheaf_roster *r, GError **error) {
                 r->start.replay         ? ""
                 : r->start.resumed_step ? ", the last checkpoint"
                                         : ", as there is no checkpoint yet");
-    sheaf_ledger_restart(r->ledger, r->start.replay);
+    sheaf_reports_restart(r->reports, r->start.replay);
     sheaf_journal_start(r->journal);
     r->saves_requested = r->saved_when_asked >= r->journal->saved;
     r->regrouping = false;
@@ -163,7 +163,7 @@ static bool start_generation(sheaf_roster *r, GError **error) {
     return true;
 }
 
-static bool on_join(sheaf_roster *r, sheaf_request *request, GError **error) {
+static bool on_join(sheaf_generations *r, sheaf_request *request, GError **error) {
     const Sheaf__JoinRequest *join = join_of(request);
     int process = (int)join->caller->process;
     if (r->fingerprint && join->fingerprint != r->fingerprint) {
@@ -172,25 +172,25 @@ static bool on_join(sheaf_roster *r, sheaf_request *request, GError **error) {
     }
     r->fingerprint = join->fingerprint;
     if (!r->regrouping && join->caller->generation < r->start.generation &&
-        !g_strcmp0(join->endpoint, sheaf_seats_endpoint(r->seats, process))) {
+        !g_strcmp0(join->endpoint, sheaf_membership_endpoint(r->membership, process))) {
         admit(r, &request, 1); /* the first answer was lost */
         return true;
     }
     if (!r->regrouping) {
-        g_autofree char *name = sheaf_seats_name(r->seats, process);
+        g_autofree char *name = sheaf_membership_name(r->membership, process);
         r->cause = g_strjoin(" ", name, join->cause, NULL);
     }
     regroup(r);
     drop_join(r, process, NULL);
-    sheaf_seats_set_endpoint(r->seats, process, join->endpoint);
+    sheaf_membership_set_endpoint(r->membership, process, join->endpoint);
     r->joining[process] = request;
     return ++r->joined < r->size || start_generation(r, error);
 }
 
-static bool on_finish(sheaf_roster *r, const Sheaf__FinishRequest *outcome, GError **error) {
+static bool on_finish(sheaf_generations *r, const Sheaf__FinishRequest *outcome, GError **error) {
     int process = (int)outcome->caller->process;
     if (*outcome->failure) {
-        g_autofree char *name = sheaf_seats_name(r->seats, process);
+        g_autofree char *name = sheaf_membership_name(r->membership, process);
         g_set_error(error, SHEAF_ERROR, outcome->bad_input ? SHEAF_ERROR_INPUT : SHEAF_ERROR_FAILED,
                     "%s: %s", name, outcome->failure);
         return false;
@@ -202,7 +202,7 @@ static bool on_finish(sheaf_roster *r, const Sheaf__FinishRequest *outcome, GErr
 }
 
 /* What a generation reports counts until the next one starts. */
-static bool on_report(sheaf_roster *r, sheaf_request *request, const Sheaf__Caller *caller,
+static bool on_report(sheaf_generations *r, sheaf_request *request, const Sheaf__Caller *caller,
                       GError **error) {
     const ProtobufCMessage *message = sheaf_request_message(request);
     const void *body = message;
@@ -211,9 +211,9 @@ static bool on_report(sheaf_roster *r, sheaf_request *request, const Sheaf__Call
     if (current && r->finished < r->size) {
         int holder = (int)caller->process - sheaf_layout_first_holder(r->layout);
         if (message->descriptor == &sheaf__progress_request__descriptor)
-            well = sheaf_ledger_progress(r->ledger, body, error);
+            well = sheaf_reports_progress(r->reports, body, error);
         else if (message->descriptor == &sheaf__saved_request__descriptor && holder >= 0)
-            well = sheaf_ledger_shard(r->ledger, holder, body, error);
+            well = sheaf_reports_shard(r->reports, holder, body, error);
         else if (message->descriptor == &sheaf__finish_request__descriptor)
             well = on_finish(r, body, error);
     }
@@ -229,7 +229,7 @@ static bool on_report(sheaf_roster *r, sheaf_request *request, const Sheaf__Call
 }
 
 /* Join, Heartbeat, Progress, Saved and Finish all have a caller. */
-static bool on_member(sheaf_roster *r, sheaf_request *request, GError **error) {
+static bool on_member(sheaf_generations *r, sheaf_request *request, GError **error) {
     const ProtobufCMessage *message = sheaf_request_message(request);
     const Sheaf__Caller *caller = G_STRUCT_MEMBER(
         const Sheaf__Caller *, message,
@@ -239,15 +239,15 @@ static bool on_member(sheaf_roster *r, sheaf_request *request, GError **error) {
         sheaf_request_refuse(request, JOB_ENDED);
         return true;
     }
-    if (!sheaf_seats_hear(r->seats, caller)) {
+    if (!sheaf_membership_hear(r->membership, caller)) {
         sheaf_request_refuse(request, "another process has that place");
         return true;
     }
-    if (caller->signal) sheaf_roster_stop(r, caller->signal);
+    if (caller->signal) sheaf_generations_stop(r, caller->signal);
     return joins ? on_join(r, request, error) : on_report(r, request, caller, error);
 }
 
-static void on_status(const sheaf_roster *r, sheaf_request *request) {
+static void on_status(const sheaf_generations *r, sheaf_request *request) {
     Sheaf__StatusReply reply = SHEAF__STATUS_REPLY__INIT;
     reply.state = !r->journal            ? "reading"
                   : !r->start.generation ? "joining"
@@ -268,77 +268,79 @@ static void on_status(const sheaf_roster *r, sheaf_request *request) {
     sheaf_request_reply(request, &reply.base);
 }
 
-bool sheaf_roster_handle(sheaf_roster *roster, sheaf_request *request, GError **error) {
+bool sheaf_generations_handle(sheaf_generations *generations, sheaf_request *request,
+                              GError **error) {
     const ProtobufCMessageDescriptor *type = sheaf_request_message(request)->descriptor;
     if (type == &sheaf__watch_request__descriptor) {
         int signal = 0;
-        bool well = sheaf_seats_watch(roster->seats, request, &signal, error);
-        if (signal) sheaf_roster_stop(roster, signal);
+        bool well = sheaf_membership_watch(generations->membership, request, &signal, error);
+        if (signal) sheaf_generations_stop(generations, signal);
         return well;
     }
     if (type == &sheaf__status_request__descriptor) {
-        on_status(roster, request);
+        on_status(generations, request);
     } else if (type == &sheaf__stop_request__descriptor) {
         Sheaf__StopReply reply = SHEAF__STOP_REPLY__INIT;
-        sheaf_roster_stop(roster, 0);
+        sheaf_generations_stop(generations, 0);
         sheaf_request_reply(request, &reply.base);
     } else if (type == &sheaf__checkpoint_request__descriptor) {
         Sheaf__CheckpointReply reply = SHEAF__CHECKPOINT_REPLY__INIT;
-        sheaf_roster_request_save(roster);
+        sheaf_generations_request_save(generations);
         sheaf_request_reply(request, &reply.base);
     } else {
-        return on_member(roster, request, error);
+        return on_member(generations, request, error);
     }
     return true;
 }
 
 /* Those without a node, since they hold up the rest; failing that, those that have not joined. */
-static char *missing(const sheaf_roster *r, bool or_unjoined) {
+static char *missing(const sheaf_generations *r, bool or_unjoined) {
     GString *names = g_string_new(NULL);
     for (int pass = 0; pass <= or_unjoined && !names->len; pass++)
         for (int i = 0; i < r->size; i++) {
-            if (pass ? r->joining[i] != NULL : sheaf_seats_held(r->seats, i)) continue;
-            g_autofree char *name = sheaf_seats_name(r->seats, i);
+            if (pass ? r->joining[i] != NULL : sheaf_membership_held(r->membership, i)) continue;
+            g_autofree char *name = sheaf_membership_name(r->membership, i);
             g_string_append_printf(names, "%s%s", names->len ? ", " : "", name);
         }
     return g_string_free(names, !names->len);
 }
 
-bool sheaf_roster_elapse(sheaf_roster *roster, double seconds, GError **error) {
-    if (!sheaf_seats_elapse(roster->seats, seconds, error) ||
-        !sheaf_seats_publish(roster->seats, error))
+bool sheaf_generations_elapse(sheaf_generations *generations, double seconds, GError **error) {
+    if (!sheaf_membership_elapse(generations->membership, seconds, error) ||
+        !sheaf_membership_publish(generations->membership, error))
         return false;
-    if (!roster->regrouping || !roster->journal) return true;
-    roster->regrouped += seconds;
-    bool overdue = roster->regrouped > roster->job->join_timeout;
-    if (!overdue && !(roster->stopping && roster->regrouped > STOP_PATIENCE_SECONDS)) return true;
-    g_autofree char *names = missing(roster, overdue);
+    if (!generations->regrouping || !generations->journal) return true;
+    generations->regrouped += seconds;
+    bool overdue = generations->regrouped > generations->job->join_timeout;
+    if (!overdue && !(generations->stopping && generations->regrouped > STOP_PATIENCE_SECONDS))
+        return true;
+    g_autofree char *names = missing(generations, overdue);
     if (!names) return true;
     return overdue
                ? sheaf_fail(error, "%s did not %s within %g s (cluster.join_timeout)", names,
-                            roster->start.generation ? "come back" : "join",
-                            roster->job->join_timeout)
+                            generations->start.generation ? "come back" : "join",
+                            generations->job->join_timeout)
                : sheaf_fail(error, "stopped while waiting for %s, so nothing new is saved", names);
 }
 
-void sheaf_roster_stop(sheaf_roster *roster, int signal) {
-    roster->stopping = true;
-    if (!sheaf_signal_status(roster->signal)) roster->signal = signal;
+void sheaf_generations_stop(sheaf_generations *generations, int signal) {
+    generations->stopping = true;
+    if (!sheaf_signal_status(generations->signal)) generations->signal = signal;
 }
 
-void sheaf_roster_request_save(sheaf_roster *roster) {
-    roster->saves_requested++;
-    roster->saved_when_asked = roster->journal ? roster->journal->saved : INT64_MAX;
+void sheaf_generations_request_save(sheaf_generations *generations) {
+    generations->saves_requested++;
+    generations->saved_when_asked = generations->journal ? generations->journal->saved : INT64_MAX;
 }
 
-const Sheaf__FinishRequest *sheaf_roster_outcomes(const sheaf_roster *roster) {
-    return roster->finished == roster->size ? roster->outcomes : NULL;
+const Sheaf__FinishRequest *sheaf_generations_outcomes(const sheaf_generations *generations) {
+    return generations->finished == generations->size ? generations->outcomes : NULL;
 }
 
-int sheaf_roster_end(sheaf_roster *roster, const GError *failure) {
-    int status = sheaf_signal_status(roster->signal) ?: sheaf_error_status(failure);
-    roster->failed = failure != NULL;
-    for (int i = 0; i < roster->size; i++) drop_join(roster, i, JOB_ENDED);
-    sheaf_seats_end(roster->seats, status, failure ? failure->message : NULL);
+int sheaf_generations_end(sheaf_generations *generations, const GError *failure) {
+    int status = sheaf_signal_status(generations->signal) ?: sheaf_error_status(failure);
+    generations->failed = failure != NULL;
+    for (int i = 0; i < generations->size; i++) drop_join(generations, i, JOB_ENDED);
+    sheaf_membership_end(generations->membership, status, failure ? failure->message : NULL);
     return status;
 }

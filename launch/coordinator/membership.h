@@ -12,39 +12,40 @@ typedef struct {
     /* Told of each loss, in a sentence that names the process. It may end the job. */
     bool (*lost)(void *data, int process, const char *cause, GError **error);
     void *data;
-} sheaf_seats_options;
+} sheaf_membership_options;
 
-typedef struct sheaf_seats sheaf_seats;
+typedef struct sheaf_membership sheaf_membership;
 
-sheaf_seats *sheaf_seats_new(const sheaf_seats_options *options);
-void sheaf_seats_free(sheaf_seats *seats);
+sheaf_membership *sheaf_membership_new(const sheaf_membership_options *options);
+void sheaf_membership_free(sheaf_membership *membership);
 
 /* Writes cluster.json if it is out of date. A local job's waits until it lists every process. */
-bool sheaf_seats_publish(sheaf_seats *seats, GError **error);
+bool sheaf_membership_publish(sheaf_membership *membership, GError **error);
 
 /* The first lives start once this has been called and every seat is taken. */
-void sheaf_seats_open(sheaf_seats *seats);
+void sheaf_membership_open(sheaf_membership *membership);
 
 /* Answers a Watch, and sets `*signal` if an accepted node has had one. */
-bool sheaf_seats_watch(sheaf_seats *seats, sheaf_request *request, int *signal, GError **error);
+bool sheaf_membership_watch(sheaf_membership *membership, sheaf_request *request, int *signal,
+                            GError **error);
 
 /* Notes a call from a member. Fails if it is not the life that should be running. */
-bool sheaf_seats_hear(sheaf_seats *seats, const Sheaf__Caller *caller);
+bool sheaf_membership_hear(sheaf_membership *membership, const Sheaf__Caller *caller);
 
 /* Where a member takes tensors; NULL until it has said. */
-const char *sheaf_seats_endpoint(const sheaf_seats *seats, int process);
-void sheaf_seats_set_endpoint(sheaf_seats *seats, int process, const char *endpoint);
+const char *sheaf_membership_endpoint(const sheaf_membership *membership, int process);
+void sheaf_membership_set_endpoint(sheaf_membership *membership, int process, const char *endpoint);
 
-bool sheaf_seats_elapse(sheaf_seats *seats, double seconds, GError **error);
+bool sheaf_membership_elapse(sheaf_membership *membership, double seconds, GError **error);
 
 /* Like "server:1", with " on HOST" in a job that is not local. */
-char *sheaf_seats_name(const sheaf_seats *seats, int process);
+char *sheaf_membership_name(const sheaf_membership *membership, int process);
 
 /* Whether it has a node that can be reached. */
-bool sheaf_seats_held(const sheaf_seats *seats, int process);
+bool sheaf_membership_held(const sheaf_membership *membership, int process);
 
 /* Tells the nodes from now on that the job is over. `failure` may be NULL. */
-void sheaf_seats_end(sheaf_seats *seats, int status, const char *failure);
+void sheaf_membership_end(sheaf_membership *membership, int status, const char *failure);
 
 /* Counts the seats whose node has yet to leave, and those that none has come for. */
-void sheaf_seats_count(const sheaf_seats *seats, int *staying, int *vacant);
+void sheaf_membership_count(const sheaf_membership *membership, int *staying, int *vacant);

@@ -1,4 +1,4 @@
-#include "launch/coordinator/ledger.h"
+#include "launch/coordinator/reports.h"
 
 #include <math.h>
 
@@ -13,7 +13,7 @@ typedef struct {
     sheaf_shard_digest digests[];
 } draft;
 
-struct sheaf_ledger {
+struct sheaf_reports {
     sheaf_journal *journal;
     sheaf_layout layout;
     int replicas, holders;
@@ -23,44 +23,44 @@ struct sheaf_ledger {
     GPtrArray *drafts;
 };
 
-sheaf_ledger *sheaf_ledger_new(sheaf_journal *journal) {
+sheaf_reports *sheaf_reports_new(sheaf_journal *journal) {
     sheaf_layout layout = sheaf_job_layout(journal->job);
-    sheaf_ledger *l = g_new(sheaf_ledger, 1);
-    *l = (sheaf_ledger){journal,
-                        layout,
-                        sheaf_layout_replicas(layout),
-                        sheaf_layout_holders(layout),
-                        g_array_new(false, false, sizeof(double)),
-                        g_new0(Sheaf__Evaluation *, (size_t)layout.workers),
-                        0,
-                        g_ptr_array_new_with_free_func(g_free)};
+    sheaf_reports *l = g_new(sheaf_reports, 1);
+    *l = (sheaf_reports){journal,
+                         layout,
+                         sheaf_layout_replicas(layout),
+                         sheaf_layout_holders(layout),
+                         g_array_new(false, false, sizeof(double)),
+                         g_new0(Sheaf__Evaluation *, (size_t)layout.workers),
+                         0,
+                         g_ptr_array_new_with_free_func(g_free)};
     return l;
 }
 
-static void drop_shares(sheaf_ledger *l) {
+static void drop_shares(sheaf_reports *l) {
     for (int i = 0; i < l->replicas; i++)
         if (l->shares[i]) sheaf_message_free(&g_steal_pointer(&l->shares[i])->base);
     l->shared = 0;
 }
 
-void sheaf_ledger_free(sheaf_ledger *ledger) {
-    if (!ledger) return;
-    drop_shares(ledger);
-    g_array_unref(ledger->losses);
-    g_ptr_array_unref(ledger->drafts);
-    g_free(ledger->shares);
-    g_free(ledger);
+void sheaf_reports_free(sheaf_reports *reports) {
+    if (!reports) return;
+    drop_shares(reports);
+    g_array_unref(reports->losses);
+    g_ptr_array_unref(reports->drafts);
+    g_free(reports->shares);
+    g_free(reports);
 }
 
-void sheaf_ledger_restart(sheaf_ledger *ledger, bool replay) {
-    drop_shares(ledger);
-    g_array_set_size(ledger->losses, 0);
-    if (!replay) g_ptr_array_set_size(ledger->drafts, 0);
+void sheaf_reports_restart(sheaf_reports *reports, bool replay) {
+    drop_shares(reports);
+    g_array_set_size(reports->losses, 0);
+    if (!replay) g_ptr_array_set_size(reports->drafts, 0);
 }
 
 /* A checkpoint waits for the journal to reach its step, so that a resumed run's metrics have no
  * gap. One that only some servers heard of is dropped when a later one is whole. */
-static bool commit_what_is_ready(const sheaf_ledger *l, GError **error) {
+static bool commit_what_is_ready(const sheaf_reports *l, GError **error) {
     for (guint i = 0; i < l->drafts->len;) {
         const draft *d = l->drafts->pdata[i];
         if (d->step > l->journal->saved && d->step <= l->journal->progress.step &&
@@ -75,23 +75,24 @@ static bool commit_what_is_ready(const sheaf_ledger *l, GError **error) {
     return true;
 }
 
-bool sheaf_ledger_shard(sheaf_ledger *ledger, int holder, const Sheaf__SavedRequest *shard,
-                        GError **error) {
+bool sheaf_reports_shard(sheaf_reports *reports, int holder, const Sheaf__SavedRequest *shard,
+                         GError **error) {
     draft *d = NULL;
-    for (guint i = 0; i < ledger->drafts->len; i++)
-        if (((draft *)ledger->drafts->pdata[i])->step == shard->step) d = ledger->drafts->pdata[i];
+    for (guint i = 0; i < reports->drafts->len; i++)
+        if (((draft *)reports->drafts->pdata[i])->step == shard->step)
+            d = reports->drafts->pdata[i];
     if (!d) {
-        d = g_malloc0(sizeof *d + (size_t)ledger->holders * sizeof *d->digests);
+        d = g_malloc0(sizeof *d + (size_t)reports->holders * sizeof *d->digests);
         d->step = shard->step;
-        g_ptr_array_add(ledger->drafts, d);
+        g_ptr_array_add(reports->drafts, d);
     }
     d->shards += !d->digests[holder].bytes;
     d->digests[holder] = (sheaf_shard_digest){shard->bytes, shard->checksum};
-    return commit_what_is_ready(ledger, error);
+    return commit_what_is_ready(reports, error);
 }
 
 /* Passes on the steps whose every slice is reported, adding their losses in order. */
-static bool journal_steps(const sheaf_ledger *l, GError **error) {
+static bool journal_steps(const sheaf_reports *l, GError **error) {
     guint done = 0;
     for (; done + (guint)l->replicas <= l->losses->len; done += (guint)l->replicas) {
         double total = 0;
@@ -103,7 +104,7 @@ static bool journal_steps(const sheaf_ledger *l, GError **error) {
     return commit_what_is_ready(l, error);
 }
 
-static bool note_loss(const sheaf_ledger *l, int64_t ticket, double loss, GError **error) {
+static bool note_loss(const sheaf_reports *l, int64_t ticket, double loss, GError **error) {
     int64_t first = l->journal->progress.step * l->replicas;
     if (ticket < first) return true;
     if (ticket - first >= MOST_LOSSES)
@@ -120,22 +121,22 @@ static Sheaf__Evaluation *copy_share(const Sheaf__Evaluation *share) {
 
 /* No worker starts a later step before all have reported an evaluation, so the journal is at its
  * step when the last share comes. */
-bool sheaf_ledger_progress(sheaf_ledger *ledger, const Sheaf__ProgressRequest *progress,
-                           GError **error) {
+bool sheaf_reports_progress(sheaf_reports *reports, const Sheaf__ProgressRequest *progress,
+                            GError **error) {
     for (size_t i = 0; i < MIN(progress->n_tables, progress->n_rows); i++)
-        sheaf_board_count(ledger->journal->board, (int)progress->caller->process,
-                          progress->tables[i], progress->rows[i]);
+        sheaf_tensorboard_count(reports->journal->board, (int)progress->caller->process,
+                                progress->tables[i], progress->rows[i]);
     for (size_t i = 0; i < MIN(progress->n_tickets, progress->n_losses); i++)
-        if (!note_loss(ledger, progress->tickets[i], progress->losses[i], error)) return false;
-    if (!journal_steps(ledger, error)) return false;
+        if (!note_loss(reports, progress->tickets[i], progress->losses[i], error)) return false;
+    if (!journal_steps(reports, error)) return false;
     const Sheaf__Evaluation *share = progress->evaluation;
-    int replica = (int)progress->caller->process / sheaf_layout_span(ledger->layout);
-    if (!share || share->step <= ledger->journal->evaluated || replica >= ledger->replicas ||
-        ledger->shares[replica])
+    int replica = (int)progress->caller->process / sheaf_layout_span(reports->layout);
+    if (!share || share->step <= reports->journal->evaluated || replica >= reports->replicas ||
+        reports->shares[replica])
         return true;
-    ledger->shares[replica] = copy_share(share);
-    if (++ledger->shared < ledger->replicas) return true;
-    bool written = sheaf_journal_evaluation(ledger->journal, ledger->shares, error);
-    drop_shares(ledger);
+    reports->shares[replica] = copy_share(share);
+    if (++reports->shared < reports->replicas) return true;
+    bool written = sheaf_journal_evaluation(reports->journal, reports->shares, error);
+    drop_shares(reports);
     return written;
 }

@@ -1,4 +1,4 @@
-#include "launch/run/spending.h"
+#include "launch/run/time_report.h"
 
 #include "launch/run/machine.h"
 
@@ -73,7 +73,7 @@ static const char *hint_on(const sheaf_journal *journal, const spending *s) {
     }
 }
 
-json_t *sheaf_spending_json(const sheaf_journal *journal, const Sheaf__FinishRequest *outcomes) {
+json_t *sheaf_time_report_json(const sheaf_journal *journal, const Sheaf__FinishRequest *outcomes) {
     spending s = add_up(journal, outcomes);
     json_t *time = json_object();
     for (part p = READING; p < PARTS; p++)
@@ -82,7 +82,7 @@ json_t *sheaf_spending_json(const sheaf_journal *journal, const Sheaf__FinishReq
     return time;
 }
 
-void sheaf_spending_print(json_t *time) {
+void sheaf_time_report_print(json_t *time) {
     double total = 1e-9;
     for (part p = READING; p < PARTS; p++)
         total += json_real_value(json_object_get(time, names[p]));

@@ -1,4 +1,4 @@
-#include "launch/run/board.h"
+#include "launch/run/tensorboard.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -7,7 +7,7 @@
 #include "launch/run/event.pb-c.h"
 #include "launch/run/folder.h"
 
-struct sheaf_board {
+struct sheaf_tensorboard {
     char *path;
     FILE *file;
     GHashTable *tables; /* tag to a GArray of rows by process */
@@ -25,7 +25,7 @@ static void put_checked(FILE *file, const void *data, size_t bytes) {
     fwrite(&masked, sizeof masked, 1, file);
 }
 
-static void put_event(const sheaf_board *board, int64_t step, Sheaf__Board__Event event) {
+static void put_event(const sheaf_tensorboard *board, int64_t step, Sheaf__Board__Event event) {
     event.base = (ProtobufCMessage)PROTOBUF_C_MESSAGE_INIT(&sheaf__board__event__descriptor);
     event.wall_time = (double)g_get_real_time() / G_USEC_PER_SEC;
     event.step = step;
@@ -36,23 +36,23 @@ static void put_event(const sheaf_board *board, int64_t step, Sheaf__Board__Even
 }
 
 /* Readers take the files in order of their names. */
-sheaf_board *sheaf_board_new(const char *folder, GError **error) {
-    g_autofree char *parent = g_build_filename(folder, SHEAF_RUN_BOARD, NULL);
+sheaf_tensorboard *sheaf_tensorboard_new(const char *folder, GError **error) {
+    g_autofree char *parent = g_build_filename(folder, SHEAF_RUN_TENSORBOARD, NULL);
     gint64 now = g_get_real_time();
     g_autofree char *path =
         g_strdup_printf("%s/events.out.tfevents.%" PRId64 ".%06" PRId64 ".sheaf", parent,
                         now / G_USEC_PER_SEC, now % G_USEC_PER_SEC);
     FILE *file = sheaf_folder_make(parent, error) ? sheaf_file_create(path, error) : NULL;
     if (!file) return NULL;
-    sheaf_board *board = g_new(sheaf_board, 1);
-    *board = (sheaf_board){
+    sheaf_tensorboard *board = g_new(sheaf_tensorboard, 1);
+    *board = (sheaf_tensorboard){
         g_steal_pointer(&path), file,
         g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)g_array_unref)};
     put_event(board, 0, (Sheaf__Board__Event){.file_version = "brain.Event:2"});
     return board;
 }
 
-void sheaf_board_free(sheaf_board *board) {
+void sheaf_tensorboard_free(sheaf_tensorboard *board) {
     if (!board) return;
     fclose(board->file);
     g_hash_table_unref(board->tables);
@@ -60,13 +60,14 @@ void sheaf_board_free(sheaf_board *board) {
     g_free(board);
 }
 
-void sheaf_board_rewind(sheaf_board *board, int64_t step) {
+void sheaf_tensorboard_rewind(sheaf_tensorboard *board, int64_t step) {
     Sheaf__Board__SessionLog start = SHEAF__BOARD__SESSION_LOG__INIT;
     start.status = 1;
     put_event(board, step + 1, (Sheaf__Board__Event){.session_log = &start});
 }
 
-void sheaf_board_scalar(sheaf_board *board, int64_t step, const char *tag, double value) {
+void sheaf_tensorboard_scalar(sheaf_tensorboard *board, int64_t step, const char *tag,
+                              double value) {
     Sheaf__Board__Scalar scalar = SHEAF__BOARD__SCALAR__INIT;
     Sheaf__Board__Summary summary = SHEAF__BOARD__SUMMARY__INIT;
     scalar.tag = (char *)tag;
@@ -75,7 +76,8 @@ void sheaf_board_scalar(sheaf_board *board, int64_t step, const char *tag, doubl
     put_event(board, step, (Sheaf__Board__Event){.summary = &summary});
 }
 
-void sheaf_board_count(sheaf_board *board, int process, const char *table, uint64_t rows) {
+void sheaf_tensorboard_count(sheaf_tensorboard *board, int process, const char *table,
+                             uint64_t rows) {
     g_autofree char *tag = g_strconcat("rows/", table, NULL);
     GArray *parts = g_hash_table_lookup(board->tables, tag);
     if (!parts) {
@@ -86,17 +88,17 @@ void sheaf_board_count(sheaf_board *board, int process, const char *table, uint6
     g_array_index(parts, uint64_t, process) = rows;
 }
 
-void sheaf_board_tables(sheaf_board *board, int64_t step) {
+void sheaf_tensorboard_tables(sheaf_tensorboard *board, int64_t step) {
     GHashTableIter each;
     g_hash_table_iter_init(&each, board->tables);
     for (gpointer tag, value; g_hash_table_iter_next(&each, &tag, &value);) {
         const GArray *parts = value;
         uint64_t rows = 0;
         for (guint i = 0; i < parts->len; i++) rows += g_array_index(parts, uint64_t, i);
-        sheaf_board_scalar(board, step, tag, (double)rows);
+        sheaf_tensorboard_scalar(board, step, tag, (double)rows);
     }
 }
 
-bool sheaf_board_flush(sheaf_board *board, GError **error) {
+bool sheaf_tensorboard_flush(sheaf_tensorboard *board, GError **error) {
     return !fflush(board->file) || sheaf_fail(error, "%s: %s", board->path, g_strerror(errno));
 }

@@ -1,0 +1,39 @@
+/* The job's generations: who has joined the next, where it starts, and who has finished. It answers
+ * requests and is told of time passing, but waits for nothing itself.
+ *
+ * Any loss ends the generation. Every process then joins again, and if all the servers still stand,
+ * new workers go on where they are. Otherwise all go back to the last checkpoint. */
+#pragma once
+
+#include "launch/coordinator/membership.h"
+#include "launch/run/journal.h"
+
+typedef struct sheaf_generations sheaf_generations;
+
+/* It sets the options' `lost` and `data` itself. */
+sheaf_generations *sheaf_generations_new(sheaf_membership_options options);
+void sheaf_generations_free(sheaf_generations *generations);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(sheaf_generations, sheaf_generations_free)
+
+sheaf_membership *sheaf_generations_membership(const sheaf_generations *generations);
+
+/* The data is ready, so the job may start. */
+void sheaf_generations_open(sheaf_generations *generations, sheaf_journal *journal);
+
+/* Answers the request, now or once all have joined. Fails if the job must end for it. */
+bool sheaf_generations_handle(sheaf_generations *generations, sheaf_request *request,
+                              GError **error);
+
+/* Fails, naming the processes, when the job can wait for them no longer. */
+bool sheaf_generations_elapse(sheaf_generations *generations, double seconds, GError **error);
+
+/* Asks the workers to agree on a last step. `signal` may be 0. */
+void sheaf_generations_stop(sheaf_generations *generations, int signal);
+
+void sheaf_generations_request_save(sheaf_generations *generations);
+
+/* Each process's outcome, or NULL until all have finished. */
+const Sheaf__FinishRequest *sheaf_generations_outcomes(const sheaf_generations *generations);
+
+/* Tells every caller from now on how the job ended, and gives its exit status. */
+int sheaf_generations_end(sheaf_generations *generations, const GError *failure);

@@ -1,0 +1,302 @@
+#include "launch/coordinator/membership.h"
+
+#include <unistd.h>
+
+#include "launch/run/folder.h"
+#include "launch/run/secret.h"
+#include "rpc/address.h"
+#include "rpc/frame.h"
+#include "rpc/member.h"
+
+/* Silence is counted in steps, so it may read this much too short. */
+#define SLACK_SECONDS 0.25
+
+typedef struct {
+    uint64_t node; /* 0 while vacant */
+    uint64_t cores;
+    char *host, *endpoint;
+    uint32_t life;
+    int pid;
+    bool heard;     /* this life has called */
+    bool away;      /* neither it nor its node can be reached, so another node may take the seat */
+    bool gone;      /* its node has left the ended job */
+    double silence; /* seconds, of the member */
+    double absence; /* and of both it and its node */
+} seat;
+
+struct sheaf_membership {
+    sheaf_membership_options options;
+    sheaf_layout layout;
+    int size, taken;
+    uint64_t session, digest;
+    char *folder; /* absolute */
+    bool open, started, stale;
+    Sheaf__WatchReply ending;
+    seat *seats;
+};
+
+sheaf_membership *sheaf_membership_new(const sheaf_membership_options *options) {
+    sheaf_layout layout = sheaf_job_layout(options->job);
+    sheaf_membership *s = g_new(sheaf_membership, 1);
+    *s = (sheaf_membership){*options,
+                            layout,
+                            sheaf_layout_size(layout),
+                            .session = sheaf_random_id(),
+                            .digest = sheaf_job_digest(options->job),
+                            .folder = g_canonicalize_filename(options->folder, NULL),
+                            .stale = true,
+                            .ending = SHEAF__WATCH_REPLY__INIT,
+                            .seats = g_new0(seat, (size_t)sheaf_layout_size(layout))};
+    return s;
+}
+
+void sheaf_membership_free(sheaf_membership *membership) {
+    if (!membership) return;
+    for (int i = 0; i < membership->size; i++) {
+        g_free(membership->seats[i].host);
+        g_free(membership->seats[i].endpoint);
+    }
+    if (membership->ending.over) g_free(membership->ending.failure);
+    g_free(membership->seats);
+    g_free(membership->folder);
+    g_free(membership);
+}
+
+char *sheaf_membership_name(const sheaf_membership *membership, int process) {
+    const char *host = membership->options.local ? NULL : membership->seats[process].host;
+    return g_strconcat(sheaf_label_name(sheaf_layout_label(membership->layout, process)).text,
+                       host ? " on " : NULL, host, NULL);
+}
+
+bool sheaf_membership_publish(sheaf_membership *membership, GError **error) {
+    if (!membership->stale) return true;
+    json_auto_t *processes =
+        json_pack("[o]", sheaf_cluster_entry("coordinator", 0, g_get_host_name(), getpid()));
+    for (int i = 0; i < membership->size; i++) {
+        const seat *s = &membership->seats[i];
+        sheaf_label label = sheaf_layout_label(membership->layout, i);
+        if (!s->pid && membership->options.local) return true;
+        if (s->pid)
+            json_array_append_new(processes, sheaf_cluster_entry(sheaf_role_name(label.role),
+                                                                 label.rank, s->host, s->pid));
+    }
+    membership->stale = false;
+    return sheaf_folder_save_cluster(membership->folder, membership->options.address,
+                                     membership->session, json_incref(processes), error);
+}
+
+static void begin_life(seat *s) {
+    s->life++;
+    s->heard = false;
+    s->silence = 0;
+    g_clear_pointer(&s->endpoint, g_free);
+}
+
+/* Only then is it known which processes share their cores. */
+static void start_if_full(sheaf_membership *membership) {
+    if (membership->started || !membership->open || membership->taken < membership->size) return;
+    membership->started = true;
+    for (int i = 0; i < membership->size; i++) begin_life(&membership->seats[i]);
+}
+
+void sheaf_membership_open(sheaf_membership *membership) {
+    membership->open = true;
+    start_if_full(membership);
+}
+
+static bool lose(const sheaf_membership *membership, int process, const char *how, GError **error) {
+    g_autofree char *name = sheaf_membership_name(membership, process);
+    g_autofree char *cause = g_strjoin(" ", name, how, NULL);
+    return membership->options.lost(membership->options.data, process, cause, error);
+}
+
+static bool has_ended(const seat *s) {
+    return s->endpoint && sheaf_address_probe(s->endpoint) == SHEAF_PROBE_CLOSED;
+}
+
+typedef struct {
+    int first, end;
+} range;
+
+static range seats_for(const sheaf_membership *membership, const Sheaf__WatchRequest *w) {
+    range role = w->serves ? (range){membership->layout.workers, membership->size}
+                           : (range){0, membership->layout.workers};
+    if (w->rank >= role.end - role.first) return (range){0, 0};
+    return w->rank < 0 ? role : (range){role.first + w->rank, role.first + w->rank + 1};
+}
+
+/* Its own, a vacant one, or one whose node is away or dead; else -1. */
+static int find_seat(const sheaf_membership *membership, const Sheaf__WatchRequest *w, range r) {
+    double overdue = 3 * sheaf_heartbeat_interval(membership->options.job->peer_timeout);
+    for (int i = r.first; i < r.end; i++)
+        if (membership->seats[i].node == w->node) return i;
+    for (int i = r.first; i < r.end; i++)
+        if (!membership->seats[i].node) return i;
+    for (int i = r.first; i < r.end; i++) {
+        const seat *s = &membership->seats[i];
+        if (s->away || (s->absence > overdue && !membership->ending.over && has_ended(s))) return i;
+    }
+    return -1;
+}
+
+/* A newcomer waits until the seats' nodes have been heard from since it came. */
+static char *objection_to(const sheaf_membership *membership, const Sheaf__WatchRequest *w, range r,
+                          int found) {
+    if (w->protocol != SHEAF_PROTOCOL)
+        return g_strdup_printf("it speaks protocol version %u, and the job version %d", w->protocol,
+                               SHEAF_PROTOCOL);
+    if (w->job != membership->digest)
+        return g_strdup("its job differs from the coordinator's; give both the same job file, "
+                        "--set, --workers and --servers");
+    if (r.first == r.end || !w->node) return g_strdup("the job has no such process");
+    if (found >= 0) return NULL;
+    for (int i = r.first; i < r.end; i++)
+        if (membership->seats[i].absence + SLACK_SECONDS >= w->waited) return NULL;
+    g_autofree char *name = sheaf_membership_name(membership, r.first);
+    return w->rank < 0 ? g_strdup_printf("the job has all its %ss", w->serves ? "server" : "worker")
+                       : g_strconcat(name, " is already running", NULL);
+}
+
+static bool take_seat(sheaf_membership *membership, int process, const Sheaf__WatchRequest *w,
+                      GError **error) {
+    seat *s = &membership->seats[process];
+    bool well = !s->life || s->away || lose(membership, process, "has ended with its node", error);
+    membership->taken += !s->node;
+    s->node = w->node;
+    s->cores = w->cores;
+    g_free(s->host);
+    s->host = g_utf8_make_valid(w->host, -1);
+    if (s->life) begin_life(s);
+    start_if_full(membership);
+    return well;
+}
+
+static bool hear_node(sheaf_membership *membership, int process, const Sheaf__WatchRequest *w,
+                      GError **error) {
+    seat *s = &membership->seats[process];
+    /* After a break in the network, the member needs as long as its node to get through. */
+    if (s->absence > sheaf_silence_limit(membership->options.job->peer_timeout) / 2) s->silence = 0;
+    s->absence = 0;
+    s->away = false;
+    s->gone = membership->ending.over && (!w->life || *w->ending);
+    if (membership->ending.over || w->session != membership->session || w->life != s->life)
+        return true;
+    membership->stale |= s->pid != w->pid;
+    s->pid = w->pid;
+    if (!*w->ending) return true;
+    if (w->killed) {
+        begin_life(s);
+        return lose(membership, process, w->ending, error);
+    }
+    g_autofree char *name = sheaf_membership_name(membership, process);
+    return sheaf_fail(error, "%s %s", name, w->ending);
+}
+
+static void count_sharers(const sheaf_membership *membership, int process,
+                          Sheaf__WatchReply *reply) {
+    bool serves = process >= membership->layout.workers;
+    for (int i = serves ? membership->layout.workers : 0;
+         i < (serves ? membership->size : membership->layout.workers); i++) {
+        bool shares = membership->seats[i].cores == membership->seats[process].cores;
+        reply->sharers += shares;
+        reply->place += shares && i < process;
+    }
+}
+
+bool sheaf_membership_watch(sheaf_membership *membership, sheaf_request *request, int *signal,
+                            GError **error) {
+    const Sheaf__WatchRequest *w = (const Sheaf__WatchRequest *)sheaf_request_message(request);
+    range r = seats_for(membership, w);
+    int process = find_seat(membership, w, r);
+    g_autofree char *objection = objection_to(membership, w, r, process);
+    if (objection) {
+        sheaf_request_refuse(request, objection);
+        return true;
+    }
+    bool well =
+        process < 0 ||
+        ((membership->seats[process].node == w->node || take_seat(membership, process, w, error)) &&
+         hear_node(membership, process, w, error));
+    Sheaf__WatchReply reply = membership->ending;
+    reply.session = membership->session;
+    reply.folder = membership->folder;
+    reply.process = process;
+    if (process >= 0) {
+        if (w->signal) *signal = w->signal;
+        reply.life = well ? membership->seats[process].life : w->life;
+        count_sharers(membership, process, &reply);
+    }
+    sheaf_request_reply(request, &reply.base);
+    return well;
+}
+
+bool sheaf_membership_hear(sheaf_membership *membership, const Sheaf__Caller *caller) {
+    if (!caller || caller->process >= (uint32_t)membership->size) return false;
+    seat *s = &membership->seats[caller->process];
+    if (!s->life || caller->life != s->life) return false;
+    s->silence = s->absence = 0;
+    s->heard = true;
+    s->away = false;
+    return true;
+}
+
+const char *sheaf_membership_endpoint(const sheaf_membership *membership, int process) {
+    return membership->seats[process].endpoint;
+}
+
+void sheaf_membership_set_endpoint(sheaf_membership *membership, int process,
+                                   const char *endpoint) {
+    g_free(membership->seats[process].endpoint);
+    membership->seats[process].endpoint = g_strdup(endpoint);
+}
+
+/* A closed port means that nobody is left there to replace the process, so waiting is no use. */
+static bool on_absent(sheaf_membership *membership, int process, const char *silent,
+                      GError **error) {
+    seat *s = &membership->seats[process];
+    if (!s->life) {
+        s->node = 0;
+        membership->taken--;
+        return true;
+    }
+    s->away = true;
+    if (!has_ended(s)) return lose(membership, process, silent, error);
+    g_autofree char *name = sheaf_membership_name(membership, process);
+    return sheaf_fail(error, "%s has ended with its node, and no other has taken its place", name);
+}
+
+bool sheaf_membership_elapse(sheaf_membership *membership, double seconds, GError **error) {
+    const sheaf_job *job = membership->options.job;
+    double limit = sheaf_silence_limit(job->peer_timeout);
+    char silent[64];
+    g_snprintf(silent, sizeof silent, "has been silent for %g s (cluster.peer_timeout)", limit);
+    for (int i = 0; i < membership->size; i++) {
+        seat *s = &membership->seats[i];
+        if (!s->node || s->away) continue;
+        s->silence += seconds;
+        s->absence += seconds;
+        if (s->absence > limit && !on_absent(membership, i, silent, error)) return false;
+        if (s->heard && s->silence > limit && s->absence < limit / 2) {
+            begin_life(s);
+            if (!lose(membership, i, silent, error)) return false;
+        }
+    }
+    return true;
+}
+
+bool sheaf_membership_held(const sheaf_membership *membership, int process) {
+    return membership->seats[process].node && !membership->seats[process].away;
+}
+
+void sheaf_membership_end(sheaf_membership *membership, int status, const char *failure) {
+    membership->ending.over = true;
+    membership->ending.status = status;
+    membership->ending.failure = g_strdup(failure ?: "");
+}
+
+void sheaf_membership_count(const sheaf_membership *membership, int *staying, int *vacant) {
+    *staying = 0;
+    *vacant = membership->size - membership->taken;
+    for (int i = 0; i < membership->size; i++)
+        *staying += sheaf_membership_held(membership, i) && !membership->seats[i].gone;
+}

@@ -1,9 +1,0 @@
-/* Where a job's time went, and what to change. */
-#pragma once
-
-#include "launch/run/journal.h"
-
-/* The summary's `time`. */
-json_t *sheaf_spending_json(const sheaf_journal *journal, const Sheaf__FinishRequest *outcomes);
-
-void sheaf_spending_print(json_t *time);
