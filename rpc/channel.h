@@ -19,7 +19,7 @@ typedef struct {
 
 typedef struct {
     sheaf_channel_address address;
-    int index;    /* in its exchange */
+    int index;    /* among the channels of its process */
     bool delayed; /* a round takes the bundle of the round before */
     struct {
         sheaf_parcel *parcel;

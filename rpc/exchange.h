@@ -1,4 +1,4 @@
-/* The tensor plane: a rendezvous over a transport, with one message for each bundle.
+/* The step's protocol: a rendezvous over channels, with one message for each bundle.
  *
  * Every frame also says which round it belongs to, so a follower learns what to run from its
  * leader's tensors, and which step is the last, so workers agree on a stop without another message.
@@ -8,28 +8,23 @@
  * had, so that new workers can take up a step that reached only some servers. */
 #pragma once
 
+#include "graph/base/clock.h"
 #include "graph/exec/rendezvous.h"
-#include "rpc/frame.h"
-#include "rpc/transport.h"
+#include "rpc/channels.h"
+#include "rpc/losses.h"
 
 /* A worker takes a step's answers during the next. So what a server says in step k, every worker
  * knows before it begins step k + SHEAF_NOTICE. */
 enum { SHEAF_NOTICE = 2 };
 
-/* Counted from the start of the generation. */
-typedef struct {
-    uint64_t messages_sent, bytes_sent, bytes_received; /* in training rounds */
-    uint64_t other_messages;                            /* sent to start, evaluate and finish */
-} sheaf_traffic;
-
 typedef struct {
     sheaf_layout layout;
     int self;
+    sheaf_clock *clock;
     double join_timeout; /* seconds */
     bool replays;        /* a server keeps what new workers would need */
-    bool
-        relaxed; /* workers train at their own pace, so those bundles go by count and not by step */
-    bool cached; /* workers must know of a stop before its step begins */
+    bool relaxed; /* workers train at their own pace, so their bundles go by count, not by step */
+    bool cached;  /* workers must know of a stop before its step begins */
 } sheaf_exchange_options;
 
 typedef struct sheaf_exchange sheaf_exchange;
@@ -69,12 +64,8 @@ int64_t sheaf_exchange_last_step(const sheaf_exchange *exchange);
 /* On a server: the earliest step that new workers could go on after. */
 int64_t sheaf_exchange_earliest(const sheaf_exchange *exchange);
 
-/* A worker's losses reach the coordinator late, and those of its last moments would die with it.
- * So each also rides to server 0 with the next step, which remembers this many. */
-enum { SHEAF_LOSSES_KEPT = 8192 };
-
 /* On a worker: the loss of the step that it has just run. */
 void sheaf_exchange_note_loss(sheaf_exchange *exchange, float loss);
 
-/* On server 0: a worker's latest losses, as doubles, from step `*first` on. */
-GArray *sheaf_exchange_losses(const sheaf_exchange *exchange, int worker, int64_t *first);
+/* NULL, except on server 0 of a job that replays. */
+const sheaf_losses *sheaf_exchange_losses(const sheaf_exchange *exchange);

@@ -65,17 +65,18 @@ static bool start_afresh(life *l, GError **error) {
     sheaf_process_free(l->process);
     sheaf_exchange_free(l->exchange);
     l->exchange = sheaf_exchange_new(&(sheaf_exchange_options){
-        l->options.layout, l->options.self, l->job->join_timeout, sheaf_job_replays(l->job),
-        sheaf_job_is_relaxed(l->job), sheaf_job_is_cached(l->job)});
+        l->options.layout, l->options.self, sheaf_system_clock(), l->job->join_timeout,
+        sheaf_job_replays(l->job), sheaf_job_is_relaxed(l->job), sheaf_job_is_cached(l->job)});
     l->process = sheaf_process_new(l->job, l->folder, l->options.self, l->exchange, error);
     l->used = false;
     return l->process != NULL;
 }
 
 static void hand_in_losses(const life *l) {
-    for (int worker = 0; worker < l->options.layout.workers; worker++) {
+    const sheaf_losses *kept = sheaf_exchange_losses(l->exchange);
+    for (int worker = 0; kept && worker < l->options.layout.workers; worker++) {
         int64_t first = 0;
-        g_autoptr(GArray) losses = sheaf_exchange_losses(l->exchange, worker, &first);
+        g_autoptr(GArray) losses = sheaf_losses_latest(kept, worker, &first);
         for (guint i = 0; i < losses->len; i++)
             sheaf_member_add_loss(l->member, (first + i - 1) * l->options.layout.workers + worker,
                                   g_array_index(losses, double, i));

@@ -160,8 +160,8 @@ static losses run_parts(const sheaf_graph *graph, sheaf_layout layout, batch *ba
         sheaf_socket_options options = {layout, i,         "127.0.0.1:0", {"secret", false},
                                         60,     &cancelled};
         sheaf_socket *socket = must(sheaf_socket_new(&options, &error));
-        sheaf_exchange *exchange =
-            sheaf_exchange_new(&(sheaf_exchange_options){layout, i, 60, .replays = true});
+        sheaf_exchange *exchange = sheaf_exchange_new(
+            &(sheaf_exchange_options){layout, i, sheaf_system_clock(), 60, .replays = true});
         variables[i] = sheaf_variables_new();
         sheaf_executor_options running = {SHEAF_PROGRAM_TRAIN,
                                           &variables[i]->store,

@@ -120,12 +120,12 @@ static void actor_clear(actor *a) {
 static void actor_renew(simulation *sim, int index) {
     actor *a = &sim->actors[index];
     actor_clear(a);
-    *a = (actor){
-        {stepped, evaluated, NULL, stop_requested, saves_requested, NULL, NULL},
-        sim,
-        index,
-        sheaf_exchange_new(&(sheaf_exchange_options){sim->layout, index, 600, .replays = true}),
-        .variables = sheaf_variables_new()};
+    *a = (actor){{stepped, evaluated, NULL, stop_requested, saves_requested, NULL, NULL},
+                 sim,
+                 index,
+                 sheaf_exchange_new(&(sheaf_exchange_options){
+                     sim->layout, index, sheaf_system_clock(), 600, .replays = true}),
+                 .variables = sheaf_variables_new()};
     for (int i = 0; i < 2; i++) {
         sheaf_executor_options options = {
             i, &a->variables->store, sheaf_exchange_rendezvous(a->exchange), NULL, 8, NULL};
@@ -152,8 +152,8 @@ static bool choose_start(simulation *sim) {
     int64_t recorded = STEPS, least = STEPS, most = 0;
     for (int w = 0; w < sim->layout.workers; w++) {
         int64_t first = 0;
-        g_autoptr(GArray) losses =
-            sheaf_exchange_losses(sim->actors[sim->layout.workers].exchange, w, &first);
+        g_autoptr(GArray) losses = sheaf_losses_latest(
+            sheaf_exchange_losses(sim->actors[sim->layout.workers].exchange), w, &first);
         for (guint i = 0; i < losses->len; i++)
             note(sim, &sim->seen->losses[w][first + i], g_array_index(losses, double, i));
         if (losses->len && first <= sim->reported[w] + 1)

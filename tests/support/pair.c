@@ -16,7 +16,8 @@ pair *new_pair(bool encrypt) {
                                         &p->interrupted};
         p->sockets[i] = must(sheaf_socket_new(&options, &error));
         p->endpoints[i] = text("%s", sheaf_socket_endpoint(p->sockets[i]));
-        p->ends[i] = sheaf_exchange_new(&(sheaf_exchange_options){layout, i, .join_timeout = 30});
+        p->ends[i] = sheaf_exchange_new(
+            &(sheaf_exchange_options){layout, i, sheaf_system_clock(), .join_timeout = 30});
         p->at[i] = sheaf_exchange_rendezvous(p->ends[i]);
         p->channel[i] =
             p->at[i]->open(p->at[i], 0, &(sheaf_link){.peer = sheaf_layout_label(layout, !i)});
