@@ -8,7 +8,7 @@ MAKEFLAGS += -j$(shell nproc)
 endif
 
 LAYERS := graph optim ps rpc worker launch
-PACKAGES := glib-2.0 libzmq openblas jansson yaml-0.1 libprotobuf-c libcrypto zlib libzstd
+PACKAGES := glib-2.0 libzmq openblas jansson yaml-0.1 libprotobuf-c libcrypto libssl zlib libzstd
 SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 
 # Packages are installed first, and a second make then builds, so that it sees their flags.

@@ -6,6 +6,7 @@
 #include "graph/base/text.h"
 #include "launch/commands/command.h"
 #include "launch/run/machine.h"
+#include "launch/run/signals.h"
 
 #define VERSION "0.1.0"
 
@@ -52,6 +53,7 @@ static int dispatch(char **argv, GError **error) {
 }
 
 int main(int argc G_GNUC_UNUSED, char **argv) {
+    sheaf_signals_prepare();
     sheaf_machine_prepare(argv);
     g_autoptr(GError) error = NULL;
     int status = dispatch(argv + 1, &error);

@@ -1,6 +1,7 @@
 /* One process's variables as a safetensors file. docs/runs.md gives the format. */
 #pragma once
 
+#include "graph/base/storage.h"
 #include "ps/variables.h"
 
 typedef struct {
@@ -9,15 +10,15 @@ typedef struct {
 
 enum { SHEAF_WAITING_COLUMNS = 3 }; /* a key that awaits admission, its sightings, its idle steps */
 
-/* Streams weights and optimizer state to `path` and syncs it. Refuses a weight that is not finite.
+/* Streams weights and optimizer state to `path` and syncs it. Refuses a value that is not finite.
  */
-bool sheaf_shard_write(const sheaf_variables *variables, const char *path,
+bool sheaf_shard_write(const sheaf_variables *variables, sheaf_storage *storage, const char *path,
                        sheaf_shard_digest *digest, GError **error);
 
-bool sheaf_shard_verify(const char *path, sheaf_shard_digest digest, GError **error);
+bool sheaf_shard_verify(GBytes *file, sheaf_shard_digest digest, GError **error);
 
 /* Copies what `variables` hold of the file: weights, and optimizer state if they have room for it.
  * Adds the number of dense weights read to `*dense_read`. If they are the `whole` model, the file
  * may have no other variable. */
-bool sheaf_shard_read(sheaf_variables *variables, const char *path, bool whole, size_t *dense_read,
+bool sheaf_shard_read(sheaf_variables *variables, GBytes *file, bool whole, size_t *dense_read,
                       GError **error);

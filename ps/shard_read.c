@@ -2,7 +2,6 @@
 #include <string.h>
 #include <xxhash.h>
 
-#include "graph/base/file.h"
 #include "graph/ops/ops.h"
 #include "ps/shard.h"
 
@@ -111,8 +110,10 @@ static bool read_tensor(const shard *s, sheaf_variables *variables, const char *
     return true;
 }
 
-static bool read_bytes(sheaf_variables *variables, const char *bytes, size_t size, bool whole,
-                       size_t *dense_read, GError **error) {
+bool sheaf_shard_read(sheaf_variables *variables, GBytes *file, bool whole, size_t *dense_read,
+                      GError **error) {
+    size_t size = 0;
+    const char *bytes = g_bytes_get_data(file, &size);
     uint64_t length = 0;
     if (size < sizeof length) return sheaf_refuse(error, "the file has no header");
     memcpy(&length, bytes, sizeof length);
@@ -127,25 +128,12 @@ static bool read_bytes(sheaf_variables *variables, const char *bytes, size_t siz
     return true;
 }
 
-bool sheaf_shard_read(sheaf_variables *variables, const char *path, bool whole, size_t *dense_read,
-                      GError **error) {
-    g_autoptr(GMappedFile) file = sheaf_file_map(path, error);
-    if (!file) return false;
-    if (read_bytes(variables, g_mapped_file_get_contents(file), g_mapped_file_get_length(file),
-                   whole, dense_read, error))
-        return true;
-    g_prefix_error(error, "%s: ", path);
-    return false;
-}
-
-bool sheaf_shard_verify(const char *path, sheaf_shard_digest digest, GError **error) {
-    g_autoptr(GMappedFile) file = sheaf_file_map(path, error);
-    if (!file) return false;
-    size_t size = g_mapped_file_get_length(file);
+bool sheaf_shard_verify(GBytes *file, sheaf_shard_digest digest, GError **error) {
+    size_t size = 0;
+    const void *bytes = g_bytes_get_data(file, &size);
     if (size != digest.bytes)
-        return sheaf_refuse(error, "%s: the file is damaged: it has %zu bytes, not %zu", path, size,
+        return sheaf_refuse(error, "the file is damaged: it has %zu bytes, not %zu", size,
                             (size_t)digest.bytes);
-    return XXH3_64bits(g_mapped_file_get_contents(file), size) == digest.checksum ||
-           sheaf_refuse(error, "%s: the file is damaged: its checksum differs from the manifest's",
-                        path);
+    return XXH3_64bits(bytes, size) == digest.checksum ||
+           sheaf_refuse(error, "the file is damaged: its checksum differs from the manifest's");
 }

@@ -1,9 +1,4 @@
-#include <errno.h>
-#include <fcntl.h>
 #include <math.h>
-#include <stdio.h>
-#include <string.h>
-#include <unistd.h>
 #include <xxhash.h>
 
 #include "ps/safetensors.h"
@@ -13,21 +8,18 @@ enum { STAGED_BYTES = 1 << 18, WRITEBACK_BYTES = 16 << 20 };
 
 /* Small pieces are staged, so that hashing and writing see large ones. */
 typedef struct {
-    FILE *file;
+    sheaf_file_writer *file;
     XXH3_state_t *hash;
     GByteArray *staged;
     uint64_t bytes;
-    int failure; /* the first errno */
 } stream;
 
 /* The disk starts on what is written while the rest is gathered. */
 static void flush(stream *s) {
     XXH3_64bits_update(s->hash, s->staged->data, s->staged->len);
-    if (fwrite(s->staged->data, 1, s->staged->len, s->file) != s->staged->len && !s->failure)
-        s->failure = errno;
+    sheaf_file_writer_put(s->file, s->staged->data, s->staged->len);
     s->bytes += s->staged->len;
-    if (s->bytes % WRITEBACK_BYTES < s->staged->len)
-        sync_file_range(fileno(s->file), 0, 0, SYNC_FILE_RANGE_WRITE);
+    if (s->bytes % WRITEBACK_BYTES < s->staged->len) sheaf_file_writer_start_sync(s->file);
     g_byte_array_set_size(s->staged, 0);
 }
 
@@ -83,9 +75,12 @@ static void put_header(stream *s, const GPtrArray *all) {
 
 static bool put_row(stream *s, const sheaf_held *held, const float *row, GError **error) {
     bool finite = true;
-    for (size_t i = 0; i < held->spec.width; i++) finite &= isfinite(row[i]) != 0;
-    put(s, row, sheaf_row_floats(&held->spec) * sizeof *row);
-    return finite || sheaf_fail(error, "\"%s\" has a weight that is not finite; lower optimizer.lr",
+    size_t floats = sheaf_row_floats(&held->spec);
+    for (size_t i = 0; i < floats; i++) finite &= isfinite(row[i]) != 0;
+    put(s, row, floats * sizeof *row);
+    return finite || sheaf_fail(error,
+                                "\"%s\" has a weight or optimizer state that is not finite; lower "
+                                "optimizer.lr, or scale the numerics with data.numeric_transform",
                                 held->spec.name);
 }
 
@@ -110,21 +105,21 @@ static bool put_tensors(stream *s, const GPtrArray *all, GError **error) {
     return true;
 }
 
-bool sheaf_shard_write(const sheaf_variables *variables, const char *path,
+bool sheaf_shard_write(const sheaf_variables *variables, sheaf_storage *storage, const char *path,
                        sheaf_shard_digest *digest, GError **error) {
-    FILE *file = fopen(path, "wbe");
-    if (!file) return sheaf_fail(error, "%s: %s", path, g_strerror(errno));
-    g_autoptr(GByteArray) staged = g_byte_array_sized_new(2 * STAGED_BYTES);
-    stream s = {file, XXH3_createState(), staged, 0, 0};
+    g_autoptr(sheaf_file_writer) file =
+        sheaf_file_writer_new(storage, path, SHEAF_WRITE_NEW, error);
+    if (!file) return false;
+    g_autoptr(GByteArray) staged = g_byte_array_new();
+    stream s = {.file = file, .hash = XXH3_createState(), .staged = staged};
     XXH3_64bits_reset(s.hash);
     put_header(&s, variables->held);
     bool finite = put_tensors(&s, variables->held, error);
     flush(&s);
     *digest = (sheaf_shard_digest){s.bytes, XXH3_64bits_digest(s.hash)};
     XXH3_freeState(s.hash);
-    if ((fflush(file) || fsync(fileno(file))) && !s.failure) s.failure = errno;
-    if (fclose(file) && !s.failure) s.failure = errno;
-    if (finite && !s.failure) return true;
-    unlink(path);
-    return finite && sheaf_fail(error, "%s: %s", path, g_strerror(s.failure));
+    if (finite && sheaf_file_writer_sync(file, error) && sheaf_file_writer_close(file, error))
+        return true;
+    sheaf_storage_remove(storage, path, NULL);
+    return false;
 }

@@ -9,6 +9,8 @@ typedef struct {
     bool encrypt;
 } sheaf_access;
 
+#define SHEAF_WRONG_SECRET "the secret is not this job's; see SHEAF_TOKEN"
+
 enum { SHEAF_KEY_BYTES = 32 };
 
 typedef struct {

@@ -2,19 +2,24 @@
 
 #include <grpc/grpc_security.h>
 #include <grpc/support/alloc.h>
+#include <stdatomic.h>
 
 #include "graph/base/clock.h"
 #include "rpc/address.h"
+#include "rpc/certificate.h"
 #include "rpc/grpc_message.h"
 
 #define RESOLVE_SECONDS 0.25
 
-struct sheaf_control_client {
+typedef struct {
+    sheaf_control_client interface;
     char *address, *authorization;
+    sheaf_access access; /* its secret lies within `authorization` */
     grpc_channel_credentials *credentials;
+    atomic_bool answered; /* so the coordinator accepts this secret */
     GMutex lock;
     grpc_channel *channel; /* NULL until a call needs it */
-};
+} grpc_client;
 
 static grpc_channel_credentials *credentials_for(const sheaf_access *access) {
     if (!access->encrypt) return grpc_insecure_credentials_create();
@@ -22,25 +27,15 @@ static grpc_channel_credentials *credentials_for(const sheaf_access *access) {
     return grpc_ssl_credentials_create(identity.certificate, NULL, NULL, NULL);
 }
 
-sheaf_control_client *sheaf_control_client_new(const char *address, const sheaf_access *access) {
-    sheaf_grpc_init();
-    sheaf_control_client *client = g_new0(sheaf_control_client, 1);
-    client->address = g_strdup(address);
-    client->authorization = g_strconcat(SHEAF_GRPC_BEARER, access->secret, NULL);
-    client->credentials = credentials_for(access);
-    g_mutex_init(&client->lock);
-    return client;
-}
-
 /* The next call resolves the name again, and does not wait for TCP to retry an old connection. */
-static void hang_up(sheaf_control_client *client) {
+static void hang_up(grpc_client *client) {
     g_mutex_lock(&client->lock);
     g_clear_pointer(&client->channel, grpc_channel_destroy);
     g_mutex_unlock(&client->lock);
 }
 
-void sheaf_control_client_free(sheaf_control_client *client) {
-    if (!client) return;
+static void client_free(sheaf_control_client *self) {
+    grpc_client *client = (grpc_client *)self;
     hang_up(client);
     grpc_channel_credentials_release(client->credentials);
     g_mutex_clear(&client->lock);
@@ -50,7 +45,7 @@ void sheaf_control_client_free(sheaf_control_client *client) {
     grpc_shutdown();
 }
 
-static grpc_channel *dial(const sheaf_control_client *client, GError **error) {
+static grpc_channel *dial(const grpc_client *client, GError **error) {
     g_autofree char *resolved = sheaf_address_resolve(client->address, error);
     if (!resolved) return NULL;
     g_autofree char *target = g_strconcat("ipv4:", resolved, NULL);
@@ -65,8 +60,8 @@ static grpc_channel *dial(const sheaf_control_client *client, GError **error) {
                                &(grpc_channel_args){G_N_ELEMENTS(options), options});
 }
 
-static grpc_call *open_call(sheaf_control_client *client, grpc_completion_queue *queue,
-                            const char *method, double timeout, GError **error) {
+static grpc_call *open_call(grpc_client *client, grpc_completion_queue *queue, const char *method,
+                            double timeout, GError **error) {
     g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&client->lock);
     if (!client->channel) client->channel = dial(client, error);
     if (!client->channel) return NULL;
@@ -124,9 +119,9 @@ static void explain(const outcome *result, GError **error) {
     gpr_free(details);
 }
 
-ProtobufCMessage *sheaf_control_call(sheaf_control_client *client, const char *method,
-                                     const ProtobufCMessage *request, double timeout,
-                                     GError **error) {
+static ProtobufCMessage *call_once(grpc_client *client, const char *method,
+                                   const ProtobufCMessage *request, double timeout,
+                                   GError **error) {
     grpc_completion_queue *queue = grpc_completion_queue_create_for_next(NULL);
     grpc_call *call = open_call(client, queue, method, timeout, error);
     ProtobufCMessage *reply = NULL;
@@ -146,4 +141,43 @@ ProtobufCMessage *sheaf_control_call(sheaf_control_client *client, const char *m
     }
     sheaf_grpc_queue_free(queue);
     return reply;
+}
+
+/* A handshake that fails looks like silence, so until the first answer a call that gets none is
+ * followed by a look at the certificate. */
+static ProtobufCMessage *call_method(sheaf_control_client *self, const char *method,
+                                     const ProtobufCMessage *request, double timeout,
+                                     GError **error) {
+    grpc_client *client = (grpc_client *)self;
+    GError *failure = NULL;
+    ProtobufCMessage *reply = call_once(client, method, request, timeout, &failure);
+    if (reply) {
+        client->answered = true;
+        return reply;
+    }
+    const char *objection =
+        client->answered || failure->code == SHEAF_ERROR_INPUT
+            ? NULL
+            : sheaf_certificate_objection(client->address, &client->access, timeout);
+    if (objection) {
+        g_clear_error(&failure);
+        g_set_error_literal(&failure, SHEAF_ERROR, SHEAF_ERROR_INPUT, objection);
+    }
+    g_propagate_error(error, failure);
+    return NULL;
+}
+
+sheaf_control_client *sheaf_control_client_new(const char *address, const sheaf_access *access) {
+    sheaf_grpc_init();
+    char *authorization = g_strconcat(SHEAF_GRPC_BEARER, access->secret, NULL);
+    grpc_client *client = g_new(grpc_client, 1);
+    *client = (grpc_client){
+        .interface = {.call = call_method, .free = client_free},
+        .address = g_strdup(address),
+        .authorization = authorization,
+        .access = {authorization + strlen(SHEAF_GRPC_BEARER), access->encrypt},
+        .credentials = credentials_for(access),
+    };
+    g_mutex_init(&client->lock);
+    return &client->interface;
 }

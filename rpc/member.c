@@ -1,10 +1,11 @@
 #include "rpc/member.h"
 
-#include "graph/base/clock.h"
-#include "rpc/exchange.h"
+#include "rpc/losses.h"
 
 /* With a batch of this size on its way too, server 0 still has every loss that is unreported. */
 enum { MOST_UNSENT = SHEAF_LOSSES_KEPT / 4 };
+/* A call must fit in its timeout on a slow link too. This many bins are 40 kB. */
+enum { MOST_BINS_IN_A_CALL = 2048 };
 
 typedef struct {
     GArray *tickets, *losses;
@@ -12,21 +13,19 @@ typedef struct {
 
 struct sheaf_member {
     sheaf_member_options options;
-    sheaf_control_client *client;
     atomic_bool interrupted, stop, exit;
     atomic_uint saves;
     atomic_llong evaluated, last_step;
-    GThread *thread;
+    sheaf_thread *heartbeat;
+    sheaf_event closing;
 
-    GMutex lock; /* guards the next five */
+    GMutex lock; /* guards the next four */
     loss_list noted;
     GStrv tables;
     uint64_t *rows;
     GError *refusal;
-    bool closing;
-    GCond wake;
 
-    GMutex calling; /* keeps reports in order, and guards the next two */
+    sheaf_event may_call; /* a lock that keeps reports in order, and guards the next two */
     loss_list sending;
     uint32_t generation;
 };
@@ -45,6 +44,14 @@ double sheaf_call_timeout(double peer_timeout) {
 
 double sheaf_next_pause(double pause, double peer_timeout) {
     return MIN(pause * 1.25 + 0.001, sheaf_heartbeat_interval(peer_timeout));
+}
+
+static void begin_calling(sheaf_member *m) {
+    m->options.clock->wait(m->options.clock, &m->may_call, SHEAF_FOREVER);
+}
+
+static void end_calling(sheaf_member *m) {
+    m->options.clock->set(m->options.clock, &m->may_call);
 }
 
 static Sheaf__Caller caller_of(const sheaf_member *m) {
@@ -67,10 +74,12 @@ static ProtobufCMessage *insist(sheaf_member *m, const char *method,
                                 const ProtobufCMessage *request, double timeout) {
     while (is_welcome(m, NULL)) {
         g_autoptr(GError) error = NULL;
-        ProtobufCMessage *reply = sheaf_control_call(m->client, method, request, timeout, &error);
+        ProtobufCMessage *reply =
+            sheaf_control_call(m->options.client, method, request, timeout, &error);
         if (reply) return reply;
         if (error->code != SHEAF_ERROR_INPUT) {
-            sheaf_sleep(sheaf_heartbeat_interval(m->options.peer_timeout));
+            m->options.clock->sleep(m->options.clock,
+                                    sheaf_heartbeat_interval(m->options.peer_timeout));
             continue;
         }
         g_mutex_lock(&m->lock);
@@ -81,10 +90,14 @@ static ProtobufCMessage *insist(sheaf_member *m, const char *method,
     return NULL;
 }
 
-/* Makes a call that is answered with a Directive, and obeys that. `calling` must be held. */
+/* Makes a call that is answered with a Directive, and obeys that. Calling must have begun. */
 static void call(sheaf_member *m, const char *method, const ProtobufCMessage *request,
                  Sheaf__Caller **field) {
     Sheaf__Caller caller = caller_of(m);
+    g_autofree char *stalled =
+        sheaf_storage_stalled_path(m->options.storage, m->options.clock, m->options.peer_timeout);
+    g_autofree char *printable = stalled ? g_filename_display_name(stalled) : NULL;
+    if (printable) caller.stalled = printable;
     *field = &caller;
     g_autoptr(ProtobufCMessage) reply =
         insist(m, method, request, sheaf_call_timeout(m->options.peer_timeout));
@@ -101,7 +114,7 @@ static void call(sheaf_member *m, const char *method, const ProtobufCMessage *re
 
 /* Sends progress if there is any, and a bare heartbeat otherwise. */
 static void report(sheaf_member *m, Sheaf__Evaluation *evaluation) {
-    g_mutex_lock(&m->calling);
+    begin_calling(m);
     g_mutex_lock(&m->lock);
     loss_list list = m->noted;
     m->noted = (loss_list){g_array_set_size(m->sending.tickets, 0),
@@ -124,19 +137,14 @@ static void report(sheaf_member *m, Sheaf__Evaluation *evaluation) {
         call(m, "Progress", &progress.base, &progress.caller);
     else
         call(m, "Heartbeat", &heartbeat.base, &heartbeat.caller);
-    g_mutex_unlock(&m->calling);
+    end_calling(m);
 }
 
 static gpointer beat(gpointer data) {
     sheaf_member *m = data;
-    gint64 interval = (gint64)(sheaf_heartbeat_interval(m->options.peer_timeout) * 1e6);
-    for (bool closing = false; !closing;) {
-        report(m, NULL);
-        g_mutex_lock(&m->lock);
-        if (!m->closing) g_cond_wait_until(&m->wake, &m->lock, g_get_monotonic_time() + interval);
-        closing = m->closing;
-        g_mutex_unlock(&m->lock);
-    }
+    sheaf_clock *clock = m->options.clock;
+    do report(m, NULL);
+    while (!clock->wait(clock, &m->closing, sheaf_heartbeat_interval(m->options.peer_timeout)));
     return NULL;
 }
 
@@ -153,29 +161,28 @@ static void loss_list_free(loss_list list) {
 sheaf_member *sheaf_member_new(const sheaf_member_options *options) {
     sheaf_member *member = g_new0(sheaf_member, 1);
     member->options = *options;
-    member->client = sheaf_control_client_new(options->coordinator, &options->access);
     member->noted = loss_list_new();
     member->sending = loss_list_new();
     g_mutex_init(&member->lock);
-    g_mutex_init(&member->calling);
-    g_cond_init(&member->wake);
-    member->thread = g_thread_new("heartbeat", beat, member);
+    sheaf_event_init(&member->may_call, true);
+    sheaf_event_init(&member->closing, false);
+    member->heartbeat = options->clock->start(options->clock, "heartbeat", beat, member);
     return member;
 }
 
 void sheaf_member_free(sheaf_member *member) {
     if (!member) return;
     g_mutex_lock(&member->lock);
-    member->closing = true;
     if (!member->refusal)
         member->refusal = g_error_new_literal(SHEAF_ERROR, SHEAF_ERROR_FAILED, "closed");
-    g_cond_signal(&member->wake);
     g_mutex_unlock(&member->lock);
-    g_thread_join(member->thread);
-    sheaf_control_client_free(member->client);
+    sheaf_clock *clock = member->options.clock;
+    clock->set(clock, &member->closing);
+    clock->join(clock, member->heartbeat);
+    sheaf_control_client_free(member->options.client);
     g_mutex_clear(&member->lock);
-    g_mutex_clear(&member->calling);
-    g_cond_clear(&member->wake);
+    sheaf_event_clear(&member->may_call);
+    sheaf_event_clear(&member->closing);
     loss_list_free(member->noted);
     loss_list_free(member->sending);
     g_strfreev(member->tables);
@@ -196,14 +203,14 @@ Sheaf__JoinReply *sheaf_member_join(sheaf_member *member, Sheaf__JoinRequest *re
         is_welcome(member, error);
         return NULL;
     }
-    g_mutex_lock(&member->calling);
+    begin_calling(member);
     member->generation = reply->generation;
 
     atomic_store(&member->saves, 0);
     atomic_store(&member->last_step, reply->last_step);
     atomic_store(&member->evaluated, reply->evaluated);
     atomic_store(&member->interrupted, !is_welcome(member, NULL));
-    g_mutex_unlock(&member->calling);
+    end_calling(member);
     return reply;
 }
 
@@ -229,9 +236,9 @@ unsigned sheaf_member_saves_requested(const sheaf_member *member) {
 }
 
 void sheaf_member_saved(sheaf_member *member, Sheaf__SavedRequest *shard) {
-    g_mutex_lock(&member->calling);
+    begin_calling(member);
     call(member, "Saved", &shard->base, &shard->caller);
-    g_mutex_unlock(&member->calling);
+    end_calling(member);
 }
 
 void sheaf_member_add_loss(sheaf_member *member, int64_t ticket, double loss) {
@@ -253,13 +260,29 @@ void sheaf_member_count(sheaf_member *member, char *const *tables, const uint64_
 static bool poll_again(sheaf_member *m, double *pause, GError **error) {
     if (!sheaf_member_check(m, error)) return false;
     *pause = sheaf_next_pause(*pause, m->options.peer_timeout);
-    sheaf_sleep(*pause);
+    m->options.clock->sleep(m->options.clock, *pause);
     report(m, NULL);
     return true;
 }
 
+static void report_in_pieces(sheaf_member *m, const Sheaf__Evaluation *whole) {
+    Sheaf__Evaluation piece = *whole;
+    piece.all_bins = (uint32_t)whole->n_bins;
+    do {
+        size_t count = MIN(piece.all_bins - piece.first_bin, MOST_BINS_IN_A_CALL);
+        piece.n_bins = piece.n_positives = piece.n_negatives = count;
+        if (count) {
+            piece.bins = whole->bins + piece.first_bin;
+            piece.positives = whole->positives + piece.first_bin;
+            piece.negatives = whole->negatives + piece.first_bin;
+        }
+        report(m, &piece);
+        piece.first_bin += (uint32_t)count;
+    } while (piece.first_bin < piece.all_bins);
+}
+
 bool sheaf_member_report(sheaf_member *member, Sheaf__Evaluation *evaluation, GError **error) {
-    report(member, evaluation);
+    report_in_pieces(member, evaluation);
     for (double pause = 0; atomic_load(&member->evaluated) < evaluation->step;)
         if (!poll_again(member, &pause, error)) return false;
     return true;
@@ -267,9 +290,9 @@ bool sheaf_member_report(sheaf_member *member, Sheaf__Evaluation *evaluation, GE
 
 bool sheaf_member_finish(sheaf_member *member, Sheaf__FinishRequest *outcome, GError **error) {
     report(member, NULL);
-    g_mutex_lock(&member->calling);
+    begin_calling(member);
     call(member, "Finish", &outcome->base, &outcome->caller);
-    g_mutex_unlock(&member->calling);
+    end_calling(member);
     for (double pause = 0; !*outcome->failure && !atomic_load(&member->exit);)
         if (!poll_again(member, &pause, error)) return false;
     return true;

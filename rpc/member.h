@@ -7,11 +7,14 @@
 
 #include <stdatomic.h>
 
-#include "rpc/control_client.h"
+#include "graph/base/storage.h"
+#include "rpc/control.h"
 
 typedef struct {
-    const char *coordinator;
-    sheaf_access access;
+    sheaf_control_client *client; /* which the member takes over */
+    const char *coordinator;      /* its address, for messages */
+    sheaf_clock *clock;
+    sheaf_storage *storage; /* whose stalls it reports */
     int process;
     uint32_t life;
     double peer_timeout;

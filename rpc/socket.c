@@ -16,16 +16,15 @@ enum {
 
 #define MONITOR "inproc://monitor"
 
-struct sheaf_socket {
+typedef struct {
     sheaf_transport transport;
     sheaf_socket_options options;
     void *context, *router, *monitor;
     sheaf_guard *guard;
-    char *endpoint;
     uint32_t generation;
     GHashTable *dialled; /* ZeroMQ's endpoint to peer */
     GPtrArray *chunks;   /* of sheaf_parcel, kept for reuse */
-};
+} sheaf_socket;
 
 /* It must not start with a zero byte. The generation keeps a process that has been replaced from
  * taking its successor's id. */
@@ -37,7 +36,19 @@ static void set_option(void *socket, int option, int value) {
     zmq_setsockopt(socket, option, &value, sizeof value);
 }
 
+/* A connection is lost when TCP's data or probes go unanswered for the timeout. ZeroMQ's own
+ * heartbeat would also end one that is slowly moving a long frame. A peer that is frozen shows on
+ * the control plane. */
+static void bound_silence(void *router, double seconds) {
+    int probe_seconds = (int)CLAMP(seconds / 4, 1, 60);
+    set_option(router, ZMQ_TCP_MAXRT, (int)(seconds * 1000));
+    set_option(router, ZMQ_TCP_KEEPALIVE, 1);
+    set_option(router, ZMQ_TCP_KEEPALIVE_IDLE, probe_seconds);
+    set_option(router, ZMQ_TCP_KEEPALIVE_INTVL, probe_seconds);
+}
+
 static bool open_sockets(sheaf_socket *s, GError **error) {
+    if (!s->context) return sheaf_fail(error, "ZeroMQ: %s", zmq_strerror(errno));
     s->guard = sheaf_guard_new(s->context, &s->options.access);
     s->router = zmq_socket(s->context, ZMQ_ROUTER);
     s->monitor = zmq_socket(s->context, ZMQ_PAIR);
@@ -45,7 +56,6 @@ static bool open_sockets(sheaf_socket *s, GError **error) {
         zmq_socket_monitor(s->router, MONITOR, ZMQ_EVENT_DISCONNECTED))
         return sheaf_fail(error, "ZeroMQ: %s", zmq_strerror(errno));
     int64_t longest = CHUNK_BYTES + CURVE_BYTES;
-    int timeout_ms = (int)(s->options.peer_timeout * 1000);
     zmq_setsockopt(s->router, ZMQ_MAXMSGSIZE, &longest, sizeof longest);
     set_option(s->router, ZMQ_ROUTER_MANDATORY, 1);
     /* Every process waits for its peers each step, which bounds the queues. */
@@ -53,8 +63,7 @@ static bool open_sockets(sheaf_socket *s, GError **error) {
     set_option(s->router, ZMQ_RCVHWM, 0);
     set_option(s->router, ZMQ_BACKLOG, MAX(sheaf_layout_size(s->options.layout), 100));
     set_option(s->router, ZMQ_RCVTIMEO, QUIET_MS);
-    set_option(s->router, ZMQ_HEARTBEAT_IVL, timeout_ms / 4);
-    set_option(s->router, ZMQ_HEARTBEAT_TIMEOUT, timeout_ms);
+    bound_silence(s->router, s->options.peer_timeout);
     set_option(s->router, ZMQ_LINGER, 0);
     set_option(s->monitor, ZMQ_LINGER, 0);
     set_option(s->monitor, ZMQ_RCVHWM, 0); /* a full queue of events would stop all traffic */
@@ -72,7 +81,7 @@ static bool listen_on(sheaf_socket *s, GError **error) {
     if (zmq_bind(s->router, wanted) ||
         zmq_getsockopt(s->router, ZMQ_LAST_ENDPOINT, bound, &(size_t){sizeof bound}))
         return sheaf_fail(error, "cannot listen on %s: %s", wanted, zmq_strerror(errno));
-    s->endpoint = g_strconcat(host, strrchr(bound, ':'), NULL);
+    s->transport.endpoint = g_strconcat(host, strrchr(bound, ':'), NULL);
     return true;
 }
 
@@ -187,21 +196,8 @@ static int receive_message(sheaf_transport *self, sheaf_parcel *parcel, GError *
     return member ? peer : SHEAF_TRANSPORT_QUIET;
 }
 
-sheaf_socket *sheaf_socket_new(const sheaf_socket_options *options, GError **error) {
-    g_autoptr(sheaf_socket) socket = g_new(sheaf_socket, 1);
-    *socket = (sheaf_socket){
-        .transport = {connect_all, send_message, receive_message},
-        .options = *options,
-        .context = zmq_ctx_new(),
-        .dialled = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
-        .chunks = g_ptr_array_new_with_free_func((GDestroyNotify)sheaf_parcel_free),
-    };
-    return open_sockets(socket, error) && listen_on(socket, error) ? g_steal_pointer(&socket)
-                                                                   : NULL;
-}
-
-void sheaf_socket_free(sheaf_socket *socket) {
-    if (!socket) return;
+static void socket_free(sheaf_transport *self) {
+    sheaf_socket *socket = (sheaf_socket *)self;
     g_ptr_array_unref(socket->chunks);
     zmq_socket_monitor(socket->router, NULL, 0); /* an event without a reader would block */
     zmq_close(socket->router);
@@ -209,14 +205,23 @@ void sheaf_socket_free(sheaf_socket *socket) {
     while (zmq_ctx_term(socket->context) && errno == EINTR) continue;
     sheaf_guard_free(socket->guard);
     g_hash_table_unref(socket->dialled);
-    g_free(socket->endpoint);
+    g_free(self->endpoint);
     g_free(socket);
 }
 
-const char *sheaf_socket_endpoint(const sheaf_socket *socket) {
-    return socket->endpoint;
-}
-
-sheaf_transport *sheaf_socket_transport(sheaf_socket *socket) {
-    return &socket->transport;
+sheaf_transport *sheaf_socket_new(const sheaf_socket_options *options, GError **error) {
+    sheaf_socket *socket = g_new(sheaf_socket, 1);
+    *socket = (sheaf_socket){
+        .transport = {.connect = connect_all,
+                      .send = send_message,
+                      .receive = receive_message,
+                      .free = socket_free},
+        .options = *options,
+        .context = zmq_ctx_new(),
+        .dialled = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
+        .chunks = g_ptr_array_new_with_free_func((GDestroyNotify)sheaf_parcel_free),
+    };
+    g_autoptr(sheaf_transport) transport = &socket->transport;
+    return open_sockets(socket, error) && listen_on(socket, error) ? g_steal_pointer(&transport)
+                                                                   : NULL;
 }

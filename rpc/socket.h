@@ -15,14 +15,4 @@ typedef struct {
     const atomic_bool *interrupted; /* any thread may set it to end a wait */
 } sheaf_socket_options;
 
-typedef struct sheaf_socket sheaf_socket;
-
-sheaf_socket *sheaf_socket_new(const sheaf_socket_options *options, GError **error);
-/* Drops what is still unsent, and lets go of every sheaf_outgoing. */
-void sheaf_socket_free(sheaf_socket *socket);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(sheaf_socket, sheaf_socket_free)
-
-/* Its address, with the port that it took. */
-const char *sheaf_socket_endpoint(const sheaf_socket *socket);
-
-sheaf_transport *sheaf_socket_transport(sheaf_socket *socket);
+sheaf_transport *sheaf_socket_new(const sheaf_socket_options *options, GError **error);

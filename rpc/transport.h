@@ -49,6 +49,7 @@ enum { SHEAF_TRANSPORT_FAILED = -1, SHEAF_TRANSPORT_QUIET = -2 };
 typedef struct sheaf_transport sheaf_transport;
 
 struct sheaf_transport {
+    char *endpoint; /* where peers reach it: "host:port" */
     /* Call it once, before the rest. Dials the peers that are set in `dialled`. */
     bool (*connect)(sheaf_transport *self, const sheaf_generation *generation, const bool *dialled,
                     GError **error);
@@ -56,4 +57,11 @@ struct sheaf_transport {
     void (*send)(sheaf_transport *self, int peer, sheaf_outgoing *outgoing);
     /* Gives the next message's sender, or SHEAF_TRANSPORT_QUIET after a moment without one. */
     int (*receive)(sheaf_transport *self, sheaf_parcel *parcel, GError **error);
+    /* Drops what is still unsent, and lets go of every sheaf_outgoing. */
+    void (*free)(sheaf_transport *self);
 };
+
+static inline void sheaf_transport_free(sheaf_transport *transport) {
+    if (transport) transport->free(transport);
+}
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(sheaf_transport, sheaf_transport_free)

@@ -4,7 +4,7 @@
 #include <math.h>
 
 #include "graph/base/clock.h"
-#include "rpc/control_client.h"
+#include "rpc/control.h"
 #include "worker/evaluate.h"
 
 enum { CHECKPOINT_SECONDS = 300 };
@@ -36,7 +36,7 @@ bool sheaf_trainer_loss(const sheaf_tensor *loss, int64_t step, float *sum, GErr
 bool sheaf_trainer_validates_at(const sheaf_trainer *trainer, int64_t step) {
     const sheaf_schedule *schedule = &trainer->source.schedule;
     return trainer->valid->count &&
-           (step == schedule->steps || step % schedule->steps_per_epoch == 0);
+           (step == sheaf_trainer_end(trainer) || step % schedule->steps_per_epoch == 0);
 }
 
 bool sheaf_trainer_validate(sheaf_trainer *trainer, GError **error) {
@@ -48,8 +48,27 @@ bool sheaf_trainer_validate(sheaf_trainer *trainer, GError **error) {
     trainer->seconds -= sheaf_now() - since;
     sheaf_timeline_note(trainer->timeline, SHEAF_EVALUATING, since);
     trainer->evaluated = trainer->steps;
-    if (trainer->saves_epochs) trainer->last_step = trainer->reporter->last_step(trainer->reporter);
+    if (trainer->saves_epochs && !trainer->last_step)
+        trainer->last_step = trainer->reporter->last_step(trainer->reporter);
     return done;
+}
+
+/* Any other step's model shows that it is sound by the next step's loss. The last step's own rows
+ * are those whose weights have just changed. */
+static bool check_last_model(const sheaf_trainer *t, GError **error) {
+    g_autoptr(sheaf_metrics) metrics = sheaf_metrics_new(t->loss);
+    g_auto(sheaf_batch) batch = {0};
+    return sheaf_evaluate_batch(t->evaluate, t->exchange, t->steps, &t->source, t->steps, &batch,
+                                sheaf_sink_metrics, metrics, error) &&
+           (isfinite(metrics->loss) || diverged("loss after the update", t->steps, error));
+}
+
+bool sheaf_trainer_finish(sheaf_trainer *trainer, double started, GError **error) {
+    trainer->seconds += sheaf_now() - started;
+    if (trainer->steps > trainer->saved && !check_last_model(trainer, error)) return false;
+    if (trainer->exchange)
+        sheaf_exchange_begin(trainer->exchange, SHEAF_ROUND_FINISH, trainer->steps, 0);
+    return true;
 }
 
 int64_t sheaf_trainer_end(const sheaf_trainer *trainer) {
@@ -69,7 +88,7 @@ bool sheaf_trainer_saves_at(const sheaf_trainer *trainer, int64_t step) {
 
 bool sheaf_trainer_save_is_wanted(sheaf_trainer *trainer) {
     if (trainer->source.worker || trainer->steps <= trainer->saved) return false;
-    double now = sheaf_now();
+    double now = sheaf_clock_now(trainer->clock);
     unsigned requests = trainer->reporter->saves_requested(trainer->reporter);
     bool timely = !trainer->checkpoint_every && now - trainer->save_time >= CHECKPOINT_SECONDS;
     bool asked = requests != trainer->saves_granted && trainer->steps >= trainer->begun;

@@ -7,8 +7,12 @@
 bool sheaf_trainer_loss(const sheaf_tensor *loss, int64_t step, float *sum, GError **error);
 
 bool sheaf_trainer_validates_at(const sheaf_trainer *trainer, int64_t step);
-/* Does so at `steps`, unless that is done. */
+/* Evaluates the model of `steps`, if that is such a step and has no evaluation yet. */
 bool sheaf_trainer_validate(sheaf_trainer *trainer, GError **error);
+
+/* Ends the loop that began at `started`, once the last step's model has shown that it still gives a
+ * finite loss. */
+bool sheaf_trainer_finish(sheaf_trainer *trainer, double started, GError **error);
 
 /* The step after which it has no more to do, unless it is stopped. */
 int64_t sheaf_trainer_end(const sheaf_trainer *trainer);
@@ -19,5 +23,5 @@ int64_t sheaf_trainer_last_save(const sheaf_trainer *trainer, int64_t step);
 bool sheaf_trainer_saves_at(const sheaf_trainer *trainer, int64_t step);
 /* Whether the clock or a user asks for one now. Only worker 0 is told, and just once. */
 bool sheaf_trainer_save_is_wanted(sheaf_trainer *trainer);
-/* Likewise, but every time. */
+/* Whether a user has asked for a stop. Only worker 0 is told, at every call from then on. */
 bool sheaf_trainer_stop_is_wanted(const sheaf_trainer *trainer);

@@ -68,11 +68,10 @@ static bool run_tickets(sheaf_trainer *t, sheaf_batch *now, sheaf_batch *next, G
 }
 
 bool sheaf_trainer_run_relaxed(sheaf_trainer *trainer, GError **error) {
-    double started = trainer->save_time = sheaf_now();
+    double started = sheaf_now();
+    trainer->save_time = sheaf_clock_now(trainer->clock);
     g_auto(sheaf_batch) first = {0};
     g_auto(sheaf_batch) second = {0};
-    if (!run_tickets(trainer, &first, &second, error)) return false;
-    trainer->seconds += sheaf_now() - started;
-    sheaf_exchange_begin(trainer->exchange, SHEAF_ROUND_FINISH, trainer->steps, 0);
-    return true;
+    return run_tickets(trainer, &first, &second, error) &&
+           sheaf_trainer_finish(trainer, started, error);
 }

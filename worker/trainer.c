@@ -48,7 +48,8 @@ static bool run_step(sheaf_trainer *t, const sheaf_batch *now, sheaf_batch *next
 
 bool sheaf_trainer_run(sheaf_trainer *trainer, GError **error) {
     const sheaf_tensor *loss = sheaf_executor_output(trainer->train, SHEAF_OUTPUT_LOSS);
-    double started = trainer->save_time = sheaf_now();
+    double started = sheaf_now();
+    trainer->save_time = sheaf_clock_now(trainer->clock);
     g_autoptr(sheaf_loader) loader = sheaf_loader_new(&trainer->source, trainer->steps);
     sheaf_batch *next = sheaf_loader_next(loader);
     if (!sheaf_executor_prime(trainer->train, next->feeds, error) ||
@@ -63,8 +64,5 @@ bool sheaf_trainer_run(sheaf_trainer *trainer, GError **error) {
             !sheaf_trainer_validate(trainer, error))
             return false;
     }
-    trainer->seconds += sheaf_now() - started;
-    if (trainer->exchange)
-        sheaf_exchange_begin(trainer->exchange, SHEAF_ROUND_FINISH, trainer->steps, 0);
-    return true;
+    return sheaf_trainer_finish(trainer, started, error);
 }

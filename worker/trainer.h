@@ -26,6 +26,7 @@ typedef struct {
     sheaf_executor *train, *evaluate;
     sheaf_exchange *exchange; /* NULL in a job of one process */
     sheaf_reporter *reporter;
+    sheaf_clock *clock;
     sheaf_source source;
     const sheaf_blocks *valid; /* may have no rows */
     sheaf_loss loss;
@@ -39,15 +40,15 @@ typedef struct {
 
     int64_t saved;     /* the step of the checkpoint that it starts from, or 0 */
     int64_t begun;     /* servers that are in this step already would miss a wish for it */
-    int64_t evaluated; /* the last step that has been */
-    int64_t last_step; /* where early stopping has ended the job, or 0 */
+    int64_t evaluated; /* the latest step whose evaluation is recorded */
+    int64_t last_step; /* to evaluate and end at, in place of the schedule's last; or 0 */
     int64_t steps;     /* done so far, those before a resume included */
     double seconds;    /* that this call's steps took, without evaluations */
     bool cached;       /* so its rows must go back to the servers before those are read */
-    /* Its own. */
-    double save_time;
-    unsigned saves_granted;
-    int64_t pause; /* the latest step that it has asked the caches to be flushed at */
+    /* The loop keeps the rest for itself. */
+    double save_time;       /* of the latest save that the clock or a user asked for */
+    unsigned saves_granted; /* of those that users have asked for */
+    int64_t pause;          /* the latest step that it has asked the caches to be flushed at */
 } sheaf_trainer;
 
 /* Fails, naming the step, when a loss is not finite. */

@@ -12,6 +12,7 @@ typedef enum {
     SHEAF_ERROR_INPUT = 2,  /* bad usage, job, model or data */
     /* A peer is lost, or the job regroups. It is recovered from, so it is no exit status. */
     SHEAF_ERROR_INTERRUPTED,
+    SHEAF_ERROR_TOO_NEW, /* a sound file that a later release wrote; it exits as bad input does */
 } sheaf_error_code;
 
 /* Each sets `error` and gives false, for use in a return statement. */
@@ -24,7 +25,7 @@ typedef enum {
 
 /* The exit status for an error, which may be NULL. */
 static inline int sheaf_error_status(const GError *error) {
-    return !error                                                   ? 0
-           : g_error_matches(error, SHEAF_ERROR, SHEAF_ERROR_INPUT) ? SHEAF_ERROR_INPUT
-                                                                    : SHEAF_ERROR_FAILED;
+    bool bad_input = g_error_matches(error, SHEAF_ERROR, SHEAF_ERROR_INPUT) ||
+                     g_error_matches(error, SHEAF_ERROR, SHEAF_ERROR_TOO_NEW);
+    return !error ? 0 : bad_input ? SHEAF_ERROR_INPUT : SHEAF_ERROR_FAILED;
 }

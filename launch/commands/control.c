@@ -5,17 +5,19 @@
 #include <stdio.h>
 
 #include "launch/commands/command.h"
+#include "launch/run/claim.h"
 #include "launch/run/folder.h"
 #include "launch/run/secret.h"
 #include "launch/run/signals.h"
-#include "ps/checkpoint.h"
 #include "rpc/control_client.h"
 
-enum { CALL_SECONDS = 10, ENDING_SECONDS = 2, SAVE_SECONDS = 3600, POLL_US = 20000 };
+enum { TRIES = 10, TRY_SECONDS = 1, ENDING_SECONDS = 2, SAVE_SECONDS = 3600, POLL_US = 20000 };
 
 static int64_t saved_step(const char *folder) {
-    g_autofree char *checkpoints = g_build_filename(folder, SHEAF_RUN_CHECKPOINTS, NULL);
-    return sheaf_checkpoint_latest(checkpoints);
+    g_auto(sheaf_checkpoints) all = sheaf_folder_checkpoints(sheaf_disk(), folder);
+    int64_t step = 0;
+    sheaf_checkpoint_latest(&all, &step, NULL);
+    return step;
 }
 
 /* cluster.json, while the job that wrote it runs. */
@@ -38,7 +40,7 @@ static ProtobufCMessage *call(const char *folder, const json_t *cluster, const c
                               const void *request, GError **error) {
     json_auto_t *job = sheaf_folder_load(folder, SHEAF_RUN_JOB);
     g_autofree char *secret = NULL;
-    if (!sheaf_secret_find(folder, &secret, error)) return NULL;
+    if (!sheaf_secret_find(sheaf_disk(), folder, &secret, error)) return NULL;
     if (!secret) {
         g_set_error(error, SHEAF_ERROR, SHEAF_ERROR_INPUT,
                     "the job was given its secret, so set " SHEAF_TOKEN " or " SHEAF_TOKEN_FILE);
@@ -47,9 +49,17 @@ static ProtobufCMessage *call(const char *folder, const json_t *cluster, const c
     bool encrypt = json_is_true(json_object_get(json_object_get(job, "cluster"), "encrypt"));
     g_autoptr(sheaf_control_client) client =
         sheaf_control_client_new(address_of(cluster), &(sheaf_access){secret, encrypt});
-    ProtobufCMessage *reply = sheaf_control_call(client, method, request, CALL_SECONDS, error);
-    if (!reply) g_prefix_error(error, "calling the coordinator at %s: ", address_of(cluster));
-    return reply;
+    for (int tries = 1;; tries++) {
+        g_autoptr(GError) failure = NULL;
+        ProtobufCMessage *reply =
+            sheaf_control_call(client, method, request, TRY_SECONDS, &failure);
+        if (reply) return reply;
+        if (failure->code != SHEAF_ERROR_INPUT && tries < TRIES && sheaf_folder_in_use(folder))
+            continue;
+        g_propagate_prefixed_error(error, g_steal_pointer(&failure),
+                                   "calling the coordinator at %s: ", address_of(cluster));
+        return NULL;
+    }
 }
 
 static bool signal_alone(json_t *cluster, int number, GError **error) {
@@ -76,9 +86,30 @@ static bool await_job(const char *folder, int64_t step, GError **error) {
            sheaf_fail(error, "the job has not saved within an hour");
 }
 
+/* An ending job closes its port and withdraws its secret before it frees its folder, so a call that
+ * fails may only have come too late. Then this clears the error. */
+static bool was_ending(const char *folder, GError **error) {
+    bool ended = ends_or_saves(folder, INT64_MAX, ENDING_SECONDS);
+    if (ended) g_clear_error(error);
+    return ended;
+}
+
+/* Calls the coordinator, or signals a job of one process. A job that ends meanwhile has saved too.
+ */
+static bool ask(const char *folder, const char *method, const void *request, int signal_number,
+                GError **error) {
+    json_auto_t *cluster = running_cluster(folder, error);
+    if (!cluster) return false;
+    g_autoptr(ProtobufCMessage) reply =
+        address_of(cluster) ? call(folder, cluster, method, request, error) : NULL;
+    return reply || (!address_of(cluster) && signal_alone(cluster, signal_number, error)) ||
+           was_ending(folder, error);
+}
+
 static json_t *last_loss_line(const char *folder) {
     g_autofree char *path = g_build_filename(folder, SHEAF_RUN_METRICS, NULL);
     g_autofree char *lines = NULL;
+    sheaf_storage_refresh(sheaf_disk(), path);
     g_file_get_contents(path, &lines, NULL, NULL);
     for (char *line; lines && (line = g_strrstr(lines, "{\"step\"")); *line = '\0') {
         json_auto_t *entry = json_loads(line, JSON_DISABLE_EOF_CHECK, NULL);
@@ -103,9 +134,7 @@ static json_t *status_of(const char *folder, GError **error) {
     json_auto_t *cluster = running_cluster(folder, NULL);
     if (address_of(cluster)) {
         json_t *answer = ask_status(folder, cluster, error);
-        /* An ending job closes its port and withdraws its secret before it frees its folder. */
-        if (answer || !ends_or_saves(folder, INT64_MAX, ENDING_SECONDS)) return answer;
-        g_clear_error(error);
+        if (answer || !was_ending(folder, error)) return answer;
         g_clear_pointer(&cluster, json_decref);
     }
     json_auto_t *summary = sheaf_folder_load(folder, SHEAF_RUN_SUMMARY);
@@ -136,16 +165,10 @@ static int status(const sheaf_arguments *arguments, GError **error) {
 
 static int checkpoint(const sheaf_arguments *arguments, GError **error) {
     const char *folder = arguments->operands[0];
-    json_auto_t *cluster = running_cluster(folder, error);
     int64_t before = saved_step(folder);
-    g_autoptr(ProtobufCMessage) reply =
-        address_of(cluster)
-            ? call(folder, cluster, "Checkpoint",
-                   &(Sheaf__CheckpointRequest)SHEAF__CHECKPOINT_REQUEST__INIT, error)
-            : NULL;
-    bool asked = address_of(cluster)
-                     ? reply != NULL
-                     : cluster && signal_alone(cluster, SHEAF_SIGNAL_CHECKPOINT, error);
+    bool asked =
+        ask(folder, "Checkpoint", &(Sheaf__CheckpointRequest)SHEAF__CHECKPOINT_REQUEST__INIT,
+            SHEAF_SIGNAL_CHECKPOINT, error);
     if (asked && await_job(folder, before, error) &&
         (saved_step(folder) > before || sheaf_fail(error, "the job failed before it saved")))
         printf("Saved step %" PRId64 "\n", saved_step(folder));
@@ -154,13 +177,8 @@ static int checkpoint(const sheaf_arguments *arguments, GError **error) {
 
 static int stop(const sheaf_arguments *arguments, GError **error) {
     const char *folder = arguments->operands[0];
-    json_auto_t *cluster = running_cluster(folder, error);
-    g_autoptr(ProtobufCMessage) reply =
-        address_of(cluster)
-            ? call(folder, cluster, "Stop", &(Sheaf__StopRequest)SHEAF__STOP_REQUEST__INIT, error)
-            : NULL;
-    bool asked = address_of(cluster) ? reply != NULL
-                                     : cluster && signal_alone(cluster, SHEAF_SIGNAL_STOP, error);
+    bool asked = ask(folder, "Stop", &(Sheaf__StopRequest)SHEAF__STOP_REQUEST__INIT,
+                     SHEAF_SIGNAL_STOP, error);
     if (!asked || !await_job(folder, INT64_MAX, error)) return 0;
     json_auto_t *summary = sheaf_folder_load(folder, SHEAF_RUN_SUMMARY);
     if (summary || sheaf_fail(error, "the job failed before it saved"))

@@ -4,7 +4,7 @@
 #include "launch/commands/command.h"
 #include "launch/init/draft.h"
 #include "launch/job/paths.h"
-#include "launch/run/progress.h"
+#include "launch/run/console.h"
 
 static bool print_job(const sheaf_arguments *a, GError **error) {
     g_auto(GStrv) patterns = g_strdupv(a->operands);

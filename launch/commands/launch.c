@@ -4,7 +4,7 @@
 #include "launch/commands/command.h"
 #include "launch/launchers/launcher.h"
 #include "launch/plan/pipeline.h"
-#include "launch/run/folder.h"
+#include "launch/run/claim.h"
 #include "launch/run/machine.h"
 #include "launch/run/secret.h"
 #include "rpc/address.h"
@@ -49,7 +49,7 @@ static int launch(const sheaf_arguments *a, GError **error) {
     g_autoptr(sheaf_hosts) hosts = a->hosts ? sheaf_hosts_read(a->hosts, error) : NULL;
     g_autoptr(sheaf_job) job = hosts || !a->hosts ? load_job(a, hosts, error) : NULL;
     g_autofree char *secret = NULL;
-    if (!job || !sheaf_secret_find(NULL, &secret, error) ||
+    if (!job || !sheaf_secret_given(&secret, error) ||
         (!a->dry_run && !sheaf_folder_check(a->out ?: "run", a->resume, error)))
         return 0;
     g_autofree char *job_file = job_path(a->operands[0]);

@@ -3,7 +3,8 @@
 #include "launch/coordinator/lead.h"
 #include "launch/launchers/tether.h"
 #include "launch/node/environment.h"
-#include "launch/run/signals.h"
+#include "launch/node/this_platform.h"
+#include "launch/node/watchdog.h"
 #include "rpc/address.h"
 
 static bool read_role(const sheaf_arguments *arguments, sheaf_assignment *a, GError **error) {
@@ -67,6 +68,13 @@ static bool check_post(const sheaf_job *job, const sheaf_post *post, bool coordi
            sheaf_refuse(error, "--rank %d: the job has %d of that role", post->label.rank, count);
 }
 
+static int supervise(const sheaf_job *job, const sheaf_post *post, GError **error) {
+    sheaf_platform platform = sheaf_this_platform();
+    G_GNUC_UNUSED g_autoptr(sheaf_watchdog) watchdog =
+        sheaf_watchdog_new(&platform, "the node", job->peer_timeout);
+    return sheaf_supervise(&platform, job, post, &sheaf_signals_catch()->stop, error);
+}
+
 static int node(const sheaf_arguments *arguments, GError **error) {
     g_auto(sheaf_assignment) a = {0};
     if (!read_assignment(arguments, &a, error)) return 0;
@@ -83,7 +91,7 @@ static int node(const sheaf_arguments *arguments, GError **error) {
                        NULL,
                        arguments->in_process};
     if (!check_post(job, &post, a.coordinates, error)) return 0;
-    if (!a.coordinates) return sheaf_supervise(job, &post, &sheaf_signals_catch()->stop, error);
+    if (!a.coordinates) return supervise(job, &post, error);
     return sheaf_lead(
         job, &(sheaf_lead_options){post.folder, arguments->resume, post.in_process, &post}, error);
 }

@@ -1,49 +1,49 @@
 #include "launch/coordinator/coordinator.h"
 
-#include <unistd.h>
-
-#include "graph/base/clock.h"
 #include "launch/coordinator/generations.h"
-#include "launch/plan/memory.h"
 #include "launch/run/folder.h"
 #include "launch/run/prepare.h"
 #include "launch/run/secret.h"
-#include "launch/run/signals.h"
 #include "launch/run/summary.h"
-#include "rpc/address.h"
 
 #define POLL_SECONDS 0.05
 #define BRIEF_SECONDS 0.002
 #define LATECOMER_SECONDS 2.0
 
+typedef struct coordinator coordinator;
+
 /* A node on a thread of this process. */
 typedef struct {
-    const sheaf_job *job;
+    coordinator *owner;
     sheaf_post post;
-    GThread *thread;
-    atomic_int *running;
+    sheaf_thread *thread;
 } own_node;
 
-typedef struct {
+struct coordinator {
+    const sheaf_run_setting *setting;
     const sheaf_job *job;
+    sheaf_platform *platform;
+    sheaf_clock *clock;
+    sheaf_inputs *inputs;
     const sheaf_lead_options *options;
     char *secret, *address;
     sheaf_control_server *server;
     sheaf_generations *generations;
-    sheaf_journal *journal;
-    atomic_bool prepared;
+    sheaf_run *run; /* NULL while the data is read */
+    sheaf_restart_point restart_point;
     own_node *nodes;
     int n_nodes;
-    atomic_int running; /* of those */
-    double then;
-} coordinator;
+    atomic_int running_nodes;
+    double last_tick;
+};
 
 static void coordinator_clear(coordinator *c) {
-    for (int i = 0; i < c->n_nodes; i++) g_thread_join(c->nodes[i].thread);
+    for (int i = 0; i < c->n_nodes; i++) c->clock->join(c->clock, c->nodes[i].thread);
     sheaf_generations_free(c->generations);
-    sheaf_journal_free(c->journal);
-    sheaf_control_server_free(c->server);
-    sheaf_secret_withdraw(c->options->folder);
+    sheaf_run_free(c->run);
+    sheaf_restart_point_clear(&c->restart_point);
+    if (c->server) c->server->free(c->server);
+    if (c->secret) sheaf_secret_withdraw(c->platform->storage, c->options->folder);
     g_free(c->nodes);
     g_free(c->secret);
     g_free(c->address);
@@ -53,30 +53,37 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(coordinator, coordinator_clear)
 /* Without an address, nodes read the one that it takes from the folder. */
 static bool listen_for_nodes(coordinator *c, GError **error) {
     const sheaf_post *cluster = c->options->cluster;
+    sheaf_network *network = c->platform->network;
     int port = 0;
     g_autofree char *host = !cluster ? g_strdup(SHEAF_LOOPBACK)
                             : cluster->coordinator
                                 ? sheaf_address_split(cluster->coordinator, &port, error)
-                                : g_strdup(cluster->host ?: g_get_host_name());
-    c->secret = host ? sheaf_secret_establish(c->options->folder, error) : NULL;
+                                : g_strdup(cluster->host ?: c->platform->host);
+    c->secret = host ? sheaf_secret_establish(c->platform, c->options->folder, error) : NULL;
     if (!c->secret) return false;
-    c->server = sheaf_control_server_new(
-        sheaf_host_to_listen_on(cluster && cluster->host ? cluster->host : host), port,
+    c->server = network->listen(
+        network, sheaf_host_to_listen_on(cluster && cluster->host ? cluster->host : host), port,
         &(sheaf_access){c->secret, c->job->encrypt}, error);
     if (!c->server) return false;
-    c->address = g_strdup_printf("%s:%d", host, sheaf_control_server_port(c->server));
-    c->generations = sheaf_generations_new(
-        (sheaf_membership_options){c->job, c->options->folder, c->address, .local = !cluster});
-    c->then = sheaf_now();
+    c->address = g_strdup_printf("%s:%d", host, c->server->port);
+    c->generations = sheaf_generations_new(c->setting, c->address);
+    c->last_tick = sheaf_clock_now(c->clock);
     return sheaf_membership_publish(sheaf_generations_membership(c->generations), error);
 }
 
-/* Returns early when the last process finishes. */
+/* Whether the loop has something else to do than to serve. */
+static bool needs_attention(const coordinator *c) {
+    return sheaf_generations_outcomes(c->generations) ||
+           sheaf_generations_awaits_rewind(c->generations);
+}
+
+/* Returns early when a request leaves the loop something else to do. */
 static bool serve_for(const coordinator *c, double seconds, GError **error) {
-    double until = sheaf_now() + seconds;
-    bool finished = sheaf_generations_outcomes(c->generations);
-    while (sheaf_now() < until && (finished || !sheaf_generations_outcomes(c->generations))) {
-        sheaf_request *request = sheaf_control_server_next(c->server, until - sheaf_now());
+    double until = sheaf_clock_now(c->clock) + seconds;
+    bool needed_before = needs_attention(c);
+    for (double left = seconds; left > 0 && (needed_before || !needs_attention(c));
+         left = until - sheaf_clock_now(c->clock)) {
+        sheaf_request *request = c->server->next(c->server, left);
         if (request && !sheaf_generations_handle(c->generations, request, error)) return false;
     }
     return true;
@@ -85,100 +92,131 @@ static bool serve_for(const coordinator *c, double seconds, GError **error) {
 /* Time in which this process was itself suspended or busy says nothing about the others. */
 static bool tick(coordinator *c, double seconds, GError **error) {
     if (!serve_for(c, seconds, error)) return false;
-    double elapsed = MIN(sheaf_now() - c->then, 4 * POLL_SECONDS);
-    c->then = sheaf_now();
+    double now = sheaf_clock_now(c->clock);
+    double elapsed = MIN(now - c->last_tick, 4 * POLL_SECONDS);
+    c->last_tick = now;
     return sheaf_generations_outcomes(c->generations) ||
            sheaf_generations_elapse(c->generations, elapsed, error);
 }
 
-static gpointer prepare(gpointer data) {
-    coordinator *c = data;
-    GError *error = NULL;
-    sheaf_run_prepare(c->job, c->options->folder, c->options->resume,
-                      c->options->cluster ? SHEAF_MEMORY_OF_ANY_CLUSTER : sheaf_memory_available(),
-                      &c->journal, &error);
-    c->prepared = true;
-    return error;
+typedef struct {
+    coordinator *coordinator;
+    bool (*work)(coordinator *c, GError **error);
+    GError *failure;
+    atomic_bool done;
+} long_task;
+
+static gpointer run_task(gpointer data) {
+    long_task *task = data;
+    task->work(task->coordinator, &task->failure);
+    task->done = true;
+    return NULL;
 }
 
-/* Reading may take longer than nodes wait for an answer, so they get answers meanwhile. */
-static bool read_data(coordinator *c, GError **error) {
+/* Work that reads much may take longer than nodes wait for an answer, so they get answers
+ * meanwhile.
+ */
+static bool while_serving(coordinator *c, bool (*work)(coordinator *c, GError **error),
+                          GError **error) {
+    long_task task = {.coordinator = c, .work = work};
+    sheaf_thread *thread = c->clock->start(c->clock, "reader", run_task, &task);
     GError *failure = NULL;
-    if (c->options->cluster) {
-        GThread *reader = g_thread_new("prepare", prepare, c);
-        while (!c->prepared) tick(c, POLL_SECONDS, NULL);
-        failure = g_thread_join(reader);
-    } else {
-        failure = prepare(c);
-    }
+    for (double pause = BRIEF_SECONDS; !task.done; pause = MIN(2 * pause, POLL_SECONDS))
+        tick(c, pause, failure ? NULL : &failure);
+    c->clock->join(c->clock, thread);
+    if (task.failure) g_clear_error(&failure);
+    failure = failure ?: task.failure;
     if (failure) g_propagate_error(error, failure);
     return !failure;
 }
 
-/* Its failures reach the generations as those of any node do. */
+static bool prepare(coordinator *c, GError **error) {
+    return sheaf_run_prepare(c->setting, c->inputs, c->options->resume, &c->run, error);
+}
+
+static bool find_restart_point(coordinator *c, GError **error) {
+    sheaf_restart_point_clear(&c->restart_point);
+    return sheaf_restart_point_find(&c->run->checkpoints, &c->restart_point, error);
+}
+
+/* Its failures reach the coordinator as those of any node do. */
 static gpointer run_node(gpointer data) {
     own_node *n = data;
-    sheaf_supervise(n->job, &n->post, NULL, NULL);
-    --*n->running;
+    sheaf_supervise(n->owner->platform, n->owner->job, &n->post, NULL, NULL);
+    n->owner->running_nodes--;
     return NULL;
 }
 
 static void start_nodes(coordinator *c) {
     const sheaf_post *cluster = c->options->cluster;
     sheaf_layout layout = sheaf_job_layout(c->job);
-    c->running = c->n_nodes =
+    c->running_nodes = c->n_nodes =
         cluster ? cluster->label.role != SHEAF_UNLABELLED : sheaf_layout_size(layout);
     c->nodes = g_new(own_node, (size_t)c->n_nodes);
     for (int i = 0; i < c->n_nodes; i++) {
-        sheaf_post post = {cluster ? cluster->label : sheaf_layout_label(layout, i),
-                           c->address,
-                           cluster ? cluster->host : NULL,
-                           0,
-                           c->options->folder,
-                           c->secret,
-                           c->options->in_process};
-        c->nodes[i] = (own_node){c->job, post, NULL, &c->running};
-        c->nodes[i].thread = g_thread_new("node", run_node, &c->nodes[i]);
+        sheaf_post post = {.label = cluster ? cluster->label : sheaf_layout_label(layout, i),
+                           .coordinator = c->address,
+                           .host = cluster ? cluster->host : NULL,
+                           .folder = c->options->folder,
+                           .secret = c->secret,
+                           .in_process = c->options->in_process};
+        c->nodes[i] = (own_node){.owner = c, .post = post};
+        c->nodes[i].thread = c->clock->start(c->clock, "node", run_node, &c->nodes[i]);
     }
 }
 
 static bool train(coordinator *c, GError **error) {
-    const sheaf_requests *requests = sheaf_signals_catch();
-    c->journal->local = !c->options->cluster;
-    sheaf_generations_open(c->generations, c->journal);
+    const sheaf_requests *requests = c->platform->catch_signals(c->platform);
+    sheaf_generations *generations = c->generations;
+    sheaf_generations_open(generations, c->run);
     start_nodes(c);
-    for (unsigned saves = 0; !sheaf_generations_outcomes(c->generations);) {
-        if (atomic_load(&requests->stop)) sheaf_generations_stop(c->generations, requests->stop);
+    for (unsigned saves = 0; !sheaf_generations_outcomes(generations);) {
+        if (atomic_load(&requests->stop)) sheaf_generations_stop(generations, requests->stop);
         for (; saves != atomic_load(&requests->saves); saves++)
-            sheaf_generations_request_save(c->generations);
+            sheaf_generations_request_save(generations);
         if (!tick(c, POLL_SECONDS, error)) return false;
+        if (sheaf_generations_awaits_rewind(generations) &&
+            !(while_serving(c, find_restart_point, error) &&
+              sheaf_generations_rewind(generations, &c->restart_point, error)))
+            return false;
     }
-    return sheaf_run_conclude(c->journal, sheaf_generations_outcomes(c->generations), error);
+    return sheaf_run_conclude(c->run, sheaf_generations_outcomes(generations), error);
 }
 
 /* Tells the nodes how the job ended, even those that are only now starting. */
-static void see_off(const coordinator *c) {
-    for (double since = sheaf_now();; serve_for(c, BRIEF_SECONDS, NULL)) {
+static void see_off(const coordinator *c, const GError *failure) {
+    for (double since = sheaf_clock_now(c->clock), pause = BRIEF_SECONDS;;
+         pause = MIN(1.1 * pause, POLL_SECONDS)) {
         int staying = 0;
         int vacant = 0;
         sheaf_membership_count(sheaf_generations_membership(c->generations), &staying, &vacant);
-        double waited = sheaf_now() - since;
-        if (!c->running &&
+        double waited = sheaf_clock_now(c->clock) - since;
+        if (!c->running_nodes &&
             !(staying && waited < MIN(c->job->peer_timeout / 10, LATECOMER_SECONDS)) &&
             !(vacant && c->options->cluster && waited < LATECOMER_SECONDS))
             return;
+        if (failure && c->running_nodes && waited > c->job->peer_timeout + LATECOMER_SECONDS)
+            c->platform->abort(c->platform, failure->message); /* a thread of its own is stuck */
+        serve_for(c, pause, NULL);
     }
 }
 
-int sheaf_coordinate(const sheaf_job *job, const sheaf_lead_options *options, GError **error) {
-    g_auto(coordinator) c = {.job = job, .options = options};
+int sheaf_coordinate(const sheaf_run_setting *setting, sheaf_inputs *inputs,
+                     const sheaf_lead_options *options, GError **error) {
+    g_auto(coordinator) c = {.setting = setting,
+                             .job = setting->job,
+                             .platform = setting->platform,
+                             .clock = setting->platform->clock,
+                             .inputs = inputs,
+                             .options = options};
     if (!listen_for_nodes(&c, error)) return 0;
     GError *failure = NULL;
-    if (read_data(&c, &failure) && c.journal) train(&c, &failure);
+    bool prepared = options->cluster ? while_serving(&c, prepare, &failure) : prepare(&c, &failure);
+    if (prepared && c.run) train(&c, &failure);
     int status = sheaf_generations_end(c.generations, failure);
-    see_off(&c);
+    see_off(&c, failure);
     g_autofree char *cluster = g_build_filename(options->folder, SHEAF_RUN_CLUSTER, NULL);
-    if (!c.journal) unlink(cluster);
+    if (!c.run) sheaf_storage_remove(c.platform->storage, cluster, NULL);
     if (failure) g_propagate_error(error, failure);
     return status;
 }

@@ -3,6 +3,8 @@
 #pragma once
 
 #include "launch/coordinator/lead.h"
+#include "launch/run/run.h"
 
 /* The folder must be claimed. Gives the exit status. */
-int sheaf_coordinate(const sheaf_job *job, const sheaf_lead_options *options, GError **error);
+int sheaf_coordinate(const sheaf_run_setting *setting, sheaf_inputs *inputs,
+                     const sheaf_lead_options *options, GError **error);

@@ -3,33 +3,43 @@
 #include <inttypes.h>
 
 #include "launch/coordinator/reports.h"
-#include "launch/run/signals.h"
+#include "launch/node/watchdog.h"
 #include "ps/serve.h"
 
 #define JOB_ENDED "the job has ended"
 #define STOP_PATIENCE_SECONDS 1.0
 
+/* How the run's state and the latest generation stand to each other. */
+typedef enum {
+    AT_CHECKPOINT, /* no step has been recorded since the run started, or went back */
+    RESCORING,     /* the same, while the generation scores the best model */
+    TRAINING,
+    REWINDING, /* the generation's steps are lost, and the run has yet to go back */
+} run_phase;
+
 struct sheaf_generations {
+    sheaf_console *console;
     const sheaf_job *job;
     sheaf_layout layout;
     int size;
     sheaf_membership *membership;
-    sheaf_journal *journal; /* NULL while the data is read */
+    run_phase phase;
+    sheaf_run *run; /* NULL while the data is read */
     sheaf_reports *reports;
     Sheaf__JoinReply start; /* of the latest generation, without its endpoints */
     uint64_t fingerprint;
 
     bool regrouping;
     double regrouped;        /* seconds so far */
-    char *cause;             /* for it, unless that has been counted as a restart */
+    char *cause;             /* of the regrouping, unless that has been counted as a restart */
     sheaf_request **joining; /* by process */
     int joined;
-    int64_t restarts;
+    int64_t restarts, recovered; /* so far, and by the start of the latest generation */
 
     bool stopping, failed;
     int signal;
     unsigned saves_requested;
-    int64_t saved_when_asked;       /* -1 if nobody has */
+    int64_t saved_when_asked;       /* the latest checkpoint then; -1 if nobody has asked */
     Sheaf__FinishRequest *outcomes; /* by process; `steps` is 0 until it has finished */
     int finished;
 };
@@ -56,11 +66,9 @@ static bool count_restart(sheaf_generations *r, const char *cause, GError **erro
                                 "%s; that is one loss more than cluster.max_restarts (%" PRId64 ")",
                                 cause, most)
                    : sheaf_fail(error, "%s", cause);
-    r->journal->recoveries++;
-    g_autofree char *warning = g_strdup_printf(
-        "%s; recovering (restart %" PRId64 " of %" PRId64 ")", cause, ++r->restarts, most);
-    sheaf_progress_hide(&r->journal->progress);
-    sheaf_warn(warning);
+    r->run->recoveries++;
+    sheaf_console_warn(r->console, "%s; recovering (restart %" PRId64 " of %" PRId64 ")", cause,
+                       ++r->restarts, most);
     g_clear_pointer(&r->cause, g_free);
     return true;
 }
@@ -73,11 +81,17 @@ static bool on_lost(void *data, int process, const char *cause, GError **error) 
     return count_restart(r, cause, error);
 }
 
-sheaf_generations *sheaf_generations_new(sheaf_membership_options options) {
+sheaf_generations *sheaf_generations_new(const sheaf_run_setting *setting, const char *address) {
     sheaf_generations *r = g_new0(sheaf_generations, 1);
-    options.lost = on_lost;
-    options.data = r;
-    r->job = options.job;
+    sheaf_membership_options options = {.job = setting->job,
+                                        .platform = setting->platform,
+                                        .folder = setting->folder,
+                                        .address = address,
+                                        .local = setting->local,
+                                        .lost = on_lost,
+                                        .data = r};
+    r->job = setting->job;
+    r->console = setting->console;
     r->layout = sheaf_job_layout(r->job);
     r->size = sheaf_layout_size(r->layout);
     r->membership = sheaf_membership_new(&options);
@@ -103,36 +117,26 @@ sheaf_membership *sheaf_generations_membership(const sheaf_generations *generati
     return generations->membership;
 }
 
-void sheaf_generations_open(sheaf_generations *generations, sheaf_journal *journal) {
-    generations->journal = journal;
-    generations->reports = sheaf_reports_new(journal);
+void sheaf_generations_open(sheaf_generations *generations, sheaf_run *run) {
+    generations->run = run;
+    generations->reports = sheaf_reports_new(run);
     sheaf_membership_open(generations->membership);
 }
 
 static const Sheaf__JoinRequest *join_of(const sheaf_request *request) {
-    return (const Sheaf__JoinRequest *)sheaf_request_message(request);
+    return (const Sheaf__JoinRequest *)request->message;
 }
 
-/* A standing from before the last generation may be of a step that has been rolled back. */
-static bool choose_start(sheaf_generations *r, GError **error) {
+/* The step after which new workers can go on with the servers as they stand, or -1. A standing from
+ * before the last generation may be of a step that has been rolled back. */
+static int64_t replay_step(const sheaf_generations *r, int64_t *begun) {
     g_autofree Sheaf__Standing **standings = g_new(Sheaf__Standing *, (size_t)r->layout.servers);
-    int64_t begun = 0;
     for (int i = 0; i < r->layout.servers; i++) {
         const Sheaf__JoinRequest *join = join_of(r->joining[r->layout.workers + i]);
         standings[i] = join->caller->generation == r->start.generation ? join->standing : NULL;
-        if (standings[i]) begun = MAX(begun, standings[i]->begun);
+        if (standings[i]) *begun = MAX(*begun, standings[i]->begun);
     }
-    int64_t step = sheaf_replay_step(standings, r->layout.servers, r->journal->progress.step);
-    if (step < 0 && r->start.generation && !sheaf_journal_roll_back(r->journal, error))
-        return false;
-    r->start.generation++;
-    r->start.replay = step >= 0;
-    r->start.resumed_step = step >= 0 ? step : r->journal->progress.step;
-    r->start.begun = step >= 0 ? begun : 0;
-    r->start.evaluated = r->journal->evaluated;
-    r->start.saved = r->journal->saved;
-    r->start.last_step = sheaf_journal_last_step(r->journal);
-    return true;
+    return sheaf_replay_step(standings, r->layout.servers, r->run->state.step);
 }
 
 static void admit(const sheaf_generations *r, sheaf_request **requests, int count) {
@@ -144,23 +148,50 @@ static void admit(const sheaf_generations *r, sheaf_request **requests, int coun
     for (int i = 0; i < count; i++) sheaf_request_reply(g_steal_pointer(&requests[i]), &reply.base);
 }
 
-static bool start_generation(sheaf_generations *r, GError **error) {
-    if ((r->cause && !count_restart(r, r->cause, error)) || !choose_start(r, error) ||
-        !sheaf_membership_publish(r->membership, error))
-        return false;
-    if (r->start.generation > 1)
-        fprintf(stderr, "Recovered in %.1f s; going on after step %" PRId64 "%s\n", r->regrouped,
-                r->start.resumed_step,
-                r->start.replay         ? ""
-                : r->start.resumed_step ? ", the last checkpoint"
-                                        : ", as there is no checkpoint yet");
-    sheaf_reports_restart(r->reports, r->start.replay);
-    sheaf_journal_start(r->journal);
-    r->saves_requested = r->saved_when_asked >= r->journal->saved;
+static void announce_recovery(const sheaf_generations *r) {
+    sheaf_console_say(r->console, "Recovered in %.1f s; going on after step %" PRId64 "%s",
+                      r->regrouped, r->start.resumed_step,
+                      r->start.replay         ? ""
+                      : r->start.resumed_step ? ", the last checkpoint"
+                                              : ", as there is no checkpoint yet");
+}
+
+/* Starts the next generation if all have joined it, unless the run must first go back. */
+static bool start_if_ready(sheaf_generations *r, GError **error) {
+    if (r->joined < r->size || r->phase == REWINDING) return true;
+    if (r->cause && !count_restart(r, r->cause, error)) return false;
+    int64_t begun = 0;
+    int64_t replayed = r->phase == TRAINING ? replay_step(r, &begun) : -1;
+    if (r->phase == TRAINING && replayed < 0) {
+        r->phase = REWINDING;
+        return true;
+    }
+    if (!sheaf_membership_publish(r->membership, error)) return false;
+    sheaf_run_start(r->run, &r->start);
+    r->start.generation++;
+    r->start.replay = replayed >= 0;
+    r->start.begun = begun;
+    if (r->start.replay) r->start.resumed_step = replayed;
+    r->phase = sheaf_run_is_rescoring(r->run) ? RESCORING : TRAINING;
+    if (r->start.generation > 1 && r->recovered < r->restarts) announce_recovery(r);
+    r->recovered = r->restarts;
+    sheaf_reports_restart(r->reports);
+    bool save_is_owed = r->saved_when_asked >= sheaf_committer_saved(r->run->committer);
+    r->saves_requested = save_is_owed;
     r->regrouping = false;
     r->joined = 0;
     admit(r, r->joining, r->size);
     return true;
+}
+
+bool sheaf_generations_awaits_rewind(const sheaf_generations *generations) {
+    return generations->phase == REWINDING;
+}
+
+bool sheaf_generations_rewind(sheaf_generations *generations, const sheaf_restart_point *point,
+                              GError **error) {
+    generations->phase = AT_CHECKPOINT;
+    return sheaf_run_rewind(generations->run, point, error) && start_if_ready(generations, error);
 }
 
 static bool on_join(sheaf_generations *r, sheaf_request *request, GError **error) {
@@ -171,6 +202,10 @@ static bool on_join(sheaf_generations *r, sheaf_request *request, GError **error
         return true;
     }
     r->fingerprint = join->fingerprint;
+    if (join->caller->generation < sheaf_membership_generation(r->membership, process)) {
+        sheaf_request_refuse(request, NULL); /* a call that was delayed, and has been given up */
+        return true;
+    }
     if (!r->regrouping && join->caller->generation < r->start.generation &&
         !g_strcmp0(join->endpoint, sheaf_membership_endpoint(r->membership, process))) {
         admit(r, &request, 1); /* the first answer was lost */
@@ -184,7 +219,8 @@ static bool on_join(sheaf_generations *r, sheaf_request *request, GError **error
     drop_join(r, process, NULL);
     sheaf_membership_set_endpoint(r->membership, process, join->endpoint);
     r->joining[process] = request;
-    return ++r->joined < r->size || start_generation(r, error);
+    r->joined++;
+    return start_if_ready(r, error);
 }
 
 static bool on_finish(sheaf_generations *r, const Sheaf__FinishRequest *outcome, GError **error) {
@@ -201,19 +237,30 @@ static bool on_finish(sheaf_generations *r, const Sheaf__FinishRequest *outcome,
     return true;
 }
 
-/* What a generation reports counts until the next one starts. */
+static bool on_progress(sheaf_generations *r, const Sheaf__ProgressRequest *progress,
+                        GError **error) {
+    if (!sheaf_reports_add(r->reports, progress, error)) return false;
+    if (r->phase == RESCORING && !sheaf_run_is_rescoring(r->run)) {
+        r->phase = AT_CHECKPOINT;
+        regroup(r);
+    }
+    return true;
+}
+
+/* What a generation reports counts until the next one starts, or its work is given up. */
 static bool on_report(sheaf_generations *r, sheaf_request *request, const Sheaf__Caller *caller,
                       GError **error) {
-    const ProtobufCMessage *message = sheaf_request_message(request);
+    const ProtobufCMessage *message = request->message;
     const void *body = message;
-    bool current = caller->generation && caller->generation == r->start.generation;
+    bool current = caller->generation == r->start.generation &&
+                   (r->phase == TRAINING || r->phase == RESCORING);
     bool well = true;
     if (current && r->finished < r->size) {
         int holder = (int)caller->process - sheaf_layout_first_holder(r->layout);
         if (message->descriptor == &sheaf__progress_request__descriptor)
-            well = sheaf_reports_progress(r->reports, body, error);
+            well = on_progress(r, body, error);
         else if (message->descriptor == &sheaf__saved_request__descriptor && holder >= 0)
-            well = sheaf_reports_shard(r->reports, holder, body, error);
+            well = sheaf_run_record_shard(r->run, holder, body, error);
         else if (message->descriptor == &sheaf__finish_request__descriptor)
             well = on_finish(r, body, error);
     }
@@ -222,15 +269,15 @@ static bool on_report(sheaf_generations *r, sheaf_request *request, const Sheaf_
     directive.stop = r->stopping;
     directive.exit = r->finished == r->size;
     directive.regroup = r->regrouping || !current;
-    directive.evaluated = r->journal->evaluated;
-    directive.last_step = sheaf_journal_last_step(r->journal);
+    directive.evaluated = sheaf_run_evaluated(r->run);
+    directive.last_step = sheaf_run_last_step(r->run);
     sheaf_request_reply(request, &directive.base);
     return well;
 }
 
 /* Join, Heartbeat, Progress, Saved and Finish all have a caller. */
 static bool on_member(sheaf_generations *r, sheaf_request *request, GError **error) {
-    const ProtobufCMessage *message = sheaf_request_message(request);
+    const ProtobufCMessage *message = request->message;
     const Sheaf__Caller *caller = G_STRUCT_MEMBER(
         const Sheaf__Caller *, message,
         protobuf_c_message_descriptor_get_field_by_name(message->descriptor, "caller")->offset);
@@ -244,33 +291,39 @@ static bool on_member(sheaf_generations *r, sheaf_request *request, GError **err
         return true;
     }
     if (caller->signal) sheaf_generations_stop(r, caller->signal);
+    if (*caller->stalled && r->finished < r->size) {
+        g_autofree char *stall = sheaf_stall_describe(caller->stalled, r->job->peer_timeout);
+        int process = (int)caller->process;
+        sheaf_request_refuse(request, NULL);
+        return sheaf_membership_replace(r->membership, process, stall, error);
+    }
     return joins ? on_join(r, request, error) : on_report(r, request, caller, error);
 }
 
 static void on_status(const sheaf_generations *r, sheaf_request *request) {
     Sheaf__StatusReply reply = SHEAF__STATUS_REPLY__INIT;
-    reply.state = !r->journal            ? "reading"
+    reply.state = !r->run                ? "reading"
                   : !r->start.generation ? "joining"
                   : r->regrouping        ? "recovering"
                   : r->stopping          ? "stopping"
                                          : "training";
     reply.workers = (uint32_t)r->layout.workers;
     reply.servers = (uint32_t)r->layout.servers;
-    if (r->journal) {
-        const sheaf_progress *progress = &r->journal->progress;
-        reply.step = progress->step;
+    if (r->run) {
+        const sheaf_progress *progress = &r->run->progress;
+        reply.step = r->run->state.step;
         reply.total_steps = progress->schedule.steps;
-        reply.epoch = sheaf_progress_epoch(progress);
+        reply.epoch = sheaf_progress_epoch(progress, reply.step);
         reply.loss = progress->loss;
-        reply.examples_per_second = progress->started ? sheaf_progress_rate(progress) : 0;
-        reply.recoveries = (uint32_t)r->journal->recoveries;
+        reply.examples_per_second = progress->running ? sheaf_progress_rate(progress) : 0;
+        reply.recoveries = (uint32_t)r->run->recoveries;
     }
     sheaf_request_reply(request, &reply.base);
 }
 
 bool sheaf_generations_handle(sheaf_generations *generations, sheaf_request *request,
                               GError **error) {
-    const ProtobufCMessageDescriptor *type = sheaf_request_message(request)->descriptor;
+    const ProtobufCMessageDescriptor *type = request->message->descriptor;
     if (type == &sheaf__watch_request__descriptor) {
         int signal = 0;
         bool well = sheaf_membership_watch(generations->membership, request, &signal, error);
@@ -309,7 +362,7 @@ bool sheaf_generations_elapse(sheaf_generations *generations, double seconds, GE
     if (!sheaf_membership_elapse(generations->membership, seconds, error) ||
         !sheaf_membership_publish(generations->membership, error))
         return false;
-    if (!generations->regrouping || !generations->journal) return true;
+    if (!generations->regrouping || !generations->run) return true;
     generations->regrouped += seconds;
     bool overdue = generations->regrouped > generations->job->join_timeout;
     if (!overdue && !(generations->stopping && generations->regrouped > STOP_PATIENCE_SECONDS))
@@ -330,7 +383,8 @@ void sheaf_generations_stop(sheaf_generations *generations, int signal) {
 
 void sheaf_generations_request_save(sheaf_generations *generations) {
     generations->saves_requested++;
-    generations->saved_when_asked = generations->journal ? generations->journal->saved : INT64_MAX;
+    generations->saved_when_asked =
+        generations->run ? sheaf_committer_saved(generations->run->committer) : 0;
 }
 
 const Sheaf__FinishRequest *sheaf_generations_outcomes(const sheaf_generations *generations) {

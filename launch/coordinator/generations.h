@@ -6,22 +6,27 @@
 #pragma once
 
 #include "launch/coordinator/membership.h"
-#include "launch/run/journal.h"
+#include "launch/run/run.h"
 
 typedef struct sheaf_generations sheaf_generations;
 
-/* It sets the options' `lost` and `data` itself. */
-sheaf_generations *sheaf_generations_new(sheaf_membership_options options);
+/* `address` is the coordinator's own. */
+sheaf_generations *sheaf_generations_new(const sheaf_run_setting *setting, const char *address);
 void sheaf_generations_free(sheaf_generations *generations);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(sheaf_generations, sheaf_generations_free)
 
 sheaf_membership *sheaf_generations_membership(const sheaf_generations *generations);
 
 /* The data is ready, so the job may start. */
-void sheaf_generations_open(sheaf_generations *generations, sheaf_journal *journal);
+void sheaf_generations_open(sheaf_generations *generations, sheaf_run *run);
 
 /* Answers the request, now or once all have joined. Fails if the job must end for it. */
 bool sheaf_generations_handle(sheaf_generations *generations, sheaf_request *request,
+                              GError **error);
+
+/* Whether all have joined, and the next generation waits for the run to go back to a checkpoint. */
+bool sheaf_generations_awaits_rewind(const sheaf_generations *generations);
+bool sheaf_generations_rewind(sheaf_generations *generations, const sheaf_restart_point *point,
                               GError **error);
 
 /* Fails, naming the processes, when the job can wait for them no longer. */

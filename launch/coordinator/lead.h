@@ -2,6 +2,7 @@
 #pragma once
 
 #include "launch/node/supervisor.h"
+#include "launch/run/inputs.h"
 
 typedef struct {
     const char *folder;
@@ -13,3 +14,7 @@ typedef struct {
 
 /* Gives the exit status. No process of its own outlives the call. */
 int sheaf_lead(const sheaf_job *job, const sheaf_lead_options *options, GError **error);
+
+/* The same on any platform, in a folder that is claimed already. */
+int sheaf_lead_on(sheaf_platform *platform, sheaf_inputs *inputs, const sheaf_job *job,
+                  const sheaf_lead_options *options, GError **error);

@@ -1,10 +1,6 @@
 #include "launch/coordinator/membership.h"
 
-#include <unistd.h>
-
 #include "launch/run/folder.h"
-#include "launch/run/secret.h"
-#include "rpc/address.h"
 #include "rpc/frame.h"
 #include "rpc/member.h"
 
@@ -15,7 +11,7 @@ typedef struct {
     uint64_t node; /* 0 while vacant */
     uint64_t cores;
     char *host, *endpoint;
-    uint32_t life;
+    uint32_t life, generation;
     int pid;
     bool heard;     /* this life has called */
     bool away;      /* neither it nor its node can be reached, so another node may take the seat */
@@ -41,7 +37,7 @@ sheaf_membership *sheaf_membership_new(const sheaf_membership_options *options) 
     *s = (sheaf_membership){*options,
                             layout,
                             sheaf_layout_size(layout),
-                            .session = sheaf_random_id(),
+                            .session = options->platform->random_id(options->platform),
                             .digest = sheaf_job_digest(options->job),
                             .folder = g_canonicalize_filename(options->folder, NULL),
                             .stale = true,
@@ -70,8 +66,9 @@ char *sheaf_membership_name(const sheaf_membership *membership, int process) {
 
 bool sheaf_membership_publish(sheaf_membership *membership, GError **error) {
     if (!membership->stale) return true;
+    sheaf_platform *platform = membership->options.platform;
     json_auto_t *processes =
-        json_pack("[o]", sheaf_cluster_entry("coordinator", 0, g_get_host_name(), getpid()));
+        json_pack("[o]", sheaf_cluster_entry("coordinator", 0, platform->host, platform->pid));
     for (int i = 0; i < membership->size; i++) {
         const seat *s = &membership->seats[i];
         sheaf_label label = sheaf_layout_label(membership->layout, i);
@@ -81,13 +78,15 @@ bool sheaf_membership_publish(sheaf_membership *membership, GError **error) {
                                                                  label.rank, s->host, s->pid));
     }
     membership->stale = false;
-    return sheaf_folder_save_cluster(membership->folder, membership->options.address,
-                                     membership->session, json_incref(processes), error);
+    return sheaf_folder_save_cluster(platform->storage, membership->folder,
+                                     membership->options.address, membership->session,
+                                     json_incref(processes), error);
 }
 
 static void begin_life(seat *s) {
     s->life++;
     s->heard = false;
+    s->generation = 0;
     s->silence = 0;
     g_clear_pointer(&s->endpoint, g_free);
 }
@@ -110,8 +109,15 @@ static bool lose(const sheaf_membership *membership, int process, const char *ho
     return membership->options.lost(membership->options.data, process, cause, error);
 }
 
-static bool has_ended(const seat *s) {
-    return s->endpoint && sheaf_address_probe(s->endpoint) == SHEAF_PROBE_CLOSED;
+bool sheaf_membership_replace(sheaf_membership *membership, int process, const char *how,
+                              GError **error) {
+    begin_life(&membership->seats[process]);
+    return lose(membership, process, how, error);
+}
+
+static bool has_ended(const sheaf_membership *membership, const seat *s) {
+    sheaf_network *network = membership->options.platform->network;
+    return s->endpoint && network->probe(network, s->endpoint) == SHEAF_PROBE_CLOSED;
 }
 
 typedef struct {
@@ -134,7 +140,9 @@ static int find_seat(const sheaf_membership *membership, const Sheaf__WatchReque
         if (!membership->seats[i].node) return i;
     for (int i = r.first; i < r.end; i++) {
         const seat *s = &membership->seats[i];
-        if (s->away || (s->absence > overdue && !membership->ending.over && has_ended(s))) return i;
+        if (s->away ||
+            (s->absence > overdue && !membership->ending.over && has_ended(membership, s)))
+            return i;
     }
     return -1;
 }
@@ -183,11 +191,10 @@ static bool hear_node(sheaf_membership *membership, int process, const Sheaf__Wa
         return true;
     membership->stale |= s->pid != w->pid;
     s->pid = w->pid;
+    /* A member that is still loading its model has no heartbeat yet, but it is not frozen. */
+    if (!s->heard && w->busy) s->silence = 0;
     if (!*w->ending) return true;
-    if (w->killed) {
-        begin_life(s);
-        return lose(membership, process, w->ending, error);
-    }
+    if (w->killed) return sheaf_membership_replace(membership, process, w->ending, error);
     g_autofree char *name = sheaf_membership_name(membership, process);
     return sheaf_fail(error, "%s %s", name, w->ending);
 }
@@ -205,7 +212,7 @@ static void count_sharers(const sheaf_membership *membership, int process,
 
 bool sheaf_membership_watch(sheaf_membership *membership, sheaf_request *request, int *signal,
                             GError **error) {
-    const Sheaf__WatchRequest *w = (const Sheaf__WatchRequest *)sheaf_request_message(request);
+    const Sheaf__WatchRequest *w = (const Sheaf__WatchRequest *)request->message;
     range r = seats_for(membership, w);
     int process = find_seat(membership, w, r);
     g_autofree char *objection = objection_to(membership, w, r, process);
@@ -236,8 +243,13 @@ bool sheaf_membership_hear(sheaf_membership *membership, const Sheaf__Caller *ca
     if (!s->life || caller->life != s->life) return false;
     s->silence = s->absence = 0;
     s->heard = true;
+    s->generation = MAX(s->generation, caller->generation);
     s->away = false;
     return true;
+}
+
+uint32_t sheaf_membership_generation(const sheaf_membership *membership, int process) {
+    return membership->seats[process].generation;
 }
 
 const char *sheaf_membership_endpoint(const sheaf_membership *membership, int process) {
@@ -260,7 +272,7 @@ static bool on_absent(sheaf_membership *membership, int process, const char *sil
         return true;
     }
     s->away = true;
-    if (!has_ended(s)) return lose(membership, process, silent, error);
+    if (!has_ended(membership, s)) return lose(membership, process, silent, error);
     g_autofree char *name = sheaf_membership_name(membership, process);
     return sheaf_fail(error, "%s has ended with its node, and no other has taken its place", name);
 }
@@ -276,10 +288,8 @@ bool sheaf_membership_elapse(sheaf_membership *membership, double seconds, GErro
         s->silence += seconds;
         s->absence += seconds;
         if (s->absence > limit && !on_absent(membership, i, silent, error)) return false;
-        if (s->heard && s->silence > limit && s->absence < limit / 2) {
-            begin_life(s);
-            if (!lose(membership, i, silent, error)) return false;
-        }
+        bool frozen = s->life && s->silence > limit && s->absence < limit / 2;
+        if (frozen && !sheaf_membership_replace(membership, i, silent, error)) return false;
     }
     return true;
 }

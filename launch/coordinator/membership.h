@@ -3,10 +3,11 @@
 #pragma once
 
 #include "launch/job/job.h"
-#include "rpc/control_server.h"
+#include "launch/run/platform.h"
 
 typedef struct {
     const sheaf_job *job;
+    sheaf_platform *platform;
     const char *folder, *address;
     bool local; /* the coordinator's own process holds every seat */
     /* Told of each loss, in a sentence that names the process. It may end the job. */
@@ -31,6 +32,14 @@ bool sheaf_membership_watch(sheaf_membership *membership, sheaf_request *request
 
 /* Notes a call from a member. Fails if it is not the life that should be running. */
 bool sheaf_membership_hear(sheaf_membership *membership, const Sheaf__Caller *caller);
+
+/* The latest generation that the member has said it is in. */
+uint32_t sheaf_membership_generation(const sheaf_membership *membership, int process);
+
+/* Counts the member as lost, and has its node start another. `how` follows its name in the message.
+ */
+bool sheaf_membership_replace(sheaf_membership *membership, int process, const char *how,
+                              GError **error);
 
 /* Where a member takes tensors; NULL until it has said. */
 const char *sheaf_membership_endpoint(const sheaf_membership *membership, int process);

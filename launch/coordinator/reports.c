@@ -2,141 +2,122 @@
 
 #include <math.h>
 
-#include "rpc/control_client.h"
-
 enum { MOST_LOSSES = 1 << 28 }; /* that wait for an earlier one */
 
-/* A checkpoint that has yet to be committed. No shard has 0 bytes. */
+/* One replica's part of the evaluation under way. */
 typedef struct {
-    int64_t step;
-    int shards;
-    sheaf_shard_digest digests[];
-} draft;
+    GPtrArray *pieces; /* of Sheaf__Evaluation, in order */
+    size_t bins;       /* in those */
+    bool whole;
+} share;
 
 struct sheaf_reports {
-    sheaf_journal *journal;
+    sheaf_run *run;
     sheaf_layout layout;
-    int replicas, holders;
-    GArray *losses; /* by ticket, from the step after the journal's last; NaN until known */
-    Sheaf__Evaluation **shares; /* by replica, of the evaluation under way */
-    int shared;
-    GPtrArray *drafts;
+    int replicas;
+    GArray *losses; /* by ticket, from the step after the run's last; NaN until known */
+    share *shares;
+    int whole_shares;
 };
 
-sheaf_reports *sheaf_reports_new(sheaf_journal *journal) {
-    sheaf_layout layout = sheaf_job_layout(journal->job);
-    sheaf_reports *l = g_new(sheaf_reports, 1);
-    *l = (sheaf_reports){journal,
-                         layout,
-                         sheaf_layout_replicas(layout),
-                         sheaf_layout_holders(layout),
-                         g_array_new(false, false, sizeof(double)),
-                         g_new0(Sheaf__Evaluation *, (size_t)layout.workers),
-                         0,
-                         g_ptr_array_new_with_free_func(g_free)};
-    return l;
-}
-
-static void drop_shares(sheaf_reports *l) {
-    for (int i = 0; i < l->replicas; i++)
-        if (l->shares[i]) sheaf_message_free(&g_steal_pointer(&l->shares[i])->base);
-    l->shared = 0;
+sheaf_reports *sheaf_reports_new(sheaf_run *run) {
+    sheaf_layout layout = sheaf_job_layout(run->setting.job);
+    int replicas = sheaf_layout_replicas(layout);
+    sheaf_reports *r = g_new(sheaf_reports, 1);
+    *r = (sheaf_reports){.run = run,
+                         .layout = layout,
+                         .replicas = replicas,
+                         .losses = g_array_new(false, false, sizeof(double)),
+                         .shares = g_new0(share, (size_t)replicas)};
+    for (int i = 0; i < replicas; i++)
+        r->shares[i].pieces = g_ptr_array_new_with_free_func((GDestroyNotify)sheaf_message_free);
+    return r;
 }
 
 void sheaf_reports_free(sheaf_reports *reports) {
     if (!reports) return;
-    drop_shares(reports);
+    for (int i = 0; i < reports->replicas; i++) g_ptr_array_unref(reports->shares[i].pieces);
     g_array_unref(reports->losses);
-    g_ptr_array_unref(reports->drafts);
     g_free(reports->shares);
     g_free(reports);
 }
 
-void sheaf_reports_restart(sheaf_reports *reports, bool replay) {
+static void drop_shares(sheaf_reports *r) {
+    for (share *s = r->shares; s < r->shares + r->replicas; s++) {
+        g_ptr_array_set_size(s->pieces, 0);
+        *s = (share){.pieces = s->pieces};
+    }
+    r->whole_shares = 0;
+}
+
+void sheaf_reports_restart(sheaf_reports *reports) {
     drop_shares(reports);
     g_array_set_size(reports->losses, 0);
-    if (!replay) g_ptr_array_set_size(reports->drafts, 0);
 }
 
-/* A checkpoint waits for the journal to reach its step, so that a resumed run's metrics have no
- * gap. One that only some servers heard of is dropped when a later one is whole. */
-static bool commit_what_is_ready(const sheaf_reports *l, GError **error) {
-    for (guint i = 0; i < l->drafts->len;) {
-        const draft *d = l->drafts->pdata[i];
-        if (d->step > l->journal->saved && d->step <= l->journal->progress.step &&
-            d->shards == l->holders &&
-            !sheaf_journal_checkpoint(l->journal, d->step, d->digests, error))
-            return false;
-        if (d->step <= l->journal->saved)
-            g_ptr_array_remove_index(l->drafts, i);
-        else
-            i++;
-    }
-    return true;
-}
-
-bool sheaf_reports_shard(sheaf_reports *reports, int holder, const Sheaf__SavedRequest *shard,
-                         GError **error) {
-    draft *d = NULL;
-    for (guint i = 0; i < reports->drafts->len; i++)
-        if (((draft *)reports->drafts->pdata[i])->step == shard->step)
-            d = reports->drafts->pdata[i];
-    if (!d) {
-        d = g_malloc0(sizeof *d + (size_t)reports->holders * sizeof *d->digests);
-        d->step = shard->step;
-        g_ptr_array_add(reports->drafts, d);
-    }
-    d->shards += !d->digests[holder].bytes;
-    d->digests[holder] = (sheaf_shard_digest){shard->bytes, shard->checksum};
-    return commit_what_is_ready(reports, error);
-}
-
-/* Passes on the steps whose every slice is reported, adding their losses in order. */
-static bool journal_steps(const sheaf_reports *l, GError **error) {
-    guint done = 0;
-    for (; done + (guint)l->replicas <= l->losses->len; done += (guint)l->replicas) {
-        double total = 0;
-        for (int i = 0; i < l->replicas; i++) total += g_array_index(l->losses, double, done + i);
-        if (isnan(total)) break;
-        if (!sheaf_journal_step(l->journal, total, error)) return false;
-    }
-    if (done) g_array_remove_range(l->losses, 0, done);
-    return commit_what_is_ready(l, error);
-}
-
-static bool note_loss(const sheaf_reports *l, int64_t ticket, double loss, GError **error) {
-    int64_t first = l->journal->progress.step * l->replicas;
+static bool note_loss(const sheaf_reports *r, int64_t ticket, double loss, GError **error) {
+    int64_t first = r->run->state.step * r->replicas;
     if (ticket < first) return true;
     if (ticket - first >= MOST_LOSSES)
         return sheaf_fail(error, "a worker is too far ahead of another");
-    while (l->losses->len <= ticket - first) g_array_append_vals(l->losses, &(double){NAN}, 1);
-    g_array_index(l->losses, double, ticket - first) = loss;
+    while (r->losses->len <= ticket - first) g_array_append_vals(r->losses, &(double){NAN}, 1);
+    g_array_index(r->losses, double, ticket - first) = loss;
     return true;
 }
 
-static Sheaf__Evaluation *copy_share(const Sheaf__Evaluation *share) {
-    g_autofree uint8_t *bytes = g_malloc(sheaf__evaluation__get_packed_size(share));
-    return sheaf__evaluation__unpack(NULL, sheaf__evaluation__pack(share, bytes), bytes);
+/* Passes on the steps whose every slice is reported, adding their losses in order. */
+static bool record_steps(const sheaf_reports *r, GError **error) {
+    guint done = 0;
+    for (; done + (guint)r->replicas <= r->losses->len; done += (guint)r->replicas) {
+        double total = 0;
+        for (int i = 0; i < r->replicas; i++) total += g_array_index(r->losses, double, done + i);
+        if (isnan(total)) break;
+        if (!sheaf_run_record_step(r->run, total, error)) return false;
+    }
+    if (done) g_array_remove_range(r->losses, 0, done);
+    return true;
 }
 
-/* No worker starts a later step before all have reported an evaluation, so the journal is at its
- * step when the last share comes. */
-bool sheaf_reports_progress(sheaf_reports *reports, const Sheaf__ProgressRequest *progress,
-                            GError **error) {
+static Sheaf__Evaluation *copy_piece(const Sheaf__Evaluation *piece) {
+    g_autofree uint8_t *bytes = g_malloc(sheaf__evaluation__get_packed_size(piece));
+    return sheaf__evaluation__unpack(NULL, sheaf__evaluation__pack(piece, bytes), bytes);
+}
+
+/* Every piece repeats its share's sums, which must count once. */
+static void add_piece(sheaf_reports *r, share *s, const Sheaf__Evaluation *piece) {
+    if (s->whole || piece->first_bin != s->bins) return;
+    Sheaf__Evaluation *copy = copy_piece(piece);
+    if (s->pieces->len) copy->weight = copy->loss = copy->rows = 0;
+    g_ptr_array_add(s->pieces, copy);
+    s->bins += piece->n_bins;
+    s->whole = s->bins >= piece->all_bins;
+    r->whole_shares += s->whole;
+}
+
+/* In the order of the replicas, so that the sums do not depend on who reported first. */
+static bool record_evaluation(sheaf_reports *r, GError **error) {
+    g_autoptr(sheaf_metrics) metrics = sheaf_metrics_new(r->run->setting.job->objective.loss);
+    for (const share *s = r->shares; s < r->shares + r->replicas; s++)
+        for (guint i = 0; i < s->pieces->len; i++)
+            sheaf_metrics_merge(metrics, s->pieces->pdata[i]);
+    drop_shares(r);
+    return sheaf_run_record_evaluation(r->run, metrics, error);
+}
+
+/* A worker reports its losses before its share, and starts no later step until every share is in.
+ * So the run is at the evaluation's step when the last piece comes. */
+bool sheaf_reports_add(sheaf_reports *reports, const Sheaf__ProgressRequest *progress,
+                       GError **error) {
+    int process = (int)progress->caller->process;
     for (size_t i = 0; i < MIN(progress->n_tables, progress->n_rows); i++)
-        sheaf_tensorboard_count(reports->journal->board, (int)progress->caller->process,
-                                progress->tables[i], progress->rows[i]);
+        sheaf_metrics_log_count(reports->run->log, process, progress->tables[i], progress->rows[i]);
     for (size_t i = 0; i < MIN(progress->n_tickets, progress->n_losses); i++)
         if (!note_loss(reports, progress->tickets[i], progress->losses[i], error)) return false;
-    if (!journal_steps(reports, error)) return false;
-    const Sheaf__Evaluation *share = progress->evaluation;
-    int replica = (int)progress->caller->process / sheaf_layout_span(reports->layout);
-    if (!share || share->step <= reports->journal->evaluated || replica >= reports->replicas ||
-        reports->shares[replica])
+    if (!record_steps(reports, error)) return false;
+    const Sheaf__Evaluation *piece = progress->evaluation;
+    int replica = process / sheaf_layout_span(reports->layout);
+    if (!piece || piece->step <= sheaf_run_evaluated(reports->run) || replica >= reports->replicas)
         return true;
-    reports->shares[replica] = copy_share(share);
-    if (++reports->shared < reports->replicas) return true;
-    bool written = sheaf_journal_evaluation(reports->journal, reports->shares, error);
-    drop_shares(reports);
-    return written;
+    add_piece(reports, &reports->shares[replica], piece);
+    return reports->whole_shares < reports->replicas || record_evaluation(reports, error);
 }

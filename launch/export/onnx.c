@@ -2,8 +2,8 @@
 #include "graph/onnx/export.h"
 #include "graph/onnx/serving.h"
 #include "launch/export/export.h"
+#include "launch/run/console.h"
 #include "launch/run/dataset.h"
-#include "launch/run/progress.h"
 
 typedef struct {
     const sheaf_trained *model;

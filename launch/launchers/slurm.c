@@ -8,8 +8,8 @@
 #include "graph/base/file.h"
 #include "launch/launchers/launcher.h"
 #include "launch/launchers/shell.h"
+#include "launch/run/console.h"
 #include "launch/run/folder.h"
-#include "launch/run/progress.h"
 #include "launch/run/signals.h"
 
 #define POLL_SECONDS 0.1

@@ -1,29 +1,29 @@
 #include "launch/node/alone.h"
 
-#include <unistd.h>
-
 #include "launch/node/process.h"
 #include "launch/run/folder.h"
 #include "launch/run/summary.h"
 
 typedef struct {
     sheaf_reporter reporter;
-    sheaf_journal *journal;
+    sheaf_run *run;
     const sheaf_requests *requests;
 } direct;
 
 static bool stepped(sheaf_reporter *self, int64_t ticket G_GNUC_UNUSED, double loss,
                     GError **error) {
-    return sheaf_journal_step(((direct *)self)->journal, loss, error);
+    return sheaf_run_record_step(((direct *)self)->run, loss, error);
 }
 
 static bool evaluated(sheaf_reporter *self, Sheaf__Evaluation *share, GError **error) {
-    return sheaf_journal_evaluation(((direct *)self)->journal, &share, error);
+    sheaf_run *run = ((direct *)self)->run;
+    g_autoptr(sheaf_metrics) metrics = sheaf_metrics_new(run->setting.job->objective.loss);
+    sheaf_metrics_merge(metrics, share);
+    return sheaf_run_record_evaluation(run, metrics, error);
 }
 
 static bool saved(sheaf_reporter *self, Sheaf__SavedRequest *shard, GError **error) {
-    return sheaf_journal_checkpoint(((direct *)self)->journal, shard->step,
-                                    &(sheaf_shard_digest){shard->bytes, shard->checksum}, error);
+    return sheaf_run_record_shard(((direct *)self)->run, 0, shard, error);
 }
 
 static unsigned saves_requested(sheaf_reporter *self) {
@@ -35,29 +35,36 @@ static bool stop_requested(sheaf_reporter *self) {
 }
 
 static int64_t last_step(sheaf_reporter *self) {
-    return sheaf_journal_last_step(((direct *)self)->journal);
+    return sheaf_run_last_step(((direct *)self)->run);
 }
 
 static void counted(sheaf_reporter *self, char *const *tables, const uint64_t *rows) {
     for (; *tables; tables++)
-        sheaf_tensorboard_count(((direct *)self)->journal->board, 0, *tables, *rows++);
+        sheaf_metrics_log_count(((direct *)self)->run->log, 0, *tables, *rows++);
 }
 
-bool sheaf_run_alone(sheaf_journal *journal, const sheaf_requests *requests, GError **error) {
-    json_t *self = sheaf_cluster_entry("worker", 0, g_get_host_name(), getpid());
-    if (!sheaf_folder_save_cluster(journal->folder, NULL, 0, json_pack("[o]", self), error))
-        return false;
+static bool start_process(sheaf_run *run, const sheaf_requests *requests,
+                          Sheaf__FinishRequest *outcome, GError **error) {
+    const sheaf_run_setting *setting = &run->setting;
     g_autoptr(sheaf_process) process =
-        sheaf_process_new(journal->job, journal->folder, 0, NULL, error);
-    direct d = {{stepped, evaluated, saved, stop_requested, saves_requested, last_step, counted},
-                journal,
-                requests};
-    Sheaf__FinishRequest outcome = SHEAF__FINISH_REQUEST__INIT;
+        sheaf_process_new(setting->platform, setting->job, setting->folder, 0, NULL, error);
     if (!process) return false;
+    direct d = {{stepped, evaluated, saved, stop_requested, saves_requested, last_step, counted},
+                run,
+                requests};
     Sheaf__JoinReply start = SHEAF__JOIN_REPLY__INIT;
-    start.resumed_step = start.saved = start.evaluated = journal->progress.step;
-    start.last_step = sheaf_journal_last_step(journal);
-    sheaf_journal_start(journal);
-    return sheaf_process_run(process, &start, &d.reporter, &outcome, error) &&
-           sheaf_run_conclude(journal, &outcome, error);
+    sheaf_run_start(run, &start);
+    return sheaf_process_run(process, &start, &d.reporter, outcome, error);
+}
+
+bool sheaf_run_alone(sheaf_run *run, const sheaf_requests *requests, GError **error) {
+    const sheaf_platform *platform = run->setting.platform;
+    json_t *self = sheaf_cluster_entry("worker", 0, platform->host, platform->pid);
+    if (!sheaf_folder_save_cluster(platform->storage, run->setting.folder, NULL, 0,
+                                   json_pack("[o]", self), error))
+        return false;
+    Sheaf__FinishRequest outcome = SHEAF__FINISH_REQUEST__INIT;
+    if (sheaf_run_is_rescoring(run) && !start_process(run, requests, &outcome, error)) return false;
+    return start_process(run, requests, &outcome, error) &&
+           sheaf_run_conclude(run, &outcome, error);
 }

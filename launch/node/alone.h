@@ -1,7 +1,6 @@
-/* A job of one process, which opens no socket and reports straight to the journal. */
+/* A job of one process, which opens no socket and reports straight to its run. */
 #pragma once
 
-#include "launch/run/journal.h"
-#include "launch/run/signals.h"
+#include "launch/run/run.h"
 
-bool sheaf_run_alone(sheaf_journal *journal, const sheaf_requests *requests, GError **error);
+bool sheaf_run_alone(sheaf_run *run, const sheaf_requests *requests, GError **error);

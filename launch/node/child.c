@@ -8,10 +8,87 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "graph/base/file.h"
 #include "launch/run/folder.h"
 #include "launch/run/machine.h"
 #include "launch/run/secret.h"
+
+/* A process that is stuck in the kernel may outlive even SIGKILL, and is then left behind. */
+#define DYING_SECONDS 1.0
+
+typedef struct {
+    sheaf_child interface;
+    char *log;
+    GThread *thread;
+    int lifeline;             /* a pipe whose other end the child holds */
+    struct timespec cpu_time; /* when it was last asked for */
+} own_child;
+
+static char *explain_end(const own_child *child, int status) {
+    if (WIFSIGNALED(status))
+        return g_strdup_printf("was killed by signal %d (%s); its log is %s", WTERMSIG(status),
+                               g_strsignal(WTERMSIG(status)), child->log);
+    SHEAF_WAITING_FOR(sheaf_disk(), child->log);
+    g_autofree char *log = NULL;
+    g_file_get_contents(child->log, &log, NULL, NULL);
+    const char *said = log ? g_strrstr(g_strchomp(log), "sheaf: ") : NULL;
+    return g_strdup_printf("ended with status %d: %s%s", WEXITSTATUS(status), said ? "" : "see ",
+                           said ? said + strlen("sheaf: ") : child->log);
+}
+
+static void collect(own_child *child) {
+    if (child->thread) {
+        g_autoptr(GError) failure = g_thread_join(child->thread);
+        child->interface.ending = g_strconcat("ended: ", failure ? failure->message : "done", NULL);
+        return;
+    }
+    int status = 0;
+    while (waitpid(child->interface.pid, &status, 0) < 0 && errno == EINTR) continue;
+    child->interface.ending = explain_end(child, status);
+    child->interface.killed = WIFSIGNALED(status);
+}
+
+static void wait_for_end(sheaf_child *self, double seconds) {
+    own_child *child = (own_child *)self;
+    struct pollfd closed = {self->ending ? -1 : child->lifeline, 0, 0};
+    if (poll(&closed, 1, (int)(seconds * 1000)) > 0) collect(child);
+}
+
+static bool was_busy(sheaf_child *self) {
+    own_child *child = (own_child *)self;
+    struct timespec before = child->cpu_time;
+    clockid_t clock = 0;
+    if (!clock_getcpuclockid(self->pid, &clock)) clock_gettime(clock, &child->cpu_time);
+    return child->cpu_time.tv_sec != before.tv_sec || child->cpu_time.tv_nsec != before.tv_nsec;
+}
+
+/* Freeing a large table takes a dying process a while, in which it is busy. */
+static void kill_process(sheaf_child *self) {
+    kill(self->pid, SIGKILL);
+    do wait_for_end(self, DYING_SECONDS);
+    while (!self->ending && was_busy(self));
+}
+
+static void child_free(sheaf_child *self) {
+    own_child *child = (own_child *)self;
+    if (self->pid && !self->ending) {
+        if (child->thread)
+            collect(child);
+        else
+            kill_process(self);
+    }
+    close(child->lifeline);
+    g_free(self->ending);
+    g_free(child->log);
+    g_free(child);
+}
+
+static own_child *child_new(int lifeline) {
+    own_child *child = g_new(own_child, 1);
+    *child =
+        (own_child){.interface = {.wait = wait_for_end, .was_busy = was_busy, .free = child_free},
+                    .lifeline = lifeline};
+    return child;
+}
 
 typedef struct {
     pid_t parent;
@@ -29,7 +106,13 @@ static void set_up_child(gpointer data) {
     sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){0});
 }
 
-static bool spawn(sheaf_child *child, const sheaf_orders *orders, const cpu_set_t *cores, int input,
+static int open_log(const char *path) {
+    sheaf_storage_refresh(sheaf_disk(), path);
+    SHEAF_WAITING_FOR(sheaf_disk(), path);
+    return open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
+}
+
+static bool spawn(own_child *child, const sheaf_orders *orders, const cpu_set_t *cores, int input,
                   GError **error) {
     g_autofree char *program = sheaf_machine_program();
     g_autofree char *rank = g_strdup_printf("%d", orders->label.rank);
@@ -45,14 +128,14 @@ static bool spawn(sheaf_child *child, const sheaf_orders *orders, const cpu_set_
                           orders->coordinator,
                           orders->address,
                           NULL};
-    int log = open(child->log, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
+    int log = open_log(child->log);
     if (log < 0) return sheaf_fail(error, "%s: %s", child->log, g_strerror(errno));
     g_auto(GStrv) environment =
         g_environ_setenv(g_environ_setenv(g_get_environ(), "OPENBLAS_NUM_THREADS", "1", true),
                          SHEAF_TOKEN, orders->secret, true);
     bool started = g_spawn_async_with_fds(
         NULL, (char **)argv, environment, G_SPAWN_DO_NOT_REAP_CHILD, set_up_child,
-        &(setting){getpid(), cores}, &child->pid, input, log, log, error);
+        &(setting){getpid(), cores}, &child->interface.pid, input, log, log, error);
     close(log);
     return started;
 }
@@ -60,15 +143,17 @@ static bool spawn(sheaf_child *child, const sheaf_orders *orders, const cpu_set_
 sheaf_child *sheaf_child_spawn(const sheaf_orders *orders, const cpu_set_t *cores, GError **error) {
     g_autofree char *logs = g_build_filename(orders->folder, SHEAF_RUN_LOGS, NULL);
     int ends[2];
-    if (!sheaf_folder_make(logs, error) || !g_unix_open_pipe(ends, FD_CLOEXEC, error)) return NULL;
-    sheaf_child *child = g_new(sheaf_child, 1);
-    *child = (sheaf_child){.log = g_strdup_printf("%s/%s-%d.log", logs,
-                                                  sheaf_role_name(orders->label.role),
-                                                  orders->label.rank),
-                           .lifeline = ends[1]};
-    if (!spawn(child, orders, cores, ends[0], error)) g_clear_pointer(&child, sheaf_child_free);
+    if (!sheaf_storage_make_folder(sheaf_disk(), logs, error) ||
+        !g_unix_open_pipe(ends, FD_CLOEXEC, error))
+        return NULL;
+    own_child *child = child_new(ends[1]);
+    child->log = g_strdup_printf("%s/%s-%d.log", logs, sheaf_role_name(orders->label.role),
+                                 orders->label.rank);
+    bool started = spawn(child, orders, cores, ends[0], error);
     close(ends[0]);
-    return child;
+    if (started) return &child->interface;
+    child_free(&child->interface);
+    return NULL;
 }
 
 typedef struct {
@@ -95,48 +180,8 @@ sheaf_child *sheaf_child_thread(const sheaf_orders *orders, GError **error) {
                             &e->orders.address};
     for (size_t i = 0; i < G_N_ELEMENTS(texts); i++)
         *texts[i] = g_string_chunk_insert(e->texts, *texts[i]);
-    sheaf_child *child = g_new(sheaf_child, 1);
-    *child = (sheaf_child){getpid(), .thread = g_thread_new("member", run_errand, e),
-                           .lifeline = ends[1]};
-    return child;
-}
-
-static char *explain_end(const sheaf_child *child, int status) {
-    if (WIFSIGNALED(status))
-        return g_strdup_printf("was killed by signal %d (%s); its log is %s", WTERMSIG(status),
-                               g_strsignal(WTERMSIG(status)), child->log);
-    g_autofree char *log = NULL;
-    g_file_get_contents(child->log, &log, NULL, NULL);
-    const char *said = log ? g_strrstr(g_strchomp(log), "sheaf: ") : NULL;
-    return g_strdup_printf("ended with status %d: %s%s", WEXITSTATUS(status), said ? "" : "see ",
-                           said ? said + strlen("sheaf: ") : child->log);
-}
-
-static void collect(sheaf_child *child) {
-    if (child->thread) {
-        g_autoptr(GError) failure = g_thread_join(child->thread);
-        child->ending = g_strconcat("ended: ", failure ? failure->message : "done", NULL);
-        return;
-    }
-    int status = 0;
-    while (waitpid(child->pid, &status, 0) < 0 && errno == EINTR) continue;
-    child->ending = explain_end(child, status);
-    child->killed = WIFSIGNALED(status);
-}
-
-void sheaf_child_wait(sheaf_child *child, double seconds) {
-    struct pollfd closed = {child->ending ? -1 : child->lifeline, 0, 0};
-    if (poll(&closed, 1, (int)(seconds * 1000)) > 0) collect(child);
-}
-
-void sheaf_child_free(sheaf_child *child) {
-    if (!child) return;
-    if (child->pid && !child->ending) {
-        if (!child->thread) kill(child->pid, SIGKILL);
-        collect(child);
-    }
-    close(child->lifeline);
-    g_free(child->ending);
-    g_free(child->log);
-    g_free(child);
+    own_child *child = child_new(ends[1]);
+    child->interface.pid = getpid();
+    child->thread = g_thread_new("member", run_errand, e);
+    return &child->interface;
 }

@@ -6,21 +6,22 @@
 
 #include "launch/node/member.h"
 
-typedef struct {
+struct sheaf_child {
     int pid;
     char *ending; /* NULL while it runs; then words like "was killed by signal 9" */
     bool killed;
-    char *log;
-    GThread *thread;
-    int lifeline; /* a pipe whose other end the child holds */
-} sheaf_child;
+    /* Returns as soon as it ends, or after `seconds`. */
+    void (*wait)(sheaf_child *self, double seconds);
+    /* Whether it has run at all since the last call. */
+    bool (*was_busy)(sheaf_child *self);
+    /* Kills a process that still runs. A thread ends once the coordinator refuses its calls. */
+    void (*free)(sheaf_child *self);
+};
+
+static inline void sheaf_child_free(sheaf_child *child) {
+    if (child) child->free(child);
+}
 
 /* The kernel kills the process if the thread that started it ends. */
 sheaf_child *sheaf_child_spawn(const sheaf_orders *orders, const cpu_set_t *cores, GError **error);
 sheaf_child *sheaf_child_thread(const sheaf_orders *orders, GError **error);
-
-/* Returns as soon as it ends, or after `seconds`. */
-void sheaf_child_wait(sheaf_child *child, double seconds);
-
-/* Kills a process that still runs. A thread ends once the coordinator refuses its calls. */
-void sheaf_child_free(sheaf_child *child);

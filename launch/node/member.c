@@ -1,10 +1,10 @@
 #include "launch/node/member.h"
 
+#include "launch/node/descriptors.h"
 #include "launch/node/process.h"
+#include "launch/node/this_platform.h"
 #include "launch/run/folder.h"
-#include "launch/run/stored_job.h"
 #include "rpc/member.h"
-#include "rpc/socket.h"
 
 typedef struct {
     sheaf_reporter reporter;
@@ -42,6 +42,7 @@ static void counted(sheaf_reporter *self, char *const *tables, const uint64_t *r
 }
 
 typedef struct {
+    sheaf_platform *platform;
     const sheaf_job *job;
     const char *folder;
     sheaf_socket_options options;
@@ -65,9 +66,16 @@ static bool start_afresh(life *l, GError **error) {
     sheaf_process_free(l->process);
     sheaf_exchange_free(l->exchange);
     l->exchange = sheaf_exchange_new(&(sheaf_exchange_options){
-        l->options.layout, l->options.self, sheaf_system_clock(), l->job->join_timeout,
-        sheaf_job_replays(l->job), sheaf_job_is_relaxed(l->job), sheaf_job_is_cached(l->job)});
-    l->process = sheaf_process_new(l->job, l->folder, l->options.self, l->exchange, error);
+        .layout = l->options.layout,
+        .self = l->options.self,
+        .clock = l->platform->clock,
+        .join_timeout = l->job->join_timeout,
+        .replays = sheaf_job_replays(l->job),
+        .relaxed = sheaf_job_is_relaxed(l->job),
+        .cached = sheaf_job_is_cached(l->job),
+    });
+    l->process =
+        sheaf_process_new(l->platform, l->job, l->folder, l->options.self, l->exchange, error);
     l->used = false;
     return l->process != NULL;
 }
@@ -101,7 +109,7 @@ static Sheaf__JoinReply *join(life *l, const char *endpoint, GError **error) {
     return sheaf_member_join(l->member, &request, error);
 }
 
-static bool run_joined(life *l, sheaf_socket *socket, const Sheaf__JoinReply *start,
+static bool run_joined(life *l, sheaf_transport *transport, const Sheaf__JoinReply *start,
                        Sheaf__FinishRequest *outcome, GError **error) {
     relay r = {{stepped, evaluated, saved, stop_requested, saves_requested, last_step, counted},
                l->member};
@@ -111,23 +119,24 @@ static bool run_joined(life *l, sheaf_socket *socket, const Sheaf__JoinReply *st
         return sheaf_fail(error, "the coordinator's reply does not fit the job");
     if (!start->replay && !start_afresh(l, error)) return false;
     l->used = true;
-    return sheaf_exchange_connect(l->exchange, sheaf_socket_transport(socket), &generation,
-                                  error) &&
+    return sheaf_exchange_connect(l->exchange, transport, &generation, error) &&
            sheaf_process_run(l->process, start, &r.reporter, outcome, error);
 }
 
 /* The coordinator hears of a failure before this process's socket closes, and so before any peer
  * can report the loss of it. */
 static bool run_generation(life *l, GError **error) {
-    g_autoptr(sheaf_socket) socket = sheaf_socket_new(&l->options, error);
+    sheaf_network *network = l->platform->network;
+    g_autoptr(sheaf_transport) transport = network->open_transport(network, &l->options, error);
     g_autoptr(ProtobufCMessage) start =
-        socket ? (ProtobufCMessage *)join(l, sheaf_socket_endpoint(socket), error) : NULL;
+        transport ? (ProtobufCMessage *)join(l, transport->endpoint, error) : NULL;
     if (!start) return false;
     Sheaf__FinishRequest outcome = SHEAF__FINISH_REQUEST__INIT;
     GError *failure = NULL;
-    if (run_joined(l, socket, (Sheaf__JoinReply *)start, &outcome, &failure))
+    if (run_joined(l, transport, (Sheaf__JoinReply *)start, &outcome, &failure))
         return sheaf_member_finish(l->member, &outcome, error);
-    outcome.failure = failure->message;
+    g_autofree char *printable = g_utf8_make_valid(failure->message, -1);
+    outcome.failure = printable;
     outcome.bad_input = g_error_matches(failure, SHEAF_ERROR, SHEAF_ERROR_INPUT);
     if (!g_error_matches(failure, SHEAF_ERROR, SHEAF_ERROR_INTERRUPTED))
         sheaf_member_finish(l->member, &outcome, NULL);
@@ -135,21 +144,32 @@ static bool run_generation(life *l, GError **error) {
     return false;
 }
 
-bool sheaf_run_member(const sheaf_orders *orders, const atomic_int *signal, GError **error) {
-    g_autoptr(sheaf_job) job = sheaf_stored_job_load(orders->folder, error);
-    if (!job) return false;
-    job->threads = orders->threads;
+bool sheaf_run_member_on(sheaf_platform *platform, const sheaf_job *job, const sheaf_orders *orders,
+                         const atomic_int *signal, GError **error) {
     sheaf_layout layout = sheaf_job_layout(job);
     int index = sheaf_layout_index(layout, orders->label);
     sheaf_access access = {orders->secret, job->encrypt};
     sheaf_member *member = sheaf_member_new(&(sheaf_member_options){
-        orders->coordinator, access, index, orders->life, job->peer_timeout, signal});
+        .client = platform->network->dial(platform->network, orders->coordinator, &access),
+        .coordinator = orders->coordinator,
+        .clock = platform->clock,
+        .storage = platform->storage,
+        .process = index,
+        .life = orders->life,
+        .peer_timeout = job->peer_timeout,
+        .signal = signal,
+    });
     g_auto(life) l = {
-        job,
-        orders->folder,
-        {layout, index, orders->address, access, job->peer_timeout,
-         sheaf_member_interrupted(member)},
-        member,
+        .platform = platform,
+        .job = job,
+        .folder = orders->folder,
+        .options = {.layout = layout,
+                    .self = index,
+                    .address = orders->address,
+                    .access = access,
+                    .peer_timeout = job->peer_timeout,
+                    .interrupted = sheaf_member_interrupted(member)},
+        .member = member,
         .cause = g_strdup(""),
     };
     for (GError *failure = NULL; !run_generation(&l, &failure); g_clear_error(&failure)) {
@@ -161,4 +181,15 @@ bool sheaf_run_member(const sheaf_orders *orders, const atomic_int *signal, GErr
         l.cause = g_strdup(failure->message);
     }
     return true;
+}
+
+bool sheaf_run_member(const sheaf_orders *orders, const atomic_int *signal, GError **error) {
+    g_autoptr(sheaf_job) job = sheaf_folder_load_job(orders->folder, error);
+    if (!job) return false;
+    job->threads = orders->threads;
+    sheaf_layout layout = sheaf_job_layout(job);
+    sheaf_platform platform = sheaf_this_platform();
+    return sheaf_descriptors_check_member(layout, sheaf_layout_index(layout, orders->label),
+                                          error) &&
+           sheaf_run_member_on(&platform, job, orders, signal, error);
 }

@@ -4,17 +4,21 @@
 
 #include <stdatomic.h>
 
-#include "graph/base/error.h"
-#include "graph/ir/layout.h"
+#include "launch/job/job.h"
+#include "launch/run/platform.h"
 
 /* What its node tells it. The job and its parsed data are in `folder`. */
-typedef struct {
+struct sheaf_orders {
     const char *folder, *coordinator, *secret;
     const char *address; /* to take tensors at */
     sheaf_label label;
     uint32_t life;
     int threads;
-} sheaf_orders;
+};
 
 /* `signal` may be NULL. */
 bool sheaf_run_member(const sheaf_orders *orders, const atomic_int *signal, GError **error);
+
+/* The same on any platform, once the job is loaded. */
+bool sheaf_run_member_on(sheaf_platform *platform, const sheaf_job *job, const sheaf_orders *orders,
+                         const atomic_int *signal, GError **error);

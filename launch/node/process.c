@@ -20,12 +20,13 @@ static sheaf_rendezvous *rendezvous_for(const sheaf_process *p, sheaf_program pr
 }
 
 /* A cosine comes down over the whole job, whose length follows from its rows. */
-static bool fit_schedules(sheaf_job *job, const char *folder, GError **error) {
+static bool fit_schedules(const sheaf_process *p, sheaf_job *job, GError **error) {
     sheaf_rate_schedule *schedules[] = {&job->objective.dense.schedule,
                                         &job->objective.sparse.schedule};
     for (size_t i = 0; i < G_N_ELEMENTS(schedules); i++) {
         if (schedules[i]->type != SHEAF_RATE_COSINE || schedules[i]->steps) continue;
-        g_autoptr(sheaf_dataset) data = sheaf_dataset_open(job, folder, error);
+        g_autoptr(sheaf_dataset) data =
+            sheaf_dataset_open(job, p->platform->storage, p->folder, error);
         if (!data) return false;
         schedules[i]->steps = sheaf_schedule_of(job->train, data->train->count).steps;
     }
@@ -34,7 +35,7 @@ static bool fit_schedules(sheaf_job *job, const char *folder, GError **error) {
 
 static sheaf_executor *open_program(sheaf_process *p, sheaf_program program, GError **error) {
     sheaf_job fitted = *p->job;
-    if (!fit_schedules(&fitted, p->folder, error)) return NULL;
+    if (!fit_schedules(p, &fitted, error)) return NULL;
     g_autoptr(sheaf_graph) graph = sheaf_pipeline_run(
         &fitted, program, NULL, &(sheaf_watcher){take_fingerprint, &p->fingerprint}, error);
     if (!graph) return NULL;
@@ -48,10 +49,14 @@ static sheaf_executor *open_program(sheaf_process *p, sheaf_program program, GEr
                               error);
 }
 
-sheaf_process *sheaf_process_new(const sheaf_job *job, const char *folder, int index,
-                                 sheaf_exchange *exchange, GError **error) {
+sheaf_process *sheaf_process_new(sheaf_platform *platform, const sheaf_job *job, const char *folder,
+                                 int index, sheaf_exchange *exchange, GError **error) {
     g_autoptr(sheaf_process) p = g_new(sheaf_process, 1);
-    *p = (sheaf_process){job, folder, index, .variables = sheaf_variables_new(),
+    *p = (sheaf_process){.platform = platform,
+                         .job = job,
+                         .folder = folder,
+                         .index = index,
+                         .variables = sheaf_variables_new(),
                          .exchange = exchange};
     if (job->trace) p->timeline.spans = g_array_new(false, false, sizeof(sheaf_span_of_time));
     bool works = index < job->workers;
@@ -80,28 +85,25 @@ void sheaf_process_free(sheaf_process *process) {
 typedef struct {
     sheaf_process *process;
     sheaf_reporter *reporter;
-    const char *checkpoints;
+    const sheaf_checkpoints *checkpoints;
     int shard; /* below 0 if it saves none */
 } holder;
 
-static bool write_shard(const holder *h, int64_t step, sheaf_shard_digest *digest, GError **error) {
-    double since = sheaf_now();
-    bool saved =
-        sheaf_checkpoint_save(h->checkpoints, step, h->shard, h->process->variables, digest, error);
-    sheaf_timeline_note(&h->process->timeline, SHEAF_SAVING, since);
-    if (saved) return true;
-    g_prefix_error(error, "saving step %" G_GINT64_FORMAT ": ", step);
-    return false;
-}
-
 static bool save_and_report(void *data, int64_t step, GError **error) {
     const holder *h = data;
-    sheaf_shard_digest digest;
-    if (!write_shard(h, step, &digest, error)) return false;
+    sheaf_process *p = h->process;
+    sheaf_draft draft = {.id = p->platform->random_id(p->platform)};
+    double since = sheaf_now();
+    if (!sheaf_checkpoint_draft(h->checkpoints, step, h->shard, p->variables, &draft, error)) {
+        g_prefix_error(error, "saving step %" G_GINT64_FORMAT ": ", step);
+        return false;
+    }
+    sheaf_timeline_note(&p->timeline, SHEAF_SAVING, since);
     Sheaf__SavedRequest shard = SHEAF__SAVED_REQUEST__INIT;
     shard.step = step;
-    shard.bytes = digest.bytes;
-    shard.checksum = digest.checksum;
+    shard.draft = draft.id;
+    shard.bytes = draft.digest.bytes;
+    shard.checksum = draft.digest.checksum;
     return h->reporter->saved(h->reporter, &shard, error);
 }
 
@@ -123,27 +125,32 @@ static void updated(void *data, int64_t step) {
     if (step % h->process->job->log_every == 0) report_tables(h);
 }
 
-static bool save_at_end(const holder *h, Sheaf__FinishRequest *outcome, GError **error) {
-    sheaf_shard_digest digest;
-    if (!write_shard(h, outcome->steps, &digest, error)) return false;
+static bool restore(const holder *h, int64_t step, GError **error) {
+    g_autoptr(sheaf_checkpoint) checkpoint = sheaf_checkpoint_open(h->checkpoints, step, error);
+    bool whole = sheaf_layout_holders(sheaf_job_layout(h->process->job)) == 1;
+    return checkpoint && sheaf_checkpoint_restore(checkpoint, h->process->variables, whole, error);
+}
+
+/* A process that has trained no step holds the model of the checkpoint that it started from. */
+static bool save_at_end(holder *h, const Sheaf__JoinReply *start, Sheaf__FinishRequest *outcome,
+                        GError **error) {
     report_tables(h);
     outcome->rows = sheaf_variables_rows(h->process->variables);
-    outcome->shard_bytes = digest.bytes;
-    outcome->shard_checksum = digest.checksum;
-    return true;
+    return outcome->steps == start->saved || save_and_report(h, outcome->steps, error);
 }
 
 static bool work(holder *h, const Sheaf__JoinReply *start, Sheaf__FinishRequest *outcome,
                  GError **error) {
     const sheaf_process *p = h->process;
     const sheaf_job *job = p->job;
-    g_autoptr(sheaf_dataset) data = sheaf_dataset_open(job, p->folder, error);
+    g_autoptr(sheaf_dataset) data = sheaf_dataset_open(job, p->platform->storage, p->folder, error);
     if (!data) return false;
     sheaf_trainer trainer = {
         .train = p->train,
         .evaluate = p->evaluate,
         .exchange = p->exchange,
         .reporter = h->reporter,
+        .clock = p->platform->clock,
         .source = {data->train, sheaf_schedule_of(job->train, data->train->count), data->standard,
                    p->index / sheaf_layout_span(sheaf_job_layout(job)), sheaf_job_replicas(job)},
         .valid = data->valid,
@@ -221,19 +228,19 @@ bool sheaf_process_run(sheaf_process *process, const Sheaf__JoinReply *start,
                        sheaf_reporter *reporter, Sheaf__FinishRequest *outcome, GError **error) {
     sheaf_layout layout = sheaf_job_layout(process->job);
     bool serves = sheaf_layout_leader(layout, process->index) >= 0;
-    g_autofree char *checkpoints = g_build_filename(process->folder, SHEAF_RUN_CHECKPOINTS, NULL);
-    holder h = {process, reporter, checkpoints, process->index - sheaf_layout_first_holder(layout)};
+    sheaf_storage *storage = process->platform->storage;
+    g_auto(sheaf_checkpoints) checkpoints = sheaf_folder_checkpoints(storage, process->folder);
+    holder h = {process, reporter, &checkpoints,
+                process->index - sheaf_layout_first_holder(layout)};
     bool holds = h.shard >= 0;
-    if (holds && !start->replay && start->resumed_step &&
-        !sheaf_checkpoint_restore(checkpoints, start->resumed_step, process->variables,
-                                  sheaf_layout_holders(layout) == 1, error))
+    if (holds && !start->replay && start->resumed_step && !restore(&h, start->resumed_step, error))
         return false;
     double cpu = sheaf_cpu_time();
     if (!(serves ? serve : work)(&h, start, outcome, error)) return false;
     outcome->cpu = sheaf_cpu_time() - cpu;
     if (process->exchange) note_traffic(process->exchange, outcome);
     note_time(&process->timeline, outcome);
-    return (!holds || save_at_end(&h, outcome, error)) &&
-           (!process->job->trace ||
-            sheaf_trace_save(process->folder, layout, process->index, &process->timeline, error));
+    return (!holds || save_at_end(&h, start, outcome, error)) &&
+           (!process->job->trace || sheaf_trace_save(storage, process->folder, layout,
+                                                     process->index, &process->timeline, error));
 }

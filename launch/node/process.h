@@ -2,12 +2,14 @@
 #pragma once
 
 #include "launch/job/job.h"
+#include "launch/run/platform.h"
 #include "ps/serve.h"
 #include "ps/variables.h"
 #include "worker/cache/cache.h"
 #include "worker/trainer.h"
 
 typedef struct {
+    sheaf_platform *platform;
     const sheaf_job *job;
     const char *folder;
     int index;
@@ -23,8 +25,8 @@ typedef struct {
 } sheaf_process;
 
 /* Plans the job and allocates this process's variables. `exchange` is yet to be connected. */
-sheaf_process *sheaf_process_new(const sheaf_job *job, const char *folder, int index,
-                                 sheaf_exchange *exchange, GError **error);
+sheaf_process *sheaf_process_new(sheaf_platform *platform, const sheaf_job *job, const char *folder,
+                                 int index, sheaf_exchange *exchange, GError **error);
 void sheaf_process_free(sheaf_process *process);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(sheaf_process, sheaf_process_free)
 

@@ -1,16 +1,14 @@
 #include "launch/node/supervisor.h"
 
-#include "graph/base/clock.h"
 #include "launch/node/child.h"
 #include "launch/run/folder.h"
 #include "launch/run/machine.h"
 #include "launch/run/secret.h"
-#include "launch/run/signals.h"
-#include "rpc/address.h"
 #include "rpc/frame.h"
 #include "rpc/member.h"
 
 typedef struct {
+    sheaf_platform *platform;
     const sheaf_job *job;
     const sheaf_post *post;
     char *coordinator, *secret;
@@ -33,19 +31,29 @@ static void node_clear(node *n) {
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(node, node_clear)
 
+static double now(const node *n) {
+    return sheaf_clock_now(n->platform->clock);
+}
+
+static sheaf_probe probe_coordinator(const node *n) {
+    return n->platform->network->probe(n->platform->network, n->coordinator);
+}
+
 /* Reads the address and the secret anew, since the folder may have had an earlier job's. Leaves no
  * client while one is missing. */
 static bool find_coordinator(node *n, GError **error) {
     const sheaf_post *post = n->post;
+    sheaf_storage *storage = n->platform->storage;
+    sheaf_network *network = n->platform->network;
     g_clear_pointer(&n->client, sheaf_control_client_free);
     g_free(n->coordinator);
     g_free(n->secret);
-    n->coordinator = g_strdup(post->coordinator) ?: sheaf_folder_coordinator(post->folder);
+    n->coordinator = g_strdup(post->coordinator) ?: sheaf_folder_coordinator(storage, post->folder);
     n->secret = g_strdup(post->secret);
-    if (!n->secret && !sheaf_secret_find(post->folder, &n->secret, error)) return false;
+    if (!n->secret && !sheaf_secret_find(storage, post->folder, &n->secret, error)) return false;
     if (n->coordinator && n->secret)
         n->client =
-            sheaf_control_client_new(n->coordinator, &(sheaf_access){n->secret, n->job->encrypt});
+            network->dial(network, n->coordinator, &(sheaf_access){n->secret, n->job->encrypt});
     return true;
 }
 
@@ -54,7 +62,8 @@ static Sheaf__WatchReply *call(node *n, GError **error) {
     n->watch.pid = n->child ? n->child->pid : 0;
     n->watch.ending = (char *)(ending ?: "");
     n->watch.killed = n->child && n->child->killed;
-    n->watch.waited = n->placeless > 0 ? sheaf_now() - n->placeless : 0;
+    n->watch.busy = n->child && !n->child->ending && n->child->was_busy(n->child);
+    n->watch.waited = n->placeless > 0 ? now(n) - n->placeless : 0;
     if (n->client)
         return (Sheaf__WatchReply *)sheaf_control_call(
             n->client, "Watch", &n->watch.base, sheaf_call_timeout(n->job->peer_timeout), error);
@@ -65,25 +74,34 @@ static Sheaf__WatchReply *call(node *n, GError **error) {
     return NULL;
 }
 
+/* Each coordinator leaves a new secret, so a node may have read that of the one before. */
+static bool has_an_outdated_secret(const node *n) {
+    g_autofree char *secret = NULL;
+    return !n->post->secret &&
+           sheaf_secret_find(n->platform->storage, n->post->folder, &secret, NULL) && secret &&
+           !g_str_equal(secret, n->secret);
+}
+
 /* A coordinator whose port has closed is gone. One that cannot be reached may be back. */
-static bool bear_silence(const node *n, const GError *cause, GError **error) {
+static bool bear_silence(node *n, const GError *cause, GError **error) {
     const sheaf_job *job = n->job;
+    if (cause->code == SHEAF_ERROR_INPUT && has_an_outdated_secret(n)) {
+        n->reached = false;
+        return true;
+    }
     if (cause->code == SHEAF_ERROR_INPUT)
         return sheaf_refuse(error, "the coordinator at %s refuses this node: %s", n->coordinator,
                             cause->message);
     if (n->reached && n->silence > sheaf_silence_limit(job->peer_timeout) / 2 &&
-        sheaf_address_probe(n->coordinator) == SHEAF_PROBE_CLOSED)
+        probe_coordinator(n) == SHEAF_PROBE_CLOSED)
         return sheaf_fail(error, "lost the coordinator at %s: it has ended", n->coordinator);
     if (n->silence <= job->join_timeout) return true;
-    bool listens =
-        !n->reached && n->client && sheaf_address_probe(n->coordinator) == SHEAF_PROBE_OPEN;
+    bool listens = !n->reached && n->client && probe_coordinator(n) == SHEAF_PROBE_OPEN;
     return sheaf_fail(error, "%s coordinator%s%s for %g s (cluster.join_timeout): %s",
                       n->reached ? "lost the" : "found no", n->coordinator ? " at " : "",
                       n->coordinator ?: "", job->join_timeout,
-                      listens && job->encrypt
-                          ? "the port is open, so the secret or cluster.encrypt may differ"
-                      : listens ? "the port is open, so cluster.encrypt may differ"
-                                : cause->message);
+                      listens && job->encrypt ? "the port is open, so cluster.encrypt may differ"
+                                              : cause->message);
 }
 
 /* A machine may see its own name as loopback. Its peers then need that name, not the address. */
@@ -100,9 +118,11 @@ static char *own_address(const node *n, GError **error) {
 }
 
 static char *shared_folder(const node *n, const Sheaf__WatchReply *reply, GError **error) {
-    if (n->post->secret || sheaf_folder_has_session(n->post->folder, reply->session))
+    sheaf_storage *storage = n->platform->storage;
+    if (n->post->secret || sheaf_folder_has_session(storage, n->post->folder, reply->session))
         return g_canonicalize_filename(n->post->folder, NULL);
-    if (sheaf_folder_has_session(reply->folder, reply->session)) return g_strdup(reply->folder);
+    if (sheaf_folder_has_session(storage, reply->folder, reply->session))
+        return g_strdup(reply->folder);
     g_set_error(error, SHEAF_ERROR, SHEAF_ERROR_FAILED,
                 "it does not see the run's folder %s, which must be on shared storage",
                 reply->folder);
@@ -119,13 +139,13 @@ static sheaf_child *start_child(const node *n, const Sheaf__WatchReply *reply, G
     sheaf_orders orders = {folder, n->coordinator, n->secret, address, label, reply->life, threads};
     cpu_set_t cores =
         sheaf_machine_share((int)(reply->place % (uint32_t)sharers), sharers, threads);
-    return n->post->in_process ? sheaf_child_thread(&orders, error)
-                               : sheaf_child_spawn(&orders, &cores, error);
+    return n->platform->start_child(n->platform, &orders, n->post->in_process ? NULL : &cores,
+                                    error);
 }
 
 /* Says whether that changed anything. */
 static bool obey(node *n, const Sheaf__WatchReply *reply) {
-    n->placeless = reply->process >= 0 ? 0 : n->placeless > 0 ? n->placeless : sheaf_now();
+    n->placeless = reply->process >= 0 ? 0 : n->placeless > 0 ? n->placeless : now(n);
     if (reply->session == n->watch.session && reply->life == n->watch.life &&
         reply->process == n->process)
         return false;
@@ -143,7 +163,7 @@ static bool obey(node *n, const Sheaf__WatchReply *reply) {
 /* The coordinator stays until it has heard that every child is gone. */
 static int leave(node *n, const Sheaf__WatchReply *reply, GError **error) {
     if (n->child && !n->child->ending && !*reply->failure)
-        sheaf_child_wait(n->child, sheaf_call_timeout(n->job->peer_timeout));
+        n->child->wait(n->child, sheaf_call_timeout(n->job->peer_timeout));
     bool heard = !n->watch.life || *n->watch.ending; /* that text is the child's */
     g_clear_pointer(&n->child, sheaf_child_free);
     if (!heard) {
@@ -158,23 +178,27 @@ static int leave(node *n, const Sheaf__WatchReply *reply, GError **error) {
 static void rest(node *n) {
     n->pause = sheaf_next_pause(n->pause, n->job->peer_timeout);
     if (n->child)
-        sheaf_child_wait(n->child, sheaf_heartbeat_interval(n->job->peer_timeout));
+        n->child->wait(n->child, sheaf_heartbeat_interval(n->job->peer_timeout));
     else
-        sheaf_sleep(n->pause);
+        n->platform->clock->sleep(n->platform->clock, n->pause);
 }
 
-int sheaf_supervise(const sheaf_job *job, const sheaf_post *post, const atomic_int *signal,
-                    GError **error) {
-    g_auto(node) n = {job, post, .watch = SHEAF__WATCH_REQUEST__INIT, .process = -1};
+int sheaf_supervise(sheaf_platform *platform, const sheaf_job *job, const sheaf_post *post,
+                    const atomic_int *signal, GError **error) {
+    g_auto(node) n = {.platform = platform,
+                      .job = job,
+                      .post = post,
+                      .watch = SHEAF__WATCH_REQUEST__INIT,
+                      .process = -1};
     n.watch.protocol = SHEAF_PROTOCOL;
     n.watch.job = sheaf_job_digest(job);
-    n.watch.node = sheaf_random_id();
+    n.watch.node = platform->random_id(platform);
     n.watch.serves = post->label.role == SHEAF_SERVER;
     n.watch.rank = post->label.rank;
-    n.watch.host = (char *)g_get_host_name();
+    n.watch.host = (char *)platform->host;
     n.watch.cores = sheaf_machine_cores_id();
     for (;;) {
-        double since = sheaf_now();
+        double since = now(&n);
         if (!n.reached && !find_coordinator(&n, error)) return 0;
         n.watch.signal = signal ? atomic_load(signal) : 0;
         g_autoptr(GError) cause = NULL;
@@ -186,7 +210,7 @@ int sheaf_supervise(const sheaf_job *job, const sheaf_post *post, const atomic_i
         n.reached |= reply != NULL;
         if (!reply || !obey(&n, reply)) rest(&n);
         /* Time in which this process was suspended says nothing about the coordinator. */
-        double spent = MIN(sheaf_now() - since, 2 * sheaf_call_timeout(job->peer_timeout));
+        double spent = MIN(now(&n) - since, 2 * sheaf_call_timeout(job->peer_timeout));
         n.silence = reply ? 0 : n.silence + spent;
     }
 }

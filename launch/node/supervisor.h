@@ -5,6 +5,7 @@
 #include <stdatomic.h>
 
 #include "launch/job/job.h"
+#include "launch/run/platform.h"
 
 typedef struct {
     sheaf_label label;       /* a rank of -1 leaves the choice to the coordinator */
@@ -17,5 +18,5 @@ typedef struct {
 } sheaf_post;
 
 /* Gives the job's exit status. `signal` may be NULL. */
-int sheaf_supervise(const sheaf_job *job, const sheaf_post *post, const atomic_int *signal,
-                    GError **error);
+int sheaf_supervise(sheaf_platform *platform, const sheaf_job *job, const sheaf_post *post,
+                    const atomic_int *signal, GError **error);

@@ -1,19 +1,19 @@
 #include "launch/run/dataset.h"
 
+#include <inttypes.h>
 #include <unistd.h>
 
-#include "graph/base/file.h"
 #include "launch/job/paths.h"
 #include "launch/plan/memory.h"
 #include "launch/plan/pipeline.h"
+#include "launch/run/console.h"
 #include "launch/run/folder.h"
 #include "launch/run/ids.h"
 #include "launch/run/machine.h"
-#include "launch/run/progress.h"
 #include "launch/run/trial.h"
 #include "worker/input/convert.h"
 
-#define DETAILS SHEAF_RUN_BLOCKS "/details.json"
+#define DETAILS "details.json"
 
 static char *blocks_path(const char *folder, const char *name) {
     return g_build_filename(folder, SHEAF_RUN_BLOCKS, name, NULL);
@@ -33,8 +33,8 @@ static sheaf_blocks_writer *writer_for(const sheaf_job *job, const char *folder,
                                        GError **error) {
     g_autofree char *parent = blocks_path(folder, NULL);
     g_autofree char *path = blocks_path(folder, name);
-    if (!sheaf_folder_make(parent, error)) return NULL;
-    return sheaf_blocks_writer_new(path, sheaf_row_layout_of(&job->rows), error);
+    if (!sheaf_storage_make_folder(sheaf_disk(), parent, error)) return NULL;
+    return sheaf_blocks_writer_new(sheaf_disk(), path, sheaf_row_layout_of(&job->rows), error);
 }
 
 static GStrv expand(const sheaf_job *job, const char *key, char *const *patterns, GError **error) {
@@ -43,8 +43,13 @@ static GStrv expand(const sheaf_job *job, const char *key, char *const *patterns
     return files;
 }
 
-static json_t *details_of(const sheaf_job *job, const sheaf_census *census) {
+/* A resumed model goes on seeing numbers on the scale that it was trained to. */
+static json_t *statistics_of(const sheaf_job *job, const sheaf_census *census,
+                             const json_t *resumed) {
     if (job->rows.numeric_transform != SHEAF_TRANSFORM_STANDARDIZE) return json_object();
+    if (resumed)
+        return json_pack("{s:O*, s:O*}", "means", json_object_get(resumed, "means"), "deviations",
+                         json_object_get(resumed, "deviations"));
     json_t *means = json_array();
     json_t *deviations = json_array();
     for (uint32_t i = 0; i < census->layout.numeric; i++) {
@@ -54,6 +59,20 @@ static json_t *details_of(const sheaf_job *job, const sheaf_census *census) {
                               json_real(scaled ? sheaf_census_deviation(census, i) : 1));
     }
     return json_pack("{s:o, s:o}", "means", means, "deviations", deviations);
+}
+
+static bool close_rows(sheaf_blocks_writer *writer, const char *key, json_t *details,
+                       GError **error) {
+    json_object_set_new(details, key, json_sprintf("%016" PRIx64, sheaf_blocks_checksum(writer)));
+    return sheaf_blocks_close(writer, error);
+}
+
+sheaf_rows_likeness sheaf_dataset_compare(const json_t *earlier, const json_t *details,
+                                          const char *key) {
+    const json_t *before = json_object_get(earlier, key);
+    return !before                                             ? SHEAF_UNKNOWN_ROWS
+           : json_equal(before, json_object_get(details, key)) ? SHEAF_SAME_ROWS
+                                                               : SHEAF_OTHER_ROWS;
 }
 
 static bool check_census(const sheaf_job *job, const sheaf_graph *graph, const sheaf_census *census,
@@ -69,7 +88,7 @@ static bool check_census(const sheaf_job *job, const sheaf_graph *graph, const s
 
 static bool try_model(const sheaf_job *job, const char *folder, GError **error) {
     if (!job->onnx || sheaf_job_replicas(job) * job->micro_batches == 1) return true;
-    g_autoptr(sheaf_dataset) dataset = sheaf_dataset_open(job, folder, error);
+    g_autoptr(sheaf_dataset) dataset = sheaf_dataset_open(job, sheaf_disk(), folder, error);
     return dataset && sheaf_trial_split(job, dataset->train, dataset->standard, error);
 }
 
@@ -86,8 +105,8 @@ static bool convert_training(const sheaf_job *job, const char *folder, sheaf_rea
     return done;
 }
 
-bool sheaf_dataset_prepare(const sheaf_job *job, const char *folder, double memory,
-                           GError **error) {
+bool sheaf_dataset_prepare(const sheaf_job *job, const char *folder, const json_t *resumed,
+                           double memory, GError **error) {
     g_auto(GStrv) train_files = expand(job, "data.train", job->train_files, error);
     g_auto(GStrv) valid_files =
         train_files ? expand(job, "data.valid", job->valid_files, error) : NULL;
@@ -112,22 +131,27 @@ bool sheaf_dataset_prepare(const sheaf_job *job, const char *folder, double memo
         training.rows == census->rows)
         sheaf_warn("there are no rows to validate on");
     g_autofree char *spellings = blocks_path(folder, SHEAF_RUN_IDS);
-    return sheaf_folder_save(folder, DETAILS, details_of(job, census), error) &&
+    g_autofree char *path = blocks_path(folder, DETAILS);
+    json_auto_t *details = statistics_of(job, census, resumed);
+    json_object_set_new(details, "rows", json_integer(census->rows));
+    return close_rows(train, SHEAF_TRAIN_ROWS, details, error) &&
+           close_rows(valid, SHEAF_VALID_ROWS, details, error) &&
+           sheaf_storage_save_json(sheaf_disk(), path, details, SHEAF_SAVE_ROUNDED, error) &&
            (job->onnx ? try_model(job, folder, error)
                       : sheaf_ids_keep(folder, spellings, ids, error));
 }
 
-void sheaf_dataset_remove(const char *folder) {
-    g_autofree char *train = blocks_path(folder, "train");
-    g_autofree char *valid = blocks_path(folder, "valid");
-    g_autofree char *details = g_build_filename(folder, DETAILS, NULL);
-    g_autofree char *parent = blocks_path(folder, NULL);
-    sheaf_blocks_remove(train);
-    sheaf_blocks_remove(valid);
-    g_autofree char *ids = blocks_path(folder, SHEAF_RUN_IDS);
-    unlink(ids);
-    unlink(details);
-    rmdir(parent);
+void sheaf_dataset_remove(sheaf_storage *storage, const char *folder) {
+    static const char *const sets[] = {"train", "valid"};
+    static const char *const others[] = {SHEAF_RUN_IDS, DETAILS, DETAILS SHEAF_PARTIAL, NULL};
+    for (size_t i = 0; i < G_N_ELEMENTS(sets); i++) {
+        g_autofree char *path = blocks_path(folder, sets[i]);
+        sheaf_blocks_remove(storage, path);
+    }
+    for (size_t i = 0; i < G_N_ELEMENTS(others); i++) { /* the last is their folder */
+        g_autofree char *path = blocks_path(folder, others[i]);
+        sheaf_storage_remove(storage, path, NULL);
+    }
 }
 
 bool sheaf_dataset_standard(const sheaf_job *job, const json_t *details, double **standard,
@@ -143,18 +167,25 @@ bool sheaf_dataset_standard(const sheaf_job *job, const json_t *details, double 
     return true;
 }
 
-static sheaf_blocks *open_blocks(const sheaf_job *job, const char *folder, const char *name,
-                                 GError **error) {
+static sheaf_blocks *open_blocks(const sheaf_job *job, sheaf_storage *storage, const char *folder,
+                                 const char *name, GError **error) {
     g_autofree char *path = blocks_path(folder, name);
-    return sheaf_blocks_open(path, sheaf_row_layout_of(&job->rows), error);
+    return sheaf_blocks_open(storage, path, sheaf_row_layout_of(&job->rows), error);
 }
 
-sheaf_dataset *sheaf_dataset_open(const sheaf_job *job, const char *folder, GError **error) {
-    g_autofree char *details = g_build_filename(folder, DETAILS, NULL);
+sheaf_dataset *sheaf_dataset_open(const sheaf_job *job, sheaf_storage *storage, const char *folder,
+                                  GError **error) {
+    g_autofree char *details = blocks_path(folder, DETAILS);
     g_autoptr(sheaf_dataset) dataset = g_new0(sheaf_dataset, 1);
-    dataset->details = json_load_file(details, 0, NULL);
-    dataset->train = open_blocks(job, folder, "train", error);
-    dataset->valid = dataset->train ? open_blocks(job, folder, "valid", error) : NULL;
+    if (!sheaf_storage_load_json(storage, details, &dataset->details, error)) return NULL;
+    dataset->train = open_blocks(job, storage, folder, "train", error);
+    if (!dataset->train) return NULL;
+    if (dataset->train->count != json_integer_value(json_object_get(dataset->details, "rows"))) {
+        g_set_error(error, SHEAF_ERROR, SHEAF_ERROR_FAILED,
+                    "%s does not have the rows that %s gives", dataset->train->path, details);
+        return NULL;
+    }
+    dataset->valid = open_blocks(job, storage, folder, "valid", error);
     return dataset->valid &&
                    sheaf_dataset_standard(job, dataset->details, &dataset->standard, error)
                ? g_steal_pointer(&dataset)
@@ -171,9 +202,10 @@ sheaf_dataset *sheaf_dataset_read(const sheaf_job *job, json_t *details, char *c
     g_autoptr(sheaf_dataset) dataset = g_new0(sheaf_dataset, 1);
     g_autoptr(sheaf_blocks_writer) writer = writer_for(job, folder, "valid", error);
     dataset->details = json_incref(details);
-    if (writer && sheaf_convert(&reader, files, &(sheaf_conversion){.kept = writer}, error))
-        dataset->valid = open_blocks(job, folder, "valid", error);
-    sheaf_dataset_remove(folder);
+    if (writer && sheaf_convert(&reader, files, &(sheaf_conversion){.kept = writer}, error) &&
+        sheaf_blocks_close(writer, error))
+        dataset->valid = open_blocks(job, sheaf_disk(), folder, "valid", error);
+    sheaf_dataset_remove(sheaf_disk(), folder);
     rmdir(folder);
     return dataset->valid &&
                    sheaf_dataset_standard(job, dataset->details, &dataset->standard, error)

@@ -6,17 +6,31 @@
 
 typedef struct {
     sheaf_blocks *train, *valid;
-    json_t *details;  /* what prediction must know of the training data; checkpoints keep it */
+    json_t *details;  /* what prediction and a resumed run must know of it; checkpoints keep them */
     double *standard; /* from the details, as sheaf_source takes it */
 } sheaf_dataset;
 
 /* Parses the job's files, and refuses a job that will not fit in `memory` bytes or cannot be split.
+ * `resumed` has the details of the checkpoint that it goes on from, if any, whose statistics stay.
  */
-bool sheaf_dataset_prepare(const sheaf_job *job, const char *folder, double memory, GError **error);
+bool sheaf_dataset_prepare(const sheaf_job *job, const char *folder, const json_t *resumed,
+                           double memory, GError **error);
 /* Datasets that are open stay valid. */
-void sheaf_dataset_remove(const char *folder);
+void sheaf_dataset_remove(sheaf_storage *storage, const char *folder);
 
-sheaf_dataset *sheaf_dataset_open(const sheaf_job *job, const char *folder, GError **error);
+sheaf_dataset *sheaf_dataset_open(const sheaf_job *job, sheaf_storage *storage, const char *folder,
+                                  GError **error);
+
+/* The keys of the details that hold the checksum of each set of rows. */
+#define SHEAF_TRAIN_ROWS "train_xxh3"
+#define SHEAF_VALID_ROWS "valid_xxh3"
+
+typedef enum { SHEAF_SAME_ROWS, SHEAF_OTHER_ROWS, SHEAF_UNKNOWN_ROWS } sheaf_rows_likeness;
+
+/* Compares one set of rows by two datasets' details. The `earlier` may lack checksums, or be NULL.
+ */
+sheaf_rows_likeness sheaf_dataset_compare(const json_t *earlier, const json_t *details,
+                                          const char *key);
 
 /* Sets `*standard` as a dataset has it, if the job standardizes. */
 bool sheaf_dataset_standard(const sheaf_job *job, const json_t *details, double **standard,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "launch/job/job.h"
+#include "ps/checkpoint.h"
 
 #define SHEAF_RUN_JOB "job.json"
 #define SHEAF_RUN_SUMMARY "summary.json"
@@ -16,22 +17,16 @@
 #define SHEAF_RUN_TENSORBOARD "tensorboard"
 #define SHEAF_RUN_TRACE "trace.json"
 
-/* A claim on a folder for a new run, which keeps out other jobs for as long as it lasts. */
-typedef struct sheaf_folder_claim sheaf_folder_claim;
+/* Whether a run writes a file or folder of this name. */
+bool sheaf_folder_uses_name(const char *name);
 
-/* Makes the folder. Refuses one that holds a run, unless `resuming`. */
-sheaf_folder_claim *sheaf_folder_claim_new(const char *folder, bool resuming, GError **error);
-/* Removes the folder again if the claim made it and it is still empty. */
-void sheaf_folder_claim_free(sheaf_folder_claim *claim);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(sheaf_folder_claim, sheaf_folder_claim_free)
+/* The caller clears it. */
+sheaf_checkpoints sheaf_folder_checkpoints(sheaf_storage *storage, const char *folder);
 
-/* Whether some job has a claim on it. */
-bool sheaf_folder_in_use(const char *folder);
+/* The stored job, as the folder has it now, even if another host has just written it. */
+sheaf_job *sheaf_folder_load_job(const char *folder, GError **error);
 
-/* Refuses a folder that a new claim would be refused. */
-bool sheaf_folder_check(const char *folder, bool resuming, GError **error);
-
-/* NULL if the file `name` is missing or is not JSON. */
+/* NULL if the file `name` is missing, cannot be read or is not JSON. */
 json_t *sheaf_folder_load(const char *folder, const char *name);
 
 /* Saves `json` as the file `name`, and releases it. */
@@ -41,11 +36,11 @@ bool sheaf_folder_save(const char *folder, const char *name, json_t *json, GErro
 json_t *sheaf_cluster_entry(const char *role, int rank, const char *host, int pid);
 
 /* Saves cluster.json, and releases `processes`. A job of one process has no `coordinator`. */
-bool sheaf_folder_save_cluster(const char *folder, const char *coordinator, uint64_t session,
-                               json_t *processes, GError **error);
+bool sheaf_folder_save_cluster(sheaf_storage *storage, const char *folder, const char *coordinator,
+                               uint64_t session, json_t *processes, GError **error);
 
 /* The address in cluster.json, or NULL. */
-char *sheaf_folder_coordinator(const char *folder);
+char *sheaf_folder_coordinator(sheaf_storage *storage, const char *folder);
 
 /* Whether this is the folder of the coordinator that drew `session`. */
-bool sheaf_folder_has_session(const char *folder, uint64_t session);
+bool sheaf_folder_has_session(sheaf_storage *storage, const char *folder, uint64_t session);

@@ -2,74 +2,107 @@
 
 #include <inttypes.h>
 
-#include "graph/base/clock.h"
-#include "launch/plan/explain.h"
 #include "launch/run/folder.h"
-#include "launch/run/resume.h"
-#include "launch/run/stored_job.h"
-#include "ps/checkpoint.h"
 
-static const char *plural(int64_t count) {
-    return count == 1 ? "" : "s";
+static bool find_restart_point(const sheaf_run_setting *setting, sheaf_inputs *inputs,
+                               sheaf_restart_point *point, GError **error) {
+    g_auto(sheaf_checkpoints) all =
+        sheaf_folder_checkpoints(setting->platform->storage, setting->folder);
+    int64_t latest = 0;
+    return sheaf_checkpoint_latest(&all, &latest, error) &&
+           (!latest || (inputs->check_continues(inputs, error) &&
+                        sheaf_restart_point_find(&all, point, error)));
 }
 
-static void announce(const sheaf_job *job, const sheaf_schedule *schedule) {
-    g_autoptr(GString) parameters = g_string_new(NULL);
-    if (job->onnx) sheaf_initializers_print(job->onnx->initializers, parameters);
-    fputs(parameters->str, stderr);
-    fprintf(stderr, "Training on %" PRId64 " row%s for %" PRId64 " step%s, ", schedule->rows,
-            plural(schedule->rows), schedule->steps, plural(schedule->steps));
-    if (job->servers || job->workers > 1)
-        fprintf(stderr, "with %" PRId64 " worker%s and %" PRId64 " server%s\n", job->workers,
-                plural(job->workers), job->servers, plural(job->servers));
-    else
-        fputs("in one process\n", stderr);
-    sheaf_explain_idle_keys(job, sheaf_warn);
-    if (job->train.steps > schedule->steps)
-        sheaf_warn("train.epochs ends the job before train.steps does");
+/* The key to raise for more steps, or NULL if the job has steps left. */
+static const char *key_that_ended(const sheaf_job *job, const sheaf_restart_point *point,
+                                  const sheaf_dataset *data) {
+    sheaf_schedule schedule = sheaf_schedule_of(job->train, data->train->count);
+    sheaf_early_stopping rules = {job->patience, schedule.steps_per_epoch};
+    if (sheaf_early_stopping_gives_up(rules, sheaf_details_best_step(point->details), point->step))
+        return "train.early_stopping";
+    return point->step >= schedule.steps ? "train.epochs or train.steps" : NULL;
 }
 
-/* A step's rows follow from how many there are. */
-static bool check_rows(const sheaf_job *job, const json_t *resumed, int64_t rows, GError **error) {
-    int64_t before =
-        json_integer_value(json_object_get(json_object_get(resumed, "details"), "rows"));
-    return !before || before == rows ||
-           sheaf_job_refuse(job, "data.train", error,
-                            "has %" PRId64 " rows, but the run was trained on %" PRId64, rows,
-                            before);
+/* A step's rows follow from how many there are. Other rows of the same number can be trained on,
+ * but never unannounced. */
+static bool check_training_rows(const sheaf_run_setting *setting, const sheaf_restart_point *point,
+                                const sheaf_dataset *data, GError **error) {
+    const sheaf_job *job = setting->job;
+    int64_t before = json_integer_value(json_object_get(point->details, "rows"));
+    if (before && before != data->train->count)
+        return sheaf_job_refuse(job, "data.train", error,
+                                "has %" PRId64 " rows, but the run was trained on %" PRId64,
+                                data->train->count, before);
+    if (sheaf_dataset_compare(point->details, data->details, SHEAF_TRAIN_ROWS) != SHEAF_OTHER_ROWS)
+        return true;
+    const char *key = key_that_ended(job, point, data);
+    if (key)
+        return sheaf_job_refuse(job, "data.train", error,
+                                "has changed: its rows differ from those that %s was trained on, "
+                                "and that run has no step left for them; raise %s, or give "
+                                "another --out",
+                                setting->folder, key);
+    sheaf_console_warn(setting->console,
+                       "data.train has changed: its rows differ from those that %s was trained on. "
+                       "The steps after %" PRId64 " take the new rows",
+                       setting->folder, point->step);
+    return true;
 }
 
-static bool is_over(const sheaf_job *job, const char *folder, const json_t *resumed, int64_t rows) {
-    sheaf_schedule schedule = sheaf_schedule_of(job->train, rows);
-    int64_t step = sheaf_manifest_step(resumed);
-    int64_t best = json_integer_value(json_object_get(json_object_get(resumed, "details"), "best"));
-    json_auto_t *summary = sheaf_folder_load(folder, SHEAF_RUN_SUMMARY);
-    bool early = summary && best && job->patience &&
-                 (step - best) / schedule.steps_per_epoch >= job->patience;
-    if (early || step >= schedule.steps)
-        fprintf(stderr, "%s has already trained %" PRId64 " steps; raise %s to go on\n", folder,
-                step, early ? "train.early_stopping" : "train.epochs or train.steps");
-    return early || step >= schedule.steps;
+/* A run that has no step left may still lack its summary, or scores on today's validation rows. */
+static bool check_complete(const sheaf_run_setting *setting, const sheaf_restart_point *point,
+                           const sheaf_dataset *data, bool *complete, GError **error) {
+    const char *key = key_that_ended(setting->job, point, data);
+    bool other_validation =
+        data->valid->count &&
+        sheaf_dataset_compare(point->details, data->details, SHEAF_VALID_ROWS) == SHEAF_OTHER_ROWS;
+    if (other_validation)
+        sheaf_console_warn(setting->console, "the validation rows have changed, so earlier scores "
+                                             "no longer count and the kept model is scored anew");
+    if (!key || other_validation || point->warnings->len) return true;
+    g_autofree char *path = g_build_filename(setting->folder, SHEAF_RUN_SUMMARY, NULL);
+    json_auto_t *summary = NULL;
+    if (!sheaf_storage_load_json(setting->platform->storage, path, &summary, error)) return false;
+    *complete = json_integer_value(json_object_get(summary, "steps")) == point->step;
+    if (*complete)
+        sheaf_console_say(setting->console,
+                          "%s has already trained %" PRId64 " steps; raise %s to go on",
+                          setting->folder, point->step, key);
+    return true;
 }
 
-bool sheaf_run_prepare(const sheaf_job *job, const char *folder, bool resume, double memory,
-                       sheaf_journal **journal, GError **error) {
-    json_auto_t *resumed = NULL;
-    double since = sheaf_now();
-    if ((resume && !sheaf_resume_find(job, folder, &resumed, error)) ||
-        !sheaf_dataset_prepare(job, folder, memory, error))
+static void announce(const sheaf_run *run, const sheaf_restart_point *point) {
+    sheaf_console *console = run->setting.console;
+    int64_t best = sheaf_details_best_step(point->details);
+    sheaf_console_announce(console, run->setting.job, &run->progress.schedule);
+    if (point->step) sheaf_console_say(console, "Resuming after step %" PRId64, point->step);
+    if (best && !run->early_stopping.patience)
+        sheaf_console_warn(
+            console,
+            "the job no longer stops early, so the run's model will be its last, and "
+            "not its best, of step %" PRId64,
+            best);
+}
+
+bool sheaf_run_prepare(const sheaf_run_setting *setting, sheaf_inputs *inputs, bool resume,
+                       sheaf_run **run, GError **error) {
+    sheaf_platform *platform = setting->platform;
+    double since = sheaf_clock_now(platform->clock);
+    g_auto(sheaf_restart_point) point = {0};
+    if ((resume && !find_restart_point(setting, inputs, &point, error)) ||
+        !inputs->parse(inputs, point.details, error))
         return false;
-    g_autoptr(sheaf_dataset) dataset = sheaf_dataset_open(job, folder, error);
-    if (!dataset || !check_rows(job, resumed, dataset->train->count, error)) return false;
-    int64_t step = sheaf_manifest_step(resumed);
-    if (is_over(job, folder, resumed, dataset->train->count)) return true;
-
-    *journal = sheaf_stored_job_save(folder, job, error)
-                   ? sheaf_journal_new(job, folder, dataset, resumed, error)
-                   : NULL;
-    if (!*journal) return false;
-    (*journal)->reading_seconds = sheaf_now() - since;
-    announce(job, &(*journal)->progress.schedule);
-    if (step) fprintf(stderr, "Resuming after step %" PRId64 "\n", step);
+    g_autoptr(sheaf_dataset) data =
+        sheaf_dataset_open(setting->job, platform->storage, setting->folder, error);
+    bool complete = false;
+    if (!data || (point.step && (!check_training_rows(setting, &point, data, error) ||
+                                 !check_complete(setting, &point, data, &complete, error))))
+        return false;
+    if (complete) return true;
+    *run = inputs->keep(inputs, error) ? sheaf_run_new(setting, data, &point, error) : NULL;
+    if (!*run) return false;
+    (*run)->reading_seconds = sheaf_clock_now(platform->clock) - since;
+    announce(*run, &point);
     return true;
 }

@@ -1,9 +1,10 @@
-/* Everything between a job file and its first step. */
+/* Everything between a claimed folder and a job's first step. */
 #pragma once
 
-#include "launch/run/journal.h"
+#include "launch/run/inputs.h"
+#include "launch/run/run.h"
 
-/* Finds the checkpoint to resume from, parses the data, and saves the job, all in the claimed
- * `folder`. The job may use `memory` bytes in all. `*journal` stays NULL if no step is left. */
-bool sheaf_run_prepare(const sheaf_job *job, const char *folder, bool resume, double memory,
-                       sheaf_journal **journal, GError **error);
+/* Finds where to go on from if it is to `resume`, has the data parsed and the job kept, and starts
+ * the run. `*run` stays NULL if the folder's run is complete as it stands. */
+bool sheaf_run_prepare(const sheaf_run_setting *setting, sheaf_inputs *inputs, bool resume,
+                       sheaf_run **run, GError **error);

@@ -15,9 +15,11 @@ json_t *sheaf_metrics_json(sheaf_metrics *metrics) {
                        : !isfinite(loss)      ? "the model's output is not finite"
                        : isnan(score)         ? "AUC is undefined, as all rows are of one class"
                                               : NULL;
-    return json_pack("{s:I, s:o, s:o, s:s*}", "rows", (json_int_t)metrics->rows, "loss",
-                     number_or_null(loss), ranks ? "auc" : "rmse", number_or_null(score), "note",
-                     note);
+    bool weighted = metrics->weight != (double)metrics->rows;
+    return json_pack("{s:I, s:o, s:o*, s:o, s:s*}", "rows", (json_int_t)metrics->rows, "loss",
+                     number_or_null(loss), "loss_per_row",
+                     weighted ? number_or_null(metrics->loss / (double)metrics->rows) : NULL,
+                     ranks ? "auc" : "rmse", number_or_null(score), "note", note);
 }
 
 void sheaf_metrics_print(FILE *stream, json_t *valid) {

@@ -6,7 +6,8 @@
 
 #include "worker/metrics.h"
 
-/* rows, loss, and auc or rmse. A metric that is undefined is null, and `note` says why. */
+/* rows, loss, and auc or rmse; where rows have weights, also loss_per_row, which is on the scale of
+ * the training loss. A metric that is undefined is null, and `note` says why. */
 json_t *sheaf_metrics_json(sheaf_metrics *metrics);
 
 /* Ends the line with them. */

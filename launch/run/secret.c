@@ -2,20 +2,10 @@
 
 #include <inttypes.h>
 #include <string.h>
-#include <sys/random.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "launch/run/folder.h"
 
-enum { LONGEST_SECRET = 1024 };
-
-uint64_t sheaf_random_id(void) {
-    uint64_t id = 0;
-    while (!id)
-        if (getentropy(&id, sizeof id)) g_error("the kernel gives no random bytes");
-    return id;
-}
+enum { LONGEST_SECRET = 1024, OWN_SECRET_DIGITS = 32 };
 
 /* It travels as gRPC metadata, which takes only printable ASCII. */
 static bool adopt(const char *origin, const char *text, char **secret, GError **error) {
@@ -38,33 +28,69 @@ static bool read_from(const char *path, char **secret, GError **error) {
                : sheaf_refuse(error, "reading the job's secret: %s", cause->message);
 }
 
-bool sheaf_secret_find(const char *folder, char **secret, GError **error) {
+bool sheaf_secret_given(char **secret, GError **error) {
     const char *given = g_getenv(SHEAF_TOKEN);
     const char *file = g_getenv(SHEAF_TOKEN_FILE);
     if (given && *given) return adopt(SHEAF_TOKEN, given, secret, error);
-    if (file && *file) return read_from(file, secret, error);
-    g_autofree char *left = folder ? g_build_filename(folder, SHEAF_RUN_TOKEN, NULL) : NULL;
-    return !left || access(left, F_OK) || read_from(left, secret, error);
+    return !file || !*file || read_from(file, secret, error);
 }
 
-/* A secret that a killed coordinator left is kept, since waiting nodes may have read it. */
-char *sheaf_secret_establish(const char *folder, GError **error) {
+/* Sets `*text` to what the folder's token file holds, if there is one. It may go at any moment. */
+static bool read_token(sheaf_storage *storage, const char *folder, char **text, GError **error) {
     g_autofree char *path = g_build_filename(folder, SHEAF_RUN_TOKEN, NULL);
+    g_autoptr(GError) cause = NULL;
+    g_autoptr(GBytes) file = sheaf_storage_map(storage, path, &cause);
+    SHEAF_WAITING_FOR(storage, path);
+    if (file && g_bytes_get_size(file))
+        *text = g_strndup(g_bytes_get_data(file, NULL), g_bytes_get_size(file));
+    return file || cause->code == SHEAF_ERROR_INPUT ||
+           sheaf_refuse(error, "reading the job's secret: %s", cause->message);
+}
+
+bool sheaf_secret_find(sheaf_storage *storage, const char *folder, char **secret, GError **error) {
+    if (!sheaf_secret_given(secret, error)) return false;
+    g_autofree char *path = g_build_filename(folder, SHEAF_RUN_TOKEN, NULL);
+    g_autofree char *text = NULL;
+    return *secret || (read_token(storage, folder, &text, error) &&
+                       (!text || adopt(path, text, secret, error)));
+}
+
+static bool looks_drawn(const char *secret) {
+    return strlen(secret) == OWN_SECRET_DIGITS &&
+           strspn(secret, "0123456789abcdef") == OWN_SECRET_DIGITS;
+}
+
+char *sheaf_secret_establish(sheaf_platform *platform, const char *folder, GError **error) {
     g_autofree char *secret = NULL;
-    struct stat left;
-    if (!sheaf_secret_find(NULL, &secret, error)) return NULL;
-    if (!secret && !lstat(path, &left) && left.st_uid == geteuid() && !(left.st_mode & 077) &&
-        read_from(path, &secret, NULL))
+    if (!sheaf_secret_given(&secret, error)) return NULL;
+    if (secret) {
+        sheaf_secret_withdraw(platform->storage, folder);
         return g_steal_pointer(&secret);
-    unlink(path);
-    if (secret) return g_steal_pointer(&secret);
-    secret = g_strdup_printf("%016" PRIx64 "%016" PRIx64, sheaf_random_id(), sheaf_random_id());
-    return g_file_set_contents_full(path, secret, -1, G_FILE_SET_CONTENTS_CONSISTENT, 0600, error)
+    }
+    g_autofree char *path = g_build_filename(folder, SHEAF_RUN_TOKEN, NULL);
+    g_autofree char *left = NULL;
+    read_token(platform->storage, folder, &left, NULL);
+    if (left && !looks_drawn(left)) {
+        g_set_error(
+            error, SHEAF_ERROR, SHEAF_ERROR_INPUT,
+            "%s is not a secret that Sheaf has left; move it, or name it in " SHEAF_TOKEN_FILE,
+            path);
+        return NULL;
+    }
+    secret = g_strdup_printf("%016" PRIx64 "%016" PRIx64, platform->random_id(platform),
+                             platform->random_id(platform));
+    return sheaf_storage_save(platform->storage, path, secret, strlen(secret),
+                              SHEAF_SAVE_PRIVATE | SHEAF_SAVE_DURABLE, error)
                ? g_steal_pointer(&secret)
                : NULL;
 }
 
-void sheaf_secret_withdraw(const char *folder) {
+void sheaf_secret_withdraw(sheaf_storage *storage, const char *folder) {
     g_autofree char *path = g_build_filename(folder, SHEAF_RUN_TOKEN, NULL);
-    unlink(path);
+    g_autofree char *left = NULL;
+    g_autofree char *given = NULL;
+    read_token(storage, folder, &left, NULL);
+    sheaf_secret_given(&given, NULL);
+    if (left && looks_drawn(left) && g_strcmp0(left, given))
+        sheaf_storage_remove(storage, path, NULL);
 }

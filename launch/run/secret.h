@@ -1,18 +1,18 @@
 /* A job's secret: the user's, or one that the coordinator leaves in the run's folder. */
 #pragma once
 
-#include "graph/base/error.h"
+#include "launch/run/platform.h"
 
 #define SHEAF_TOKEN "SHEAF_TOKEN"
 #define SHEAF_TOKEN_FILE "SHEAF_TOKEN_FILE"
 
-/* Sets `*secret` from the environment, or failing that from `folder`, which may be NULL. It stays
- * NULL if neither has one. */
-bool sheaf_secret_find(const char *folder, char **secret, GError **error);
+/* Sets `*secret` from the environment. It stays NULL if that has none. */
+bool sheaf_secret_given(char **secret, GError **error);
+
+/* The same, or failing that from `folder`. */
+bool sheaf_secret_find(sheaf_storage *storage, const char *folder, char **secret, GError **error);
 
 /* On the coordinator: the user's secret, or else one that it leaves for its owner alone to read. */
-char *sheaf_secret_establish(const char *folder, GError **error);
-void sheaf_secret_withdraw(const char *folder);
-
-/* From the kernel's generator, and never 0. */
-uint64_t sheaf_random_id(void);
+char *sheaf_secret_establish(sheaf_platform *platform, const char *folder, GError **error);
+/* Removes the secret that a coordinator has left, but never one that the user has put there. */
+void sheaf_secret_withdraw(sheaf_storage *storage, const char *folder);

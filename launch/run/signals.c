@@ -22,6 +22,24 @@ static void on_signal(int number) {
         _exit(128 + number);
 }
 
+static void exit_by(int number) {
+    _exit(128 + number);
+}
+
+void sheaf_signals_prepare(void) {
+    static const int endings[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+    sigset_t all_four;
+    sigemptyset(&all_four);
+    for (size_t i = 0; i < G_N_ELEMENTS(endings); i++) {
+        struct sigaction inherited;
+        sigaction(endings[i], NULL, &inherited);
+        if (getpid() == 1 && inherited.sa_handler == SIG_DFL) signal(endings[i], exit_by);
+        sigaddset(&all_four, endings[i]);
+    }
+    sigprocmask(SIG_UNBLOCK, &all_four, NULL);
+    signal(SIGXFSZ, SIG_IGN); /* so that the write fails, and its file is named */
+}
+
 const sheaf_requests *sheaf_signals_catch(void) {
     static const int numbers[] = {SIGINT, SIGTERM, SHEAF_SIGNAL_CHECKPOINT, SHEAF_SIGNAL_STOP};
     struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESTART};

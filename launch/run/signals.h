@@ -12,6 +12,10 @@ typedef struct {
 /* Unlike SIGINT and SIGTERM, this stop counts as success. */
 enum { SHEAF_SIGNAL_CHECKPOINT = SIGUSR1, SHEAF_SIGNAL_STOP = SIGUSR2 };
 
+/* Call it first. Signals then end the process even if it is a container's first, which the kernel
+ * spares from every signal that it has no handler for. */
+void sheaf_signals_prepare(void);
+
 /* From here on the first SIGINT or SIGTERM is only noted, and a second ends the process. */
 const sheaf_requests *sheaf_signals_catch(void);
 

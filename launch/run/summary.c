@@ -1,10 +1,8 @@
 #include "launch/run/summary.h"
 
-#include <inttypes.h>
 #include <math.h>
 
 #include "launch/run/folder.h"
-#include "launch/run/scores.h"
 #include "launch/run/time_report.h"
 #include "launch/run/trace.h"
 
@@ -32,8 +30,9 @@ static json_t *cache_of(const sheaf_job *job, const Sheaf__FinishRequest *outcom
                                     : NULL;
 }
 
-static json_t *summary_of(const sheaf_journal *journal, const Sheaf__FinishRequest *outcomes) {
-    sheaf_layout layout = sheaf_job_layout(journal->job);
+static json_t *summary_of(const sheaf_run *run, const Sheaf__FinishRequest *outcomes) {
+    const sheaf_job *job = run->setting.job;
+    sheaf_layout layout = sheaf_job_layout(job);
     json_t *workers = json_array();
     json_t *servers = json_array();
     json_int_t messages = 0;
@@ -54,49 +53,41 @@ static json_t *summary_of(const sheaf_journal *journal, const Sheaf__FinishReque
                                             "bytes_received", (json_int_t)outcome->bytes_received,
                                             "cpu_seconds", outcome->cpu));
     }
-    seconds += journal->earlier_seconds;
+    seconds += run->earlier_seconds;
     json_int_t steps = outcomes[0].steps;
-    json_int_t examples = sheaf_schedule_examples(&journal->progress.schedule, steps);
-    const json_t *kept = sheaf_journal_kept(journal);
-    json_t *time = sheaf_time_report_json(journal, outcomes);
+    json_int_t examples = sheaf_schedule_examples(&run->progress.schedule, steps);
+    sheaf_evaluation reported = sheaf_run_reported_evaluation(run);
+    json_auto_t *valid_step = reported.step ? json_integer(reported.step) : NULL;
+    sheaf_time_facts facts = {job, outcomes, run->reading_seconds, run->setting.local};
     return json_pack(
-        "{s:I, s:I, s:f, s:f, s:I, s:O*, s:O*, s:{s:I, s:I, s:I}, s:o, s:o, s:o, s:o*, s:o}",
+        "{s:I, s:I, s:f, s:f, s:I, s:O*, s:O*, s:O*, s:{s:I, s:I, s:I}, s:o, s:o, s:o, s:o*, s:o}",
         "steps", steps, "examples", examples, "seconds", seconds, "examples_per_second",
-        (double)examples / seconds, "recoveries", journal->recoveries, "valid",
-        json_object_get(kept, "valid"), "best_step",
-        journal->job->patience ? json_object_get(kept, "step") : NULL, "rpc", "messages", messages,
+        (double)examples / seconds, "recoveries", run->recoveries, "valid", reported.metrics,
+        "valid_step", valid_step, "best_step",
+        job->patience && run->state.best.step ? valid_step : NULL, "rpc", "messages", messages,
         "bytes", bytes, "other_messages", other, "workers", workers, "servers", servers,
-        "staleness", staleness_of(layout, outcomes), "cache", cache_of(journal->job, outcomes),
-        "time", time);
+        "staleness", staleness_of(layout, outcomes), "cache", cache_of(job, outcomes), "time",
+        sheaf_time_report_json(&facts));
 }
 
-static void print_summary(const sheaf_journal *journal, json_t *summary) {
-    int64_t steps = json_integer_value(json_object_get(summary, "steps"));
-    printf("%s %" PRId64 " step%s in %.2f s, at %.0f examples/s. The model is in %s\n",
-           steps == journal->progress.schedule.steps ? "Trained"
-           : sheaf_journal_last_step(journal)        ? "Stopped early after"
-                                                     : "Stopped after",
-           steps, steps == 1 ? "" : "s", json_real_value(json_object_get(summary, "seconds")),
-           json_real_value(json_object_get(summary, "examples_per_second")), journal->folder);
-    const json_t *kept = sheaf_journal_kept(journal);
-    if (kept && journal->job->patience)
-        printf("It is the best one, from epoch %" JSON_INTEGER_FORMAT ".\n",
-               json_integer_value(json_object_get(kept, "epoch")));
-    if (kept) {
-        fputs("Validation:", stdout);
-        sheaf_metrics_print(stdout, json_object_get(kept, "valid"));
-    }
-    fflush(stdout); /* a scheduler may kill this process once another node has left */
-    sheaf_time_report_print(json_object_get(summary, "time"));
+static const char *outcome_of(const sheaf_run *run) {
+    if (run->state.step >= run->progress.schedule.steps) return "Trained";
+    return sheaf_run_has_given_up(run) ? "Stopped early after" : "Stopped after";
 }
 
-bool sheaf_run_conclude(sheaf_journal *journal, const Sheaf__FinishRequest *outcomes,
-                        GError **error) {
-    if (!sheaf_journal_close(journal, outcomes, error)) return false;
-    json_auto_t *summary = summary_of(journal, outcomes);
-    if (!sheaf_folder_save(journal->folder, SHEAF_RUN_SUMMARY, json_incref(summary), error))
+/* summary.json comes last, so that a run that has it is complete. */
+bool sheaf_run_conclude(sheaf_run *run, const Sheaf__FinishRequest *outcomes, GError **error) {
+    const sheaf_run_setting *setting = &run->setting;
+    sheaf_storage *storage = setting->platform->storage;
+    g_autofree char *path = g_build_filename(setting->folder, SHEAF_RUN_SUMMARY, NULL);
+    json_auto_t *summary = summary_of(run, outcomes);
+    if (!sheaf_run_finish(run, outcomes[0].seconds, error) ||
+        (setting->job->trace &&
+         !sheaf_trace_join(storage, setting->folder, sheaf_job_layout(setting->job), error)) ||
+        !sheaf_storage_save_json(storage, path, summary, SHEAF_SAVE_DURABLE | SHEAF_SAVE_ROUNDED,
+                                 error))
         return false;
-    print_summary(journal, summary);
-    return !journal->job->trace ||
-           sheaf_trace_join(journal->folder, sheaf_job_layout(journal->job), error);
+    sheaf_console_summary(setting->console, &run->progress, outcome_of(run), setting->folder,
+                          summary);
+    return true;
 }

@@ -1,28 +1,25 @@
 #include "launch/run/tensorboard.h"
 
-#include <errno.h>
 #include <inttypes.h>
 
-#include "graph/base/file.h"
 #include "launch/run/event.pb-c.h"
 #include "launch/run/folder.h"
 
 struct sheaf_tensorboard {
-    char *path;
-    FILE *file;
+    sheaf_file_writer *file;
     GHashTable *tables; /* tag to a GArray of rows by process */
 };
 
 /* CRC-32C, rotated and offset as a TFRecord has it. */
-static void put_checked(FILE *file, const void *data, size_t bytes) {
+static void put_checked(sheaf_file_writer *file, const void *data, size_t bytes) {
     uint32_t crc = UINT32_MAX;
     for (size_t i = 0; i < bytes; i++) {
         crc ^= ((const uint8_t *)data)[i];
         for (int bit = 0; bit < 8; bit++) crc = crc >> 1 ^ (0x82f63b78 & -(crc & 1));
     }
     uint32_t masked = (~crc >> 15 | ~crc << 17) + 0xa282ead8;
-    fwrite(data, 1, bytes, file);
-    fwrite(&masked, sizeof masked, 1, file);
+    sheaf_file_writer_put(file, data, bytes);
+    sheaf_file_writer_put(file, &masked, sizeof masked);
 }
 
 static void put_event(const sheaf_tensorboard *board, int64_t step, Sheaf__Board__Event event) {
@@ -36,27 +33,28 @@ static void put_event(const sheaf_tensorboard *board, int64_t step, Sheaf__Board
 }
 
 /* Readers take the files in order of their names. */
-sheaf_tensorboard *sheaf_tensorboard_new(const char *folder, GError **error) {
+sheaf_tensorboard *sheaf_tensorboard_new(sheaf_storage *storage, const char *folder,
+                                         GError **error) {
     g_autofree char *parent = g_build_filename(folder, SHEAF_RUN_TENSORBOARD, NULL);
     gint64 now = g_get_real_time();
     g_autofree char *path =
         g_strdup_printf("%s/events.out.tfevents.%" PRId64 ".%06" PRId64 ".sheaf", parent,
                         now / G_USEC_PER_SEC, now % G_USEC_PER_SEC);
-    FILE *file = sheaf_folder_make(parent, error) ? sheaf_file_create(path, error) : NULL;
+    sheaf_file_writer *file = sheaf_storage_make_folder(storage, parent, error)
+                                  ? sheaf_file_writer_new(storage, path, SHEAF_WRITE_NEW, error)
+                                  : NULL;
     if (!file) return NULL;
     sheaf_tensorboard *board = g_new(sheaf_tensorboard, 1);
-    *board = (sheaf_tensorboard){
-        g_steal_pointer(&path), file,
-        g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)g_array_unref)};
+    *board = (sheaf_tensorboard){file, g_hash_table_new_full(g_str_hash, g_str_equal, g_free,
+                                                             (GDestroyNotify)g_array_unref)};
     put_event(board, 0, (Sheaf__Board__Event){.file_version = "brain.Event:2"});
     return board;
 }
 
 void sheaf_tensorboard_free(sheaf_tensorboard *board) {
     if (!board) return;
-    fclose(board->file);
+    sheaf_file_writer_free(board->file);
     g_hash_table_unref(board->tables);
-    g_free(board->path);
     g_free(board);
 }
 
@@ -100,5 +98,5 @@ void sheaf_tensorboard_tables(sheaf_tensorboard *board, int64_t step) {
 }
 
 bool sheaf_tensorboard_flush(sheaf_tensorboard *board, GError **error) {
-    return !fflush(board->file) || sheaf_fail(error, "%s: %s", board->path, g_strerror(errno));
+    return sheaf_file_writer_flush(board->file, error);
 }

@@ -1,11 +1,12 @@
 /* The run's TensorBoard event files. Each start of the job writes one. */
 #pragma once
 
-#include "graph/base/error.h"
+#include "graph/base/storage.h"
 
 typedef struct sheaf_tensorboard sheaf_tensorboard;
 
-sheaf_tensorboard *sheaf_tensorboard_new(const char *folder, GError **error);
+sheaf_tensorboard *sheaf_tensorboard_new(sheaf_storage *storage, const char *folder,
+                                         GError **error);
 void sheaf_tensorboard_free(sheaf_tensorboard *board);
 
 /* Has readers drop whatever was written for later steps, in this file or an earlier one. */

@@ -10,15 +10,15 @@ static const char *const names[PARTS] = {"reading", "input",      "compute",
 typedef struct {
     double seconds[PARTS]; /* of an average worker */
     double busiest_server; /* its seconds of compute, */
-    double busiest_worker; /* and likewise */
-} spending;
+    double busiest_worker; /* and those of the busiest worker */
+} time_spent;
 
 /* Workers wait while servers save, and that wait counts as the checkpoint's. */
-static spending add_up(const sheaf_journal *journal, const Sheaf__FinishRequest *outcomes) {
-    sheaf_layout layout = sheaf_job_layout(journal->job);
-    spending s = {.seconds = {[READING] = journal->reading_seconds}};
+static time_spent add_up(const sheaf_time_facts *facts) {
+    sheaf_layout layout = sheaf_job_layout(facts->job);
+    time_spent s = {.seconds = {[READING] = facts->reading_seconds}};
     for (int i = 0; i < sheaf_layout_size(layout); i++) {
-        const Sheaf__FinishRequest *outcome = &outcomes[i];
+        const Sheaf__FinishRequest *outcome = &facts->outcomes[i];
         double *busiest = i < layout.workers ? &s.busiest_worker : &s.busiest_server;
         *busiest = MAX(*busiest, outcome->computing);
         s.seconds[CHECKPOINTS] = MAX(s.seconds[CHECKPOINTS], outcome->saving);
@@ -32,9 +32,9 @@ static spending add_up(const sheaf_journal *journal, const Sheaf__FinishRequest 
     return s;
 }
 
-static const char *hint_on_waiting(const sheaf_journal *journal, const spending *s) {
-    const sheaf_job *job = journal->job;
-    if (journal->local && job->workers + job->servers > sheaf_machine_cores())
+static const char *hint_on_waiting(const sheaf_time_facts *facts, const time_spent *s) {
+    const sheaf_job *job = facts->job;
+    if (facts->local && job->workers + job->servers > sheaf_machine_cores())
         return "there are more processes than cores; use fewer, or a larger train.batch";
     if (job->stages > 1) return "stages wait for each other; raise cluster.micro_batches";
     if (s->busiest_server > s->seconds[WAITING] / 2) return "the servers are busy; add servers";
@@ -47,7 +47,7 @@ static const char *hint_on_waiting(const sheaf_journal *journal, const spending 
 }
 
 /* On the largest part, where compute counts half since it is the work itself. */
-static const char *hint_on(const sheaf_journal *journal, const spending *s) {
+static const char *hint_on(const sheaf_time_facts *facts, const time_spent *s) {
     part largest = COMPUTE;
     for (part p = READING; p < PARTS; p++)
         if (p != COMPUTE && s->seconds[p] > s->seconds[largest] / (largest == COMPUTE ? 2 : 1))
@@ -60,11 +60,11 @@ static const char *hint_on(const sheaf_journal *journal, const spending *s) {
     case INPUT:
         return "batches come slowly; put --out on a faster disk, or set train.shuffle: false";
     case WAITING:
-        return hint_on_waiting(journal, s);
+        return hint_on_waiting(facts, s);
     case EVALUATION:
         return "evaluations take long; hold out fewer rows";
     case CHECKPOINTS:
-        return journal->job->patience && !journal->job->checkpoint_every
+        return facts->job->patience && !facts->job->checkpoint_every
                    ? "early stopping saves every epoch; put --out on a faster disk, or set "
                      "train.epochs instead"
                    : "saves take long; raise train.checkpoint_every, or put --out on a faster disk";
@@ -73,22 +73,22 @@ static const char *hint_on(const sheaf_journal *journal, const spending *s) {
     }
 }
 
-json_t *sheaf_time_report_json(const sheaf_journal *journal, const Sheaf__FinishRequest *outcomes) {
-    spending s = add_up(journal, outcomes);
+json_t *sheaf_time_report_json(const sheaf_time_facts *facts) {
+    time_spent s = add_up(facts);
     json_t *time = json_object();
     for (part p = READING; p < PARTS; p++)
         json_object_set_new(time, names[p], json_real(s.seconds[p]));
-    json_object_set_new(time, "hint", json_string(hint_on(journal, &s)));
+    json_object_set_new(time, "hint", json_string(hint_on(facts, &s)));
     return time;
 }
 
-void sheaf_time_report_print(json_t *time) {
+void sheaf_time_report_print(FILE *stream, json_t *time) {
     double total = 1e-9;
     for (part p = READING; p < PARTS; p++)
         total += json_real_value(json_object_get(time, names[p]));
     for (part p = READING; p < PARTS; p++)
-        fprintf(stderr, "%s%s %.0f%%", p == READING ? "Time: " : ", ",
+        fprintf(stream, "%s%s %.0f%%", p == READING ? "Time: " : ", ",
                 p == WAITING ? "waiting for servers" : names[p],
                 100 * json_real_value(json_object_get(time, names[p])) / total);
-    fprintf(stderr, "\nHint: %s\n", json_string_value(json_object_get(time, "hint")));
+    fprintf(stream, "\nHint: %s\n", json_string_value(json_object_get(time, "hint")));
 }

@@ -1,29 +1,29 @@
 #include "launch/run/trace.h"
 
 #include <math.h>
-#include <unistd.h>
 
-#include "graph/base/file.h"
 #include "launch/run/folder.h"
 
 static char *part_path(const char *folder, int process) {
-    return g_strdup_printf("%s/" SHEAF_RUN_TRACE ".%d", folder, process);
+    return g_strdup_printf("%s/" SHEAF_RUN_TRACE ".%d" SHEAF_PARTIAL, folder, process);
 }
 
-static void put_event(FILE *file, const char *lead, json_t *event) {
-    fputs(lead, file);
-    json_dumpf(event, file, JSON_COMPACT);
+static void put_event(sheaf_file_writer *file, const char *lead, json_t *event) {
+    g_autofree char *text = json_dumps(event, JSON_COMPACT);
+    sheaf_file_writer_put_text(file, lead);
+    sheaf_file_writer_put_text(file, text);
     json_decref(event);
 }
 
 /* Times are by the wall clock, which hosts share. */
-bool sheaf_trace_save(const char *folder, sheaf_layout layout, int process,
+bool sheaf_trace_save(sheaf_storage *storage, const char *folder, sheaf_layout layout, int process,
                       const sheaf_timeline *timeline, GError **error) {
     static const char *const names[] = {
         [SHEAF_STEPPING] = "step", [SHEAF_WAITING] = "wait",        [SHEAF_COMPUTING] = "compute",
         [SHEAF_LOADING] = "input", [SHEAF_EVALUATING] = "evaluate", [SHEAF_SAVING] = "checkpoint"};
     g_autofree char *path = part_path(folder, process);
-    FILE *file = sheaf_file_create(path, error);
+    g_autoptr(sheaf_file_writer) file =
+        sheaf_file_writer_new(storage, path, SHEAF_WRITE_NEW, error);
     if (!file) return false;
     int pid = process + 1;
     put_event(file, "",
@@ -41,21 +41,26 @@ bool sheaf_trace_save(const char *folder, sheaf_layout layout, int process,
                             llround(span->end * G_USEC_PER_SEC) - start, "args",
                             span->node ? json_pack("{s:s}", "node", span->node) : NULL));
     }
-    return sheaf_file_close(file, path, error);
+    return sheaf_file_writer_close(file, error);
 }
 
-bool sheaf_trace_join(const char *folder, sheaf_layout layout, GError **error) {
+bool sheaf_trace_join(sheaf_storage *storage, const char *folder, sheaf_layout layout,
+                      GError **error) {
     g_autofree char *path = g_build_filename(folder, SHEAF_RUN_TRACE, NULL);
-    g_autoptr(FILE) file = sheaf_file_create(path, error);
+    g_autofree char *partial = g_strconcat(path, SHEAF_PARTIAL, NULL);
+    g_autoptr(sheaf_file_writer) file =
+        sheaf_file_writer_new(storage, partial, SHEAF_WRITE_NEW, error);
     if (!file) return false;
     for (int i = 0; i < sheaf_layout_size(layout); i++) {
         g_autofree char *name = part_path(folder, i);
-        g_autoptr(GMappedFile) part = sheaf_file_map(name, error);
+        g_autoptr(GBytes) part = sheaf_storage_map(storage, name, error);
         if (!part) return false;
-        fputs(i ? ",\n" : "{\"traceEvents\": [\n", file);
-        fwrite(g_mapped_file_get_contents(part), 1, g_mapped_file_get_length(part), file);
-        unlink(name);
+        sheaf_file_writer_put_text(file, i ? ",\n" : "{\"traceEvents\": [\n");
+        sheaf_file_writer_put(file, g_bytes_get_data(part, NULL), g_bytes_get_size(part));
+        g_clear_pointer(&part, g_bytes_unref);
+        if (!sheaf_storage_remove(storage, name, error)) return false;
     }
-    fputs("\n]}\n", file);
-    return sheaf_file_close(g_steal_pointer(&file), path, error);
+    sheaf_file_writer_put_text(file, "\n]}\n");
+    return sheaf_file_writer_close(file, error) &&
+           sheaf_storage_rename(storage, partial, path, error);
 }

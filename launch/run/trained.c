@@ -4,30 +4,45 @@
 
 #include "launch/job/paths.h"
 #include "launch/plan/pipeline.h"
+#include "launch/run/console.h"
 #include "launch/run/dataset.h"
 #include "launch/run/folder.h"
 #include "launch/run/machine.h"
-#include "launch/run/progress.h"
-#include "launch/run/stored_job.h"
-#include "ps/checkpoint.h"
 
-/* The latest sound checkpoint, or under early stopping the best one that it knows of. */
-static json_t *choose_checkpoint(const char *checkpoints, GError **error) {
-    json_auto_t *latest = sheaf_checkpoint_find(checkpoints, INT64_MAX, sheaf_warn, error);
-    int64_t best = json_integer_value(json_object_get(json_object_get(latest, "details"), "best"));
-    if (!best || best == sheaf_manifest_step(latest)) return json_incref(latest);
-    g_autoptr(GError) damage = NULL;
-    json_t *manifest = sheaf_checkpoint_find(checkpoints, best, sheaf_warn, &damage);
-    if (manifest) return manifest;
-    g_autofree char *warning =
-        g_strconcat(damage->message, "; using the last model, not the best", NULL);
-    sheaf_warn(warning);
-    return json_incref(latest);
+sheaf_checkpoint *sheaf_trained_checkpoint(const sheaf_checkpoints *all, GPtrArray *warnings,
+                                           GError **error) {
+    g_autoptr(sheaf_checkpoint) latest = sheaf_checkpoint_find(all, warnings, error);
+    int64_t step = latest ? sheaf_details_best_step(latest->details) : 0;
+    if (!step || step == latest->step) return g_steal_pointer(&latest);
+    g_autoptr(GError) failure = NULL;
+    sheaf_checkpoint *best = sheaf_checkpoint_open(all, step, &failure);
+    if (best) return best;
+    int64_t latest_now = 0;
+    if (failure->code != SHEAF_ERROR_INPUT) {
+        g_propagate_error(error, g_steal_pointer(&failure));
+        return NULL;
+    }
+    bool pruned_meanwhile = !warnings->len && sheaf_checkpoint_latest(all, &latest_now, NULL) &&
+                            latest_now > latest->step;
+    if (pruned_meanwhile) return sheaf_trained_checkpoint(all, warnings, error);
+    g_ptr_array_add(warnings,
+                    g_strconcat(failure->message, "; using the last model, not the best", NULL));
+    return g_steal_pointer(&latest);
+}
+
+static bool restore(sheaf_trained *model, const char *folder, GError **error) {
+    g_auto(sheaf_checkpoints) all = sheaf_folder_checkpoints(sheaf_disk(), folder);
+    g_autoptr(GPtrArray) warnings = g_ptr_array_new_with_free_func(g_free);
+    g_autoptr(sheaf_checkpoint) checkpoint = sheaf_trained_checkpoint(&all, warnings, error);
+    for (guint i = 0; i < warnings->len; i++) sheaf_warn(warnings->pdata[i]);
+    if (!checkpoint) return false;
+    model->details = json_incref(checkpoint->details);
+    return sheaf_checkpoint_restore(checkpoint, model->variables, true, error);
 }
 
 sheaf_trained *sheaf_trained_open(const char *folder, GError **error) {
     g_autoptr(sheaf_trained) model = g_new0(sheaf_trained, 1);
-    model->job = sheaf_stored_job_load(folder, error);
+    model->job = sheaf_folder_load_job(folder, error);
     if (!model->job) return NULL;
     sheaf_job_unsplit(model->job);
     /* A plan is for the cluster that it was saved for, and a run's folder holds no plug-ins. */
@@ -48,13 +63,7 @@ sheaf_trained *sheaf_trained_open(const char *folder, GError **error) {
                                       sheaf_job_slice(model->job),
                                       NULL};
     model->forward = sheaf_executor_new(graph, options, error);
-    g_autofree char *checkpoints = g_build_filename(folder, SHEAF_RUN_CHECKPOINTS, NULL);
-    json_auto_t *manifest = model->forward ? choose_checkpoint(checkpoints, error) : NULL;
-    if (!manifest || !sheaf_checkpoint_restore(checkpoints, sheaf_manifest_step(manifest),
-                                               model->variables, true, error))
-        return NULL;
-    model->details = json_incref(json_object_get(manifest, "details"));
-    return g_steal_pointer(&model);
+    return model->forward && restore(model, folder, error) ? g_steal_pointer(&model) : NULL;
 }
 
 void sheaf_trained_free(sheaf_trained *model) {

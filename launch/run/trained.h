@@ -2,7 +2,7 @@
 #pragma once
 
 #include "launch/job/job.h"
-#include "ps/variables.h"
+#include "ps/checkpoint.h"
 #include "worker/evaluate.h"
 
 typedef struct {
@@ -12,6 +12,11 @@ typedef struct {
     sheaf_executor *forward;
     json_t *details;
 } sheaf_trained;
+
+/* The checkpoint of a run's model: the latest that is sound, or under early stopping the best one
+ * that this names. Adds a warning to `warnings` for each that it has to pass over. */
+sheaf_checkpoint *sheaf_trained_checkpoint(const sheaf_checkpoints *all, GPtrArray *warnings,
+                                           GError **error);
 
 sheaf_trained *sheaf_trained_open(const char *folder, GError **error);
 void sheaf_trained_free(sheaf_trained *model);

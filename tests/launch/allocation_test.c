@@ -46,8 +46,9 @@ TEST(a_steady_step_allocates_nothing) {
     write_click_job(4000);
     sheaf_overrides overrides = {.set = (char *[]){"train.batch=200", "model.dropout=0.1", NULL}};
     sheaf_job *job = keep(must(sheaf_job_load("job.yaml", &overrides, &error)), sheaf_job_free);
-    must(sheaf_dataset_prepare(job, ".", 1e9, &error));
-    sheaf_dataset *data = keep(must(sheaf_dataset_open(job, ".", &error)), sheaf_dataset_free);
+    must(sheaf_dataset_prepare(job, ".", NULL, 1e9, &error));
+    sheaf_dataset *data =
+        keep(must(sheaf_dataset_open(job, sheaf_disk(), ".", &error)), sheaf_dataset_free);
     for (job->model.type = SHEAF_MODEL_LR; job->model.type <= SHEAF_MODEL_DLRM; job->model.type++)
         assert_steady(job, data);
 }

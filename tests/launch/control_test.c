@@ -84,9 +84,14 @@ TEST(an_encrypted_job_with_a_given_secret_gives_the_same_bits) {
     Sheaf__StopRequest stop = SHEAF__STOP_REQUEST__INIT;
     assert_fails(
         sheaf_control_call(client_of("open sesame", false), "Stop", &stop.base, 0.5, &error),
-        "no answer");
+        "the job is encrypted");
     assert_fails(sheaf_control_call(client_of("guess", true), "Stop", &stop.base, 0.5, &error),
-                 "no answer");
+                 "the secret is not this job's");
+    assert_exit(finish(start_with("SHEAF_TOKEN=guess", "status run")), 2,
+                "the secret is not this job's");
+    assert_exit(finish(start_with("SHEAF_TOKEN=guess",
+                                  "node " ENDLESS " --role server --set cluster.encrypt=true")),
+                2, "the secret is not this job's");
     assert_exit(finish(start_with("'SHEAF_TOKEN=open sesame'", "stop run")), 0, "");
     assert_exit(finish(job), 0, "");
     sheaf_ok("train " ENDLESS " --out plain --set train.steps=%.0f", summary("run", "steps"));

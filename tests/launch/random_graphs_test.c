@@ -94,7 +94,7 @@ typedef struct {
 
 typedef struct {
     int replica, replicas; /* the first is -1 unless it drives */
-    sheaf_socket *socket;
+    sheaf_transport *socket;
     sheaf_exchange *exchange;
     sheaf_executor *executor;
     char **endpoints;
@@ -135,8 +135,8 @@ static bool work(node *n) {
 
 static gpointer run_node(gpointer data) {
     node *n = data;
-    if (!sheaf_exchange_connect(n->exchange, sheaf_socket_transport(n->socket),
-                                &(sheaf_generation){1, 0, n->endpoints}, &n->error) ||
+    if (!sheaf_exchange_connect(n->exchange, n->socket, &(sheaf_generation){1, 0, n->endpoints},
+                                &n->error) ||
         !(n->replica >= 0
               ? work(n)
               : sheaf_serve(&(sheaf_server){.exchange = n->exchange, .train = n->executor},
@@ -159,7 +159,7 @@ static losses run_parts(const sheaf_graph *graph, sheaf_layout layout, batch *ba
     for (int i = 0; i < count; i++) {
         sheaf_socket_options options = {layout, i,         "127.0.0.1:0", {"secret", false},
                                         60,     &cancelled};
-        sheaf_socket *socket = must(sheaf_socket_new(&options, &error));
+        sheaf_transport *socket = must(sheaf_socket_new(&options, &error));
         sheaf_exchange *exchange = sheaf_exchange_new(
             &(sheaf_exchange_options){layout, i, sheaf_system_clock(), 60, .replays = true});
         variables[i] = sheaf_variables_new();
@@ -175,7 +175,7 @@ static losses run_parts(const sheaf_graph *graph, sheaf_layout layout, batch *ba
         nodes[i] =
             (node){replica, sheaf_layout_replicas(layout), socket, exchange, executor, endpoints,
                    batches, .cancelled = &cancelled};
-        endpoints[i] = (char *)sheaf_socket_endpoint(socket);
+        endpoints[i] = socket->endpoint;
     }
     for (int i = 0; i < count; i++) threads[i] = g_thread_new("node", run_node, &nodes[i]);
     for (int i = 0; i < count; i++) g_thread_join(threads[i]);
@@ -184,7 +184,7 @@ static losses run_parts(const sheaf_graph *graph, sheaf_layout layout, batch *ba
         if (nodes[i].error) print_error("process %d: %s\n", i, nodes[i].error->message);
         for (int s = 0; s < STEPS; s++) total.at[s] += nodes[i].losses[s];
         sheaf_executor_free(nodes[i].executor);
-        sheaf_socket_free(nodes[i].socket);
+        sheaf_transport_free(nodes[i].socket);
         sheaf_exchange_free(nodes[i].exchange);
         sheaf_variables_free(variables[i]);
     }

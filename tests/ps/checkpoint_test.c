@@ -17,14 +17,14 @@ static sheaf_variables *variables_of(size_t dense, size_t rows) {
     return v;
 }
 
-static void save(const sheaf_variables *v) {
-    sheaf_shard_digest digest;
-    json_auto_t *details = json_object();
-    must(sheaf_checkpoint_save(".", 1, 0, v, &digest, &error));
-    must(sheaf_checkpoint_commit(".", 1, &digest, 1, details, &error));
-}
+#define HERE (&(sheaf_checkpoints){sheaf_disk(), "."})
 
-static void ignore(const char *message G_GNUC_UNUSED) {}
+static void save(const sheaf_variables *v) {
+    sheaf_draft draft = {.id = 1};
+    json_auto_t *details = json_object();
+    must(sheaf_checkpoint_draft(HERE, 1, 0, v, &draft, &error));
+    must(sheaf_checkpoint_commit(HERE, 1, &draft, 1, details, &error));
+}
 
 /* Changes a byte or a number, or cuts the file short. Most changes fall in the first `head` bytes.
  */
@@ -53,7 +53,14 @@ static void write_damaged(const char *path, const char *bytes, size_t size, size
     fclose(file);
 }
 
-/* Restoring does not look at checksums, so it meets the damage that finding would have caught. */
+/* Reads the shard without a look at its checksum, so as to meet the damage that this would catch.
+ */
+static bool reads_unchecked(const char *path, sheaf_variables *into) {
+    g_autoptr(GBytes) file = must(sheaf_storage_map(sheaf_disk(), path, &error));
+    size_t dense = 0;
+    return sheaf_shard_read(into, file, true, &dense, NULL) && dense == 20;
+}
+
 TEST(a_damaged_checkpoint_is_refused_or_read_within_its_bytes) {
     const char *paths[] = {"step-000000000001/shard-0.safetensors",
                            "step-000000000001/manifest.json"};
@@ -67,9 +74,11 @@ TEST(a_damaged_checkpoint_is_refused_or_read_within_its_bytes) {
         int read = 0, refused = 0, found = 0;
         for (int i = 0; i < rounds(3000, 200000); i++) {
             write_damaged(paths[file], bytes, size, head);
-            json_auto_t *manifest = sheaf_checkpoint_find(".", INT64_MAX, ignore, NULL);
-            found += manifest != NULL;
-            ++*(sheaf_checkpoint_restore(".", 1, into, true, NULL) ? &read : &refused);
+            g_autoptr(sheaf_checkpoint) sound = sheaf_checkpoint_open(HERE, 1, NULL);
+            found += sound != NULL;
+            bool restored = file ? sound && sheaf_checkpoint_restore(sound, into, true, NULL)
+                                 : reads_unchecked(paths[0], into);
+            ++*(restored ? &read : &refused);
         }
         assert_true(read > 100 && refused > 1000 && found < refused / 4);
         must(g_file_set_contents(paths[file], bytes, (gssize)size, &error));
@@ -98,8 +107,8 @@ TEST(a_tensor_over_2_gb_is_saved_and_restored) {
     float last = weights[count - 1];
     save(v);
     weights[count - 1] = 7;
-    json_decref(must(sheaf_checkpoint_find(".", INT64_MAX, ignore, &error)));
-    must(sheaf_checkpoint_restore(".", 1, v, true, &error));
+    g_autoptr(sheaf_checkpoint) saved = must(sheaf_checkpoint_open(HERE, 1, &error));
+    must(sheaf_checkpoint_restore(saved, v, true, &error));
     assert_true(weights[count - 1] == last && last != 0);
 }
 

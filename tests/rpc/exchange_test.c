@@ -17,7 +17,7 @@ TEST(a_tensor_over_2_gb_arrives_whole) {
 TEST(a_wait_ends_with_the_name_of_a_peer_that_has_gone) {
     pair *p = connected_pair(false);
     assert_round_trip(p, 1);
-    sheaf_socket_free(g_steal_pointer(&p->sockets[1]));
+    sheaf_transport_free(g_steal_pointer(&p->sockets[1]));
     assert_fails(p->at[0]->wait(p->at[0], &error) >= 0, "lost the connection to server:0");
 }
 
@@ -31,8 +31,7 @@ TEST(a_wait_can_be_interrupted) {
 static void intrude(pair *p, sheaf_access access) {
     sheaf_socket_options options = {
         {.workers = 1, .servers = 1}, 0, "127.0.0.1:0", access, 30, &p->interrupted};
-    g_autoptr(sheaf_socket) socket = must(sheaf_socket_new(&options, &error));
-    sheaf_transport *stranger = sheaf_socket_transport(socket);
+    g_autoptr(sheaf_transport) stranger = must(sheaf_socket_new(&options, &error));
     must(stranger->connect(stranger, &(sheaf_generation){1, 0, p->endpoints}, (bool[]){false, true},
                            &error));
     static sheaf_outgoing junk = {{"junk", 4}, 4, 0};

@@ -2,7 +2,7 @@
 
 static void pair_free(pair *p) {
     for (int i = 0; i < 2; i++) {
-        sheaf_socket_free(p->sockets[i]);
+        sheaf_transport_free(p->sockets[i]);
         sheaf_exchange_free(p->ends[i]);
     }
     g_free(p);
@@ -15,7 +15,7 @@ pair *new_pair(bool encrypt) {
         sheaf_socket_options options = {layout,         i, "127.0.0.1:0", {"secret", encrypt}, 60,
                                         &p->interrupted};
         p->sockets[i] = must(sheaf_socket_new(&options, &error));
-        p->endpoints[i] = text("%s", sheaf_socket_endpoint(p->sockets[i]));
+        p->endpoints[i] = text("%s", p->sockets[i]->endpoint);
         p->ends[i] = sheaf_exchange_new(
             &(sheaf_exchange_options){layout, i, sheaf_system_clock(), .join_timeout = 30});
         p->at[i] = sheaf_exchange_rendezvous(p->ends[i]);
@@ -27,7 +27,7 @@ pair *new_pair(bool encrypt) {
 
 pair *connect_pair(pair *p) {
     for (int i = 0; i < 2; i++)
-        must(sheaf_exchange_connect(p->ends[i], sheaf_socket_transport(p->sockets[i]),
+        must(sheaf_exchange_connect(p->ends[i], p->sockets[i],
                                     &(sheaf_generation){1, 0, p->endpoints}, &error));
     return p;
 }

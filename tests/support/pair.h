@@ -6,7 +6,7 @@
 #include "tests/support/test.h"
 
 typedef struct {
-    sheaf_socket *sockets[2];
+    sheaf_transport *sockets[2];
     char *endpoints[2];
     sheaf_exchange *ends[2];
     sheaf_rendezvous *at[2];

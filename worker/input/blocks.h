@@ -2,7 +2,7 @@
  * A set is two files, PATH.rows and PATH.bags. They last as long as the job that made them. */
 #pragma once
 
-#include "graph/base/error.h"
+#include "graph/base/storage.h"
 #include "worker/input/options.h"
 
 typedef struct {
@@ -10,20 +10,23 @@ typedef struct {
     int64_t count;
     const guint8 *rows;
     const uint64_t *bag_keys;
-    GMappedFile *files[2];
+    GBytes *files[2];
+    sheaf_storage *storage; /* that reading the rows may wait for, */
+    char *path;             /* at this path */
 } sheaf_blocks;
 
-sheaf_blocks *sheaf_blocks_open(const char *path, sheaf_row_layout layout, GError **error);
+sheaf_blocks *sheaf_blocks_open(sheaf_storage *storage, const char *path, sheaf_row_layout layout,
+                                GError **error);
 void sheaf_blocks_free(sheaf_blocks *blocks);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(sheaf_blocks, sheaf_blocks_free)
 
 /* Mappings stay valid. */
-void sheaf_blocks_remove(const char *path);
+void sheaf_blocks_remove(sheaf_storage *storage, const char *path);
 
 typedef struct sheaf_blocks_writer sheaf_blocks_writer;
 
-sheaf_blocks_writer *sheaf_blocks_writer_new(const char *path, sheaf_row_layout layout,
-                                             GError **error);
+sheaf_blocks_writer *sheaf_blocks_writer_new(sheaf_storage *storage, const char *path,
+                                             sheaf_row_layout layout, GError **error);
 void sheaf_blocks_writer_free(sheaf_blocks_writer *writer);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(sheaf_blocks_writer, sheaf_blocks_writer_free)
 
@@ -33,6 +36,11 @@ void sheaf_blocks_append(sheaf_blocks_writer *writer, guint8 *rows, size_t count
 
 /* Reports any write that has failed so far. */
 bool sheaf_blocks_flush(sheaf_blocks_writer *writer, GError **error);
+/* The same, after the last row. Only then do other hosts see them all. */
+bool sheaf_blocks_close(sheaf_blocks_writer *writer, GError **error);
+
+/* Of every label, weight, number and id so far, in order, however the files spelled them. */
+uint64_t sheaf_blocks_checksum(const sheaf_blocks_writer *writer);
 
 /* The keys in all the bags of one row. */
 size_t sheaf_row_bag_keys(const sheaf_row_layout *layout, const guint8 *row);

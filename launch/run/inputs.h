@@ -1,0 +1,25 @@
+/* Brings the user's files into a run's folder: the job, with its model, and the rows of its data.
+ * The tests' simulation has no such files, and implements this otherwise. */
+#pragma once
+
+#include "launch/job/job.h"
+
+typedef struct sheaf_inputs sheaf_inputs;
+
+struct sheaf_inputs {
+    /* Refuses a job that would not continue the one that the folder has kept. */
+    bool (*check_continues)(sheaf_inputs *self, GError **error);
+    /* As sheaf_dataset_prepare. */
+    bool (*parse)(sheaf_inputs *self, const json_t *resumed, GError **error);
+    /* Keeps what scoring and export need besides a checkpoint, so that it survives a power cut. */
+    bool (*keep)(sheaf_inputs *self, GError **error);
+};
+
+typedef struct {
+    sheaf_inputs inputs;
+    const sheaf_job *job;
+    const char *folder;
+    double memory; /* bytes, that the job may use in all */
+} sheaf_file_inputs;
+
+sheaf_file_inputs sheaf_file_inputs_of(const sheaf_job *job, const char *folder, double memory);

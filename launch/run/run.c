@@ -1,0 +1,194 @@
+#include "launch/run/run.h"
+
+#include <inttypes.h>
+
+#include "launch/run/folder.h"
+#include "launch/run/scores.h"
+
+/* A best checkpoint that cannot be read is no reason not to go on, unless the storage is at fault.
+ */
+static bool check_best(const sheaf_checkpoints *all, sheaf_restart_point *point, GError **error) {
+    sheaf_run_state state = sheaf_run_state_load(point->step, point->details, false);
+    if (!state.best.step || state.best.step == point->step) return true;
+    g_autoptr(GError) failure = NULL;
+    g_autoptr(sheaf_checkpoint) best = sheaf_checkpoint_open(all, state.best.step, &failure);
+    point->lost_best = g_error_matches(failure, SHEAF_ERROR, SHEAF_ERROR_INPUT);
+    if (point->lost_best)
+        g_ptr_array_add(point->warnings,
+                        g_strdup_printf("%s; that was the best model, so the search for one starts "
+                                        "again at step %" PRId64,
+                                        failure->message, point->step));
+    else if (!best)
+        g_propagate_error(error, g_steal_pointer(&failure));
+    return best || point->lost_best;
+}
+
+bool sheaf_restart_point_find(const sheaf_checkpoints *all, sheaf_restart_point *point,
+                              GError **error) {
+    *point = (sheaf_restart_point){.warnings = g_ptr_array_new_with_free_func(g_free)};
+    if (!sheaf_checkpoint_latest(all, &point->step, error)) return false;
+    if (!point->step) return true;
+    g_autoptr(sheaf_checkpoint) latest = sheaf_checkpoint_find(all, point->warnings, error);
+    if (!latest) return false;
+    point->step = latest->step;
+    point->details = json_incref(latest->details);
+    return check_best(all, point, error);
+}
+
+void sheaf_restart_point_clear(sheaf_restart_point *point) {
+    json_decref(point->details);
+    if (point->warnings) g_ptr_array_unref(point->warnings);
+}
+
+/* Whether the processes will evaluate the run's present step as soon as they start. */
+static bool evaluation_is_due(const sheaf_run *run) {
+    const sheaf_schedule *schedule = &run->progress.schedule;
+    int64_t step = run->state.step;
+    return run->validates && step > run->state.latest.step &&
+           (step % schedule->steps_per_epoch == 0 || step >= schedule->steps);
+}
+
+bool sheaf_run_rewind(sheaf_run *run, const sheaf_restart_point *point, GError **error) {
+    for (guint i = 0; point->warnings && i < point->warnings->len; i++)
+        sheaf_console_warn(run->setting.console, "%s", (const char *)point->warnings->pdata[i]);
+    bool same_validation = sheaf_dataset_compare(point->details, run->data_details,
+                                                 SHEAF_VALID_ROWS) == SHEAF_SAME_ROWS;
+    sheaf_run_state_clear(&run->state);
+    run->state = sheaf_run_state_load(point->step, point->details, same_validation);
+    if (point->lost_best) sheaf_evaluation_set(&run->state.best, 0, NULL);
+    sheaf_early_stopping_choose(run->early_stopping, &run->state);
+
+    sheaf_storage *storage = run->checkpoints.storage;
+    g_autofree char *summary = g_build_filename(run->setting.folder, SHEAF_RUN_SUMMARY, NULL);
+    return sheaf_storage_remove(storage, summary, error) &&
+           sheaf_committer_rewind(run->committer, point->step, error) &&
+           sheaf_metrics_log_rewind(run->log, point->step, evaluation_is_due(run), error) &&
+           sheaf_storage_sync(storage, run->setting.folder, error);
+}
+
+sheaf_run *sheaf_run_new(const sheaf_run_setting *setting, const sheaf_dataset *dataset,
+                         const sheaf_restart_point *point, GError **error) {
+    const sheaf_job *job = setting->job;
+    sheaf_storage *storage = setting->platform->storage;
+    sheaf_schedule schedule = sheaf_schedule_of(job->train, dataset->train->count);
+    bool validates = dataset->valid->count > 0;
+    g_autoptr(sheaf_run) run = g_new(sheaf_run, 1);
+    *run = (sheaf_run){
+        .setting = *setting,
+        .data_details = json_incref(dataset->details),
+        .validates = validates,
+        .early_stopping = {validates ? job->patience : 0, schedule.steps_per_epoch},
+        .checkpoints = sheaf_folder_checkpoints(storage, setting->folder),
+        .log = sheaf_metrics_log_new(storage, setting->folder, error),
+        .progress = {.clock = setting->platform->clock, .schedule = schedule},
+        .earlier_seconds = json_number_value(json_object_get(point->details, "seconds")),
+        .recoveries = json_integer_value(json_object_get(point->details, "recoveries")),
+    };
+    run->committer = sheaf_committer_new(
+        &run->checkpoints, sheaf_layout_holders(sheaf_job_layout(job)), job->keep_checkpoints);
+    return run->log && sheaf_run_rewind(run, point, error) ? g_steal_pointer(&run) : NULL;
+}
+
+void sheaf_run_free(sheaf_run *run) {
+    if (!run) return;
+    sheaf_console_hide(run->setting.console);
+    json_decref(run->data_details);
+    sheaf_run_state_clear(&run->state);
+    sheaf_committer_free(run->committer);
+    sheaf_checkpoints_clear(&run->checkpoints);
+    sheaf_metrics_log_free(run->log);
+    g_free(run);
+}
+
+bool sheaf_run_is_rescoring(const sheaf_run *run) {
+    return sheaf_early_stopping_needs_score(run->early_stopping, &run->state);
+}
+
+void sheaf_run_start(sheaf_run *run, Sheaf__JoinReply *start) {
+    bool rescoring = sheaf_run_is_rescoring(run);
+    start->resumed_step = rescoring ? run->state.best.step : run->state.step;
+    start->saved = rescoring ? run->state.best.step : sheaf_committer_saved(run->committer);
+    start->evaluated = sheaf_run_evaluated(run);
+    start->last_step = sheaf_run_last_step(run);
+    run->earlier_seconds += sheaf_progress_seconds(&run->progress);
+    sheaf_progress_start(&run->progress, run->state.step);
+}
+
+int64_t sheaf_run_evaluated(const sheaf_run *run) {
+    return sheaf_run_is_rescoring(run) ? 0 : run->state.latest.step;
+}
+
+bool sheaf_run_has_given_up(const sheaf_run *run) {
+    return sheaf_early_stopping_gives_up(run->early_stopping, run->state.best.step,
+                                         run->state.latest.step);
+}
+
+int64_t sheaf_run_last_step(const sheaf_run *run) {
+    if (sheaf_run_is_rescoring(run)) return run->state.best.step;
+    bool past_the_schedule = run->state.step > run->progress.schedule.steps;
+    return past_the_schedule || sheaf_run_has_given_up(run) ? run->state.step : 0;
+}
+
+sheaf_evaluation sheaf_run_reported_evaluation(const sheaf_run *run) {
+    return run->early_stopping.patience && run->state.best.step ? run->state.best
+                                                                : run->state.latest;
+}
+
+static bool commit(sheaf_run *run, const sheaf_run_state *state, double seconds, GError **error) {
+    json_auto_t *details = json_copy(run->data_details);
+    json_object_set_new(details, "seconds", json_real(run->earlier_seconds + seconds));
+    json_object_set_new(details, "recoveries", json_integer(run->recoveries));
+    sheaf_run_state_store(state, run->early_stopping.patience != 0, details);
+    return sheaf_metrics_log_sync(run->log, error) &&
+           sheaf_committer_commit(run->committer, state, details, error);
+}
+
+static bool commit_what_is_ready(sheaf_run *run, GError **error) {
+    for (const sheaf_run_state *state; (state = sheaf_committer_ready(run->committer));)
+        if (!commit(run, state, sheaf_progress_seconds(&run->progress), error)) return false;
+    return true;
+}
+
+/* This step's finite loss shows that the model of the step before is sound. And no worker starts a
+ * step before all have reported the evaluation that precedes it, so that model's state is whole. */
+bool sheaf_run_record_step(sheaf_run *run, double total, GError **error) {
+    sheaf_run_state *state = &run->state;
+    sheaf_committer_approve(run->committer, state);
+    double loss =
+        total / (double)sheaf_schedule_batch(&run->progress.schedule, ++state->step).count;
+    state->unlogged_sum += loss;
+    state->unlogged_steps++;
+    sheaf_progress_step(&run->progress, loss);
+    sheaf_console_step(run->setting.console, &run->progress);
+    if (state->step % run->setting.job->log_every == 0) {
+        double mean = state->unlogged_sum / (double)state->unlogged_steps;
+        state->unlogged_sum = 0;
+        state->unlogged_steps = 0;
+        if (!sheaf_metrics_log_loss(run->log, &run->progress, mean, error)) return false;
+    }
+    return commit_what_is_ready(run, error);
+}
+
+bool sheaf_run_record_evaluation(sheaf_run *run, sheaf_metrics *metrics, GError **error) {
+    sheaf_run_state *state = &run->state;
+    bool rescoring = sheaf_run_is_rescoring(run);
+    sheaf_evaluation *evaluation = rescoring ? &state->best : &state->latest;
+    json_auto_t *json = sheaf_metrics_json(metrics);
+    sheaf_evaluation_set(evaluation, rescoring ? state->best.step : state->step, json);
+    sheaf_console_evaluation(run->setting.console, &run->progress, *evaluation);
+    sheaf_early_stopping_choose(run->early_stopping, state);
+    return rescoring || sheaf_metrics_log_evaluation(run->log, &run->progress, *evaluation, error);
+}
+
+bool sheaf_run_record_shard(sheaf_run *run, int shard, const Sheaf__SavedRequest *saved,
+                            GError **error) {
+    sheaf_draft draft = {.id = saved->draft, .digest = {saved->bytes, saved->checksum}};
+    sheaf_committer_add_draft(run->committer, saved->step, shard, draft);
+    return commit_what_is_ready(run, error);
+}
+
+/* The workers have checked the last model themselves. */
+bool sheaf_run_finish(sheaf_run *run, double seconds, GError **error) {
+    return commit(run, &run->state, seconds, error) &&
+           sheaf_metrics_log_finish(run->log, run->state.step, error);
+}
