@@ -79,15 +79,23 @@ static void give_up(cache *c, uint32_t place) {
     g_array_append_val(c->vacant, place);
 }
 
-/* Vacant places are used first, so there are no more to visit than `staleness` batches fill. */
+/* Vacant places are used first, so there are no more to visit than `staleness` batches fill.
+ *
+ * A flush empties a cache that shares its table. It is then as a new one would be that started from
+ * the servers' rows, so a run that is resumed from a checkpoint gets the same bits. */
 static void merge_what_is_due(cache *c) {
+    bool empties = c->options.flush && c->options.staleness;
     for (uint32_t place = 0; place < c->places; place++) {
         const entry *e = &c->entries[place];
-        if (e->held && c->options.staleness && c->now - e->fetched >= c->options.staleness)
+        if (e->held && c->options.staleness &&
+            (empties || c->now - e->fetched >= c->options.staleness))
             give_up(c, place);
         else if (c->options.flush)
             write_back(c, place);
     }
+    if (!empties) return;
+    c->places = c->hand = 0;
+    g_array_set_size(c->vacant, 0);
 }
 
 static uint32_t take_place(cache *c) {
