@@ -49,6 +49,10 @@ bool sheaf_committer_rewind(sheaf_committer *committer, int64_t step, GError **e
            sheaf_checkpoint_rewind(committer->all, step, error);
 }
 
+void sheaf_committer_discard_drafts(const sheaf_committer *committer) {
+    sheaf_checkpoint_prune(committer->all, INT64_MAX, INT64_MAX, 0, NULL);
+}
+
 int64_t sheaf_committer_saved(const sheaf_committer *committer) {
     return committer->saved;
 }

@@ -16,6 +16,9 @@ void sheaf_committer_free(sheaf_committer *committer);
 /* Goes on from the checkpoint of `step`, which may be 0, and clears away whatever is later. */
 bool sheaf_committer_rewind(sheaf_committer *committer, int64_t step, GError **error);
 
+/* Removes, as far as it can, the drafts that a failed job leaves. */
+void sheaf_committer_discard_drafts(const sheaf_committer *committer);
+
 /* The step of the latest checkpoint, or 0. */
 int64_t sheaf_committer_saved(const sheaf_committer *committer);
 

@@ -94,6 +94,7 @@ void sheaf_run_free(sheaf_run *run) {
     sheaf_console_hide(run->setting.console);
     json_decref(run->data_details);
     sheaf_run_state_clear(&run->state);
+    sheaf_committer_discard_drafts(run->committer);
     sheaf_committer_free(run->committer);
     sheaf_checkpoints_clear(&run->checkpoints);
     sheaf_metrics_log_free(run->log);
