@@ -1,0 +1,426 @@
+#include "tests/simulation/schedule.h"
+
+#include "launch/coordinator/lead.h"
+#include "launch/node/watchdog.h"
+#include "launch/plan/pipeline.h"
+#include "launch/run/dataset.h"
+#include "tests/simulation/network.h"
+#include "tests/simulation/promises.h"
+#include "tests/simulation/storage.h"
+#include "tests/support/test.h"
+
+/* Simulated seconds in which every process of one start must be gone. */
+#define LONGEST_START 150.0
+#define FIXED_ADDRESS "192.0.2.1:7070"
+enum { MOST_FAULTS = 6 };
+
+static const char *const data_names[DATA_FILES] = {"train.rows", "train.bags", "valid.rows",
+                                                   "valid.bags", "details.json"};
+
+void story_add_phase(story *s, char **settings, bool diverges) {
+    phase *added = &s->phases[s->n_phases++];
+    added->diverges = diverges;
+    added->job = must(sheaf_job_load("job.yaml", &(sheaf_overrides){.set = settings}, &error));
+    must(sheaf_dataset_prepare(added->job, "parsed", NULL, 1e9, &error));
+    for (int i = 0; i < DATA_FILES; i++)
+        added->data[i] =
+            must(sheaf_storage_map(sheaf_disk(), text("parsed/blocks/%s", data_names[i]), &error));
+    g_autoptr(sheaf_job) alone =
+        must(sheaf_job_load("job.yaml", &(sheaf_overrides){.set = settings}, &error));
+    sheaf_job_unsplit(alone);
+    added->scoring = must(sheaf_pipeline_run(alone, SHEAF_PROGRAM_EVALUATE, NULL, NULL, &error));
+}
+
+void story_free(story *s) {
+    for (int i = 0; i < s->n_phases; i++) {
+        sheaf_job_free(s->phases[i].job);
+        sheaf_graph_free(s->phases[i].scoring);
+        for (int file = 0; file < DATA_FILES; file++) g_bytes_unref(s->phases[i].data[file]);
+        g_free(s->calm[i].metrics);
+    }
+    g_free(s);
+}
+
+typedef struct {
+    sheaf_inputs inputs;
+    sim_process *process;
+    const phase *phase;
+} parsed_inputs;
+
+typedef struct {
+    world *world;
+    const story *story;
+    const phase *phase;
+    coverage *met;
+    sim_process *observer, *leader;
+    bool cluster;        /* else the leader runs every node */
+    const char *address; /* of the coordinator, or NULL if the nodes read it from the folder */
+    int faults_left;
+    double faults_in_a_run; /* on average, while any are left */
+    unsigned kinds;         /* a bit for each fault_kind that this schedule has */
+    int64_t floor;          /* a step that a checkpoint must have reached */
+    bool tampered, saved_unasked;
+    /* Of the present start. */
+    bool disturbed; /* a recovery is in order */
+    bool excused;   /* it may fail */
+    bool stopped;
+} schedule;
+
+static bool agree(sheaf_inputs *self G_GNUC_UNUSED, GError **error G_GNUC_UNUSED) {
+    return true;
+}
+
+static bool write_parsed(sheaf_inputs *self, const json_t *resumed G_GNUC_UNUSED, GError **error) {
+    const parsed_inputs *in = (parsed_inputs *)self;
+    sheaf_storage *storage = &in->process->storage;
+    bool written = sheaf_storage_make_folder(storage, SIM_FOLDER "/blocks", error);
+    for (int i = 0; i < DATA_FILES && written; i++) {
+        g_autofree char *path = g_strconcat(SIM_FOLDER "/blocks/", data_names[i], NULL);
+        GBytes *bytes = in->phase->data[i];
+        g_autoptr(sheaf_file_writer) file =
+            sheaf_file_writer_new(storage, path, SHEAF_WRITE_NEW, error);
+        if (file)
+            sheaf_file_writer_put(file, g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes));
+        written = file && sheaf_file_writer_close(file, error);
+    }
+    return written;
+}
+
+static int lead(sim_process *p, void *data, GError **error) {
+    const schedule *s = data;
+    const sheaf_job *job = s->phase->job;
+    parsed_inputs inputs = {{agree, write_parsed, agree}, p, s->phase};
+    sheaf_post post = {.coordinator = s->address, .host = p->host->name, .folder = SIM_FOLDER};
+    sheaf_lead_options options = {
+        .folder = SIM_FOLDER, .resume = true, .cluster = s->cluster ? &post : NULL};
+    G_GNUC_UNUSED g_autoptr(sheaf_watchdog) watchdog =
+        sheaf_watchdog_new(&p->platform, "the coordinator", job->peer_timeout);
+    return sheaf_lead_on(&p->platform, &inputs.inputs, job, &options, error);
+}
+
+/* A node's process is named by its label. */
+static int supervise(sim_process *p, void *data, GError **error) {
+    const schedule *s = data;
+    const sheaf_job *job = s->phase->job;
+    sheaf_post post = {.label = sheaf_label_named(p->name + strlen("node of ")),
+                       .coordinator = s->address,
+                       .host = p->host->name,
+                       .folder = SIM_FOLDER};
+    G_GNUC_UNUSED g_autoptr(sheaf_watchdog) watchdog =
+        sheaf_watchdog_new(&p->platform, "the node", job->peer_timeout);
+    return sheaf_supervise(&p->platform, job, &post, &p->platform.catch_signals(&p->platform)->stop,
+                           error);
+}
+
+static int run_member(sim_process *p, const sheaf_orders *orders, GError **error) {
+    const schedule *s = p->world->data;
+    sheaf_orders own = *orders;
+    own.folder = SIM_FOLDER;
+    sheaf_run_member_on(&p->platform, s->phase->job, &own,
+                        &p->platform.catch_signals(&p->platform)->stop, error);
+    return 0;
+}
+
+static sim_host *spare_host(world *w) {
+    return &w->hosts[MOST_HOSTS - 1 - draw_below(w, 3)];
+}
+
+static void cut_power(schedule *s) {
+    world_kill_all(s->world);
+    storage_cut_power(s->world);
+    s->excused = true;
+}
+
+/* A node that is lost is started again elsewhere, as a scheduler would, but perhaps too late. */
+static void replace_node(schedule *s, const sim_process *node, double after) {
+    process_start(s->world, spare_host(s->world), NODE, node->name,
+                  after + draw_between(s->world, 0, 2), supervise, s);
+}
+
+static void crash(schedule *s, sim_process *p) {
+    sim_process *victim = p->kind == MEMBER && one_in(s->world, 4) ? p->parent : p;
+    s->excused |= victim->kind != MEMBER;
+    if (victim != p) world_note(s->world, "with %s", victim->name);
+    process_kill(victim);
+    if (victim->kind == NODE) replace_node(s, victim, 0);
+}
+
+/* A host that is cut off for long is replaced, while its member goes on writing to the storage. */
+static void partition(schedule *s, sim_process *p) {
+    double timeout = s->phase->job->peer_timeout;
+    double seconds = draw_between(s->world, 0, 2.5 * timeout);
+    world_note(s->world, "%s is cut off for %.2f s", p->host->name, seconds);
+    network_cut(s->world, p->host, seconds);
+    const sim_process *node = p->kind == MEMBER ? p->parent : p;
+    if (node->kind == NODE && seconds > timeout && one_in(s->world, 2))
+        replace_node(s, node, timeout);
+    s->excused |= seconds > timeout / 4;
+}
+
+static bool can_strike(const schedule *s, fault_kind kind, const sim_process *p,
+                       fault_point point) {
+    bool on_storage = point == AT_READ || point == AT_WRITE;
+    switch (kind) {
+    case FREEZE:
+        return p->kind == MEMBER;
+    case PARTITION:
+        return s->cluster;
+    case RESET:
+        return point == AT_SEND;
+    case LOST_CALL:
+        return point == AT_CALL;
+    case STORAGE_ERROR:
+    case STORAGE_STALL:
+        return on_storage;
+    case SLOW_STORAGE:
+        return on_storage && p->kind != NODE;
+    case SAVE:
+        return s->leader->catches_signals;
+    default:
+        return true;
+    }
+}
+
+static fate inflict(schedule *s, fault_kind kind, sim_process *p) {
+    world *w = s->world;
+    s->disturbed |= kind != SLOW_STORAGE && kind != STOP && kind != SAVE;
+    s->saved_unasked |= kind == STOP || kind == SAVE;
+    switch (kind) {
+    case CRASH:
+        crash(s, p);
+        break;
+    case FREEZE:
+        p->frozen_until = INFINITY;
+        break;
+    case PAUSE:
+        p->frozen_until = w->now + draw_between(w, 0, 2 * s->phase->job->peer_timeout);
+        s->excused |= p->kind == NODE;
+        break;
+    case POWER_CUT:
+        cut_power(s);
+        break;
+    case PARTITION:
+        partition(s, p);
+        break;
+    case RESET:
+        return FAILS;
+    case LOST_CALL:
+        return FAILS + draw_below(w, 3);
+    case STORAGE_ERROR:
+        s->excused = true;
+        return FAILS;
+    case STORAGE_STALL:
+        s->excused |= p->kind != MEMBER;
+        return STALLS;
+    case SLOW_STORAGE:
+        return CRAWLS;
+    case STOP:
+        s->stopped = true;
+        process_signal(p, SIGTERM);
+        s->disturbed |= p->gone;
+        break;
+    default:
+        process_signal(s->leader, SHEAF_SIGNAL_CHECKPOINT);
+    }
+    return GOES_WELL;
+}
+
+/* Each kind of operation draws about as many faults, however often it occurs. Writes draw more,
+ * since the order of those is what a checkpoint rests on. */
+static fate strike(void *data, sim_process *p, fault_point point) {
+    static const char *const kinds[] = {"crash",        "freeze",        "pause",
+                                        "power cut",    "partition",     "connection reset",
+                                        "lost call",    "storage error", "storage stall",
+                                        "slow storage", "SIGTERM",       "save"};
+    static const char *const points[] = {"start", "send", "call", "read", "write"};
+    static const double shares[POINTS] = {0.05, 0.3, 0.2, 0.1, 0.35};
+    schedule *s = data;
+    world *w = s->world;
+    if (!s->faults_left ||
+        draw_between(w, 0, s->story->calm_points[point]) >= s->faults_in_a_run * shares[point])
+        return GOES_WELL;
+    for (int tries = 0; tries < 4 * FAULT_KINDS; tries++) {
+        fault_kind kind = draw_below(w, FAULT_KINDS);
+        if (!(s->kinds >> kind & 1) || !can_strike(s, kind, p, point)) continue;
+        world_note(w, "%s at a %s of %s", kinds[kind], points[point], p->name);
+        s->faults_left--;
+        s->met->faults[kind]++;
+        return inflict(s, kind, p);
+    }
+    return GOES_WELL;
+}
+
+static void start_job(schedule *s) {
+    world *w = s->world;
+    sheaf_layout layout = sheaf_job_layout(s->phase->job);
+    s->disturbed = s->excused = s->stopped = false;
+    world_note(w, "the user starts phase %d", (int)(s->phase - s->story->phases));
+    sim_host *host = s->address ? &w->hosts[0] : spare_host(w);
+    s->leader = process_start(w, host, LEADER, "the leader", draw_between(w, 0, 0.3), lead, s);
+    for (int i = 0; s->cluster && i < sheaf_layout_size(layout); i++) {
+        g_autofree char *name =
+            g_strconcat("node of ", sheaf_label_name(sheaf_layout_label(layout, i)).text, NULL);
+        process_start(w, &w->hosts[1 + i], NODE, name, draw_between(w, 0, 0.3), supervise, s);
+    }
+}
+
+static bool names_a_cause(const char *message) {
+    return message && (strstr(message, "worker:") || strstr(message, "server:") ||
+                       strstr(message, SIM_FOLDER));
+}
+
+static int occurrences(const char *whole, const char *part) {
+    int count = 0;
+    for (const char *at = whole; (at = strstr(at, part)); at++) count++;
+    return count;
+}
+
+/* The log is the user's, to edit or to remove. */
+static void tamper_with_log(schedule *s) {
+    const char *path = SIM_FOLDER "/metrics.jsonl";
+    world_note(s->world, "the user edits the log");
+    s->tampered = true;
+    if (one_in(s->world, 2))
+        must(sheaf_storage_remove(&s->observer->storage, path, &error));
+    else
+        must(sheaf_storage_save(&s->observer->storage, path, "\nnotes\n", 7, 0, &error));
+}
+
+/* Starts the job once, and gives whether the phase is over. */
+static bool run_start(schedule *s) {
+    world *w = s->world;
+    fflush(w->log);
+    size_t said_before = w->logged_bytes;
+    start_job(s);
+    if (!world_run(w, LONGEST_START)) world_violate(w, "the job hangs");
+    if (w->violation) return true;
+    fflush(w->log);
+    const sim_process *leader = s->leader;
+    bool diverged =
+        s->phase->diverges && leader->last_words && strstr(leader->last_words, "not finite");
+    bool stopped = s->stopped && (leader->status == 128 + SIGTERM || leader->killed);
+    s->met->failures += leader->last_words != NULL;
+    if (leader->last_words && !diverged && !names_a_cause(leader->last_words))
+        world_violate(w, "the job fails, and names neither a process nor a file");
+    if (leader->status && !diverged && !stopped && !s->excused)
+        world_violate(w, "the job fails, though it could have recovered");
+    if (!s->disturbed && strstr(w->logged + said_before, "recovering"))
+        world_violate(w, "a process that was well is replaced");
+    if (!leader->status) s->floor = MAX(s->floor, summarized_steps(s->observer));
+    if (s->faults_left && one_in(w, 8)) {
+        world_note(w, "the power is cut");
+        storage_cut_power(w);
+    }
+    if (w->storage->highest_pruned) s->floor = MAX(s->floor, w->storage->highest_pruned + 1);
+    int64_t latest = check_nothing_is_lost(s->observer, s->floor);
+    if (s->phase->diverges && latest != s->floor)
+        world_violate(w, "a model that has diverged is saved");
+    return diverged || (!leader->status && !s->phase->diverges);
+}
+
+static void compare_with_calm(const schedule *s, const result *r, const result *calm) {
+    if (!s->story->exact || (s->story->saves_change_bits && s->saved_unasked)) return;
+    if (r->steps != calm->steps || r->kept_step != calm->kept_step || r->model != calm->model)
+        world_violate(
+            s->world,
+            "the run ends at step %d with the model of step %d, which is not that of a calm run",
+            (int)r->steps, (int)r->kept_step);
+    if (r->metrics && calm->metrics && !g_str_equal(r->metrics, calm->metrics))
+        world_violate(s->world, "the log is\n%sand not\n%s", r->metrics, calm->metrics);
+}
+
+static void run_phases(schedule *s, result *results) {
+    world *w = s->world;
+    int64_t steps = 0;
+    for (int i = 0; i < s->story->n_phases && !w->violation; i++) {
+        phase current = s->story->phases[i];
+        bool other_rows =
+            i && !g_bytes_equal(current.data[VALID_ROWS], s->story->phases[0].data[VALID_ROWS]);
+        current.comparable_from = other_rows ? steps : 0;
+        s->phase = &s->story->phases[i];
+        for (int starts = 0; !run_start(s); starts++) {
+            if (starts > MOST_FAULTS) world_violate(w, "the job never gets to its end");
+            if (s->faults_left && one_in(w, 8)) tamper_with_log(s);
+            s->met->resumes++;
+        }
+        if (w->violation || current.diverges) continue;
+        results[i] = check_result(s->observer, &current, s->tampered);
+        steps = results[i].steps;
+        if (results != s->story->calm) compare_with_calm(s, &results[i], &s->story->calm[i]);
+        if (s->faults_left && one_in(w, 8)) tamper_with_log(s);
+    }
+}
+
+static schedule schedule_of(world *w, const story *told, coverage *met) {
+    w->run_member = run_member;
+    w->network->one_frame_a_step = told->one_round_trip;
+    schedule s = {.world = w,
+                  .story = told,
+                  .phase = told->phases,
+                  .met = met,
+                  .observer = process_start(w, spare_host(w), OBSERVER, "the user", 0, NULL, NULL)};
+    put_users_files(s.observer);
+    return s;
+}
+
+static char *report(const schedule *s) {
+    world *w = s->world;
+    fflush(w->log);
+    int recoveries = occurrences(w->logged, "Recovered");
+    int rollbacks =
+        occurrences(w->logged, " checkpoint\n") + occurrences(w->logged, "no checkpoint yet");
+    s->met->rollbacks += rollbacks;
+    s->met->replays += recoveries - rollbacks;
+    s->met->duplicated += w->network->duplicated;
+    s->met->overtaken += w->network->overtaken;
+    return w->violation ? g_strdup_printf("%s%s, %s: %s", w->logged, s->story->name,
+                                          s->cluster ? "on a cluster" : "local", w->violation)
+                        : NULL;
+}
+
+char *story_run_calmly(story *s) {
+    g_autoptr(world) w = world_new(0);
+    schedule calm = schedule_of(w, s, &(coverage){0});
+    w->data = &calm;
+    run_phases(&calm, s->calm);
+    memcpy(s->calm_points, w->passed, sizeof w->passed);
+    char *broken = report(&calm);
+    g_clear_pointer(&w, world_free);
+    return broken;
+}
+
+/* Each schedule has its own few kinds of fault, so that rare combinations of them come up. */
+char *story_run(const story *s, uint64_t seed, coverage *met) {
+    g_autoptr(world) w = world_new(seed);
+    schedule rough = schedule_of(w, s, met);
+    w->data = &rough;
+    w->strike = strike;
+    w->storage->caching_seconds = one_in(w, 2) ? 30 : 0;
+    w->network->latency = one_in(w, 2) ? 0.01 : 0.002;
+    w->network->duplicate = one_in(w, 2) ? 6 : 0;
+    w->network->straggle = one_in(w, 2) ? 50 : 0;
+    rough.cluster = sheaf_layout_size(sheaf_job_layout(s->phases[0].job)) > 1 && one_in(w, 2);
+    rough.address = rough.cluster && one_in(w, 2) ? FIXED_ADDRESS : NULL;
+    rough.faults_left = 1 + draw_below(w, MOST_FAULTS);
+    rough.faults_in_a_run = draw_between(w, 1, 6);
+    for (int i = 0; i < 4; i++) rough.kinds |= 1U << draw_below(w, FAULT_KINDS);
+    rough.kinds |= (unsigned)one_in(w, 2) << CRASH;
+    result results[MOST_PHASES] = {0};
+    run_phases(&rough, results);
+    for (int i = 0; i < MOST_PHASES; i++) g_free(results[i].metrics);
+    char *broken = report(&rough);
+    g_clear_pointer(&w, world_free);
+    return broken;
+}
+
+bool story_run_damaged(const story *s, uint64_t seed) {
+    g_autoptr(world) w = world_new(seed);
+    schedule damaged = schedule_of(w, s, &(coverage){0});
+    w->data = &damaged;
+    w->network->damage = 10;
+    start_job(&damaged);
+    world_run(w, 1);
+    bool refused = damaged.leader->last_words != NULL;
+    g_clear_pointer(&w, world_free);
+    return refused;
+}

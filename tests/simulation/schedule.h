@@ -1,0 +1,73 @@
+/* One seeded schedule: a job is started, struck by faults, and resumed by its user until it is
+ * done. After each start, and at the end, Sheaf's promises are checked. */
+#pragma once
+
+#include "launch/job/job.h"
+#include "tests/simulation/world.h"
+
+#define SIM_FOLDER "/run"
+
+enum { MOST_PHASES = 3 };
+enum { TRAIN_ROWS, TRAIN_BAGS, VALID_ROWS, VALID_BAGS, DETAILS, DATA_FILES };
+
+/* One job that the user trains in the run's folder until it ends. */
+typedef struct {
+    sheaf_job *job;
+    GBytes *data[DATA_FILES]; /* as parsing leaves them */
+    sheaf_graph *scoring;     /* for one process */
+    bool diverges;
+    int64_t comparable_from; /* the first step whose line in the log is on these validation rows */
+} phase;
+
+/* What a phase leaves. */
+typedef struct {
+    char *metrics;  /* the log */
+    uint64_t model; /* a hash of the kept model's variables */
+    int64_t steps, kept_step;
+} result;
+
+/* What the user does: each phase resumes the one before. */
+typedef struct {
+    char *name;
+    phase phases[MOST_PHASES];
+    int n_phases;
+    bool exact;             /* faults may change no bit */
+    bool saves_change_bits; /* unless they are the job's own */
+    bool one_round_trip;
+    result calm[MOST_PHASES];
+    int calm_points[POINTS]; /* that a run without faults passes */
+} story;
+
+/* From job.yaml with `settings`, a list that ends with NULL. */
+void story_add_phase(story *s, char **settings, bool diverges);
+void story_free(story *s);
+
+typedef enum {
+    CRASH,
+    FREEZE,
+    PAUSE,
+    POWER_CUT,
+    PARTITION,
+    RESET,
+    LOST_CALL,
+    STORAGE_ERROR,
+    STORAGE_STALL,
+    SLOW_STORAGE,
+    STOP,
+    SAVE,
+    FAULT_KINDS
+} fault_kind;
+
+/* What the schedules have met, to show that they test something. */
+typedef struct {
+    int faults[FAULT_KINDS];
+    int replays, rollbacks, resumes, duplicated, overtaken, failures;
+} coverage;
+
+/* Each gives NULL, or the promise that was broken with all that was said and done until then. The
+ * calm run comes first, and sets what the others must give. */
+char *story_run_calmly(story *s);
+char *story_run(const story *s, uint64_t seed, coverage *met);
+
+/* Runs the first phase once, over a network that flips bits. Gives whether a frame was refused. */
+bool story_run_damaged(const story *s, uint64_t seed);

@@ -1,0 +1,143 @@
+/* The real coordinator, nodes, workers and servers, in every way to split, through seeded schedules
+ * of faults. Adam's state makes any gradient that is applied twice, late or never show in the bits.
+ *
+ * A schedule that fails prints its seed, and SHEAF_SCHEDULE=SEED runs that one alone. */
+#include <inttypes.h>
+
+#include "graph/base/random.h"
+#include "tests/simulation/schedule.h"
+#include "tests/support/program.h"
+
+enum { EXACT = 1, ONE_ROUND_TRIP = 2, AS_ONE_PROCESS = 4, SAVES_CHANGE_BITS = 8, PLAIN = 7 };
+
+static const struct {
+    const char *cluster, *other;
+    int traits;
+} modes[] = {
+    {"workers: 1", NULL, PLAIN},
+    {"workers: 1, servers: 2", NULL, PLAIN},
+    {"workers: 2, servers: 2", NULL, PLAIN},
+    {"workers: 2, servers: 1", "model.batch_norm=true", EXACT | ONE_ROUND_TRIP},
+    {"workers: 2, servers: 3", "data.categorical=[]", EXACT | ONE_ROUND_TRIP},
+    {"workers: 3, servers: 2, segments: [1, 4]", NULL, EXACT | AS_ONE_PROCESS},
+    {"workers: 2, servers: 1, fusion: none", NULL, EXACT | AS_ONE_PROCESS},
+    {"workers: 2, servers: 1, compression: bf16", "tables={admit_after: 2, evict_after: 3}",
+     EXACT | ONE_ROUND_TRIP},
+    {"workers: 2, servers: 2, consistency: bounded, staleness: 0", NULL, PLAIN},
+    {"workers: 3, servers: 2, consistency: bounded, staleness: 2", NULL, ONE_ROUND_TRIP},
+    {"workers: 3, servers: 2, consistency: async", NULL, ONE_ROUND_TRIP},
+    {"workers: 1, servers: 2, cache_rows: 12", NULL, PLAIN},
+    {"workers: 2, servers: 2, cache_rows: 12, cache_staleness: 3", NULL,
+     EXACT | ONE_ROUND_TRIP | SAVES_CHANGE_BITS},
+    {"workers: 2, servers: 1, placement: {hidden0: 'worker:1'}", NULL, EXACT | AS_ONE_PROCESS},
+    {"workers: 2, servers: 0, stages: 2, micro_batches: 2", NULL, EXACT | AS_ONE_PROCESS},
+    {"workers: 4, servers: 1, stages: 2", NULL, EXACT | AS_ONE_PROCESS},
+};
+
+/* Each phase's settings, with spaces between. An epoch has four steps, of which the last is short.
+ */
+static const char *const plots[][MOST_PHASES] = {
+    {"train.epochs=3 train.checkpoint_every=3 train.keep_checkpoints=1"},
+    {"train.epochs=6 train.early_stopping=2 train.keep_checkpoints=1"},
+    {"train.epochs=2 train.early_stopping=5 train.keep_checkpoints=1",
+     "train.epochs=4 train.early_stopping=5 train.checkpoint_every=5 data.valid=other.csv"},
+    {"train.epochs=1",
+     "train.epochs=2 train.checkpoint_every=1 train.keep_checkpoints=1 optimizer.lr=2e38",
+     "train.epochs=2"},
+};
+
+enum { STORIES = G_N_ELEMENTS(modes) * G_N_ELEMENTS(plots) };
+
+static void write_files(void) {
+    static const char *const names[] = {"clicks.csv", "valid.csv", "other.csv"};
+    for (int i = 0; i < 3; i++)
+        put_file(names[i], command_ok("'%s' %d %d", build_path("examples/generate_clicks"),
+                                      i ? 11 : 26, i + 1));
+    put_file("job.yaml", "data: {train: clicks.csv, valid: valid.csv, label: clicked, categorical: "
+                         "[hour], numeric: [price], numeric_transform: log1p}\n"
+                         "model: {type: deepfm, embedding_dim: 2, hidden: [3]}\n"
+                         "optimizer: {type: adam, lr: 0.1}\n"
+                         "train: {batch: 8, log_every: 3}\n"
+                         "runtime: {threads: 1}\n");
+}
+
+static story *story_new(int number) {
+    size_t mode = (size_t)number / G_N_ELEMENTS(plots);
+    size_t plot = (size_t)number % G_N_ELEMENTS(plots);
+    story *s = keep(g_malloc0(sizeof *s), story_free);
+    s->name = text("{%s}, plot %zu", modes[mode].cluster, plot);
+    s->exact = modes[mode].traits & EXACT;
+    s->one_round_trip = modes[mode].traits & ONE_ROUND_TRIP;
+    s->saves_change_bits = modes[mode].traits & SAVES_CHANGE_BITS;
+    for (const char *const *words = plots[plot]; words < plots[plot] + MOST_PHASES && *words;
+         words++) {
+        g_autoptr(GStrvBuilder) settings = g_strv_builder_new();
+        g_strv_builder_add(settings,
+                           text("cluster={%s, peer_timeout: 2, join_timeout: 20, max_restarts: 50}",
+                                modes[mode].cluster));
+        g_strv_builder_addv(settings, (const char **)keep(g_strsplit(*words, " ", 0), g_strfreev));
+        if (modes[mode].other) g_strv_builder_add(settings, modes[mode].other);
+        story_add_phase(s, keep(g_strv_builder_end(settings), g_strfreev), strstr(*words, "2e38"));
+    }
+    char *broken = keep(story_run_calmly(s), g_free);
+    expect(!broken, "%s", broken);
+    return s;
+}
+
+/* Compares all the numbers in two logs. */
+static void assert_logs_agree(const story *s, const story *alone) {
+    const char *a = s->calm[s->n_phases - 1].metrics;
+    const char *b = alone->calm[s->n_phases - 1].metrics;
+    while ((a = strstr(a, "\"loss\":")) && (b = strstr(b, "\"loss\":"))) {
+        a += strlen("\"loss\":");
+        b += strlen("\"loss\":");
+        expect(fabs(g_ascii_strtod(a, NULL) - g_ascii_strtod(b, NULL)) < 1e-4,
+               "%s differs from one process", s->name);
+    }
+    assert_int_equal(s->calm[s->n_phases - 1].steps, alone->calm[s->n_phases - 1].steps);
+}
+
+TEST(the_promises_hold_after_every_schedule) {
+    write_files();
+    story *stories[STORIES];
+    for (int i = 0; i < STORIES; i++) {
+        stories[i] = story_new(i);
+        if (modes[i / G_N_ELEMENTS(plots)].traits & AS_ONE_PROCESS)
+            assert_logs_agree(stories[i], stories[i % G_N_ELEMENTS(plots)]);
+    }
+    /* The plots must have a best model that is not the last, or there is nothing to lose. */
+    assert_true(stories[1]->calm[0].kept_step < stories[1]->calm[0].steps &&
+                stories[2]->calm[0].kept_step < stories[2]->calm[0].steps);
+
+    const char *only = g_getenv("SHEAF_SCHEDULE");
+    int count = only ? 1 : (int)g_ascii_strtoll(g_getenv("SHEAF_SCHEDULES") ?: "0", NULL, 10) ?: rounds(640, 100000);
+    uint64_t first = only ? g_ascii_strtoull(only, NULL, 10) : (uint64_t)random_below(1 << 30);
+    coverage met = {0};
+    for (uint64_t seed = first; seed < first + (uint64_t)count; seed++) {
+        g_autofree char *broken = story_run(stories[seed % STORIES], sheaf_mix(seed), &met);
+        expect(!broken, "\n%s\nSHEAF_SCHEDULE=%" PRIu64 ", the %dth", broken, seed,
+               (int)(seed - first + 1));
+    }
+    int faults = 0;
+    for (int kind = 0; kind < FAULT_KINDS; kind++) faults += met.faults[kind];
+    print_message("%d schedules: %d faults, %d replays, %d rollbacks, %d failures, %d resumes\n",
+                  count, faults, met.replays, met.rollbacks, met.failures, met.resumes);
+    if (only) return;
+    for (int kind = 0; kind < FAULT_KINDS; kind++) assert_true(met.faults[kind] > count / 100);
+    assert_true(met.replays > count / 50 && met.rollbacks > count / 10 &&
+                met.resumes > count / 10 && met.duplicated && met.overtaken);
+}
+
+/* Under `make sanitize`, this is what checks each length, shape and index that comes by wire. */
+TEST(a_damaged_message_is_refused_or_stays_within_bounds) {
+    write_files();
+    for (size_t mode = 1; mode < G_N_ELEMENTS(modes); mode++) {
+        story *s = story_new((int)(mode * G_N_ELEMENTS(plots)));
+        int refused = 0;
+        for (int i = 0; i < rounds(30, 3000); i++) refused += story_run_damaged(s, random_bits());
+        assert_true(refused > 3);
+    }
+}
+
+TEST_MAIN(CASE(the_promises_hold_after_every_schedule),
+          CASE(a_damaged_message_is_refused_or_stays_within_bounds))

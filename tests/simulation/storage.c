@@ -1,0 +1,316 @@
+#include "tests/simulation/storage.h"
+
+#include <errno.h>
+#include <math.h>
+
+#define CRAWL_SECONDS 7.0
+
+typedef struct inode inode;
+
+/* One atomic change to a folder. Either name may be NULL. */
+typedef struct {
+    char *removed, *added;
+    inode *target;
+} change;
+
+struct inode {
+    int number;
+    GByteArray *bytes; /* NULL in a folder */
+    guint synced_bytes;
+    GHashTable *entries, *synced_entries; /* name to inode */
+    GArray *changes;                      /* since the last sync */
+    bool removed;
+};
+
+typedef struct {
+    inode *target; /* NULL for a name that was missing */
+    double until;
+} cached_name;
+
+static void change_clear(gpointer data) {
+    g_free(((change *)data)->removed);
+    g_free(((change *)data)->added);
+}
+
+static void inode_free(gpointer data) {
+    g_autofree inode *node = data;
+    if (node->bytes) {
+        g_byte_array_unref(node->bytes);
+        return;
+    }
+    g_hash_table_unref(node->entries);
+    g_hash_table_unref(node->synced_entries);
+    g_array_unref(node->changes);
+}
+
+static inode *inode_new(sim_storage *s, bool folder) {
+    inode *node = g_new0(inode, 1);
+    node->number = (int)s->inodes->len;
+    g_ptr_array_add(s->inodes, node);
+    if (!folder) {
+        node->bytes = g_byte_array_new();
+        return node;
+    }
+    node->entries = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    node->synced_entries = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    node->changes = g_array_new(false, false, sizeof(change));
+    g_array_set_clear_func(node->changes, change_clear);
+    return node;
+}
+
+sim_storage *storage_new(void) {
+    sim_storage *s = g_new0(sim_storage, 1);
+    s->inodes = g_ptr_array_new_with_free_func(inode_free);
+    s->root = inode_new(s, true);
+    return s;
+}
+
+void storage_free(sim_storage *storage) {
+    g_ptr_array_unref(storage->inodes);
+    g_free(storage);
+}
+
+static void apply(GHashTable *entries, const change *c) {
+    if (c->removed) g_hash_table_remove(entries, c->removed);
+    if (c->added) g_hash_table_insert(entries, g_strdup(c->added), c->target);
+}
+
+static void sync_inode(inode *node) {
+    if (node->bytes) {
+        node->synced_bytes = node->bytes->len;
+        return;
+    }
+    for (guint i = 0; i < node->changes->len; i++)
+        apply(node->synced_entries, &g_array_index(node->changes, change, i));
+    g_array_set_size(node->changes, 0);
+}
+
+static void cut_file(world *w, inode *file) {
+    guint kept = file->synced_bytes +
+                 (guint)(draw_between(w, 0, 1) * (file->bytes->len - file->synced_bytes));
+    if (one_in(w, 2))
+        g_byte_array_set_size(file->bytes, kept);
+    else if (kept < file->bytes->len)
+        memset(file->bytes->data + kept, 0, file->bytes->len - kept);
+}
+
+static void copy_entry(gpointer name, gpointer target, gpointer entries) {
+    g_hash_table_insert(entries, g_strdup(name), target);
+}
+
+static void cut_folder(world *w, inode *folder) {
+    for (guint i = folder->changes->len; i--;)
+        if (one_in(w, 2)) g_array_remove_index(folder->changes, i);
+    sync_inode(folder);
+    g_hash_table_remove_all(folder->entries);
+    g_hash_table_foreach(folder->synced_entries, copy_entry, folder->entries);
+    folder->removed = false;
+}
+
+void storage_cut_power(world *w) {
+    for (guint i = 0; i < w->storage->inodes->len; i++) {
+        inode *node = w->storage->inodes->pdata[i];
+        (node->bytes ? cut_file : cut_folder)(w, node);
+        sync_inode(node);
+    }
+    for (int i = 0; i < MOST_HOSTS; i++) g_hash_table_remove_all(w->hosts[i].names);
+}
+
+static void remember(const sim_process *p, const char *path, inode *target) {
+    const world *w = p->world;
+    cached_name name = {target, w->now + w->storage->caching_seconds};
+    if (w->storage->caching_seconds > 0)
+        g_hash_table_insert(p->host->names, g_strdup(path), g_memdup2(&name, sizeof name));
+}
+
+/* A path's last name, and the folder that this host takes it to be in. */
+typedef struct {
+    inode *folder;
+    const char *name;
+} place;
+
+static inode *look_up(const sim_process *p, const char *path);
+
+/* Every absolute path starts at the root, and has no "." or "..". */
+static place place_of(const sim_process *p, const char *path) {
+    const char *slash = strrchr(path, '/');
+    char parent[128];
+    g_strlcpy(parent, path, MIN(sizeof parent, (size_t)(slash - path) + 1));
+    inode *folder = look_up(p, parent);
+    return (place){folder && !folder->bytes && !folder->removed ? folder : NULL, slash + 1};
+}
+
+static inode *entry_at(place at) {
+    return at.folder ? g_hash_table_lookup(at.folder->entries, at.name) : NULL;
+}
+
+static inode *look_up(const sim_process *p, const char *path) {
+    if (!*path || g_str_equal(path, "/")) return p->world->storage->root;
+    place at = place_of(p, path);
+    if (!at.folder) return NULL;
+    const cached_name *cached = g_hash_table_lookup(p->host->names, path);
+    if (cached && cached->until > p->world->now) return cached->target;
+    remember(p, path, entry_at(at));
+    return entry_at(at);
+}
+
+static void change_folder(inode *folder, const char *removed, const char *added, inode *target) {
+    change c = {g_strdup(removed), g_strdup(added), target};
+    apply(folder->entries, &c);
+    g_array_append_val(folder->changes, c);
+}
+
+/* Takes the time of an operation, and gives the errno with which it fails before it does anything.
+ */
+static int begin(sim_process *p, fault_point point) {
+    world *w = p->world;
+    fate drawn = process_pass(p, point);
+    p->crawling += drawn == CRAWLS;
+    if (!p->gone)
+        process_block(p, NULL,
+                      drawn == STALLS   ? INFINITY
+                      : drawn == CRAWLS ? CRAWL_SECONDS
+                                        : draw_between(w, 0, 0.001));
+    p->crawling -= drawn == CRAWLS;
+    return p->gone ? EIO : drawn != FAILS ? 0 : point == AT_WRITE ? ENOSPC : EIO;
+}
+
+#define BEGIN(point)                                                                               \
+    sim_process *p = PROCESS_OF(self, storage);                                                    \
+    int failure = begin(p, point);                                                                 \
+    if (failure) return failure
+
+static void refresh(sheaf_storage *self, const char *path) {
+    const sim_process *p = PROCESS_OF(self, storage);
+    if (!p->gone) g_hash_table_remove(p->host->names, path);
+}
+
+static int stat_path(sheaf_storage *self, const char *path, sheaf_file_kind *kind) {
+    BEGIN(AT_READ);
+    const inode *node = look_up(p, path);
+    if (node) *kind = node->bytes ? SHEAF_REGULAR_FILE : SHEAF_FOLDER;
+    return node ? 0 : ENOENT;
+}
+
+static void add_name(gpointer name, gpointer target G_GNUC_UNUSED, gpointer names) {
+    g_ptr_array_add(names, g_strdup(name));
+}
+
+static int list(sheaf_storage *self, const char *path, GPtrArray *names) {
+    BEGIN(AT_READ);
+    const inode *node = look_up(p, path);
+    if (!node || node->bytes) return node ? ENOTDIR : ENOENT;
+    g_hash_table_foreach(node->entries, add_name, names);
+    return 0;
+}
+
+static int map(sheaf_storage *self, const char *path, GBytes **bytes) {
+    BEGIN(AT_READ);
+    const inode *node = look_up(p, path);
+    if (!node || !node->bytes) return node ? ENODEV : ENOENT;
+    *bytes = g_bytes_new(node->bytes->data, node->bytes->len);
+    return 0;
+}
+
+/* The server decides whether a name is free, and the host then knows. */
+static int create(const sim_process *p, const char *path, bool folder, inode **node) {
+    place at = place_of(p, path);
+    if (!at.folder) return ENOENT;
+    *node = entry_at(at);
+    if (*node) return EEXIST;
+    *node = inode_new(p->world->storage, folder);
+    change_folder(at.folder, NULL, at.name, *node);
+    remember(p, path, *node);
+    return 0;
+}
+
+static int make_folder(sheaf_storage *self, const char *path) {
+    BEGIN(AT_WRITE);
+    return create(p, path, true, &(inode *){NULL});
+}
+
+static int remove_path(sheaf_storage *self, const char *path) {
+    BEGIN(AT_WRITE);
+    place at = place_of(p, path);
+    inode *node = look_up(p, path) ? entry_at(at) : NULL;
+    if (!node) return ENOENT;
+    if (!node->bytes && g_hash_table_size(node->entries)) return ENOTEMPTY;
+    node->removed = true;
+    change_folder(at.folder, at.name, NULL, NULL);
+    remember(p, path, NULL);
+    sim_storage *s = p->world->storage;
+    if (g_str_equal(at.name, "manifest.json"))
+        s->highest_pruned = MAX(s->highest_pruned,
+                                g_ascii_strtoll(strstr(path, "step-") + strlen("step-"), NULL, 10));
+    return 0;
+}
+
+static int rename_path(sheaf_storage *self, const char *from, const char *to) {
+    BEGIN(AT_WRITE);
+    place old = place_of(p, from);
+    place new = place_of(p, to);
+    inode *node = look_up(p, from) ? entry_at(old) : NULL;
+    if (!node) return ENOENT;
+    if (old.folder != new.folder) return EXDEV;
+    change_folder(old.folder, old.name, new.name, node);
+    remember(p, from, NULL);
+    remember(p, to, node);
+    return 0;
+}
+
+static int truncate_path(sheaf_storage *self, const char *path, size_t size) {
+    BEGIN(AT_WRITE);
+    inode *node = look_up(p, path);
+    if (!node) return ENOENT;
+    g_byte_array_set_size(node->bytes, (guint)size);
+    node->synced_bytes = MIN(node->synced_bytes, (guint)size);
+    return 0;
+}
+
+static int sync_path(sheaf_storage *self, const char *path) {
+    BEGIN(AT_WRITE);
+    inode *node = look_up(p, path);
+    if (node) sync_inode(node);
+    return node ? 0 : ENOENT;
+}
+
+static int open_file(sheaf_storage *self, const char *path, sheaf_write_mode mode, int *file) {
+    BEGIN(AT_WRITE);
+    inode *node = NULL;
+    failure = create(p, path, false, &node);
+    if (failure && !(failure == EEXIST && mode == SHEAF_WRITE_APPEND)) return failure;
+    *file = node->number;
+    return 0;
+}
+
+/* A write that fails, or whose process dies, may have written a part. */
+static int write_file(sheaf_storage *self, int file, const void *data, size_t bytes) {
+    sim_process *p = PROCESS_OF(self, storage);
+    if (p->gone) return EIO;
+    GByteArray *written = ((inode *)p->world->storage->inodes->pdata[file])->bytes;
+    g_byte_array_append(written, data, (guint)bytes / 2);
+    int failure = begin(p, AT_WRITE);
+    if (!failure)
+        g_byte_array_append(written, (const guint8 *)data + bytes / 2, (guint)(bytes - bytes / 2));
+    return failure;
+}
+
+static int sync_file(sheaf_storage *self, int file, bool wait) {
+    BEGIN(AT_WRITE);
+    if (wait) sync_inode(p->world->storage->inodes->pdata[file]);
+    return 0;
+}
+
+static int close_file(sheaf_storage *self, int file G_GNUC_UNUSED) {
+    return begin(PROCESS_OF(self, storage), AT_WRITE);
+}
+
+static uint64_t activity(sheaf_storage *self, pthread_t thread G_GNUC_UNUSED) {
+    const sim_process *p = PROCESS_OF(self, storage);
+    return p->crawling ? (uint64_t)(p->world->now * 1000) : 0;
+}
+
+const sheaf_storage_operations storage_operations = {
+    refresh,       stat_path, list,      map,        make_folder, remove_path, rename_path,
+    truncate_path, sync_path, open_file, write_file, sync_file,   close_file,  activity,
+};
