@@ -1,50 +1,8 @@
 #include "graph/onnx/export.h"
 
-#include <errno.h>
-#include <stdio.h>
 #include <string.h>
 
-#include "graph/base/file.h"
-
 enum { LARGEST_INLINE_MODEL = 1500 << 20, SMALLEST_EXTERNAL = 4096 };
-
-static bool is_external(const Onnx__TensorProto *tensor) {
-    return tensor->data_location == ONNX__TENSOR_PROTO__DATA_LOCATION__EXTERNAL;
-}
-
-static void collect(void *tensor, void *list) {
-    g_ptr_array_add(list, tensor);
-}
-
-static GPtrArray *all_tensors(const Onnx__ModelProto *model) {
-    GPtrArray *tensors = g_ptr_array_new();
-    sheaf_onnx_visit(&model->base, &onnx__tensor_proto__descriptor, collect, tensors);
-    return tensors;
-}
-
-static bool save_mapped(GMappedFile *contents, const char *path, GError **error) {
-    g_autofree char *folder = g_path_get_dirname(path);
-    return sheaf_folder_make(folder, error) &&
-           sheaf_file_save(path, g_mapped_file_get_contents(contents),
-                           g_mapped_file_get_length(contents), error);
-}
-
-bool sheaf_onnx_copy(sheaf_onnx_file *file, const char *path, GError **error) {
-    g_autoptr(GPtrArray) tensors = all_tensors(file->proto);
-    for (guint i = 0; i < tensors->len; i++)
-        if (is_external(tensors->pdata[i]) &&
-            !sheaf_onnx_external(file, tensors->pdata[i], &(ProtobufCBinaryData){0}, error))
-            return false;
-    g_autofree char *folder = g_path_get_dirname(path);
-    GHashTableIter each;
-    g_hash_table_iter_init(&each, file->external);
-    for (gpointer location, mapped; g_hash_table_iter_next(&each, &location, &mapped);) {
-        g_autofree char *beside = g_build_filename(folder, location, NULL);
-        if (!save_mapped(mapped, beside, error)) return false;
-    }
-    g_autoptr(GMappedFile) model = sheaf_file_map(file->path, error);
-    return model && save_mapped(model, path, error);
-}
 
 /* Takes `bytes`, which may be none, in place of whatever data the tensor had. */
 static void set_data(Onnx__TensorProto *tensor, ProtobufCBinaryData bytes) {
@@ -69,16 +27,21 @@ static void note_external(Onnx__TensorProto *tensor, const char *key, char *valu
     tensor->external_data[tensor->n_external_data++] = entry;
 }
 
-static bool move_data_out(const GPtrArray *tensors, const char *model_path, GError **error) {
-    g_autofree char *path = g_strconcat(model_path, ".data", NULL);
-    FILE *file = fopen(path, "wbe");
-    bool written = file != NULL;
+static bool move_data_out(Onnx__ModelProto *model, const sheaf_staged *model_file, GError **error) {
+    if (model_file->is_stream)
+        return sheaf_refuse(error, "%s: a model above 1.5 GB takes two files, so name a file",
+                            model_file->path);
+    g_autofree char *path = g_strconcat(model_file->path, ".data", NULL);
+    sheaf_staged *output = sheaf_staging_add(model_file->staging, path, error);
+    FILE *file = output ? sheaf_staged_open(output, error) : NULL;
+    if (!file) return false;
+    g_autoptr(GPtrArray) tensors = sheaf_onnx_tensors(model);
     size_t offset = 0;
-    for (guint i = 0; i < tensors->len && written; i++) {
+    for (guint i = 0; i < tensors->len && !ferror(file); i++) {
         Onnx__TensorProto *tensor = tensors->pdata[i];
         size_t length = tensor->raw_data.len;
         if (length < SMALLEST_EXTERNAL) continue;
-        written = fwrite(tensor->raw_data.data, 1, length, file) == length;
+        fwrite(tensor->raw_data.data, 1, length, file);
         set_data(tensor, (ProtobufCBinaryData){0});
         tensor->has_data_location = true;
         tensor->data_location = ONNX__TENSOR_PROTO__DATA_LOCATION__EXTERNAL;
@@ -87,24 +50,22 @@ static bool move_data_out(const GPtrArray *tensors, const char *model_path, GErr
         note_external(tensor, "length", g_strdup_printf("%zu", length));
         offset += length;
     }
-    if (file && fclose(file)) written = false;
-    return written || sheaf_fail(error, "%s: %s", path, g_strerror(errno));
+    return sheaf_staged_close(output, error);
 }
 
-bool sheaf_onnx_save(Onnx__ModelProto *model, const char *path, GError **error) {
-    g_autoptr(GPtrArray) tensors = all_tensors(model);
+bool sheaf_onnx_save(Onnx__ModelProto *model, sheaf_staged *output, GError **error) {
     if (onnx__model_proto__get_packed_size(model) > LARGEST_INLINE_MODEL &&
-        !move_data_out(tensors, path, error))
+        !move_data_out(model, output, error))
         return false;
     if (onnx__model_proto__get_packed_size(model) > INT32_MAX)
         return sheaf_refuse(
             error,
             "%s: the ids alone pass ONNX's limit of 2 GiB; use --embeddings and --safetensors",
-            path);
-    return sheaf_onnx_write(path, &model->base, error);
+            output->path);
+    return sheaf_onnx_write(output, &model->base, error);
 }
 
-bool sheaf_onnx_export(sheaf_onnx_model *onnx, const char *path, sheaf_weight_source source,
+bool sheaf_onnx_export(sheaf_onnx_model *onnx, sheaf_staged *output, sheaf_weight_source source,
                        void *data, GError **error) {
     for (guint i = 0; i < onnx->initializers->len; i++) {
         const sheaf_initializer *entry = &g_array_index(onnx->initializers, sheaf_initializer, i);
@@ -114,14 +75,14 @@ bool sheaf_onnx_export(sheaf_onnx_model *onnx, const char *path, sheaf_weight_so
         set_data(entry->proto,
                  (ProtobufCBinaryData){sheaf_tensor_bytes(&entry->value), (uint8_t *)weights});
     }
-    g_autoptr(GPtrArray) tensors = all_tensors(onnx->file->proto);
+    g_autoptr(GPtrArray) tensors = sheaf_onnx_tensors(onnx->file->proto);
     for (guint i = 0; i < tensors->len; i++) {
         Onnx__TensorProto *tensor = tensors->pdata[i];
         ProtobufCBinaryData bytes = tensor->raw_data;
-        if (is_external(tensor) && !sheaf_onnx_external(onnx->file, tensor, &bytes, error))
+        if (sheaf_onnx_is_external(tensor) && !sheaf_onnx_external(onnx->file, tensor, &bytes, error))
             return false;
-        if (is_external(tensor))
+        if (sheaf_onnx_is_external(tensor))
             set_data(tensor, (ProtobufCBinaryData){bytes.len, g_memdup2(bytes.data, bytes.len)});
     }
-    return sheaf_onnx_save(onnx->file->proto, path, error);
+    return sheaf_onnx_save(onnx->file->proto, output, error);
 }

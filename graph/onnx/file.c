@@ -76,6 +76,29 @@ static const char *external_entry(const Onnx__TensorProto *proto, const char *ke
     return otherwise;
 }
 
+static void collect(void *tensor, void *list) {
+    g_ptr_array_add(list, tensor);
+}
+
+GPtrArray *sheaf_onnx_tensors(const Onnx__ModelProto *model) {
+    GPtrArray *tensors = g_ptr_array_new();
+    sheaf_onnx_visit(&model->base, &onnx__tensor_proto__descriptor, collect, tensors);
+    return tensors;
+}
+
+GStrv sheaf_onnx_locations(const sheaf_onnx_file *file) {
+    g_autoptr(GPtrArray) tensors = sheaf_onnx_tensors(file->proto);
+    g_autoptr(GHashTable) seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    g_autoptr(GStrvBuilder) locations = g_strv_builder_new();
+    for (guint i = 0; i < tensors->len; i++) {
+        const char *location = external_entry(tensors->pdata[i], "location", "");
+        if (sheaf_onnx_is_external(tensors->pdata[i]) &&
+            g_hash_table_add(seen, g_canonicalize_filename(location, "/")))
+            g_strv_builder_add(locations, location);
+    }
+    return g_strv_builder_end(locations);
+}
+
 bool sheaf_onnx_external(sheaf_onnx_file *file, const Onnx__TensorProto *proto,
                          ProtobufCBinaryData *bytes, GError **error) {
     const char *location = external_entry(proto, "location", "");
@@ -98,7 +121,7 @@ bool sheaf_onnx_external(sheaf_onnx_file *file, const Onnx__TensorProto *proto,
 static bool find_elements(sheaf_onnx_file *file, const Onnx__TensorProto *p, size_t count,
                           const char **data, size_t *size, GError **error) {
     ProtobufCBinaryData stored = p->raw_data;
-    if (p->data_location == ONNX__TENSOR_PROTO__DATA_LOCATION__EXTERNAL) {
+    if (sheaf_onnx_is_external(p)) {
         if (!sheaf_onnx_external(file, p, &stored, error)) return false;
         if (!external_entry(p, "length", NULL)) stored.len = MIN(stored.len, count * *size);
     } else if (!p->has_raw_data) {
@@ -177,7 +200,7 @@ bool sheaf_onnx_tensor_load(sheaf_onnx_file *file, const char *path, sheaf_tenso
     return read;
 }
 
-bool sheaf_onnx_tensor_save(const char *path, const char *name, const sheaf_tensor *tensor,
+bool sheaf_onnx_tensor_save(sheaf_staged *output, const char *name, const sheaf_tensor *tensor,
                             GError **error) {
     Onnx__TensorProto proto = ONNX__TENSOR_PROTO__INIT;
     proto.name = (char *)name;
@@ -186,5 +209,5 @@ bool sheaf_onnx_tensor_save(const char *path, const char *name, const sheaf_tens
     proto.has_data_type = proto.has_raw_data = true;
     proto.data_type = element_types[tensor->type.dtype];
     proto.raw_data = (ProtobufCBinaryData){sheaf_tensor_bytes(tensor), tensor->data};
-    return sheaf_onnx_write(path, &proto.base, error);
+    return sheaf_onnx_write(output, &proto.base, error);
 }

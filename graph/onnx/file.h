@@ -2,7 +2,7 @@
  * with the file's path. */
 #pragma once
 
-#include "graph/base/error.h"
+#include "graph/base/staging.h"
 #include "graph/ir/tensor.h"
 #include "graph/onnx/onnx.pb-c.h"
 
@@ -22,6 +22,16 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(sheaf_onnx_file, sheaf_onnx_file_free)
 bool sheaf_onnx_tensor(sheaf_onnx_file *file, const Onnx__TensorProto *proto, sheaf_tensor *tensor,
                        GError **error);
 
+/* Every tensor of the model, as Onnx__TensorProto, also those in attributes and functions. */
+GPtrArray *sheaf_onnx_tensors(const Onnx__ModelProto *model);
+
+static inline bool sheaf_onnx_is_external(const Onnx__TensorProto *proto) {
+    return proto->data_location == ONNX__TENSOR_PROTO__DATA_LOCATION__EXTERNAL;
+}
+
+/* The files of external data that the model names, each once, relative to its folder. */
+GStrv sheaf_onnx_locations(const sheaf_onnx_file *file);
+
 /* The bytes of a tensor that is stored outside the file, and must be within its folder. */
 bool sheaf_onnx_external(sheaf_onnx_file *file, const Onnx__TensorProto *proto,
                          ProtobufCBinaryData *bytes, GError **error);
@@ -32,7 +42,7 @@ bool sheaf_onnx_dtype(int64_t element_type, sheaf_dtype *dtype, GError **error);
 /* A lone TensorProto, as in ONNX's test data. Reading gives aligned data that lives with `file`. */
 bool sheaf_onnx_tensor_load(sheaf_onnx_file *file, const char *path, sheaf_tensor *tensor,
                             GError **error);
-bool sheaf_onnx_tensor_save(const char *path, const char *name, const sheaf_tensor *tensor,
+bool sheaf_onnx_tensor_save(sheaf_staged *output, const char *name, const sheaf_tensor *tensor,
                             GError **error);
 
 /* Calls `visit` on every message within `message`, and on it, that has the given descriptor. */
@@ -42,7 +52,7 @@ void sheaf_onnx_visit(const ProtobufCMessage *message, const ProtobufCMessageDes
 /* Reads and writes a whole message. Reading refuses one that nests too deeply to unpack. */
 ProtobufCMessage *sheaf_onnx_read(const char *path, const ProtobufCMessageDescriptor *descriptor,
                                   uint64_t *digest, GError **error);
-bool sheaf_onnx_write(const char *path, const ProtobufCMessage *message, GError **error);
+bool sheaf_onnx_write(sheaf_staged *output, const ProtobufCMessage *message, GError **error);
 
 /* The messages in a field that is newer than the onnx.proto that Sheaf was built with. */
 GPtrArray *sheaf_onnx_newer_field(const ProtobufCMessage *message, uint32_t tag,

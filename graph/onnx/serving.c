@@ -130,7 +130,7 @@ static char *unused_name(const sheaf_serving *s, const char *stem, bool as_prefi
     return g_string_free(name, false);
 }
 
-bool sheaf_serving_save(const sheaf_serving *serving, const char *path, GError **error) {
+bool sheaf_serving_save(const sheaf_serving *serving, sheaf_staged *file, GError **error) {
     g_autoptr(sheaf_model) model = sheaf_model_build(serving->options, false, error);
     if (!model) return false;
     g_autofree char *prefix = unused_name(serving, "sheaf/", true);
@@ -140,5 +140,5 @@ bool sheaf_serving_save(const sheaf_serving *serving, const char *path, GError *
     translator t = {serving, model->graph, w, sheaf_serving_inputs(w, serving), names};
     const char *raw = translate_all(&t, model->output);
     sheaf_write_output(w, output, serving->sigmoid ? SHEAF_WRITE(w, "Sigmoid", raw) : raw);
-    return sheaf_onnx_save(w->model, path, error);
+    return sheaf_onnx_save(w->model, file, error);
 }

@@ -26,7 +26,7 @@ typedef struct {
     void *data;
 } sheaf_serving;
 
-bool sheaf_serving_save(const sheaf_serving *serving, const char *path, GError **error);
+bool sheaf_serving_save(const sheaf_serving *serving, sheaf_staged *file, GError **error);
 
 /* What the columns become. A batch's bags are padded to one length, n. */
 typedef struct {

@@ -75,10 +75,20 @@ ProtobufCMessage *sheaf_onnx_read(const char *path, const ProtobufCMessageDescri
     return message;
 }
 
-bool sheaf_onnx_write(const char *path, const ProtobufCMessage *message, GError **error) {
-    g_autofree uint8_t *bytes = g_malloc(protobuf_c_message_get_packed_size(message) + 1);
-    size_t size = protobuf_c_message_pack(message, bytes);
-    return sheaf_file_save(path, bytes, size, error);
+typedef struct {
+    ProtobufCBuffer base;
+    FILE *file;
+} file_buffer;
+
+static void append_to_file(ProtobufCBuffer *buffer, size_t length, const uint8_t *data) {
+    if (length) fwrite(data, 1, length, ((file_buffer *)buffer)->file);
+}
+
+bool sheaf_onnx_write(sheaf_staged *output, const ProtobufCMessage *message, GError **error) {
+    file_buffer buffer = {{append_to_file}, sheaf_staged_open(output, error)};
+    if (!buffer.file) return false;
+    protobuf_c_message_pack_to_buffer(message, &buffer.base);
+    return sheaf_staged_close(output, error);
 }
 
 static void message_free(gpointer message) {

@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "launch/commands/command.h"
+#include "launch/export/protect.h"
 #include "launch/plan/pipeline.h"
 #include "launch/plan/report.h"
 #include "launch/run/costs.h"
@@ -40,12 +41,25 @@ static bool estimate(const sheaf_arguments *arguments, const sheaf_job *job, she
     return true;
 }
 
+static bool save(const sheaf_arguments *arguments, const sheaf_job *job, GError **error) {
+    g_autoptr(sheaf_staging) staging = sheaf_staging_new();
+    sheaf_staging_clean_up_on_signals(staging);
+    sheaf_protect_runs_around(staging, arguments->save);
+    sheaf_protect_job(staging, job);
+    sheaf_staging_protect(staging, arguments->operands[0], "the job file");
+    if (g_file_test("/dev/stdout", G_FILE_TEST_IS_REGULAR))
+        sheaf_staging_protect(staging, "/dev/stdout", "the report, which is printed there");
+    sheaf_staged *output = sheaf_staging_add(staging, arguments->save, error);
+    return output && sheaf_pipeline_save(job, output, error) &&
+           sheaf_staging_commit(staging, error);
+}
+
 static int plan(const sheaf_arguments *arguments, GError **error) {
     g_autofree char *after = arguments->after ? g_ascii_strdown(arguments->after, -1) : NULL;
     if (!check_flags(arguments, after, error)) return 0;
     g_autoptr(sheaf_job) job = sheaf_job_load(arguments->operands[0], &arguments->overrides, error);
     g_autoptr(sheaf_report) report = job ? sheaf_report_new(job, after, error) : NULL;
-    if (!report || (arguments->save && !sheaf_pipeline_save(job, arguments->save, error))) return 0;
+    if (!report || (arguments->save && !save(arguments, job, error))) return 0;
     sheaf_estimate estimated;
     if (arguments->estimate && !estimate(arguments, job, &estimated, error)) return 0;
     report->estimate = arguments->estimate ? &estimated : NULL;

@@ -1,9 +1,9 @@
 /* sheaf run */
-#include "graph/base/file.h"
 #include "graph/ir/walk.h"
 #include "graph/ops/build.h"
 #include "graph/passes/passes.h"
 #include "launch/commands/command.h"
+#include "launch/export/protect.h"
 #include "launch/job/keys.h"
 #include "launch/plan/providers.h"
 #include "launch/run/machine.h"
@@ -24,9 +24,10 @@ static bool load_input(sheaf_onnx_file *file, const Onnx__ValueInfoProto *info, 
     return sheaf_refuse(error, "it is %s", text->str);
 }
 
-/* Integers become constants, since they may be axes or shapes. Floats are fed. */
+/* Integers become constants, since they may be axes or shapes. Floats are fed. The staging
+ * protects their files. */
 static bool bind_inputs(const sheaf_import *import, const char *folder, GArray *feeds,
-                        GError **error) {
+sheaf_staging *staging,                        GError **error) {
     g_autoptr(GPtrArray) inputs = sheaf_onnx_inputs(import->file);
     sheaf_graph *graph = import->model->graph;
     for (guint i = 0; i < inputs->len; i++) {
@@ -37,6 +38,7 @@ static bool bind_inputs(const sheaf_import *import, const char *folder, GArray *
             g_prefix_error(error, "%s: input \"%s\": ", import->file->path, info->name);
             return false;
         }
+        sheaf_staging_protect(staging, path, "an input");
         g_array_append_val(feeds, feed);
         sheaf_import_name(import->given, info->name,
                           feed.tensor.type.dtype == SHEAF_F32
@@ -68,6 +70,23 @@ static sheaf_executor *prepare(const sheaf_import *import, sheaf_pool *pool, GEr
                               (sheaf_executor_options){.pool = pool}, error);
 }
 
+static bool save_outputs(const sheaf_onnx_file *file, sheaf_executor *executor,
+                         sheaf_staging *staging, const char *folder, GError **error) {
+    sheaf_protect_model(staging, file);
+    sheaf_protect_runs_around(staging, folder);
+    sheaf_staging_clean_up_on_signals(staging);
+    if (!sheaf_staging_add_folder(staging, folder, error)) return false;
+    for (size_t i = 0; i < file->proto->graph->n_output; i++) {
+        g_autofree char *name = output_name(i);
+        g_autofree char *path = g_build_filename(folder, name, NULL);
+        sheaf_staged *output = sheaf_staging_add(staging, path, error);
+        if (!output || !sheaf_onnx_tensor_save(output, file->proto->graph->output[i]->name,
+                                               sheaf_executor_output(executor, name), error))
+            return false;
+    }
+    return sheaf_staging_commit(staging, error);
+}
+
 static bool run_once(sheaf_onnx_file *file, const char *inputs, const char *outputs,
                      GError **error) {
     g_autoptr(sheaf_model) model = sheaf_model_new();
@@ -75,20 +94,12 @@ static bool run_once(sheaf_onnx_file *file, const char *inputs, const char *outp
     g_autoptr(GArray) feeds = g_array_new(true, true, sizeof(sheaf_feed));
     g_autoptr(sheaf_pool) pool = sheaf_pool_new(sheaf_machine_cores());
     sheaf_import import = {file, model, SHEAF_IMPORT_RUN, 0, given};
+    g_autoptr(sheaf_staging) staging = sheaf_staging_new();
     g_autoptr(sheaf_executor) executor =
-        bind_inputs(&import, inputs, feeds, error) ? prepare(&import, pool, error) : NULL;
-    if (!executor ||
-        !sheaf_executor_step(executor, &g_array_index(feeds, sheaf_feed, 0), NULL, error) ||
-        !sheaf_folder_make(outputs, error))
-        return false;
-    for (size_t i = 0; i < file->proto->graph->n_output; i++) {
-        g_autofree char *name = output_name(i);
-        g_autofree char *path = g_build_filename(outputs, name, NULL);
-        if (!sheaf_onnx_tensor_save(path, file->proto->graph->output[i]->name,
-                                    sheaf_executor_output(executor, name), error))
-            return false;
-    }
-    return true;
+        bind_inputs(&import, inputs, feeds, staging, error) ? prepare(&import, pool, error) : NULL;
+    return executor &&
+           sheaf_executor_step(executor, &g_array_index(feeds, sheaf_feed, 0), NULL, error) &&
+           save_outputs(file, executor, staging, outputs, error);
 }
 
 static int run(const sheaf_arguments *arguments, GError **error) {

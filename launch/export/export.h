@@ -4,14 +4,18 @@
 #include "launch/run/ids.h"
 #include "launch/run/trained.h"
 
-bool sheaf_export_safetensors(const sheaf_trained *model, const char *path, GError **error);
+bool sheaf_export_safetensors(const sheaf_trained *model, sheaf_staged *output, GError **error);
 
-/* `ids` is NULL for an imported model. */
-bool sheaf_export_embeddings(const sheaf_trained *model, const sheaf_ids *ids, const char *folder,
-                             GError **error);
+/* Adds `folder` to the staging, and in it a sheaf_staged for each column of ids or imported table.
+ * Refuses to replace a file there that is no earlier export. */
+GPtrArray *sheaf_export_embedding_files(const sheaf_trained *model, sheaf_staging *staging,
+                                        const char *folder, GError **error);
+/* Writes those files. `ids` is NULL for an imported model. */
+bool sheaf_export_embeddings(const sheaf_trained *model, const sheaf_ids *ids,
+                             const GPtrArray *files, GError **error);
 
 /* An imported model is then fit only to be freed. */
-bool sheaf_export_onnx(const sheaf_trained *model, const sheaf_ids *ids, const char *path,
+bool sheaf_export_onnx(const sheaf_trained *model, const sheaf_ids *ids, sheaf_staged *output,
                        GError **error);
 
 /* What they share. A built-in model's columns of ids are its categorical, then its multi_hot. */

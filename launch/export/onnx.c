@@ -16,10 +16,11 @@ static GArray *ids_in(const source *s, const sheaf_held *table, uint32_t column)
 }
 
 /* A table has a row of zeros, and then the ids of each of its columns in turn. */
-static int64_t first_row(const source *s, const sheaf_held *table, uint32_t column) {
-    int64_t row = 1;
-    for (uint32_t i = 0; i < column; i++) row += ids_in(s, table, i) ? ids_in(s, table, i)->len : 0;
-    return row;
+static int64_t rows_in(const source *s, const sheaf_held *table) {
+    int64_t rows = 1;
+    for (uint32_t i = 0; i < s->ids->columns->len; i++)
+        rows += ids_in(s, table, i) ? ids_in(s, table, i)->len : 0;
+    return rows;
 }
 
 static sheaf_tensor weights_of(const sheaf_node *variable, void *data) {
@@ -27,7 +28,7 @@ static sheaf_tensor weights_of(const sheaf_node *variable, void *data) {
     const sheaf_held *held = g_hash_table_lookup(s->model->variables->by_name, variable->name);
     if (held->dense) return sheaf_tensor_of(variable->types[0], held->dense);
     size_t width = held->spec.width;
-    int64_t count = first_row(s, held, s->ids->columns->len);
+    int64_t count = rows_in(s, held);
     float *row = sheaf_buffer_reserve(&s->rows, (size_t)count * width * sizeof *row);
     memset(row, 0, width * sizeof *row);
     for (uint32_t column = 0; column < s->ids->columns->len; column++) {
@@ -39,14 +40,14 @@ static sheaf_tensor weights_of(const sheaf_node *variable, void *data) {
     return sheaf_tensor_of(SHEAF_TYPE(SHEAF_F32, count, (int64_t)width), s->rows.data);
 }
 
-static sheaf_served_column column_of(const source *s, uint32_t index) {
+/* The column's ids have the rows from `row` on. */
+static sheaf_served_column column_of(const source *s, uint32_t index, int64_t row) {
     const sheaf_job *job = s->model->job;
     int list = (int)index - job->model.categorical;
     sheaf_served_column column = {sheaf_export_column(s->model, index),
                                   list < 0 || job->model.valued ? NULL : job->rows.separators[list],
                                   g_ptr_array_new(), g_array_new(false, false, sizeof(int64_t))};
     const GArray *ids = s->ids->columns->pdata[index];
-    int64_t row = first_row(s, sheaf_export_table(s->model, index), index);
     for (guint i = 0; i < ids->len; i++, row++) {
         const sheaf_id *id = &g_array_index(ids, sheaf_id, i);
         for (const GSList *text = &(GSList){(char *)id->text, id->aliases}; text;
@@ -58,14 +59,19 @@ static sheaf_served_column column_of(const source *s, uint32_t index) {
     return column;
 }
 
-static bool export_built_in(const sheaf_trained *model, const sheaf_ids *ids, const char *path,
+static bool export_built_in(const sheaf_trained *model, const sheaf_ids *ids, sheaf_staged *output,
                             GError **error) {
     const sheaf_job *job = model->job;
     g_autofree double *standard = NULL;
     if (!sheaf_dataset_standard(job, model->details, &standard, error)) return false;
     source s = {model, ids, {0}};
     g_autofree sheaf_served_column *columns = g_new(sheaf_served_column, ids->columns->len + 1);
-    for (uint32_t i = 0; i < ids->columns->len; i++) columns[i] = column_of(&s, i);
+    int64_t row = 1;
+    for (uint32_t i = 0; i < ids->columns->len; i++) {
+        if (i && sheaf_export_table(model, i) != sheaf_export_table(model, i - 1)) row = 1;
+        columns[i] = column_of(&s, i, row);
+        row += ((const GArray *)ids->columns->pdata[i])->len;
+    }
     sheaf_serving serving = {.options = &job->model,
                              .columns = columns,
                              .numerics = job->rows.numeric,
@@ -74,7 +80,7 @@ static bool export_built_in(const sheaf_trained *model, const sheaf_ids *ids, co
                              .sigmoid = job->objective.loss == SHEAF_LOSS_BCE,
                              .weights = weights_of,
                              .data = &s};
-    bool saved = sheaf_serving_save(&serving, path, error);
+    bool saved = sheaf_serving_save(&serving, output, error);
     for (uint32_t i = 0; i < ids->columns->len; i++) {
         g_ptr_array_unref(columns[i].texts);
         g_array_unref(columns[i].rows);
@@ -83,11 +89,11 @@ static bool export_built_in(const sheaf_trained *model, const sheaf_ids *ids, co
     return saved;
 }
 
-bool sheaf_export_onnx(const sheaf_trained *model, const sheaf_ids *ids, const char *path,
+bool sheaf_export_onnx(const sheaf_trained *model, const sheaf_ids *ids, sheaf_staged *output,
                        GError **error) {
-    if (ids) return export_built_in(model, ids, path, error);
+    if (ids) return export_built_in(model, ids, output, error);
     if (model->job->rows.numeric_transform != SHEAF_TRANSFORM_NONE)
         sheaf_warn("the exported graph takes its numerics after data.numeric_transform");
-    return sheaf_onnx_export(model->job->onnx, path, sheaf_export_initializer, model->variables,
+    return sheaf_onnx_export(model->job->onnx, output, sheaf_export_initializer, model->variables,
                              error);
 }

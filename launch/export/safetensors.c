@@ -1,7 +1,6 @@
 /* export --safetensors: every weight under its name and in its shape, without optimizer state. */
 #include "ps/safetensors.h"
 
-#include "graph/base/file.h"
 #include "launch/export/export.h"
 
 static void put_header(FILE *file, sheaf_safetensors *header) {
@@ -82,15 +81,15 @@ static void put_built_in(FILE *file, const sheaf_trained *model, const sheaf_gra
     for (guint i = 0; i < all->len; i++) put_weights(file, all->pdata[i], keys->pdata[i]);
 }
 
-bool sheaf_export_safetensors(const sheaf_trained *model, const char *path, GError **error) {
+bool sheaf_export_safetensors(const sheaf_trained *model, sheaf_staged *output, GError **error) {
     bool imported = model->job->onnx != NULL;
     g_autoptr(sheaf_model) net =
         imported ? NULL : sheaf_model_build(&model->job->model, false, error);
-    FILE *file = imported || net ? sheaf_file_create(path, error) : NULL;
+    FILE *file = imported || net ? sheaf_staged_open(output, error) : NULL;
     if (!file) return false;
     if (net)
         put_built_in(file, model, net->graph);
     else
         put_imported(file, model);
-    return sheaf_file_close(file, path, error);
+    return sheaf_staged_close(output, error);
 }

@@ -176,8 +176,8 @@ static json_t *assigned_nodes(const sheaf_job *job, sheaf_program program, GErro
     return json_incref(nodes);
 }
 
-bool sheaf_pipeline_save(const sheaf_job *job, const char *path, GError **error) {
+bool sheaf_pipeline_save(const sheaf_job *job, sheaf_staged *output, GError **error) {
     json_auto_t *train = assigned_nodes(job, SHEAF_PROGRAM_TRAIN, error);
     json_t *evaluate = train ? assigned_nodes(job, SHEAF_PROGRAM_EVALUATE, error) : NULL;
-    return evaluate && sheaf_saved_write(path, json_incref(train), evaluate, error);
+    return evaluate && sheaf_saved_write(output, json_incref(train), evaluate, error);
 }

@@ -23,4 +23,4 @@ sheaf_graph *sheaf_pipeline_lower(const sheaf_job *job, sheaf_model *model, shea
                                   const char *last, const sheaf_watcher *watcher, GError **error);
 
 /* Writes which provider gets each node, for runtime.plan. */
-bool sheaf_pipeline_save(const sheaf_job *job, const char *path, GError **error);
+bool sheaf_pipeline_save(const sheaf_job *job, sheaf_staged *output, GError **error);

@@ -1,7 +1,5 @@
 #include "launch/plan/saved.h"
 
-#include "graph/base/file.h"
-
 json_t *sheaf_saved_nodes(const sheaf_graph *graph) {
     json_t *nodes = json_array();
     for (int i = 0; i < graph->n_nodes; i++) {
@@ -16,10 +14,14 @@ json_t *sheaf_saved_nodes(const sheaf_graph *graph) {
     return nodes;
 }
 
-bool sheaf_saved_write(const char *path, json_t *train, json_t *evaluate, GError **error) {
+bool sheaf_saved_write(sheaf_staged *output, json_t *train, json_t *evaluate, GError **error) {
     json_auto_t *plan = json_pack("{s:i, s:o, s:o}", "format", SHEAF_PLAN_FORMAT, "train", train,
                                   "evaluate", evaluate);
-    return sheaf_json_save(path, plan, false, error);
+    FILE *file = sheaf_staged_open(output, error);
+    if (!file) return false;
+    json_dumpf(plan, file, JSON_INDENT(2));
+    fputc('\n', file);
+    return sheaf_staged_close(output, error);
 }
 
 /* Passes number the nodes that they make, and a later release may count differently. */

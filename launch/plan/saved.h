@@ -4,6 +4,7 @@
 
 #include <jansson.h>
 
+#include "graph/base/staging.h"
 #include "graph/exec/executor.h"
 
 enum { SHEAF_PLAN_FORMAT = 1 };
@@ -12,7 +13,7 @@ enum { SHEAF_PLAN_FORMAT = 1 };
 json_t *sheaf_saved_nodes(const sheaf_graph *graph);
 
 /* Takes the entries of both programs. */
-bool sheaf_saved_write(const char *path, json_t *train, json_t *evaluate, GError **error);
+bool sheaf_saved_write(sheaf_staged *output, json_t *train, json_t *evaluate, GError **error);
 
 /* Fills in each node's provider, as interned names. Refuses a plan of another graph. */
 bool sheaf_saved_read(const char *path, sheaf_program program, const sheaf_graph *graph,

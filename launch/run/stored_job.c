@@ -3,8 +3,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "graph/onnx/export.h"
-#include "launch/run/folder.h"
+#include "graph/onnx/copy.h"
 
 sheaf_job *sheaf_stored_job_load(const char *folder, GError **error) {
     g_autofree char *path = g_build_filename(folder, SHEAF_RUN_JOB, NULL);
@@ -15,11 +14,10 @@ sheaf_job *sheaf_stored_job_load(const char *folder, GError **error) {
 }
 
 bool sheaf_stored_job_save(const char *folder, const sheaf_job *job, GError **error) {
-    const char *copy = SHEAF_RUN_MODEL "/imported.onnx";
-    g_autofree char *path = g_build_filename(folder, copy, NULL);
+    g_autofree char *path = g_build_filename(folder, SHEAF_RUN_IMPORTED, NULL);
     if (job->onnx && !sheaf_onnx_copy(job->onnx->file, path, error)) return false;
     json_t *json = sheaf_job_json(job);
-    if (job->onnx) json_object_set_new(json_object_get(json, "model"), "onnx", json_string(copy));
+    if (job->onnx) json_object_set_new(json_object_get(json, "model"), "onnx", json_string(SHEAF_RUN_IMPORTED));
     return sheaf_folder_save(folder, SHEAF_RUN_JOB, json, error);
 }
 

@@ -1,7 +1,9 @@
 /* The job that a run's folder keeps in job.json, and what a resumed job may change of it. */
 #pragma once
 
-#include "launch/job/job.h"
+#include "launch/run/folder.h"
+
+#define SHEAF_RUN_IMPORTED SHEAF_RUN_MODEL "/imported.onnx"
 
 /* The job of an existing run. */
 sheaf_job *sheaf_stored_job_load(const char *folder, GError **error);
