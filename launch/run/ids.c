@@ -23,13 +23,16 @@ typedef struct {
     char *const *names;
     bool (*wanted)(uint32_t column, uint64_t key, const void *data);
     const void *data;
+    GHashTable *seen; /* hashes of spellings, which several files may have, or an older one twice */
 } loading;
 
 static void add_spelling(uint32_t column, sheaf_cell cell, void *data) {
     const loading *l = data;
     if (column >= l->ids->columns->len) return;
-    sheaf_id id = {sheaf_cell_key(cell, sheaf_column_seed(l->names[column])), NULL, NULL};
-    if (!l->wanted(column, id.key, l->data)) return;
+    uint64_t hash = 0;
+    sheaf_id id = {.key = sheaf_cell_key_spelled(cell, sheaf_column_seed(l->names[column]), &hash)};
+    if (!l->wanted(column, id.key, l->data) || !g_hash_table_add(l->seen, GSIZE_TO_POINTER(hash)))
+        return;
     char *spelled = g_string_chunk_insert_len(l->ids->texts, cell.text, cell.length);
     g_autofree char *category = sheaf_cell_category(cell);
     bool same = g_str_equal(category, spelled);
@@ -50,11 +53,7 @@ static void merge_equal(GArray *column) {
     for (guint i = 0; i < column->len; i++) {
         GSList *alias = g_steal_pointer(&all[i].aliases);
         if (!kept || all[kept - 1].key != all[i].key) all[kept++] = all[i];
-        GSList **aliases = &all[kept - 1].aliases;
-        if (alias && !g_slist_find_custom(*aliases, alias->data, (GCompareFunc)strcmp))
-            *aliases = g_slist_concat(alias, *aliases);
-        else
-            g_slist_free(alias);
+        all[kept - 1].aliases = g_slist_concat(alias, all[kept - 1].aliases);
     }
     g_array_set_size(column, kept);
 }
@@ -72,12 +71,13 @@ sheaf_ids *sheaf_ids_load(const char *folder, char *const *columns,
     }
     g_autofree char *parent = g_build_filename(folder, SHEAF_RUN_IDS, NULL);
     g_autoptr(GDir) dir = g_dir_open(parent, 0, NULL);
+    g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
     guint64 checksum = 0;
     for (const char *name; dir && (name = g_dir_read_name(dir));) {
         g_autofree char *path = g_build_filename(parent, name, NULL);
         if (g_ascii_string_to_unsigned(name, 16, 0, G_MAXUINT64, &checksum, NULL) &&
             !sheaf_spellings_read(path, checksum, add_spelling,
-                                  &(loading){ids, columns, wanted, data}, error))
+                                  &(loading){ids, columns, wanted, data, seen}, error))
             return NULL;
     }
     for (guint i = 0; i < ids->columns->len; i++) merge_equal(ids->columns->pdata[i]);

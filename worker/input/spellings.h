@@ -39,7 +39,8 @@ static inline void sheaf_finds_add(sheaf_finds *finds, sheaf_spelling spelling) 
     *recent = spelling.hash;
 }
 
-/* Writes each spelling once; past a few million it forgets which it has had, and repeats some. */
+/* Writes each spelling once. It remembers the first few million. Any later ones are dealt by their
+ * hash into scratch files beside `path`, whose repeats it drops at the end, a file at a time. */
 typedef struct sheaf_spellings sheaf_spellings;
 
 sheaf_spellings *sheaf_spellings_new(const char *path, GError **error);
