@@ -3,6 +3,7 @@
 
 enum {
     FLOAT = ONNX__TENSOR_PROTO__DATA_TYPE__FLOAT,
+    INT64 = ONNX__TENSOR_PROTO__DATA_TYPE__INT64,
     DOUBLE = ONNX__TENSOR_PROTO__DATA_TYPE__DOUBLE,
     STRING = ONNX__TENSOR_PROTO__DATA_TYPE__STRING,
 };
@@ -35,13 +36,38 @@ static const char *piece(sheaf_writer *w, const char *pieces, int64_t index) {
     return SHEAF_WRITE_WITH(w, "Gather", LAST_AXIS, pieces, sheaf_write_tensor(w, NULL, at));
 }
 
-/* Splitting at spaces no times drops just those at the ends. */
-static const char *trim(sheaf_writer *w, const char *x) {
-    return piece(w, split(w, x, SHEAF_ATTRS(SHEAF_INT("maxsplit", 0)), 1), 0);
+static const char *matches(sheaf_writer *w, const char *x, const char *pattern) {
+    return SHEAF_WRITE_WITH(w, "RegexFullMatch", SHEAF_ATTRS(SHEAF_TEXT("pattern", pattern)), x);
 }
 
-static const char *is_empty(sheaf_writer *w, const char *x) {
-    return SHEAF_WRITE(w, "Equal", x, sheaf_write_text(w, ""));
+/* The text before the first `mark`, or all of it. */
+static const char *before(sheaf_writer *w, const char *x, const char *mark) {
+    return piece(
+        w, split(w, x, SHEAF_ATTRS(SHEAF_TEXT("delimiter", mark), SHEAF_INT("maxsplit", 1)), 1), 0);
+}
+
+#define NO_BREAK_SPACE "\u00a0"
+#define BLANKS "[ \t" NO_BREAK_SPACE "]*"
+
+/* Drops `blank` from the ends of a text that has none of it within. */
+static const char *trim_blank(sheaf_writer *w, const char *x, const char *blank) {
+    const char *pieces = split(w, x, SHEAF_ATTRS(SHEAF_TEXT("delimiter", blank)), 1);
+    const char *has_text = cast(w, SHEAF_WRITE(w, "Not", matches(w, pieces, BLANKS)), FLOAT);
+    const char *first = SHEAF_WRITE_WITH(w, "GatherElements", LAST_AXIS, pieces,
+                                         SHEAF_WRITE_WITH(w, "ArgMax", LAST_AXIS, has_text));
+    const char *count = SHEAF_WRITE_WITH(w, "ReduceSum", SHEAF_ATTRS(SHEAF_INT("keepdims", 0)),
+                                         has_text, SHEAF_WRITE_INTS(w, -1));
+    return SHEAF_WRITE(w, "Where", SHEAF_WRITE(w, "Greater", count, sheaf_write_scalar(w, 1)), x,
+                       piece(w, first, 0));
+}
+
+/* As sheaf_cell_trim and sheaf_cell_category do, it drops the blanks around an id and the ".0" of
+ * an integer. Splitting at spaces no times drops just those at the ends. */
+static const char *category_of(sheaf_writer *w, const char *x) {
+    x = trim_blank(w, trim_blank(w, x, "\t"), NO_BREAK_SPACE);
+    x = piece(w, split(w, x, SHEAF_ATTRS(SHEAF_INT("maxsplit", 0)), 1), 0);
+    const char *has_zero_fraction = matches(w, x, "-?[0-9]+(\\.0+|,(0|00|0000+))");
+    return SHEAF_WRITE(w, "Where", has_zero_fraction, before(w, before(w, x, "."), ","), x);
 }
 
 static const char *rows_of(sheaf_writer *w, const sheaf_served_column *column, const char *x) {
@@ -50,11 +76,14 @@ static const char *rows_of(sheaf_writer *w, const sheaf_served_column *column, c
 }
 
 static const char *read_categories(sheaf_writer *w, const sheaf_serving *s) {
-    g_autofree const char **parts = g_new0(const char *, (size_t)s->options->categorical + 1);
-    for (int i = 0; i < s->options->categorical; i++) {
-        const char *cells = trim(w, sheaf_write_input(w, s->columns[i].name, STRING));
-        parts[i] = with_axis(w, rows_of(w, &s->columns[i], cells), 1);
-    }
+    int count = s->options->categorical;
+    if (!count) return NULL;
+    g_autofree const char **parts = g_new0(const char *, (size_t)count + 1);
+    for (int i = 0; i < count; i++)
+        parts[i] = with_axis(w, sheaf_write_input(w, s->columns[i].name, STRING), 1);
+    const char *cells = category_of(w, join(w, parts));
+    for (int i = 0; i < count; i++)
+        parts[i] = with_axis(w, rows_of(w, &s->columns[i], piece(w, cells, i)), 1);
     return join(w, parts);
 }
 
@@ -97,8 +126,8 @@ static void read_lists(sheaf_writer *w, const sheaf_serving *s, sheaf_served_inp
     for (int i = 0; i < count; i++) {
         const sheaf_served_column *column = &s->columns[s->options->categorical + i];
         const char *items =
-            trim(w, split(w, sheaf_write_input(w, column->name, STRING),
-                          SHEAF_ATTRS(SHEAF_TEXT("delimiter", column->separator)), 1));
+            category_of(w, split(w, sheaf_write_input(w, column->name, STRING),
+                                 SHEAF_ATTRS(SHEAF_TEXT("delimiter", column->separator)), 1));
         ids[i] = rows_of(w, column, items);
         fields[i] = sheaf_write_encoder(w, items, (const char *[]){""}, (int64_t[]){-1}, 1, i);
     }
@@ -109,26 +138,47 @@ static void read_lists(sheaf_writer *w, const sheaf_serving *s, sheaf_served_inp
         SHEAF_WRITE(w, "Div", members, SHEAF_WRITE(w, "Max", sizes, sheaf_write_scalar(w, 1)));
 }
 
+/* Gives [batch, n]: the words of each line up to its comment, padded with empty ones. A label is
+ * put in front, which reads as no feature and keeps n above 0. */
+static const char *words_of(sheaf_writer *w, const char *lines) {
+    const char *x = before(w, before(w, before(w, lines, "#"), "\n"), "\r");
+    x = SHEAF_WRITE(w, "StringConcat", sheaf_write_text(w, "0 "), x);
+    x = SHEAF_WRITE_WITH(w, "StringSplit", SHEAF_ATTRS(SHEAF_TEXT("delimiter", "\f")), x);
+    x = SHEAF_WRITE_WITH(w, "StringSplit", SHEAF_ATTRS(SHEAF_TEXT("delimiter", "\t")), x);
+    return SHEAF_WRITE(w, "Flatten", SHEAF_WRITE(w, "StringSplit", x));
+}
+
+static const char *without_leading_zeros(sheaf_writer *w, const char *x) {
+    const char *is_padded = matches(w, x, "0+[0-9]{1,18}");
+    const char *digits = SHEAF_WRITE(w, "Where", is_padded, x, sheaf_write_text(w, "0"));
+    return SHEAF_WRITE(w, "Where", is_padded, cast(w, cast(w, digits, INT64), STRING), x);
+}
+
+/* What sheaf_cell_number takes for a missing number. */
+#define MISSING "(?i)(na|n/a|nan|null|none|\\?)?"
+
 /* Each field has an encoder of its own, which gives row 0 for the ids of the others. */
 static void read_features(sheaf_writer *w, const sheaf_serving *s, sheaf_served_inputs *in) {
     int count = s->options->multi_hot;
     int fielded = !s->options->loose;
-    const char *words = split(w, sheaf_write_input(w, "features", STRING), NULL, 1);
+    const char *words = words_of(w, sheaf_write_input(w, "features", STRING));
+    words = SHEAF_WRITE(w, "Where", matches(w, words, "qid:.+"), sheaf_write_text(w, ""), words);
     const char *parts = split(w, words, SHEAF_ATTRS(SHEAF_TEXT("delimiter", ":")), 3);
     const char *value = piece(w, parts, fielded + 1);
     const char *number =
-        SHEAF_WRITE(w, "Where", is_empty(w, value), sheaf_write_text(w, "0"), value);
+        SHEAF_WRITE(w, "Where", matches(w, value, MISSING), sheaf_write_text(w, "0"), value);
     in->bag_values = with_axis(w, cast(w, number, FLOAT), 2);
+    const char *index = without_leading_zeros(w, piece(w, parts, fielded));
 
     g_autoptr(GPtrArray) names = g_ptr_array_new_with_free_func(g_free);
     g_autofree int64_t *numbers = g_new(int64_t, (size_t)count);
     for (int i = 0; i < count; i++)
         g_ptr_array_add(names, g_strdup_printf("%d", (int)(numbers[i] = i)));
     const char *fields = sheaf_write_encoder(
-        w, piece(w, parts, 0), (const char *const *)names->pdata, numbers, (size_t)count, -fielded);
+        w, fielded ? without_leading_zeros(w, piece(w, parts, 0)) : piece(w, parts, 0),
+        (const char *const *)names->pdata, numbers, (size_t)count, -fielded);
     in->pooling = membership(w, fields, count);
 
-    const char *index = piece(w, parts, fielded);
     in->bag_ids = SHEAF_WRITE_INTS(w, 0);
     for (int i = 0; i < count; i++) {
         const char *own = SHEAF_WRITE(w, "Equal", fields, SHEAF_WRITE_INTS(w, i));

@@ -8,6 +8,7 @@
 typedef struct {
     const sheaf_trained *model;
     const sheaf_ids *ids;
+    GStringChunk *texts; /* spellings that `ids` lacks */
     sheaf_buffer rows;
 } source;
 
@@ -40,6 +41,24 @@ static sheaf_tensor weights_of(const sheaf_node *variable, void *data) {
     return sheaf_tensor_of(SHEAF_TYPE(SHEAF_F32, count, (int64_t)width), s->rows.data);
 }
 
+static void add_text(sheaf_served_column *column, const char *text, int64_t row) {
+    g_ptr_array_add(column->texts, (char *)text);
+    g_array_append_val(column->rows, row);
+}
+
+/* ONNX cannot compose accents, so an id is also listed with them taken apart. */
+static void add_spellings(sheaf_served_column *column, const sheaf_id *id, int64_t row,
+                          GStringChunk *texts) {
+    add_text(column, id->text, row);
+    for (const GSList *alias = id->aliases; alias; alias = alias->next)
+        add_text(column, alias->data, row);
+    g_autofree char *decomposed =
+        g_str_is_ascii(id->text) ? NULL : g_utf8_normalize(id->text, -1, G_NORMALIZE_NFD);
+    if (decomposed && !g_str_equal(decomposed, id->text) &&
+        !g_slist_find_custom(id->aliases, decomposed, (GCompareFunc)strcmp))
+        add_text(column, g_string_chunk_insert(texts, decomposed), row);
+}
+
 /* The column's ids have the rows from `row` on. */
 static sheaf_served_column column_of(const source *s, uint32_t index, int64_t row) {
     const sheaf_job *job = s->model->job;
@@ -48,14 +67,8 @@ static sheaf_served_column column_of(const source *s, uint32_t index, int64_t ro
                                   list < 0 || job->model.valued ? NULL : job->rows.separators[list],
                                   g_ptr_array_new(), g_array_new(false, false, sizeof(int64_t))};
     const GArray *ids = s->ids->columns->pdata[index];
-    for (guint i = 0; i < ids->len; i++, row++) {
-        const sheaf_id *id = &g_array_index(ids, sheaf_id, i);
-        for (const GSList *text = &(GSList){(char *)id->text, id->aliases}; text;
-             text = text->next) {
-            g_ptr_array_add(column.texts, text->data);
-            g_array_append_val(column.rows, row);
-        }
-    }
+    for (guint i = 0; i < ids->len; i++)
+        add_spellings(&column, &g_array_index(ids, sheaf_id, i), row + i, s->texts);
     return column;
 }
 
@@ -64,7 +77,8 @@ static bool export_built_in(const sheaf_trained *model, const sheaf_ids *ids, sh
     const sheaf_job *job = model->job;
     g_autofree double *standard = NULL;
     if (!sheaf_dataset_standard(job, model->details, &standard, error)) return false;
-    source s = {model, ids, {0}};
+    g_autoptr(GStringChunk) texts = g_string_chunk_new(4096);
+    source s = {.model = model, .ids = ids, .texts = texts};
     g_autofree sheaf_served_column *columns = g_new(sheaf_served_column, ids->columns->len + 1);
     int64_t row = 1;
     for (uint32_t i = 0; i < ids->columns->len; i++) {

@@ -8,6 +8,7 @@ import unittest
 from pathlib import Path
 
 import numpy as np
+import onnxruntime
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = (ROOT / os.environ.get("SHEAF_BUILD", "build")).resolve()
@@ -53,6 +54,25 @@ class SheafCase(unittest.TestCase):
 def losses(run):
     lines = map(json.loads, (run / "metrics.jsonl").read_text().splitlines())
     return np.array([line["loss"] for line in lines if "loss" in line])
+
+
+def runtime_of(model):
+    """Without graph optimisation, which would remove dropout. `model` is a path or bytes."""
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level, options.intra_op_num_threads = 3, 1
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    return onnxruntime.InferenceSession(model, options)
+
+
+def assert_scores(path, feeds, expected, tolerance=1e-5):
+    """onnxruntime gives each row its number both in a batch and alone."""
+    runtime = runtime_of(path)
+    alone = [
+        runtime.run(None, {name: cells[row : row + 1] for name, cells in feeds.items()})[0].item()
+        for row in range(len(expected))
+    ]
+    for scores in (runtime.run(None, feeds)[0].ravel(), alone):
+        np.testing.assert_allclose(scores, expected, tolerance, tolerance)
 
 
 def click_job(**sections):

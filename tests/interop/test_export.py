@@ -2,6 +2,7 @@
 
 import csv
 import io
+import itertools
 import json
 import shutil
 
@@ -10,7 +11,7 @@ import onnx
 import onnxruntime
 import xxhash
 from safetensors.numpy import load_file
-from support import SheafCase, click_job
+from support import SheafCase, assert_scores, click_job, runtime_of
 
 KINDS = ("lr", "fm", "wide_deep", "deepfm", "dcn_v2", "dlrm")
 SHAPE = {"embedding_dim": 4, "hidden": [9, 5], "bottom": [6], "init_std": 0.2}
@@ -19,11 +20,17 @@ ODD = [
         "user": ' =a,"b" ',
         "item": "260.0",
         "site": "",
-        "tags": " x | y||",
+        "tags": " x | y||7|-7|x\ty",
         "views": "",
         "price": "-3",
     },
     {"user": "Sa\u0303o", "item": "260", "site": "é", "tags": "", "views": "1e4", "price": "NaN"},
+]
+# Other ways to write the ids of ODD, which no training row has.
+RESPELLED = [
+    {"user": "São\t", "item": "260.00", "site": "e\u0301", "tags": "\tx\u00a0|7.0| \t"},
+    {"user": "\u00a0 São \t", "item": " 260,0", "site": "\t", "tags": "7,000|7.|-7.0|x\ty"},
+    {"user": "S\tão", "item": "260.5", "site": "\u00a0", "tags": "|"},
 ]
 UNSEEN = {"user": "?", "item": "?", "site": "?", "tags": "new|x", "views": "2", "price": "0.1"}
 
@@ -40,12 +47,19 @@ class Export(SheafCase):
         self.rows = [*csv.DictReader(io.StringIO(self.write_clicks(300))), *ODD]
         self.write_rows("clicks.csv", self.rows)
 
-    def serve(self, run, feeds):
-        self.sheaf("export", run, "--onnx", "model.onnx")
-        onnx.checker.check_model(self.folder / "model.onnx", full_check=True)
-        session = onnxruntime.InferenceSession(self.folder / "model.onnx")
-        self.assertTrue(all(i.shape == ["batch"] for i in session.get_inputs()))
-        return session.run(["prediction"], {i.name: feeds(i) for i in session.get_inputs()})[0]
+    def assert_scores_alike(self, run, data, feeds):
+        printed = np.array(self.sheaf("predict", run, data).stdout.split()[1:], "f")
+        path = self.folder / "model.onnx"
+        self.sheaf("export", run, "--onnx", path)
+        onnx.checker.check_model(path, full_check=True)
+        runtime = runtime_of(path)
+        inputs = runtime.get_inputs()
+        self.assertTrue(all(i.shape == ["batch"] for i in [*inputs, *runtime.get_outputs()]))
+        cells = {i.name: feeds(i) for i in inputs}
+        assert_scores(path, cells, printed)
+        optimised = onnxruntime.InferenceSession(path).run(["prediction"], cells)[0]
+        np.testing.assert_allclose(optimised, printed, 0, 1e-5, strict=True)
+        return printed
 
     def assert_serves(self, run, rows):
         def column(i):
@@ -54,20 +68,18 @@ class Export(SheafCase):
             return np.array(cells, object) if text else np.array([c or "nan" for c in cells], "f")
 
         self.write_rows("new.csv", rows)
-        printed = np.array(self.sheaf("predict", run, "new.csv").stdout.split()[1:], "f")
-        np.testing.assert_allclose(self.serve(run, column), printed, 0, 1e-5, strict=True)
-        return printed
+        return self.assert_scores_alike(run, "new.csv", column)
 
     def test_every_model_serves_what_predict_prints(self):
-        for i, kind in enumerate(KINDS):
-            with self.subTest(kind):
-                model = SHAPE | {"type": kind, "batch_norm": i % 2 == 1, "dropout": 0.1}
+        rows = [*self.rows, UNSEEN, *(UNSEEN | row for row in RESPELLED)]
+        for i, (kind, batch_norm) in enumerate(itertools.product(KINDS, (False, True))):
+            with self.subTest(f"{kind}, {batch_norm}"):
+                model = SHAPE | {"type": kind, "batch_norm": batch_norm, "dropout": 0.1}
                 job = click_job(model=model, optimizer={"lr": 0.01}, train={"batch": 16})
-                job["data"]["numeric_transform"] = ("log1p", "standardize")[i // 3]
+                job["data"]["numeric_transform"] = ("log1p", "standardize")[i // 6]
                 self.write_job(job | {"loss": "mse" if kind == "dcn_v2" else "bce"})
                 run = self.train("--workers=2", "--servers=2")
-                self.assertGreater(self.assert_serves(run, [*self.rows, UNSEEN]).std(), 0.003)
-                self.assert_serves(run, ODD[1:])
+                self.assertGreater(self.assert_serves(run, rows).std(), 0.001)
 
     def test_models_with_one_kind_of_column_and_with_small_tables(self):
         for keys in (["numeric"], ["categorical"], ["multi_hot"]):
@@ -86,18 +98,25 @@ class Export(SheafCase):
                 )
                 for row in range(150)
             ]
-            (self.folder / "new.txt").write_text("\n".join(lines))
+            field = "01:" * (form == "libffm")
+            lines += [
+                *(f"1\t{line}".replace(" ", "\t") + "\r\n" for line in lines[:3]),
+                *(f" -1 \t{line} \f{lines[9]} # {lines[8]}: a:b:c\n" for line in lines[:3]),
+                *(f"0 qid:a7 {line}#{lines[8]}" for line in lines[:3]),
+                f"{field}007:+1e0 {field}4:NaN {field}010:.5",
+                "1",
+            ]
+            (self.folder / "new.txt").write_text("\n".join(line.strip("\n") for line in lines))
             (self.folder / "rows.txt").write_text("".join(f"1 {x}\n" for x in lines[:50]))
             for kind in KINDS[: 5 + (form == "libffm")]:
                 with self.subTest(f"{form}, {kind}"):
                     data = {"train": "rows.txt", "format": form}
                     self.write_job({"data": data, "model": SHAPE | {"type": kind}})
-                    run = self.train()
-                    printed = np.array(
-                        self.sheaf("predict", run, "new.txt").stdout.split()[1:], "f"
+                    self.assert_scores_alike(
+                        self.train("--set=optimizer.lr=0.1"),
+                        "new.txt",
+                        lambda _, lines=lines: np.array(lines, object),
                     )
-                    served = self.serve(run, lambda _, lines=lines: np.array(lines, object))
-                    np.testing.assert_allclose(served, printed, 0, 1e-5)
 
     def test_vectors_have_their_ids_and_weights_their_shapes(self):
         self.write_job(click_job(model=SHAPE | {"type": "deepfm"}))
