@@ -14,8 +14,17 @@ const sheaf_converter *sheaf_catalogue_converter(const sheaf_catalogue *catalogu
 const Onnx__FunctionProto *sheaf_catalogue_function(const sheaf_catalogue *catalogue,
                                                     const Onnx__NodeProto *node);
 
-/* Refuses an opset that is too new, or lists every op that is none of those, each with a node. */
+/* Lists every op that is none of those, or has an attribute that is too new, each with a node. */
 bool sheaf_catalogue_check(sheaf_catalogue *catalogue, GError **error);
+
+/* The last opset whose changes were compared with the converters. A later one is read as this. */
+enum { SHEAF_KNOWN_OPSET = 27 };
+
+/* NULL, or a warning that the model or one of its functions has a later opset. */
+char *sheaf_onnx_opset_warning(const sheaf_onnx_file *file);
+
+/* Whether it is ONNX's own domain. */
+bool sheaf_onnx_is_standard(const char *domain);
 
 /* The version of ONNX's own domain, or 0. */
 int64_t sheaf_onnx_opset(Onnx__OperatorSetIdProto *const *sets, size_t count);

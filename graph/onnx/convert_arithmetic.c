@@ -108,6 +108,12 @@ static sheaf_value mish(sheaf_onnx_node *n) {
     return APPLY(mul, n->in[0], APPLY(tanh, APPLY(softplus, n->in[0])));
 }
 
+static sheaf_value swish(sheaf_onnx_node *n) {
+    float alpha = sheaf_onnx_float(n, "alpha", 1);
+    sheaf_value x = alpha == 1 ? n->in[0] : APPLY(mul, n->in[0], sheaf_scalar(n->graph, alpha));
+    return APPLY(mul, n->in[0], APPLY(sigmoid, x));
+}
+
 static sheaf_value is_inf(sheaf_onnx_node *n) {
     sheaf_value sides[2];
     for (int i = 0; i < 2; i++) {
@@ -142,6 +148,14 @@ static sheaf_value sum_over(sheaf_onnx_node *n, sheaf_value x, unsigned axes) {
                                        : sheaf_reduce(n->graph, &sheaf_op_reduce_sum, x, axes);
 }
 
+/* The largest term is taken out first, unless it is infinite. */
+static sheaf_value log_sum_exp(sheaf_onnx_node *n, sheaf_value x, unsigned axes) {
+    sheaf_value most = sheaf_reduce(n->graph, &sheaf_op_reduce_max, x, axes);
+    sheaf_value is_finite = APPLY(less, APPLY(abs, most), sheaf_scalar(n->graph, INFINITY));
+    sheaf_value shift = APPLY(where, is_finite, most, sheaf_scalar(n->graph, 0));
+    return APPLY(add, shift, APPLY(log, sum_over(n, APPLY(exp, APPLY(sub, x, shift)), axes)));
+}
+
 static sheaf_value reduce_keeping_axes(sheaf_onnx_node *n, sheaf_value x, unsigned axes) {
     switch (n->converter->variant) {
     case MEAN:
@@ -154,10 +168,8 @@ static sheaf_value reduce_keeping_axes(sheaf_onnx_node *n, sheaf_value x, unsign
         return sum_over(n, APPLY(square, x), axes);
     case LOG_SUM:
         return APPLY(log, sum_over(n, x, axes));
-    case LOG_SUM_EXP: {
-        sheaf_value most = sheaf_reduce(n->graph, &sheaf_op_reduce_max, x, axes);
-        return APPLY(add, most, APPLY(log, sum_over(n, APPLY(exp, APPLY(sub, x, most)), axes)));
-    }
+    case LOG_SUM_EXP:
+        return log_sum_exp(n, x, axes);
     default:
         return n->converter->op ? sheaf_reduce(n->graph, n->converter->op, x, axes)
                                 : sum_over(n, x, axes);
@@ -221,6 +233,7 @@ const sheaf_converter sheaf_arithmetic_converters[] = {
     {"HardSigmoid", 6, hard_sigmoid, NULL, 0},
     {"HardSwish", 14, hard_sigmoid, NULL, 1},
     {"Mish", 18, mish, NULL, 0},
+    {"Swish", 24, swish, NULL, 0},
     {"IsInf", 10, is_inf, NULL, 0},
     {"Cast", 6, cast, NULL, 0},
     {"CastLike", 15, cast_like, NULL, 0},

@@ -42,9 +42,10 @@ bool sheaf_onnx_dtype(int64_t element_type, sheaf_dtype *dtype, GError **error) 
     *dtype = SHEAF_F32;
     const ProtobufCEnumValue *known = protobuf_c_enum_descriptor_get_value(
         &onnx__tensor_proto__data_type__descriptor, (int)element_type);
+    g_autofree char *number = g_strdup_printf("number %" G_GINT64_FORMAT, element_type);
     return sheaf_refuse(error,
                         "the type %s is not supported; Sheaf has float32, int64, int32 and bool",
-                        known ? known->name : "of this tensor");
+                        known ? known->name : number);
 }
 
 /* Links are followed, since one could lead out of the folder too. */

@@ -57,3 +57,5 @@ bool sheaf_onnx_write(sheaf_staged *output, const ProtobufCMessage *message, GEr
 /* The messages in a field that is newer than the onnx.proto that Sheaf was built with. */
 GPtrArray *sheaf_onnx_newer_field(const ProtobufCMessage *message, uint32_t tag,
                                   const ProtobufCMessageDescriptor *descriptor);
+/* The string in a field that may be newer than it, or an empty one. */
+char *sheaf_onnx_newer_text(const ProtobufCMessage *message, uint32_t tag);

@@ -95,18 +95,36 @@ static void message_free(gpointer message) {
     protobuf_c_message_free_unpacked(message, NULL);
 }
 
+/* Finds the bytes of unknown field number `index`, if it has that tag and a length. */
+static bool find_newer(const ProtobufCMessage *message, unsigned index, uint32_t tag,
+                       cursor *bytes) {
+    const ProtobufCMessageUnknownField *field = &message->unknown_fields[index];
+    *bytes = (cursor){field->data, field->data + field->len};
+    return field->tag == tag && field->wire_type == PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED &&
+           take_varint(bytes, &(uint64_t){0}); /* protobuf-c keeps the length in front */
+}
+
 GPtrArray *sheaf_onnx_newer_field(const ProtobufCMessage *message, uint32_t tag,
                                   const ProtobufCMessageDescriptor *descriptor) {
     GPtrArray *found = g_ptr_array_new_with_free_func(message_free);
     for (unsigned i = 0; i < message->n_unknown_fields; i++) {
-        const ProtobufCMessageUnknownField *field = &message->unknown_fields[i];
-        if (field->tag != tag || field->wire_type != PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED) continue;
-        cursor c = {field->data, field->data + field->len};
-        take_varint(&c, &(uint64_t){0}); /* protobuf-c keeps the length in front */
-        ProtobufCMessage *inner = unpack(c, descriptor, &(const char *){NULL});
+        cursor c;
+        ProtobufCMessage *inner =
+            find_newer(message, i, tag, &c) ? unpack(c, descriptor, &(const char *){NULL}) : NULL;
         if (inner) g_ptr_array_add(found, inner);
     }
     return found;
+}
+
+char *sheaf_onnx_newer_text(const ProtobufCMessage *message, uint32_t tag) {
+    const ProtobufCFieldDescriptor *known =
+        protobuf_c_message_descriptor_get_field(message->descriptor, tag);
+    if (known) return g_strdup(G_STRUCT_MEMBER(const char *, message, known->offset) ?: "");
+    cursor c;
+    for (unsigned i = message->n_unknown_fields; i-- > 0;)
+        if (find_newer(message, i, tag, &c))
+            return g_strndup((const char *)c.at, (size_t)(c.end - c.at));
+    return g_strdup("");
 }
 
 void sheaf_onnx_visit(const ProtobufCMessage *message, const ProtobufCMessageDescriptor *wanted,

@@ -87,18 +87,29 @@ static bool pad_index_shape(sheaf_call *call, GError **error) {
     return true;
 }
 
+/* The place within `size` elements that padding repeats at `at`. */
+static int64_t padded_place(sheaf_pad_mode mode, int64_t at, int64_t size) {
+    if (mode == SHEAF_PAD_WRAP) return sheaf_modulo(at, size);
+    int64_t folded = sheaf_modulo(at, WRAP(size - 1, *, 2));
+    return folded < size ? folded : WRAP(size - 1, -, WRAP(folded, -, size - 1));
+}
+
+/* A negative pad crops, and what is left is what wraps or reflects. */
 static void pad_index_run(sheaf_call *call) {
     int64_t size = axis_size(call);
     int64_t before = number(call, 1);
+    int64_t first = -CLAMP(before, -size, 0);
+    int64_t kept = size - first + CLAMP(number(call, 2), -size, 0);
     sheaf_pad_mode mode = (sheaf_pad_mode)sheaf_attr_int(call->attrs, "mode");
+    if (mode != SHEAF_PAD_EDGE && kept < 1 && call->out->count) {
+        g_set_error(&call->error, SHEAF_ERROR, SHEAF_ERROR_INPUT, "no element is left to pad with");
+        return;
+    }
     for (int64_t i = 0; i < (int64_t)call->out->count; i++) {
         int64_t at = WRAP(i, -, before);
-        int64_t folded = sheaf_modulo(at, WRAP(size - 1, *, 2));
-        ((int64_t *)call->out->data)[i] = mode == SHEAF_PAD_EDGE   ? CLAMP(at, 0, size - 1)
-                                          : mode == SHEAF_PAD_WRAP ? sheaf_modulo(at, size)
-                                          : folded < size
-                                              ? folded
-                                              : WRAP(size - 1, -, WRAP(folded, -, size - 1));
+        ((int64_t *)call->out->data)[i] = mode == SHEAF_PAD_EDGE
+                                              ? CLAMP(at, 0, size - 1)
+                                              : first + padded_place(mode, at - first, kept);
     }
 }
 

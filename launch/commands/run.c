@@ -1,5 +1,6 @@
 /* sheaf run */
 #include "graph/ir/walk.h"
+#include "graph/onnx/catalogue.h"
 #include "graph/ops/build.h"
 #include "graph/passes/passes.h"
 #include "launch/commands/command.h"
@@ -7,6 +8,7 @@
 #include "launch/job/keys.h"
 #include "launch/plan/providers.h"
 #include "launch/run/machine.h"
+#include "launch/run/progress.h"
 
 static bool load_input(sheaf_onnx_file *file, const Onnx__ValueInfoProto *info, const char *path,
                        sheaf_tensor *tensor, GError **error) {
@@ -27,7 +29,7 @@ static bool load_input(sheaf_onnx_file *file, const Onnx__ValueInfoProto *info, 
 /* Integers become constants, since they may be axes or shapes. Floats are fed. The staging
  * protects their files. */
 static bool bind_inputs(const sheaf_import *import, const char *folder, GArray *feeds,
-sheaf_staging *staging,                        GError **error) {
+                        sheaf_staging *staging, GError **error) {
     g_autoptr(GPtrArray) inputs = sheaf_onnx_inputs(import->file);
     sheaf_graph *graph = import->model->graph;
     for (guint i = 0; i < inputs->len; i++) {
@@ -107,6 +109,8 @@ static int run(const sheaf_arguments *arguments, GError **error) {
                     sheaf_refuse(error, "run needs --inputs DIR and --outputs DIR");
     g_autoptr(sheaf_onnx_file) file =
         complete ? sheaf_onnx_file_open(arguments->operands[0], error) : NULL;
+    g_autofree char *warning = file ? sheaf_onnx_opset_warning(file) : NULL;
+    if (warning) sheaf_warn(warning);
     if (file) run_once(file, arguments->inputs, arguments->outputs, error);
     return 0;
 }

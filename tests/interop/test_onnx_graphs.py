@@ -4,9 +4,8 @@ import json
 
 import numpy as np
 import onnx
-import onnxruntime
 from onnx import numpy_helper, parser
-from support import BUILD, SheafCase, losses
+from support import BUILD, SheafCase, losses, runtime_of
 
 SHAPES = {"a": (2, 3, 4), "b": (3, 4), "c": (4,), "s": (3, 3)}
 UNARY = """Abs Neg Relu Exp Sin Cos Erf Tanh Sigmoid Softplus LeakyRelu Elu Selu Gelu HardSwish Mish
@@ -33,6 +32,10 @@ BODIES = [
         for m in ("constant", "edge")
     ),
     *(ints("k", 0, 2, 1, 1, 0, 3) + f'y = Pad <mode = "{m}"> (a, k)' for m in ("reflect", "wrap")),
+    *(
+        ints("k", 0, 1, -1, 0, -1, 2) + f'y = Pad <mode = "{m}"> (a, k)'
+        for m in ("reflect", "wrap")
+    ),
     *(
         f"k = Constant <value_int = -2> () y = CumSum <exclusive = {e}, reverse = {r}> (a, k)"
         for e in (0, 1)
@@ -99,13 +102,6 @@ def model_of(signature, body, weights):
     return model
 
 
-def runtime_of(model):
-    options = onnxruntime.SessionOptions()
-    options.log_severity_level, options.intra_op_num_threads = 3, 1
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    return onnxruntime.InferenceSession(model.SerializeToString(), options)
-
-
 class Graphs(SheafCase):
     def result_in_sheaf(self, model, feeds):
         onnx.save(model, self.folder / "model.onnx")
@@ -121,7 +117,7 @@ class Graphs(SheafCase):
             "(float[n] row) => (float[n] out)", body, weights | {"weighting": weighting}
         )
         onnx.save(model, self.folder / "model.onnx")
-        total = runtime_of(model).run(None, {"row": np.zeros(1, "f")})[0][0]
+        total = runtime_of(model.SerializeToString()).run(None, {"row": np.zeros(1, "f")})[0][0]
         (self.folder / "rows.csv").write_text(f"x,y\n{0.5 - total:.9g},0\n")
         self.write_job(
             {
@@ -142,7 +138,7 @@ class Graphs(SheafCase):
         weights = {name: random.uniform(-1, 1, shape).astype("f") for name, shape in SHAPES.items()}
         inputs = ", ".join(f"float{list(shape)} {name}" for name, shape in SHAPES.items())
         model = model_of(f"({inputs}) => (float[] y)", body, {})
-        runtime = runtime_of(model)
+        runtime = runtime_of(model.SerializeToString())
         expected = runtime.run(None, weights)[0]
         np.testing.assert_allclose(
             self.result_in_sheaf(model, weights), expected, 1e-4, 1e-5, strict=True
@@ -167,6 +163,50 @@ class Graphs(SheafCase):
         for body in BODIES:
             with self.subTest(body):
                 self.check(body, np.random.default_rng(3))
+
+    def test_log_sum_exp_of_infinities(self):
+        x = np.array([[-np.inf, -np.inf], [np.inf, 1], [-np.inf, 2], [np.inf, -np.inf]], "f")
+        model = model_of(
+            "(float[4,2] x) => (float[] y)", ints("k", 1) + "y = ReduceLogSumExp(x, k)", {}
+        )
+        np.testing.assert_array_equal(
+            self.result_in_sheaf(model, {"x": x}).ravel(), np.logaddexp(*x.T)
+        )
+
+    def test_functions_are_told_apart_by_domain_name_and_overload(self):
+        calls = [("a.b", "f", ""), ("a.b", "f", "1"), ("a.b", "f", "2"), ("a", "b.f", "")]
+        model = model_of("(float[2] x0) => (float[] x4)", "", {})
+        for i, op in enumerate(("Sin", "Exp", "Neg", "Tanh")):
+            domain, name, overload = calls[i]
+            function = model.functions.add(domain=domain, name=name, overload=overload)
+            function.input.append("in")
+            function.output.append("out")
+            function.node.add(op_type=op, input=["in"], output=["out"])
+            model.graph.node.add(
+                domain=domain,
+                op_type=name,
+                overload=overload,
+                input=[f"x{i}"],
+                output=[f"x{i + 1}"],
+            )
+        x = np.array([0.5, -2], "f")
+        result = self.result_in_sheaf(model, {"x0": x})
+        np.testing.assert_allclose(result, np.tanh(-np.exp(np.sin(x))), 1e-6)
+        model.graph.node[1].overload = "3"
+        self.assertIn("not supported: a.b.f:3", self.refusal_of(model))
+
+    def test_newer_opsets(self):
+        x = np.array([0.5, -2], "f")
+        body = "s = Swish <alpha = 2.0> (x) t = Transpose(s) y = Cast <to = 1> (t)"
+        model = model_of("(float[2] x) => (float[] y)", body, {})
+        for opset in (24, 27, 40):
+            model.opset_import[0].version = opset
+            result = self.result_in_sheaf(model, {"x": x})
+            np.testing.assert_allclose(result, x / (1 + np.exp(-2 * x)), 1e-6)
+            said = self.sheaf("run", "model.onnx", "--inputs=.", "--outputs=out").stderr
+            self.assertEqual("has opset" in said, opset == 40)
+        model.graph.node[1].attribute.append(onnx.helper.make_attribute("conjugate", 1))
+        self.assertIn("Transpose with the attribute conjugate", self.refusal_of(model))
 
     def test_a_branch_may_be_spread_over_processes(self):
         body = """h = Mul(x, u) t = ReduceSum <keepdims = 0> (u)
