@@ -129,6 +129,32 @@ static sheaf_value batch_norm_as_defined(sheaf_onnx_node *n) {
     return normalise(n, seen[0], seen[1]);
 }
 
+/* What a value is outside the branches that it was passed into. */
+static sheaf_value outside_branches(const sheaf_graph *graph, sheaf_value x) {
+    for (const sheaf_node *gate; (gate = sheaf_graph_source(graph, x, &sheaf_op_gate));)
+        x = gate->edges[0];
+    return x;
+}
+
+/* Has a running statistic follow `total`. In a step that does not take its branch, it follows
+ * itself. */
+static void follow(sheaf_onnx_node *n, sheaf_value statistic, sheaf_value total) {
+    sheaf_value variable = outside_branches(n->graph, statistic);
+    if (!sheaf_graph_source(n->graph, variable, &sheaf_op_variable)) return;
+    for (const sheaf_node *gate; (gate = sheaf_graph_source(n->graph, statistic, &sheaf_op_gate));
+         statistic = gate->edges[0]) {
+        sheaf_value weights =
+            sheaf_input(n->graph, SHEAF_INPUT_WEIGHTS, SHEAF_TYPE(SHEAF_F32, SHEAF_DIM_BATCH));
+        sheaf_value examples =
+            sheaf_cast(n->graph, sheaf_sizes(n->graph, weights, 0, 1), SHEAF_F32);
+        sheaf_value kept = APPLY(mul, variable, examples);
+        total = sheaf_attr_int(gate->attrs, "when") ? APPLY(choose, gate->edges[1], total, kept)
+                                                    : APPLY(choose, gate->edges[1], kept, total);
+    }
+    sheaf_average average = {variable, total, 1 - (double)sheaf_onnx_float(n, "momentum", 0.9F)};
+    g_array_append_val(n->import->model->averages, average);
+}
+
 /* As PyTorch trains it, with the channels moved last and all other axes as rows. */
 static sheaf_value batch_norm_training(sheaf_onnx_node *n) {
     int rank = n->x.rank;
@@ -146,10 +172,7 @@ static sheaf_value batch_norm_training(sheaf_onnx_node *n) {
     for (int i = 0; i < 2; i++) {
         sheaf_value total =
             APPLY(div, sheaf_output(y, 1 + i), sheaf_scalar(n->graph, (float)rows_per_example));
-        sheaf_average average = {n->in[3 + i], total,
-                                 1 - (double)sheaf_onnx_float(n, "momentum", 0.9F)};
-        if (sheaf_graph_source(n->graph, average.variable, &sheaf_op_variable))
-            g_array_append_val(n->import->model->averages, average);
+        follow(n, n->in[3 + i], total);
     }
     if (rank > 2)
         y = sheaf_onnx_reshape(n->graph, y, SHEAF_IN(sheaf_sizes(n->graph, moved, 0, rank)));
@@ -160,11 +183,13 @@ static sheaf_value batch_norm(sheaf_onnx_node *n) {
     bool trains = sheaf_onnx_int(n, "training_mode", 0) || (n->opset < 14 && n->n_out > 1);
     if (n->x.rank < 2) return sheaf_onnx_refuse(n, "its input must have two axes or more");
     for (int i = 0; i < 4; i++) n->out[1 + i] = n->in[3 + i % 2];
-    for (int i = 3; i < 5; i++)
-        if (sheaf_graph_source(n->graph, n->in[i], &sheaf_op_placeholder))
-            sheaf_attrs_merge(&n->graph->nodes[n->in[i].node]->attrs,
+    for (int i = 3; i < 5; i++) {
+        sheaf_value statistic = trains ? outside_branches(n->graph, n->in[i]) : n->in[i];
+        if (sheaf_graph_source(n->graph, statistic, &sheaf_op_placeholder))
+            sheaf_attrs_merge(&n->graph->nodes[statistic.node]->attrs,
                               SHEAF_ATTRS(SHEAF_INT("statistic", trains ? SHEAF_RUNNING_STATISTIC
                                                                         : SHEAF_FIXED_STATISTIC)));
+    }
     if (!trains || n->import->mode == SHEAF_IMPORT_EVALUATE)
         return normalise(n, n->in[3], n->in[4]);
     return n->import->mode == SHEAF_IMPORT_TRAIN ? batch_norm_training(n)

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "graph/onnx/inference.h"
+
 enum { LARGEST_INLINE_MODEL = 1500 << 20, SMALLEST_EXTERNAL = 4096 };
 
 /* Takes `bytes`, which may be none, in place of whatever data the tensor had. */
@@ -79,10 +81,12 @@ bool sheaf_onnx_export(sheaf_onnx_model *onnx, sheaf_staged *output, sheaf_weigh
     for (guint i = 0; i < tensors->len; i++) {
         Onnx__TensorProto *tensor = tensors->pdata[i];
         ProtobufCBinaryData bytes = tensor->raw_data;
-        if (sheaf_onnx_is_external(tensor) && !sheaf_onnx_external(onnx->file, tensor, &bytes, error))
+        if (sheaf_onnx_is_external(tensor) &&
+            !sheaf_onnx_external(onnx->file, tensor, &bytes, error))
             return false;
         if (sheaf_onnx_is_external(tensor))
             set_data(tensor, (ProtobufCBinaryData){bytes.len, g_memdup2(bytes.data, bytes.len)});
     }
+    sheaf_onnx_for_inference(onnx->file->proto);
     return sheaf_onnx_save(onnx->file->proto, output, error);
 }

@@ -8,7 +8,7 @@ import unittest
 import numpy as np
 import onnx
 from safetensors.numpy import load_file
-from support import ROOT, SheafCase, losses
+from support import ROOT, SheafCase, assert_scores, losses, runtime_of
 
 CASES = ROOT / os.environ.get("SHEAF_TEST_DATA", "") / "onnx-cases"
 EXPORTS = ("model.onnx", "model_legacy.onnx")
@@ -61,6 +61,22 @@ class Cases(SheafCase):
                     self.choose(name, model, run)
                     self.check()
                     self.check("--workers=3", "--servers=2")
+
+    def test_the_export_gives_what_predict_prints(self):
+        for name, model in self.every_export():
+            with self.subTest(f"{name}/{model}"):
+                self.choose(name, model)
+                run, path = self.train(), self.folder / "trained.onnx"
+                self.sheaf("export", run, "--onnx", path)
+                rows = np.genfromtxt(self.case / "train.csv", delimiter=",", names=True)
+                columns = json.loads((self.case / "case.json").read_text())["inputs"]
+                feeds = {
+                    i.name: np.stack([rows[c] for c in np.atleast_1d(columns[i.name])], 1)
+                    .reshape(-1, *i.shape[1:])
+                    .astype("f" if i.type == "tensor(float)" else i.type[len("tensor(") : -1])
+                    for i in runtime_of(path).get_inputs()
+                }
+                assert_scores(path, feeds, self.raw_predictions(run, self.case / "train.csv"))
 
     def test_placements(self):
         draw = random.Random(1)
