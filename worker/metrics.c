@@ -67,7 +67,7 @@ void sheaf_metrics_add(sheaf_metrics *metrics, const float *outputs, const float
         double weight = weights[i];
         metrics->weight += weight;
         metrics->loss += weight * sheaf_loss_of(metrics->kind, outputs[i], labels[i]);
-        if (metrics->kind == SHEAF_LOSS_BCE)
+        if (metrics->kind != SHEAF_LOSS_MSE)
             add_bin(metrics,
                     (bin){key_of(outputs[i]), weight * labels[i], weight * (1 - labels[i])});
     }

@@ -47,7 +47,8 @@ static char *resolve(const char *path, int *links_left, bool *is_descriptor) {
     g_autofree char *place = g_canonicalize_filename(name, folder);
     g_autofree char *link = g_file_read_link(place, NULL);
     *is_descriptor = link && g_str_has_prefix(place, "/proc/");
-    if (!link || *is_descriptor || --*links_left < 0) return g_steal_pointer(&place);
+    if (*is_descriptor) return realpath(place, NULL) ?: g_steal_pointer(&place);
+    if (!link || --*links_left < 0) return g_steal_pointer(&place);
     g_autofree char *target = g_build_filename(g_path_is_absolute(link) ? "/" : folder, link, NULL);
     return resolve(target, links_left, is_descriptor);
 }
@@ -161,15 +162,23 @@ static bool have_same_bytes(const char *path, const char *other) {
            !memcmp(g_mapped_file_get_contents(a), g_mapped_file_get_contents(b), size);
 }
 
-static bool check_unprotected(const sheaf_staging *staging, const char *path, const char *resolved,
-                              GError **error) {
+/* What it is that has `absolute` or one of its folders, or NULL. */
+static const char *owner_of(const sheaf_staging *staging, const char *absolute) {
     const char *what = NULL;
-    for (g_autofree char *place = g_strdup(resolved); !what && !g_str_equal(place, "/");) {
+    for (g_autofree char *place = g_strdup(absolute); !what && place[strspn(place, "/")];) {
         g_autofree char *identity = identity_of(place);
         g_autofree char *inner = place;
         what = g_hash_table_lookup(staging->taken, identity);
         place = g_path_get_dirname(inner);
     }
+    return what;
+}
+
+/* A link may lead into a protected folder, or a protected folder may hold one that leads out. */
+static bool check_unprotected(const sheaf_staging *staging, const char *path, const char *resolved,
+                              GError **error) {
+    g_autofree char *as_given = g_canonicalize_filename(path, NULL);
+    const char *what = owner_of(staging, resolved) ?: owner_of(staging, as_given);
     for (guint i = 0; !what && i < staging->originals->len; i++) {
         const original *entry = &g_array_index(staging->originals, original, i);
         if (have_same_bytes(resolved, entry->path)) what = entry->what;

@@ -134,6 +134,11 @@ static inline bool sheaf_node_is(const sheaf_node *node, unsigned traits) {
     return (node->op->traits & traits) != 0;
 }
 
+/* Whether it reads that input's elements, and not just its shape. */
+static inline bool sheaf_node_reads_value(const sheaf_node *node, int input) {
+    return input || !sheaf_node_is(node, SHEAF_OP_MEASURES);
+}
+
 static inline sheaf_values sheaf_values_of(const GArray *values) {
     return (sheaf_values){(const sheaf_value *)(const void *)values->data, (int)values->len};
 }

@@ -1,5 +1,6 @@
 #include "graph/onnx/model.h"
 
+#include "graph/onnx/float_ids.h"
 #include "graph/ops/build.h"
 
 typedef struct {
@@ -170,6 +171,13 @@ static sheaf_model *build(const sheaf_onnx_model *onnx, sheaf_import_mode mode, 
     return g_steal_pointer(&model);
 }
 
+static bool computes_ids(const sheaf_graph *graph) {
+    g_autofree bool *from_amounts = sheaf_nodes_from_numerics(graph, true);
+    for (int i = 0; i < graph->n_nodes; i++)
+        if (from_amounts[i] && graph->nodes[i]->op == &sheaf_op_row_ids) return true;
+    return false;
+}
+
 static bool bind(sheaf_onnx_model *onnx, const sheaf_onnx_options *options, GError **error) {
     size_t outputs = onnx->file->proto->graph->n_output;
     if (outputs != 1)
@@ -182,12 +190,11 @@ static bool bind(sheaf_onnx_model *onnx, const sheaf_onnx_options *options, GErr
 
 sheaf_onnx_model *sheaf_onnx_model_open(const sheaf_onnx_options *options, GError **error) {
     g_autoptr(sheaf_onnx_model) onnx = g_new(sheaf_onnx_model, 1);
-    *onnx = (sheaf_onnx_model){sheaf_onnx_file_open(options->path, error),
-                               NULL,
-                               g_array_new(false, false, sizeof(input)),
-                               g_ptr_array_new(),
-                               g_ptr_array_new(),
-                               g_ptr_array_new()};
+    *onnx = (sheaf_onnx_model){.file = sheaf_onnx_file_open(options->path, error),
+                               .inputs = g_array_new(false, false, sizeof(input)),
+                               .integers = g_ptr_array_new(),
+                               .numerics = g_ptr_array_new(),
+                               .narrow = g_ptr_array_new()};
     g_array_set_clear_func(onnx->inputs, input_clear);
     if (!onnx->file) return NULL;
     if (!bind(onnx, options, error)) {
@@ -198,7 +205,12 @@ sheaf_onnx_model *sheaf_onnx_model_open(const sheaf_onnx_options *options, GErro
     if (!surveyed && g_array_index(onnx->inputs, input, 0).fixed_batch)
         g_prefix_error(error,
                        "the model was exported for one batch size, without a dynamic axis: ");
-    return surveyed ? g_steal_pointer(&onnx) : NULL;
+    if (!surveyed) return NULL;
+    onnx->output = sheaf_graph_bounds(surveyed->graph, surveyed->output);
+    onnx->computes_ids = computes_ids(surveyed->graph);
+    onnx->float_ids = sheaf_float_id_columns(g_steal_pointer(&surveyed->graph), surveyed->output,
+                                             (int)onnx->numerics->len - 1);
+    return g_steal_pointer(&onnx);
 }
 
 void sheaf_onnx_model_free(sheaf_onnx_model *onnx) {
@@ -208,6 +220,7 @@ void sheaf_onnx_model_free(sheaf_onnx_model *onnx) {
     g_ptr_array_unref(onnx->integers);
     g_ptr_array_unref(onnx->numerics);
     g_ptr_array_unref(onnx->narrow);
+    g_free(onnx->float_ids);
     sheaf_onnx_file_free(onnx->file);
     g_free(onnx);
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "graph/onnx/parameters.h"
+#include "graph/passes/bounds.h"
 
 /* The columns that feed one input, in row-major order. */
 typedef struct {
@@ -23,6 +24,9 @@ typedef struct {
     /* The columns of SHEAF_INPUT_IDS and SHEAF_INPUT_NUMERICS, each ending with NULL, and those of
      * the former that must fit in an int32. */
     GPtrArray *integers, *numerics, *narrow;
+    bool *float_ids;     /* for each of `numerics`, whether the model casts it to an id */
+    bool computes_ids;   /* it finds some table's rows from numerics in another way */
+    sheaf_bounds output; /* whatever the weights are */
 } sheaf_onnx_model;
 
 /* `options->bindings` must outlive it. */

@@ -29,7 +29,7 @@ static void gate_run(sheaf_call *call) {
 
 const sheaf_op sheaf_op_gate = {
     .name = "Gate",
-    .traits = SHEAF_OP_VIEW,
+    .traits = SHEAF_OP_VIEW | SHEAF_OP_REARRANGES,
     .min_inputs = 2,
     .outputs = 1,
     .shape = gate_shape,

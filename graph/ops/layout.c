@@ -47,7 +47,7 @@ static void reshape_grad(sheaf_grad *g) {
 
 const sheaf_op sheaf_op_reshape = {
     .name = "Reshape",
-    .traits = SHEAF_OP_PURE | SHEAF_OP_VIEW,
+    .traits = SHEAF_OP_PURE | SHEAF_OP_VIEW | SHEAF_OP_REARRANGES,
     .min_inputs = 2,
     .outputs = 1,
     .shape = reshape_shape,
@@ -73,7 +73,7 @@ static bool regroup_shape(sheaf_call *call, GError **error) {
 
 const sheaf_op sheaf_op_regroup = {
     .name = "Regroup",
-    .traits = SHEAF_OP_PURE | SHEAF_OP_VIEW,
+    .traits = SHEAF_OP_PURE | SHEAF_OP_VIEW | SHEAF_OP_REARRANGES,
     .min_inputs = 1,
     .outputs = 1,
     .shape = regroup_shape,
@@ -211,7 +211,7 @@ static void split_run(sheaf_call *call) {
 
 const sheaf_op sheaf_op_split = {
     .name = "Split",
-    .traits = SHEAF_OP_PURE,
+    .traits = SHEAF_OP_PURE | SHEAF_OP_REARRANGES,
     .min_inputs = 2,
     .shape = split_shape,
     .grad = split_grad,

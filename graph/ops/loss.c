@@ -3,13 +3,24 @@
 
 #include "graph/ops/build.h"
 
+/* The limits that keep torch.nn.BCELoss and its gradient finite at probabilities of 0 and 1. */
+#define LEAST_LOG (-100.0)
+#define LEAST_VARIANCE 1e-12F
+
+static double limited_log(double p) {
+    double logarithm = log(p);
+    return logarithm < LEAST_LOG ? LEAST_LOG : logarithm;
+}
+
 double sheaf_loss_of(sheaf_loss kind, double output, double label) {
     if (kind == SHEAF_LOSS_MSE) return (output - label) * (output - label);
+    if (kind == SHEAF_LOSS_BCE_OF_PROBABILITY)
+        return -label * limited_log(output) - (1 - label) * limited_log(1 - output);
     return MAX(output, 0) - output * label + log1p(exp(-fabs(output)));
 }
 
 float sheaf_loss_prediction(sheaf_loss kind, float output) {
-    return kind == SHEAF_LOSS_MSE ? output : 1 / (1 + expf(-output));
+    return kind == SHEAF_LOSS_BCE ? 1 / (1 + expf(-output)) : output;
 }
 
 static bool loss_shape(sheaf_call *call, GError **error) {
@@ -36,6 +47,11 @@ static void loss_run(sheaf_call *call) {
     for (size_t i = 0; i < call->in[0].count; i++)
         sum += weights[i] * sheaf_loss_of(kind, outputs[i], labels[i]);
     *(float *)call->out[0].data = (float)sum;
+    for (size_t i = 0; kind == SHEAF_LOSS_BCE_OF_PROBABILITY && i < call->in[0].count; i++)
+        if ((outputs[i] < 0 || outputs[i] > 1) && !call->error)
+            g_set_error(&call->error, SHEAF_ERROR, SHEAF_ERROR_INPUT,
+                        "the model gave %.9g, which is no probability; check model.output",
+                        outputs[i]);
 }
 
 const sheaf_op sheaf_op_loss = {
@@ -61,6 +77,8 @@ static void loss_grad_run(sheaf_call *call) {
     float *dx = call->out[0].data;
     for (size_t i = 0; i < call->out[0].count; i++)
         dx[i] = scale * weights[i] * (sheaf_loss_prediction(kind, outputs[i]) - labels[i]);
+    for (size_t i = 0; kind == SHEAF_LOSS_BCE_OF_PROBABILITY && i < call->out[0].count; i++)
+        dx[i] /= MAX(outputs[i] * (1 - outputs[i]), LEAST_VARIANCE);
 }
 
 const sheaf_op sheaf_op_loss_grad = {

@@ -32,7 +32,7 @@ static void transpose_run(sheaf_call *call) {
 
 const sheaf_op sheaf_op_transpose = {
     .name = "Transpose",
-    .traits = SHEAF_OP_PURE,
+    .traits = SHEAF_OP_PURE | SHEAF_OP_REARRANGES,
     .min_inputs = 1,
     .outputs = 1,
     .shape = transpose_shape,
@@ -61,7 +61,7 @@ static void expand_run(sheaf_call *call) {
 
 const sheaf_op sheaf_op_expand = {
     .name = "Expand",
-    .traits = SHEAF_OP_PURE,
+    .traits = SHEAF_OP_PURE | SHEAF_OP_REARRANGES,
     .min_inputs = 2,
     .outputs = 1,
     .shape = expand_shape,
@@ -146,7 +146,7 @@ static void take_run(sheaf_call *call) {
 
 const sheaf_op sheaf_op_take = {
     .name = "Take",
-    .traits = SHEAF_OP_PURE,
+    .traits = SHEAF_OP_PURE | SHEAF_OP_REARRANGES,
     .min_inputs = 2,
     .outputs = 1,
     .shape = take_shape,

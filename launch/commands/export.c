@@ -3,6 +3,8 @@
 
 #include "launch/commands/command.h"
 #include "launch/export/protect.h"
+#include "launch/plan/explain.h"
+#include "launch/run/progress.h"
 
 typedef struct {
     GPtrArray *embeddings;
@@ -39,6 +41,7 @@ static bool write_all(const sheaf_arguments *a, GError **error) {
                             "export needs --onnx FILE, --safetensors FILE or --embeddings DIR");
     g_autoptr(sheaf_trained) model = sheaf_trained_open(a->operands[0], error);
     if (!model) return false;
+    sheaf_explain_doubts(model->job, sheaf_warn);
     g_autoptr(sheaf_staging) staging = sheaf_staging_new();
     sheaf_staging_clean_up_on_signals(staging);
     g_auto(outputs) out = {0};

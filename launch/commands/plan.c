@@ -3,9 +3,11 @@
 
 #include "launch/commands/command.h"
 #include "launch/export/protect.h"
+#include "launch/plan/explain.h"
 #include "launch/plan/pipeline.h"
 #include "launch/plan/report.h"
 #include "launch/run/costs.h"
+#include "launch/run/progress.h"
 
 static bool check_flags(const sheaf_arguments *arguments, const char *after, GError **error) {
     g_autofree char *names = g_strjoinv(", ", (char **)sheaf_pass_names);
@@ -60,6 +62,7 @@ static int plan(const sheaf_arguments *arguments, GError **error) {
     g_autoptr(sheaf_job) job = sheaf_job_load(arguments->operands[0], &arguments->overrides, error);
     g_autoptr(sheaf_report) report = job ? sheaf_report_new(job, after, error) : NULL;
     if (!report || (arguments->save && !save(arguments, job, error))) return 0;
+    sheaf_explain_doubts(job, sheaf_warn);
     sheaf_estimate estimated;
     if (arguments->estimate && !estimate(arguments, job, &estimated, error)) return 0;
     report->estimate = arguments->estimate ? &estimated : NULL;

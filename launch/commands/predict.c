@@ -1,11 +1,17 @@
 /* sheaf predict and sheaf eval */
+#include <inttypes.h>
+
 #include "launch/commands/command.h"
+#include "launch/plan/explain.h"
+#include "launch/run/progress.h"
 #include "launch/run/scores.h"
 #include "launch/run/trained.h"
 
 typedef struct {
     sheaf_loss kind;    /* SHEAF_LOSS_MSE leaves outputs as they are */
     const char *header; /* until it is printed */
+    int64_t rows, not_finite;
+    int64_t first_not_finite; /* counted from 1 */
 } printer;
 
 static void print_header(printer *p) {
@@ -16,16 +22,29 @@ static void print_header(printer *p) {
 static void print_rows(const sheaf_batch *batch, const float *outputs, void *data) {
     printer *p = data;
     print_header(p);
-    for (int64_t i = 0; i < batch->rows; i++)
-        printf("%.9g\n", sheaf_loss_prediction(p->kind, outputs[i]));
+    for (int64_t i = 0; i < batch->rows; i++) {
+        float prediction = sheaf_loss_prediction(p->kind, outputs[i]);
+        printf("%.9g\n", prediction);
+        p->rows++;
+        if (!isfinite(prediction) && !p->not_finite++) p->first_not_finite = p->rows;
+    }
 }
 
 static int predict(const sheaf_arguments *arguments, GError **error) {
     g_autoptr(sheaf_trained) model = sheaf_trained_open(arguments->operands[0], error);
     if (!model) return 0;
-    printer p = {arguments->raw ? SHEAF_LOSS_MSE : model->job->objective.loss, "prediction\n"};
-    if (sheaf_trained_apply(model, arguments->operands + 1, false, print_rows, &p, error))
-        print_header(&p);
+    sheaf_explain_doubts(model->job, sheaf_warn);
+    printer p = {.kind = arguments->raw ? SHEAF_LOSS_MSE : model->job->objective.loss,
+                 .header = "prediction\n"};
+    if (!sheaf_trained_apply(model, arguments->operands + 1, false, print_rows, &p, error))
+        return 0;
+    print_header(&p);
+    if (p.not_finite)
+        g_set_error(error, SHEAF_ERROR, SHEAF_ERROR_FAILED,
+                    "the model's output is not finite for %" PRId64 " of %" PRId64
+                    " rows, first for row %" PRId64 "; look for extreme numbers there, or for "
+                    "training that diverged",
+                    p.not_finite, p.rows, p.first_not_finite);
     return 0;
 }
 
@@ -35,6 +54,7 @@ const sheaf_command sheaf_command_predict = {
 static int eval(const sheaf_arguments *arguments, GError **error) {
     g_autoptr(sheaf_trained) model = sheaf_trained_open(arguments->operands[0], error);
     if (!model) return 0;
+    sheaf_explain_doubts(model->job, sheaf_warn);
     g_autoptr(sheaf_metrics) metrics = sheaf_metrics_new(model->job->objective.loss);
     if (!sheaf_trained_apply(model, arguments->operands + 1, true, sheaf_sink_metrics, metrics,
                              error))

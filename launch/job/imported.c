@@ -1,6 +1,12 @@
 /* The part of a job that follows from its ONNX model: above all, which columns are read, and how.
  */
+#include <string.h>
+
+#include "graph/base/text.h"
 #include "launch/job/keys.h"
+
+#define LOGIT "logit"
+#define PROBABILITY "probability"
 
 static GHashTable *set_of(char *const *names) {
     GHashTable *set = g_hash_table_new(g_str_hash, g_str_equal);
@@ -46,6 +52,45 @@ static bool check_inputs(const sheaf_job *job, GError **error) {
                        "feeds no integer input of model.inputs", error);
 }
 
+static bool gives_output(const sheaf_job *job, const char *kind) {
+    return job->output_kind && !g_ascii_strcasecmp(job->output_kind, kind);
+}
+
+static bool check_output(const sheaf_job *job, GError **error) {
+    if (!job->output_kind || gives_output(job, LOGIT)) return true;
+    g_autofree char *quoted = sheaf_text_quote(job->output_kind, strlen(job->output_kind));
+    if (!gives_output(job, PROBABILITY))
+        return sheaf_job_refuse(job, "model.output", error,
+                                "must be one of " LOGIT ", " PROBABILITY ", not %s", quoted);
+    return job->loss == SHEAF_LOSS_BCE ||
+           sheaf_job_refuse(job, "model.output", error,
+                            "can be " PROBABILITY " only for loss: bce");
+}
+
+/* Decides what the model's output is, and which of its float inputs' columns are ids. */
+static void interpret_model(sheaf_job *job) {
+    sheaf_data_options *rows = &job->rows;
+    bool guesses = !job->output_kind && !job->predates_output_kind;
+    bool is_probability =
+        gives_output(job, PROBABILITY) || (guesses && sheaf_bounds_are_unit(job->onnx->output));
+    job->objective.loss =
+        job->loss == SHEAF_LOSS_BCE && is_probability ? SHEAF_LOSS_BCE_OF_PROBABILITY : job->loss;
+    rows->float_ids = job->predates_output_kind ? NULL : job->onnx->float_ids;
+    g_free(rows->untransformed);
+    rows->untransformed = *job->data.numeric
+                              ? flags_of(rows->numeric, job->data.numeric, false)
+                              : g_memdup2(rows->float_ids, job->onnx->numerics->len * sizeof(bool));
+}
+
+void sheaf_job_predate_output_kind(sheaf_job *job) {
+    job->predates_output_kind = true;
+    interpret_model(job);
+}
+
+const char *sheaf_job_output_kind(const sheaf_job *job) {
+    return job->objective.loss == SHEAF_LOSS_BCE_OF_PROBABILITY ? PROBABILITY : LOGIT;
+}
+
 bool sheaf_job_import(sheaf_job *job, GError **error) {
     sheaf_onnx_options options = {job->onnx_path, job->bindings, job->freeze, job->trainable};
     job->onnx = sheaf_onnx_model_open(&options, error);
@@ -54,10 +99,11 @@ bool sheaf_job_import(sheaf_job *job, GError **error) {
     rows->categorical = (GStrv)job->onnx->integers->pdata;
     rows->numeric = (GStrv)job->onnx->numerics->pdata;
     rows->narrow = flags_of(rows->categorical, (GStrv)job->onnx->narrow->pdata, true);
-    if (*job->data.numeric) rows->untransformed = flags_of(rows->numeric, job->data.numeric, false);
-    return check_inputs(job, error);
+    interpret_model(job);
+    return check_inputs(job, error) && check_output(job, error);
 }
 
 bool sheaf_job_imports_with(const char *key) {
-    return g_strv_contains((const char *[]){"onnx", "inputs", "freeze", "trainable", NULL}, key);
+    return g_strv_contains(
+        (const char *[]){"onnx", "inputs", "output", "freeze", "trainable", NULL}, key);
 }

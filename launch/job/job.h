@@ -27,6 +27,11 @@ typedef struct {
     sheaf_binding *bindings;
     GStrv freeze, trainable;
     sheaf_onnx_model *onnx; /* NULL for a built-in model */
+    char *output_kind;      /* model.output, or NULL to tell it from the model */
+    /* Its run was made before model.output existed. Its model's output then goes on being a logit,
+     * and the ids in its float inputs go on being read as amounts. */
+    bool predates_output_kind;
+    sheaf_loss loss; /* as the job file gives it; the objective's follows from the output too */
     sheaf_objective objective;
     sheaf_train_options train;
     int64_t log_every, keep_checkpoints;
@@ -76,6 +81,12 @@ bool sheaf_job_refuse(const sheaf_job *job, const char *key, GError **error, con
 /* Refuses too few or too many processes for the way it is split. A launcher may set their numbers
  * after the job is loaded. */
 bool sheaf_job_check_size(const sheaf_job *job, GError **error);
+
+/* Sets `predates_output_kind`, and what follows from that. The job must import a model. */
+void sheaf_job_predate_output_kind(sheaf_job *job);
+
+/* What an imported model's output is taken for, as model.output spells it. */
+const char *sheaf_job_output_kind(const sheaf_job *job);
 
 /* Makes it a job for one process, whichever way it was split. */
 void sheaf_job_unsplit(sheaf_job *job);

@@ -52,10 +52,11 @@ const sheaf_field sheaf_job_fields[] = {
     {JOB("model.init_std", SHEAF_FIELD_REAL, model.init_std), NOT_NEGATIVE},
     {JOB("model.onnx", SHEAF_FIELD_TEXT, onnx_path)},
     {JOB("model.inputs", SHEAF_FIELD_BINDINGS, bindings)},
+    {JOB("model.output", SHEAF_FIELD_TEXT, output_kind)},
     {JOB("model.freeze", SHEAF_FIELD_TEXTS, freeze)},
     {JOB("model.trainable", SHEAF_FIELD_TEXTS, trainable)},
 
-    {JOB("loss", SHEAF_FIELD_CHOICE, objective.loss), WORDS("bce", "mse")},
+    {JOB("loss", SHEAF_FIELD_CHOICE, loss), WORDS("bce", "mse")},
     {JOB("tables.admit_after", SHEAF_FIELD_INT, objective.admit_after), .least = 1,
      .most = SHEAF_MOST_SIGHTINGS},
     {JOB("tables.evict_after", SHEAF_FIELD_INT, objective.evict_after), WIDTH, WORDS("never")},

@@ -1,5 +1,7 @@
 #include "launch/plan/explain.h"
 
+#include "graph/onnx/catalogue.h"
+
 #define say(lines, ...) g_ptr_array_add(lines, g_strdup_printf(__VA_ARGS__))
 
 static void explain_replica(const sheaf_job *job, GPtrArray *lines) {
@@ -78,7 +80,46 @@ GStrv sheaf_explain_split(const sheaf_job *job) {
     return (GStrv)g_ptr_array_free(lines, false);
 }
 
+static void doubt_output(const sheaf_job *job, GPtrArray *lines) {
+    sheaf_bounds output = job->onnx->output;
+    if (job->objective.loss != SHEAF_LOSS_BCE) return;
+    if (job->predates_output_kind && sheaf_bounds_are_unit(output))
+        say(lines, "the model's output is a probability, but this run was trained with a second "
+                   "sigmoid after it, and keeps that; train a new run to be rid of it");
+    else if (!job->output_kind && output.least >= 0)
+        say(lines, "the model's output is never negative, but is taken for a logit and gets a "
+                   "sigmoid; set model.output to probability or logit");
+}
+
+static void doubt_float_ids(const sheaf_job *job, GPtrArray *lines) {
+    const sheaf_data_options *rows = &job->rows;
+    if (rows->numeric_transform == SHEAF_TRANSFORM_NONE) return;
+    if (job->onnx->computes_ids && !*job->data.numeric)
+        say(lines, "the model computes ids from numbers that data.numeric_transform has changed; "
+                   "list the columns to transform in data.numeric");
+    for (uint32_t i = 0; rows->numeric[i]; i++)
+        if (job->onnx->float_ids[i] && sheaf_data_transforms(rows, i)) {
+            say(lines,
+                "the model casts column \"%s\" to an id, but gets it after "
+                "data.numeric_transform, as %s",
+                rows->numeric[i],
+                *job->data.numeric ? "data.numeric lists it" : "this run was trained so");
+            return;
+        }
+}
+
+void sheaf_explain_doubts(const sheaf_job *job, void (*warn)(const char *message)) {
+    if (!job->onnx) return;
+    g_autoptr(GPtrArray) lines = g_ptr_array_new_with_free_func(g_free);
+    char *opset = sheaf_onnx_opset_warning(job->onnx->file);
+    if (opset) g_ptr_array_add(lines, opset);
+    doubt_output(job, lines);
+    doubt_float_ids(job, lines);
+    for (guint i = 0; i < lines->len; i++) warn(lines->pdata[i]);
+}
+
 void sheaf_explain_idle_keys(const sheaf_job *job, void (*warn)(const char *message)) {
+    sheaf_explain_doubts(job, warn);
     const sheaf_optimizer *dense = &job->objective.dense;
     const sheaf_optimizer *sparse = &job->objective.sparse;
     const sheaf_optimizer *ftrl = sparse->type == SHEAF_FTRL  ? sparse

@@ -124,11 +124,21 @@ static void print_traffic(const sheaf_report *report, GString *out) {
                     "B/id is for one distinct id in each table, of those that the server owns.\n");
 }
 
+static void print_import(const sheaf_job *job, GString *out) {
+    sheaf_initializers_print(job->onnx->initializers, out);
+    if (job->loss == SHEAF_LOSS_BCE)
+        g_string_append_printf(out, "Output (change this with model.output): a %s\n",
+                               sheaf_job_output_kind(job));
+    g_autoptr(GString) ids = g_string_new(NULL);
+    for (uint32_t i = 0; job->rows.numeric[i]; i++)
+        if (sheaf_data_is_float_id(&job->rows, i))
+            g_string_append_printf(ids, "%s%s", ids->len ? ", " : "", job->rows.numeric[i]);
+    if (ids->len) g_string_append_printf(out, "Ids in float inputs: %s\n", ids->str);
+    g_string_append_c(out, '\n');
+}
+
 void sheaf_report_text(const sheaf_report *report, GString *out) {
-    if (report->job->onnx) {
-        sheaf_initializers_print(report->job->onnx->initializers, out);
-        g_string_append_c(out, '\n');
-    }
+    if (report->job->onnx) print_import(report->job, out);
     for (guint i = 0; i < report->shares->len; i++)
         print_share(report, &g_array_index(report->shares, sheaf_share, i), out);
     if (report->after) return;

@@ -4,20 +4,41 @@
 #include <unistd.h>
 
 #include "graph/onnx/copy.h"
+#include "ps/checkpoint.h"
 
 sheaf_job *sheaf_stored_job_load(const char *folder, GError **error) {
     g_autofree char *path = g_build_filename(folder, SHEAF_RUN_JOB, NULL);
-    if (!access(path, F_OK)) return sheaf_job_load(path, NULL, error);
-    g_set_error(error, SHEAF_ERROR, SHEAF_ERROR_INPUT,
-                "%s is not a run's folder: it has no " SHEAF_RUN_JOB, folder);
-    return NULL;
+    if (access(path, F_OK)) {
+        g_set_error(error, SHEAF_ERROR, SHEAF_ERROR_INPUT,
+                    "%s is not a run's folder: it has no " SHEAF_RUN_JOB, folder);
+        return NULL;
+    }
+    sheaf_job *job = sheaf_job_load(path, NULL, error);
+    if (job && job->onnx && !job->output_kind) sheaf_job_predate_output_kind(job);
+    return job;
+}
+
+void sheaf_stored_job_inherit(sheaf_job *job, const char *folder) {
+    g_autofree char *checkpoints = g_build_filename(folder, SHEAF_RUN_CHECKPOINTS, NULL);
+    if (!job->onnx || !sheaf_checkpoint_latest(checkpoints)) return;
+    g_autoptr(sheaf_job) earlier = sheaf_stored_job_load(folder, NULL);
+    if (earlier && earlier->predates_output_kind) sheaf_job_predate_output_kind(job);
+}
+
+/* Only a run that predates model.output is stored without it. */
+static void describe_import(json_t *model, const sheaf_job *job) {
+    json_object_set_new(model, "onnx", json_string(SHEAF_RUN_IMPORTED));
+    if (job->predates_output_kind)
+        json_object_del(model, "output");
+    else
+        json_object_set_new(model, "output", json_string(sheaf_job_output_kind(job)));
 }
 
 bool sheaf_stored_job_save(const char *folder, const sheaf_job *job, GError **error) {
     g_autofree char *path = g_build_filename(folder, SHEAF_RUN_IMPORTED, NULL);
     if (job->onnx && !sheaf_onnx_copy(job->onnx->file, path, error)) return false;
     json_t *json = sheaf_job_json(job);
-    if (job->onnx) json_object_set_new(json_object_get(json, "model"), "onnx", json_string(SHEAF_RUN_IMPORTED));
+    if (job->onnx) describe_import(json_object_get(json, "model"), job);
     return sheaf_folder_save(folder, SHEAF_RUN_JOB, json, error);
 }
 
@@ -82,6 +103,10 @@ bool sheaf_stored_job_check_continues(const sheaf_job *job, const sheaf_job *ear
     if (job->onnx && !same_model(job->onnx, earlier->onnx))
         return sheaf_job_refuse(job, "model.onnx", error,
                                 "is not the model that %s was trained from", folder);
+    if (job->objective.loss != earlier->objective.loss)
+        return sheaf_job_refuse(job, "model.output", error,
+                                "is %s, but to resume %s it must stay %s",
+                                sheaf_job_output_kind(job), folder, sheaf_job_output_kind(earlier));
     bool same_state =
         (job->objective.dense.momentum != 0) == (earlier->objective.dense.momentum != 0) &&
         (job->objective.sparse.momentum != 0) == (earlier->objective.sparse.momentum != 0);

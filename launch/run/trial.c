@@ -4,9 +4,9 @@
 #include <string.h>
 
 #include "graph/base/random.h"
-#include "graph/ir/walk.h"
+#include "graph/onnx/float_ids.h"
 #include "graph/ops/build.h"
-#include "launch/plan/providers.h"
+#include "graph/providers/plain.h"
 #include "ps/variables.h"
 
 typedef struct {
@@ -15,16 +15,6 @@ typedef struct {
     sheaf_executor *executor;
     sheaf_batch batch;
 } id_check;
-
-/* Takes the graph. */
-static sheaf_executor *run_plainly(sheaf_graph *taken, sheaf_store *store, GError **error) {
-    g_autoptr(sheaf_graph) graph = taken;
-    sheaf_provider reference = sheaf_provider_reference();
-    if (!sheaf_graph_settle(graph, error) || !sheaf_pass_assign(graph, &reference, 1, NULL, error))
-        return NULL;
-    return sheaf_executor_new(g_steal_pointer(&graph), (sheaf_executor_options){.store = store},
-                              error);
-}
 
 static bool run_slice(sheaf_executor *executor, sheaf_batch *batch, const sheaf_blocks *rows,
                       const double *standard, int slice, int slices, GError **error) {
@@ -44,17 +34,29 @@ static char *complaint(id_check *c, const guint8 *rows, size_t count) {
                                                       : error->message);
 }
 
+/* Sets a column, which counts the integers and then the numerics, to a small id. */
+static void set_id(const sheaf_row_layout *layout, guint8 *row, uint32_t column, int id) {
+    if (column < layout->categorical)
+        ((int64_t *)row)[column] = id;
+    else
+        ((float *)(row + layout->numerics))[column - layout->categorical] = (float)id;
+}
+
 /* The column to blame is one where a small id mends the row, or else changes the complaint. */
 static char *blame(id_check *c, const guint8 *row, const char *cause) {
-    GStrv columns = c->job->rows.categorical;
-    g_autofree int64_t *ids = g_memdup2(row, sheaf_row_layout_of(&c->job->rows).stride);
+    const sheaf_data_options *rows = &c->job->rows;
+    sheaf_row_layout layout = sheaf_row_layout_of(rows);
     for (int attempt = 0; attempt < 3; attempt++)
-        for (int i = 0; columns[i]; i++) {
-            ids[i] = attempt % 2;
-            g_autofree char *other = complaint(c, (const guint8 *)ids, 1);
-            ids[i] = ((const int64_t *)row)[i];
+        for (uint32_t i = 0; i < layout.categorical + layout.numeric; i++) {
+            g_autofree guint8 *changed = g_memdup2(row, layout.stride);
+            set_id(&layout, changed, i, attempt % 2);
+            g_autofree char *other = complaint(c, changed, 1);
             if (!other || (attempt == 2 && !g_str_equal(other, cause)))
-                return g_strdup_printf("column \"%s\": %s", columns[i], cause);
+                return g_strdup_printf("column \"%s\": %s",
+                                       i < layout.categorical
+                                           ? rows->categorical[i]
+                                           : rows->numeric[i - layout.categorical],
+                                       cause);
         }
     return g_strdup(cause);
 }
@@ -64,18 +66,25 @@ static char *object_to(sheaf_row_check *check, const guint8 *rows, size_t count)
     return cause && count == 1 ? blame((id_check *)check, rows, cause) : g_steal_pointer(&cause);
 }
 
-/* Leaves as roots just the checks of ids that come from the integer columns alone. */
-static bool keep_id_checks(sheaf_graph *graph) {
+static bool leaves_float_ids_alone(const sheaf_job *job) {
+    for (uint32_t i = 0; job->rows.numeric[i]; i++)
+        if (job->onnx->float_ids[i] && sheaf_data_transforms(&job->rows, i)) return false;
+    return true;
+}
+
+/* Leaves as roots just the checks of ids that a parsed row decides. Its amounts are not
+ * standardized yet. */
+static bool keep_id_checks(const sheaf_job *job, sheaf_graph *graph) {
     int count = graph->n_nodes;
-    g_autofree bool *from_ids = g_new0(bool, (size_t)count + 1);
+    bool standardizes = job->rows.numeric_transform == SHEAF_TRANSFORM_STANDARDIZE;
+    g_autofree bool *from_amounts = sheaf_nodes_from_numerics(graph, leaves_float_ids_alone(job));
+    g_autofree bool *from_row = g_new0(bool, (size_t)count + 1);
     for (int i = 0; i < count; i++) {
         const sheaf_node *node = graph->nodes[i];
-        from_ids[i] =
-            sheaf_node_is(node, SHEAF_OP_PURE) ||
-            (sheaf_node_is(node, SHEAF_OP_INPUT) && g_str_equal(node->name, SHEAF_INPUT_IDS));
-        for (int e = 0; e < node->n_in; e++) from_ids[i] &= from_ids[node->edges[e].node];
-        if (!from_ids[i]) sheaf_graph_replace(graph, i, SHEAF_NO_VALUE);
-        if (from_ids[i] && node->op == &sheaf_op_row_ids)
+        from_row[i] = sheaf_node_is(node, SHEAF_OP_PURE | SHEAF_OP_INPUT);
+        for (int e = 0; e < node->n_in; e++) from_row[i] &= from_row[node->edges[e].node];
+        if (!from_row[i]) sheaf_graph_replace(graph, i, SHEAF_NO_VALUE);
+        if (from_row[i] && node->op == &sheaf_op_row_ids && !(standardizes && from_amounts[i]))
             sheaf_fetch(graph, node->name, (sheaf_value){i, 0});
     }
     return graph->n_nodes > count;
@@ -84,9 +93,11 @@ static bool keep_id_checks(sheaf_graph *graph) {
 sheaf_row_check *sheaf_id_check_new(const sheaf_job *job, GError **error) {
     g_autoptr(sheaf_model) model =
         job->onnx ? sheaf_onnx_model_build(job->onnx, false, 0, error) : NULL;
-    if (!model || !keep_id_checks(model->graph)) return NULL;
-    id_check made = {
-        {object_to}, job, .executor = run_plainly(g_steal_pointer(&model->graph), NULL, error)};
+    if (!model || !keep_id_checks(job, model->graph)) return NULL;
+    id_check made = {{object_to},
+                     job,
+                     .executor =
+                         sheaf_executor_new_plain(g_steal_pointer(&model->graph), NULL, error)};
     return made.executor ? g_memdup2(&made, sizeof made) : NULL;
 }
 
@@ -135,7 +146,7 @@ bool sheaf_trial_split(const sheaf_job *job, const sheaf_blocks *rows, const dou
     if (!model) return false;
     sheaf_graph *graph = g_steal_pointer(&model->graph);
     sheaf_fetch(graph, SHEAF_OUTPUT_RAW, model->output);
-    g_autoptr(sheaf_executor) executor = run_plainly(graph, &variables->store, error);
+    g_autoptr(sheaf_executor) executor = sheaf_executor_new_plain(graph, &variables->store, error);
     if (!executor) return false;
     stir_weights(variables);
     const sheaf_tensor *output = sheaf_executor_output(executor, SHEAF_OUTPUT_RAW);

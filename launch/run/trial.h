@@ -6,8 +6,8 @@
 #include "worker/input/reader.h"
 
 /* Computes a model's ids from parsed rows, so that one out of range is refused with its line. Ids
- * that depend on weights or numerics are left to the step. NULL without an error means that there
- * is nothing to check. */
+ * that depend on weights or on standardized numerics are left to the step. NULL without an error
+ * means that there is nothing to check. */
 sheaf_row_check *sheaf_id_check_new(const sheaf_job *job, GError **error);
 void sheaf_id_check_free(sheaf_row_check *check);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(sheaf_row_check, sheaf_id_check_free)

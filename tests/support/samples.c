@@ -176,16 +176,22 @@ SAMPLE(dropout) {
 }
 
 static sheaf_value loss(sheaf_graph *g, sheaf_loss kind, int64_t rows) {
+    sheaf_value outputs = some(g, F32(rows, 1));
+    if (kind == SHEAF_LOSS_BCE_OF_PROBABILITY) outputs = SHEAF_APPLY(g, sheaf_op_sigmoid, outputs);
     float *column = keep(g_malloc((size_t)(rows + 1) * sizeof *column), g_free);
     for (int64_t i = 0; i <= rows; i++) column[i] = (float)(i % 3) / 2;
     sheaf_value labels = sheaf_constant(g, F32(rows), column);
     sheaf_value weights = sheaf_constant(g, F32(rows), column + 1);
-    return sheaf_graph_add(g, &sheaf_op_loss, SHEAF_IN(some(g, F32(rows, 1)), labels, weights),
+    return sheaf_graph_add(g, &sheaf_op_loss, SHEAF_IN(outputs, labels, weights),
                            SHEAF_ATTRS(SHEAF_INT("kind", kind)));
 }
 
 SAMPLE(bce) {
     return loss(g, SHEAF_LOSS_BCE, a + b);
+}
+
+SAMPLE(bce_of_probability) {
+    return loss(g, SHEAF_LOSS_BCE_OF_PROBABILITY, a + b);
 }
 
 SAMPLE(mse) {
@@ -221,6 +227,7 @@ const sample samples[] = {
     S(batch_norm),
     S(dropout),
     S(bce),
+    S(bce_of_probability),
     S(mse),
     {0},
 };

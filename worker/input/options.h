@@ -29,15 +29,22 @@ typedef struct {
     GStrv numeric, categorical, multi_hot;
     GStrv separators; /* one for each multi_hot column */
     sheaf_transform numeric_transform;
-    /* For an imported model. With the first, categorical columns hold integers that are their own
-     * keys, and it says which must fit an int32. The second exempts numerics from the transform. */
-    bool *narrow, *untransformed;
+    /* For an imported model. With this, categorical columns hold integers that are their own keys,
+     * and it says which must fit an int32. */
+    bool *narrow;
+    bool *untransformed;   /* NULL, or the numerics that are exempt from the transform */
+    const bool *float_ids; /* NULL, or the numerics that are ids unless they are transformed */
     bool binary_labels;
     int64_t max_bad_rows;
 } sheaf_data_options;
 
 static inline bool sheaf_data_transforms(const sheaf_data_options *options, uint32_t numeric) {
     return !options->untransformed || !options->untransformed[numeric];
+}
+
+static inline bool sheaf_data_is_float_id(const sheaf_data_options *options, uint32_t numeric) {
+    return options->float_ids && options->float_ids[numeric] &&
+           !sheaf_data_transforms(options, numeric);
 }
 
 /* A row is `stride` bytes: a u64 key for each categorical column, then these. */

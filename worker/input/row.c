@@ -37,12 +37,26 @@ static inline double log_of(sheaf_piece *p, double x) {
     return p->logs[(int)x];
 }
 
+static char *check_float_id(const char *column, sheaf_cell cell) {
+    double id = 0;
+    if (sheaf_cell_number(cell, &id, &(char){0}) != SHEAF_NUMBER || id != floor(id))
+        return complain(column, cell,
+                        "is not a whole number, but the model casts it to an id; if it is an "
+                        "amount, list the column in data.numeric");
+    if (id != (double)(float)id)
+        return complain(column, cell,
+                        "is an id that the model's float32 input cannot hold exactly");
+    return NULL;
+}
+
 static char *read_numerics(sheaf_piece *p, float *out) {
     const int *columns = p->header->features + p->layout.categorical;
     for (uint32_t i = 0; i < p->layout.numeric; i++) {
         sheaf_cell cell = p->cells[columns[i]];
         double x = 0;
         char *bad = read_number(p, p->options->numeric[i], cell, false, &x);
+        if (!bad && sheaf_data_is_float_id(p->options, i))
+            bad = check_float_id(p->options->numeric[i], cell);
         if (bad) return bad;
         if (p->options->numeric_transform == SHEAF_TRANSFORM_LOG1P &&
             sheaf_data_transforms(p->options, i))
