@@ -8,7 +8,7 @@ static json_t *number_or_null(double value) {
 
 json_t *sheaf_metrics_json(sheaf_metrics *metrics) {
     double loss = metrics->loss / metrics->weight;
-    bool ranks = metrics->kind == SHEAF_LOSS_BCE;
+    bool ranks = metrics->kind != SHEAF_LOSS_MSE;
     double score = ranks ? sheaf_metrics_auc(metrics) : sqrt(loss);
     const char *note = !metrics->rows         ? "there are no rows"
                        : metrics->weight <= 0 ? "every row has weight 0"
