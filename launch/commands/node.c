@@ -5,6 +5,7 @@
 #include "launch/node/environment.h"
 #include "launch/node/this_platform.h"
 #include "launch/node/watchdog.h"
+#include "launch/run/stored_job.h"
 #include "rpc/address.h"
 
 static bool read_role(const sheaf_arguments *arguments, sheaf_assignment *a, GError **error) {
@@ -92,6 +93,8 @@ static int node(const sheaf_arguments *arguments, GError **error) {
                        arguments->in_process};
     if (!check_post(job, &post, a.coordinates, error)) return 0;
     if (!a.coordinates) return supervise(job, &post, error);
+    if (!a.coordinates) return sheaf_supervise(job, &post, &sheaf_signals_catch()->stop, error);
+    if (arguments->resume) sheaf_stored_job_inherit(job, post.folder);
     return sheaf_lead(
         job, &(sheaf_lead_options){post.folder, arguments->resume, post.in_process, &post}, error);
 }

@@ -1,11 +1,13 @@
 /* sheaf train */
 #include "launch/commands/command.h"
 #include "launch/coordinator/lead.h"
+#include "launch/run/stored_job.h"
 
 static int train(const sheaf_arguments *arguments, GError **error) {
     g_autoptr(sheaf_job) job = sheaf_job_load(arguments->operands[0], &arguments->overrides, error);
     sheaf_lead_options options = {arguments->out ?: "run", arguments->resume, arguments->in_process,
                                   NULL};
+    if (job && options.resume) sheaf_stored_job_inherit(job, options.folder);
     return job ? sheaf_lead(job, &options, error) : 0;
 }
 
