@@ -53,7 +53,8 @@ static sheaf_value gemm(sheaf_onnx_node *n) {
                   sheaf_onnx_float(n, "alpha", 1) == 1 && sheaf_onnx_float(n, "beta", 1) == 1;
     sheaf_value y = times(
         n, sheaf_gemm(n->graph, (sheaf_values){n->in, 2 + within}, trans_a, trans_b), "alpha");
-    return within || !sheaf_value_exists(n->in[2]) ? y : APPLY(add, y, times(n, n->in[2], "beta"));
+    bool adds = !within && sheaf_value_exists(n->in[2]) && sheaf_onnx_float(n, "beta", 1) != 0;
+    return adds ? APPLY(add, y, times(n, n->in[2], "beta")) : y;
 }
 
 /* An operand of Einsum, with a letter for each axis. The axes of an ellipsis have digits, counted

@@ -87,6 +87,6 @@ bool sheaf_onnx_export(sheaf_onnx_model *onnx, sheaf_staged *output, sheaf_weigh
         if (sheaf_onnx_is_external(tensor))
             set_data(tensor, (ProtobufCBinaryData){bytes.len, g_memdup2(bytes.data, bytes.len)});
     }
-    sheaf_onnx_for_inference(onnx->file->proto);
+    sheaf_onnx_for_inference(onnx->file);
     return sheaf_onnx_save(onnx->file->proto, output, error);
 }

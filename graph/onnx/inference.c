@@ -56,7 +56,47 @@ static void rewrite_graph(void *message, void *data G_GNUC_UNUSED) {
     rewrite(&graph->node, &graph->n_node);
 }
 
-void sheaf_onnx_for_inference(Onnx__ModelProto *model) {
+static Onnx__TypeProto__Tensor *tensor_type_of(const Onnx__ValueInfoProto *info) {
+    return info->type && info->type->value_case == ONNX__TYPE_PROTO__VALUE_TENSOR_TYPE
+               ? info->type->tensor_type
+               : NULL;
+}
+
+/* Gives whether the first axis had a fixed size. */
+static bool free_first_axis(const Onnx__ValueInfoProto *info) {
+    const Onnx__TypeProto__Tensor *type = tensor_type_of(info);
+    Onnx__TensorShapeProto__Dimension *axis =
+        type && type->shape && type->shape->n_dim ? type->shape->dim[0] : NULL;
+    if (!axis || axis->value_case != ONNX__TENSOR_SHAPE_PROTO__DIMENSION__VALUE_DIM_VALUE)
+        return false;
+    axis->value_case = ONNX__TENSOR_SHAPE_PROTO__DIMENSION__VALUE_DIM_PARAM;
+    axis->dim_param = g_strdup("batch");
+    return true;
+}
+
+static void forget_shape(void *info, void *data G_GNUC_UNUSED) {
+    Onnx__TypeProto__Tensor *type = tensor_type_of(info);
+    if (type) onnx__tensor_shape_proto__free_unpacked(g_steal_pointer(&type->shape), NULL);
+}
+
+/* Importing has shown that the nodes work at any size, but the shapes noted between them are for
+ * the size that was exported. */
+static void free_batch(const sheaf_onnx_file *file) {
+    const Onnx__GraphProto *graph = file->proto->graph;
+    g_autoptr(GPtrArray) inputs = sheaf_onnx_inputs(file);
+    bool was_fixed = false;
+    for (guint i = 0; i < inputs->len; i++) was_fixed |= free_first_axis(inputs->pdata[i]);
+    if (!was_fixed) return;
+    for (size_t i = 0; i < graph->n_output; i++) free_first_axis(graph->output[i]);
+    for (size_t i = 0; i < graph->n_value_info; i++) forget_shape(graph->value_info[i], NULL);
+    for (size_t i = 0; i < graph->n_node; i++)
+        sheaf_onnx_visit(&graph->node[i]->base, &onnx__value_info_proto__descriptor, forget_shape,
+                         NULL);
+}
+
+void sheaf_onnx_for_inference(sheaf_onnx_file *file) {
+    Onnx__ModelProto *model = file->proto;
+    free_batch(file);
     for (size_t i = 0; i < model->n_functions; i++)
         rewrite(&model->functions[i]->node, &model->functions[i]->n_node);
     sheaf_onnx_visit(&model->base, &onnx__graph_proto__descriptor, rewrite_graph, NULL);

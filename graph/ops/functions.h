@@ -49,7 +49,7 @@ typedef enum {
     ROW(floor, "Floor", 1, FIRST, flat_grad, floorf(a), a) \
     ROW(ceil, "Ceil", 1, FIRST, flat_grad, ceilf(a), a) \
     ROW(round, "Round", 1, FIRST, flat_grad, rintf(a), a) \
-    ROW(sign, "Sign", 1, FIRST, flat_grad, (a > 0) - (a < 0), (a > 0) - (a < 0)) \
+    ROW(sign, "Sign", 1, FIRST, flat_grad, a > 0 ? 1 : a < 0 ? -1 : a == 0 ? 0 : a, (a > 0) - (a < 0)) \
     ROW(cast, "Cast", 1, CHOSEN, cast_grad, a, a) \
     ROW(is_nan, "IsNaN", 1, BOOL, NULL, isnan(a) != 0, 0) \
     ROW(logical_not, "Not", 1, BOOL, NULL, a == 0, a == 0) \

@@ -200,8 +200,10 @@ static bool range_shape(sheaf_call *call, GError **error) {
         return sheaf_refuse(error, "its inputs must be f32 or i64");
     call->out[0].type = SHEAF_TYPE(dtype, SHEAF_DIM_UNKNOWN);
     if (!known) return true;
-    double count = ceil((sheaf_tensor_real(call->in + 1, 0) - sheaf_tensor_real(call->in, 0)) /
-                        sheaf_tensor_real(call->in + 2, 0));
+    double span = dtype == SHEAF_I64
+                      ? (double)((__int128)number(call, 1) - number(call, 0))
+                      : sheaf_tensor_real(call->in + 1, 0) - sheaf_tensor_real(call->in, 0);
+    double count = ceil(span / sheaf_tensor_real(call->in + 2, 0));
     if (!(count < 0x1p53)) return sheaf_refuse(error, "the range has no end");
     call->out[0].type.dims[0] = (int64_t)MAX(count, 0);
     return true;

@@ -128,6 +128,18 @@ class Meaning(PyTorchCase):
                 expected = self.raw_predictions(run, "rows.csv")
                 assert_scores(self.folder / "trained.onnx", feeds, expected)
 
+    def test_a_model_exported_for_one_batch_size_is_served_at_any(self):
+        model = Headed(lambda z: z[:, 0]).eval()
+        path, names = self.folder / "model.onnx", ["ids", "dense"]
+        torch.onnx.export(
+            model, (self.ids[:5], self.dense[:5]), path, input_names=names, verbose=False
+        )
+        run = self.train()
+        self.sheaf("export", run, "--onnx", "trained.onnx")
+        onnx.checker.check_model(self.folder / "trained.onnx", full_check=True)
+        feeds = {"ids": self.ids.numpy(), "dense": self.dense.numpy()}
+        assert_scores(self.folder / "trained.onnx", feeds, self.raw_predictions(run, "rows.csv"))
+
 
 NESTED = """<ir_version: 9, opset_import: ["": 20, "local": 1]>
 g (float[n, 2] x) => (float[n, 1] y) {

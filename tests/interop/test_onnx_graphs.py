@@ -173,6 +173,19 @@ class Graphs(SheafCase):
             self.result_in_sheaf(model, {"x": x}).ravel(), np.logaddexp(*x.T)
         )
 
+    def test_nan_and_large_integers(self):
+        big = 2**53
+        constants = {"nan": np.full((1, 1), np.nan, "f"), "one": np.ones((1, 1), "f")}
+        constants |= {"a": np.array(big + 1), "b": np.array(big + 4), "step": np.array(1)}
+        for body, kind in (
+            ("y = Sign(nan)", "float"),
+            ("y = Gemm <beta = 0.0> (one, one, nan)", "float"),
+            ("y = Range(a, b, step)", "int64"),
+        ):
+            model = model_of(f"() => ({kind}[] y)", body, constants)
+            expected = runtime_of(model.SerializeToString()).run(None, {})[0]
+            np.testing.assert_array_equal(self.result_in_sheaf(model, {}), expected, strict=True)
+
     def test_functions_are_told_apart_by_domain_name_and_overload(self):
         calls = [("a.b", "f", ""), ("a.b", "f", "1"), ("a.b", "f", "2"), ("a", "b.f", "")]
         model = model_of("(float[2] x0) => (float[] x4)", "", {})
