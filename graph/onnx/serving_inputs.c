@@ -47,12 +47,12 @@ static const char *before(sheaf_writer *w, const char *x, const char *mark) {
 }
 
 #define NO_BREAK_SPACE "\u00a0"
-#define BLANKS "[ \t" NO_BREAK_SPACE "]*"
+#define BLANK "[ \t" NO_BREAK_SPACE "]"
 
 /* Drops `blank` from the ends of a text that has none of it within. */
 static const char *trim_blank(sheaf_writer *w, const char *x, const char *blank) {
     const char *pieces = split(w, x, SHEAF_ATTRS(SHEAF_TEXT("delimiter", blank)), 1);
-    const char *has_text = cast(w, SHEAF_WRITE(w, "Not", matches(w, pieces, BLANKS)), FLOAT);
+    const char *has_text = cast(w, SHEAF_WRITE(w, "Not", matches(w, pieces, BLANK "*")), FLOAT);
     const char *first = SHEAF_WRITE_WITH(w, "GatherElements", LAST_AXIS, pieces,
                                          SHEAF_WRITE_WITH(w, "ArgMax", LAST_AXIS, has_text));
     const char *count = SHEAF_WRITE_WITH(w, "ReduceSum", SHEAF_ATTRS(SHEAF_INT("keepdims", 0)),
@@ -63,11 +63,24 @@ static const char *trim_blank(sheaf_writer *w, const char *x, const char *blank)
 
 /* As sheaf_cell_trim and sheaf_cell_category do, it drops the blanks around an id and the ".0" of
  * an integer. Splitting at spaces no times drops just those at the ends. */
-static const char *category_of(sheaf_writer *w, const char *x) {
+static const char *respell(sheaf_writer *w, const char *x) {
     x = trim_blank(w, trim_blank(w, x, "\t"), NO_BREAK_SPACE);
     x = piece(w, split(w, x, SHEAF_ATTRS(SHEAF_INT("maxsplit", 0)), 1), 0);
     const char *has_zero_fraction = matches(w, x, "-?[0-9]+(\\.0+|,(0|00|0000+))");
     return SHEAF_WRITE(w, "Where", has_zero_fraction, before(w, before(w, x, "."), ","), x);
+}
+
+/* Few cells need respelling, and picking them out is much faster than respelling all. An empty text
+ * goes along, since onnxruntime cannot split no texts at all. */
+static const char *category_of(sheaf_writer *w, const char *x) {
+    const char *is_odd = matches(w, x, "(?s)" BLANK ".*|.*" BLANK "|-?[0-9]+[.,]0+");
+    const char *places = SHEAF_WRITE(w, "Transpose", SHEAF_WRITE(w, "NonZero", is_odd));
+    const char *odd =
+        SHEAF_WRITE_WITH(w, "Concat", LAST_AXIS, SHEAF_WRITE(w, "GatherND", x, places),
+                         with_axis(w, sheaf_write_text(w, ""), 0));
+    const char *respelled =
+        SHEAF_WRITE(w, "Slice", respell(w, odd), SHEAF_WRITE_INTS(w, 0), SHEAF_WRITE_INTS(w, -1));
+    return SHEAF_WRITE(w, "ScatterND", x, places, respelled);
 }
 
 static const char *rows_of(sheaf_writer *w, const sheaf_served_column *column, const char *x) {
