@@ -26,10 +26,9 @@ static unsigned adjustable_inputs(const sheaf_op *op) {
     static const struct {
         const sheaf_op *op;
         unsigned inputs;
-    } ops[] = {{&sheaf_op_add, 3},   {&sheaf_op_sub, 1},  {&sheaf_op_max, 3},
-               {&sheaf_op_min, 3},   {&sheaf_op_clip, 1}, {&sheaf_op_abs, 1},
-               {&sheaf_op_relu, 1},  {&sheaf_op_mod, 1},  {&sheaf_op_fmod, 1},
-               {&sheaf_op_round, 1}, {&sheaf_op_gate, 1}, {&sheaf_op_where, 6}};
+    } ops[] = {{&sheaf_op_add, 3},  {&sheaf_op_sub, 1},  {&sheaf_op_max, 3},  {&sheaf_op_min, 3},
+               {&sheaf_op_clip, 1}, {&sheaf_op_abs, 1},  {&sheaf_op_relu, 1}, {&sheaf_op_mod, 1},
+               {&sheaf_op_fmod, 1}, {&sheaf_op_gate, 1}, {&sheaf_op_where, 6}};
     for (size_t i = 0; i < G_N_ELEMENTS(ops); i++)
         if (ops[i].op == op) return ops[i].inputs;
     return 0;

@@ -1,8 +1,8 @@
 /* Finds the ids that a model keeps in a float input, as in `embedding(x[:, 0].long())`.
  *
  * They are the columns that it casts to integers and then uses. On the way to the cast they may be
- * rearranged, shifted by a fixed offset, clamped, masked, rounded or taken modulo a fixed number.
- */
+ * rearranged, shifted by a fixed offset, clamped, masked or taken modulo a fixed number. A column
+ * that is scaled or rounded first is an amount. */
 #pragma once
 
 #include "graph/ir/graph.h"

@@ -57,7 +57,8 @@ static bool check_replaceable(const char *path, GError **error) {
     if (!file || getline(&line, &(size_t){0}, file) < 0) return true;
     return (g_str_has_prefix(line, ID_KEY) &&
             (strstr(line, VECTOR_KEY) || strstr(line, WEIGHT_KEY))) ||
-           sheaf_refuse(error, "%s: cannot write over a file that is no export of embeddings", path);
+           sheaf_refuse(error, "%s: cannot write over a file that is no export of embeddings",
+                        path);
 }
 
 GPtrArray *sheaf_export_embedding_files(const sheaf_trained *model, sheaf_staging *staging,

@@ -3,7 +3,7 @@
 
 #include "launch/run/folder.h"
 
-#define SHEAF_RUN_IMPORTED SHEAF_RUN_MODEL "/imported.onnx"
+#define SHEAF_RUN_IMPORTED (SHEAF_RUN_MODEL "/imported.onnx")
 
 /* The job of an existing run. */
 sheaf_job *sheaf_stored_job_load(const char *folder, GError **error);

@@ -105,7 +105,7 @@ class Meaning(PyTorchCase):
     def test_ids_computed_from_transformed_amounts_get_a_warning(self):
         class Bucketed(models.Base):
             def forward(self, ids, dense):
-                return self.table((dense * dense).long() + ids[:, :3] // 2).sum((1, 2))
+                return self.table(dense.abs().round().long() + ids[:, :3] // 2).sum((1, 2))
 
         self.export(Bucketed, "TorchScript")
         flag = "--set=data.numeric_transform=log1p"

@@ -9,7 +9,7 @@
 #define NODE_TEST "/usr/share/libonnx-testdata/data/node/test_split_equal_parts_1d"
 #define SHARD "run/checkpoints/step-000000000002/shard-0.safetensors"
 
-/* Every name under the folder and every file's checksum, but for what processes print. */
+/* Every name under the folder, and every file's checksum. */
 static char *snapshot(const char *folder) {
     return command_ok("sh -c 'cd %s; find . | sort; find . -type f | sort | xargs cksum'", folder);
 }
@@ -111,7 +111,7 @@ TEST(links_streams_and_permissions_stay) {
     train();
     assert_false(symlink("out/weights", "link") || chmod(put_file("out/weights", "old"), 0640));
     sheaf_ok("export run --safetensors link --onnx m.onnx");
-    struct stat status;
+    struct stat status = {0};
     assert_true(g_file_test("link", G_FILE_TEST_IS_SYMLINK) && !stat("link", &status));
     assert_int_equal(status.st_mode & 0777, 0640);
     assert_exit(in_shell("$0 export run --safetensors /dev/stdout | cmp - out/weights"), 0, "");
