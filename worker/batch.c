@@ -60,6 +60,7 @@ static void fill_columns(sheaf_batch *batch, const sheaf_source *source, const i
 }
 
 void sheaf_batch_fill(sheaf_batch *batch, const sheaf_source *source, int64_t step) {
+    SHEAF_WAITING_FOR(source->blocks->storage, source->blocks->path);
     const sheaf_row_layout *layout = &source->blocks->layout;
     sheaf_span whole = sheaf_schedule_batch(&source->schedule, step);
     sheaf_span slice = sheaf_span_slice(whole, source->worker, source->workers);

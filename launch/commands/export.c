@@ -4,7 +4,7 @@
 #include "launch/commands/command.h"
 #include "launch/export/protect.h"
 #include "launch/plan/explain.h"
-#include "launch/run/progress.h"
+#include "launch/run/console.h"
 
 typedef struct {
     GPtrArray *embeddings;

@@ -93,7 +93,6 @@ static int node(const sheaf_arguments *arguments, GError **error) {
                        arguments->in_process};
     if (!check_post(job, &post, a.coordinates, error)) return 0;
     if (!a.coordinates) return supervise(job, &post, error);
-    if (!a.coordinates) return sheaf_supervise(job, &post, &sheaf_signals_catch()->stop, error);
     if (arguments->resume) sheaf_stored_job_inherit(job, post.folder);
     return sheaf_lead(
         job, &(sheaf_lead_options){post.folder, arguments->resume, post.in_process, &post}, error);

@@ -6,8 +6,8 @@
 #include "launch/plan/explain.h"
 #include "launch/plan/pipeline.h"
 #include "launch/plan/report.h"
+#include "launch/run/console.h"
 #include "launch/run/costs.h"
-#include "launch/run/progress.h"
 
 static bool check_flags(const sheaf_arguments *arguments, const char *after, GError **error) {
     g_autofree char *names = g_strjoinv(", ", (char **)sheaf_pass_names);

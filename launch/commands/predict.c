@@ -3,7 +3,7 @@
 
 #include "launch/commands/command.h"
 #include "launch/plan/explain.h"
-#include "launch/run/progress.h"
+#include "launch/run/console.h"
 #include "launch/run/scores.h"
 #include "launch/run/trained.h"
 

@@ -7,8 +7,8 @@
 #include "launch/export/protect.h"
 #include "launch/job/keys.h"
 #include "launch/plan/providers.h"
+#include "launch/run/console.h"
 #include "launch/run/machine.h"
-#include "launch/run/progress.h"
 
 static bool load_input(sheaf_onnx_file *file, const Onnx__ValueInfoProto *info, const char *path,
                        sheaf_tensor *tensor, GError **error) {

@@ -6,7 +6,7 @@
 #include "graph/base/file.h"
 #include "graph/base/text.h"
 #include "launch/export/export.h"
-#include "launch/run/progress.h"
+#include "launch/run/console.h"
 
 #define EXTENSION ".jsonl"
 #define ID_KEY "{\"id\": "

@@ -45,11 +45,9 @@ static void protect_entry(sheaf_staging *staging, const char *folder, const char
 
 /* An export may lie beside the imported model, whose folder has a natural name for that. */
 void sheaf_protect_run(sheaf_staging *staging, const char *folder) {
-    static const char *const names[] = {
-        SHEAF_RUN_JOB,         SHEAF_RUN_SUMMARY, SHEAF_RUN_METRICS, SHEAF_RUN_CLUSTER,
-        SHEAF_RUN_CHECKPOINTS, SHEAF_RUN_LOGS,    SHEAF_RUN_TOKEN,   SHEAF_RUN_BLOCKS,
-        SHEAF_RUN_IDS,         SHEAF_RUN_BOARD,   SHEAF_RUN_TRACE,   SHEAF_RUN_IMPORTED};
-    for (size_t i = 0; i < G_N_ELEMENTS(names); i++) protect_entry(staging, folder, names[i]);
+    for (const char *const *name = sheaf_run_names; *name; name++)
+        protect_entry(staging, folder,
+                      g_str_equal(*name, SHEAF_RUN_MODEL) ? SHEAF_RUN_IMPORTED : *name);
 }
 
 void sheaf_protect_runs_around(sheaf_staging *staging, const char *path) {

@@ -3,7 +3,7 @@
 #include "launch/node/descriptors.h"
 #include "launch/node/process.h"
 #include "launch/node/this_platform.h"
-#include "launch/run/folder.h"
+#include "launch/run/stored_job.h"
 #include "rpc/member.h"
 
 typedef struct {
@@ -184,7 +184,7 @@ bool sheaf_run_member_on(sheaf_platform *platform, const sheaf_job *job, const s
 }
 
 bool sheaf_run_member(const sheaf_orders *orders, const atomic_int *signal, GError **error) {
-    g_autoptr(sheaf_job) job = sheaf_folder_load_job(orders->folder, error);
+    g_autoptr(sheaf_job) job = sheaf_stored_job_load(orders->folder, error);
     if (!job) return false;
     job->threads = orders->threads;
     sheaf_layout layout = sheaf_job_layout(job);

@@ -82,10 +82,9 @@ static char *first_file(const char *folder, const char *name) {
 
 /* The first file that has, or lies under, a name that a run uses; or NULL. */
 static char *first_in_the_way(const char *folder) {
-    g_autoptr(GPtrArray) names = sheaf_storage_list(sheaf_disk(), folder, NULL);
     char *found = NULL;
-    for (guint i = 0; names && !found && i < names->len; i++)
-        if (sheaf_folder_uses_name(names->pdata[i])) found = first_file(folder, names->pdata[i]);
+    for (const char *const *name = sheaf_run_names; *name && !found; name++)
+        found = first_file(folder, *name);
     return found;
 }
 

@@ -2,40 +2,22 @@
 
 #include <inttypes.h>
 
-#include "launch/run/stored_job.h"
-
-bool sheaf_folder_uses_name(const char *name) {
-    static const char *const names[] = {SHEAF_RUN_JOB,
-                                        SHEAF_RUN_SUMMARY,
-                                        SHEAF_RUN_METRICS,
-                                        SHEAF_RUN_CLUSTER,
-                                        SHEAF_RUN_CHECKPOINTS,
-                                        SHEAF_RUN_LOGS,
-                                        SHEAF_RUN_MODEL,
-                                        SHEAF_RUN_TOKEN,
-                                        SHEAF_RUN_BLOCKS,
-                                        SHEAF_RUN_IDS,
-                                        SHEAF_RUN_TENSORBOARD,
-                                        SHEAF_RUN_TRACE,
-                                        NULL};
-    return g_strv_contains(names, name);
-}
+const char *const sheaf_run_names[] = {SHEAF_RUN_JOB,
+                                       SHEAF_RUN_SUMMARY,
+                                       SHEAF_RUN_METRICS,
+                                       SHEAF_RUN_CLUSTER,
+                                       SHEAF_RUN_CHECKPOINTS,
+                                       SHEAF_RUN_LOGS,
+                                       SHEAF_RUN_MODEL,
+                                       SHEAF_RUN_TOKEN,
+                                       SHEAF_RUN_BLOCKS,
+                                       SHEAF_RUN_IDS,
+                                       SHEAF_RUN_TENSORBOARD,
+                                       SHEAF_RUN_TRACE,
+                                       NULL};
 
 sheaf_checkpoints sheaf_folder_checkpoints(sheaf_storage *storage, const char *folder) {
     return (sheaf_checkpoints){storage, g_build_filename(folder, SHEAF_RUN_CHECKPOINTS, NULL)};
-}
-
-sheaf_job *sheaf_folder_load_job(const char *folder, GError **error) {
-    g_autofree char *job = g_build_filename(folder, SHEAF_RUN_JOB, NULL);
-    g_autofree char *model = g_build_filename(folder, SHEAF_RUN_MODEL, NULL);
-    g_autoptr(GPtrArray) names = sheaf_storage_list(sheaf_disk(), model, NULL);
-    for (guint i = 0; names && i < names->len; i++) {
-        g_autofree char *path = g_build_filename(model, names->pdata[i], NULL);
-        sheaf_storage_refresh(sheaf_disk(), path);
-    }
-    sheaf_storage_refresh(sheaf_disk(), job);
-    SHEAF_WAITING_FOR(sheaf_disk(), job);
-    return sheaf_stored_job_load(folder, error);
 }
 
 static json_t *load(sheaf_storage *storage, const char *folder, const char *name) {

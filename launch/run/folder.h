@@ -17,14 +17,11 @@
 #define SHEAF_RUN_TENSORBOARD "tensorboard"
 #define SHEAF_RUN_TRACE "trace.json"
 
-/* Whether a run writes a file or folder of this name. */
-bool sheaf_folder_uses_name(const char *name);
+/* All of those, and then NULL. */
+extern const char *const sheaf_run_names[];
 
 /* The caller clears it. */
 sheaf_checkpoints sheaf_folder_checkpoints(sheaf_storage *storage, const char *folder);
-
-/* The stored job, as the folder has it now, even if another host has just written it. */
-sheaf_job *sheaf_folder_load_job(const char *folder, GError **error);
 
 /* NULL if the file `name` is missing, cannot be read or is not JSON. */
 json_t *sheaf_folder_load(const char *folder, const char *name);

@@ -6,7 +6,7 @@
 
 static bool check_continues(sheaf_inputs *self, GError **error) {
     const sheaf_file_inputs *in = (sheaf_file_inputs *)self;
-    g_autoptr(sheaf_job) earlier = sheaf_folder_load_job(in->folder, error);
+    g_autoptr(sheaf_job) earlier = sheaf_stored_job_load(in->folder, error);
     return earlier && sheaf_stored_job_check_continues(in->job, earlier, in->folder, error);
 }
 

@@ -4,10 +4,23 @@
 #include <unistd.h>
 
 #include "graph/onnx/copy.h"
-#include "ps/checkpoint.h"
+
+/* The model's files are read by other means than the storage's, and another host may have written
+ * them. */
+static void refresh_model(const char *folder) {
+    g_autofree char *model = g_build_filename(folder, SHEAF_RUN_MODEL, NULL);
+    g_autoptr(GPtrArray) names = sheaf_storage_list(sheaf_disk(), model, NULL);
+    for (guint i = 0; names && i < names->len; i++) {
+        g_autofree char *path = g_build_filename(model, names->pdata[i], NULL);
+        sheaf_storage_refresh(sheaf_disk(), path);
+    }
+}
 
 sheaf_job *sheaf_stored_job_load(const char *folder, GError **error) {
     g_autofree char *path = g_build_filename(folder, SHEAF_RUN_JOB, NULL);
+    refresh_model(folder);
+    sheaf_storage_refresh(sheaf_disk(), path);
+    SHEAF_WAITING_FOR(sheaf_disk(), path);
     if (access(path, F_OK)) {
         g_set_error(error, SHEAF_ERROR, SHEAF_ERROR_INPUT,
                     "%s is not a run's folder: it has no " SHEAF_RUN_JOB, folder);
@@ -19,8 +32,9 @@ sheaf_job *sheaf_stored_job_load(const char *folder, GError **error) {
 }
 
 void sheaf_stored_job_inherit(sheaf_job *job, const char *folder) {
-    g_autofree char *checkpoints = g_build_filename(folder, SHEAF_RUN_CHECKPOINTS, NULL);
-    if (!job->onnx || !sheaf_checkpoint_latest(checkpoints)) return;
+    g_auto(sheaf_checkpoints) all = sheaf_folder_checkpoints(sheaf_disk(), folder);
+    int64_t latest = 0;
+    if (!job->onnx || !sheaf_checkpoint_latest(&all, &latest, NULL) || !latest) return;
     g_autoptr(sheaf_job) earlier = sheaf_stored_job_load(folder, NULL);
     if (earlier && earlier->predates_output_kind) sheaf_job_predate_output_kind(job);
 }

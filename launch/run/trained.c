@@ -6,8 +6,8 @@
 #include "launch/plan/pipeline.h"
 #include "launch/run/console.h"
 #include "launch/run/dataset.h"
-#include "launch/run/folder.h"
 #include "launch/run/machine.h"
+#include "launch/run/stored_job.h"
 
 sheaf_checkpoint *sheaf_trained_checkpoint(const sheaf_checkpoints *all, GPtrArray *warnings,
                                            GError **error) {
@@ -42,7 +42,7 @@ static bool restore(sheaf_trained *model, const char *folder, GError **error) {
 
 sheaf_trained *sheaf_trained_open(const char *folder, GError **error) {
     g_autoptr(sheaf_trained) model = g_new0(sheaf_trained, 1);
-    model->job = sheaf_folder_load_job(folder, error);
+    model->job = sheaf_stored_job_load(folder, error);
     if (!model->job) return NULL;
     sheaf_job_unsplit(model->job);
     /* A plan is for the cluster that it was saved for, and a run's folder holds no plug-ins. */
