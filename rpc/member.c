@@ -257,11 +257,23 @@ void sheaf_member_count(sheaf_member *member, char *const *tables, const uint64_
     member->rows = g_memdup2(rows, g_strv_length(member->tables) * sizeof *rows);
 }
 
-static bool poll_again(sheaf_member *m, double *pause, GError **error) {
-    if (!sheaf_member_check(m, error)) return false;
-    *pause = sheaf_next_pause(*pause, m->options.peer_timeout);
-    m->options.clock->sleep(m->options.clock, *pause);
-    report(m, NULL);
+/* Waits until the evaluation of `step` is recorded, or with INT64_MAX until all have finished.
+ * Peers hang up once they know the latter, so the coordinator is asked again before a loss counts.
+ */
+static bool await_others(sheaf_member *m, int64_t step, sheaf_transport *transport,
+                         GError **error) {
+    g_autoptr(GError) lost = NULL;
+    for (double pause = 0; atomic_load(&m->evaluated) < step && !atomic_load(&m->exit);) {
+        if (!sheaf_member_check(m, error)) return false;
+        if (lost) {
+            g_propagate_error(error, g_steal_pointer(&lost));
+            return false;
+        }
+        pause = sheaf_next_pause(pause, m->options.peer_timeout);
+        m->options.clock->sleep(m->options.clock, pause);
+        transport->check(transport, &lost);
+        report(m, NULL);
+    }
     return true;
 }
 
@@ -281,19 +293,17 @@ static void report_in_pieces(sheaf_member *m, const Sheaf__Evaluation *whole) {
     } while (piece.first_bin < piece.all_bins);
 }
 
-bool sheaf_member_report(sheaf_member *member, Sheaf__Evaluation *evaluation, GError **error) {
+bool sheaf_member_report(sheaf_member *member, Sheaf__Evaluation *evaluation,
+                         sheaf_transport *transport, GError **error) {
     report_in_pieces(member, evaluation);
-    for (double pause = 0; atomic_load(&member->evaluated) < evaluation->step;)
-        if (!poll_again(member, &pause, error)) return false;
-    return true;
+    return await_others(member, evaluation->step, transport, error);
 }
 
-bool sheaf_member_finish(sheaf_member *member, Sheaf__FinishRequest *outcome, GError **error) {
+bool sheaf_member_finish(sheaf_member *member, Sheaf__FinishRequest *outcome,
+                         sheaf_transport *transport, GError **error) {
     report(member, NULL);
     begin_calling(member);
     call(member, "Finish", &outcome->base, &outcome->caller);
     end_calling(member);
-    for (double pause = 0; !*outcome->failure && !atomic_load(&member->exit);)
-        if (!poll_again(member, &pause, error)) return false;
-    return true;
+    return *outcome->failure || await_others(member, INT64_MAX, transport, error);
 }

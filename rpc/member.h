@@ -9,6 +9,7 @@
 
 #include "graph/base/storage.h"
 #include "rpc/control.h"
+#include "rpc/transport.h"
 
 typedef struct {
     sheaf_control_client *client; /* which the member takes over */
@@ -49,12 +50,17 @@ void sheaf_member_add_loss(sheaf_member *member, int64_t ticket, double loss);
 /* Notes the rows in each of its tables likewise. */
 void sheaf_member_count(sheaf_member *member, char *const *tables, const uint64_t *rows);
 
+/* The next two wait for other processes, which may in turn be waiting for a message of this one's
+ * that was lost. So they are also interrupted when the `transport` loses a connection. */
+
 /* Sends the losses noted so far and the evaluation, and waits until all workers have. */
-bool sheaf_member_report(sheaf_member *member, Sheaf__Evaluation *evaluation, GError **error);
+bool sheaf_member_report(sheaf_member *member, Sheaf__Evaluation *evaluation,
+                         sheaf_transport *transport, GError **error);
 
 /* Reports the outcome. After a success it waits until every process has finished, since peers may
  * still be sending to this one. */
-bool sheaf_member_finish(sheaf_member *member, Sheaf__FinishRequest *outcome, GError **error);
+bool sheaf_member_finish(sheaf_member *member, Sheaf__FinishRequest *outcome,
+                         sheaf_transport *transport, GError **error);
 
 /* Seconds between heartbeats, and of silence after which a process counts as lost. The latter
  * leaves time to end the job within the timeout. */

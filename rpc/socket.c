@@ -23,6 +23,7 @@ typedef struct {
     sheaf_guard *guard;
     uint32_t generation;
     GHashTable *dialled; /* ZeroMQ's endpoint to peer */
+    int lost_peer;       /* or -1 */
     GPtrArray *chunks;   /* of sheaf_parcel, kept for reuse */
 } sheaf_socket;
 
@@ -139,17 +140,21 @@ static void send_message(sheaf_transport *self, int peer, sheaf_outgoing *outgoi
 
 /* An event is two frames, and the second is the endpoint. Only the side that dialled can tell the
  * peer from it, but every connection has such a side. */
-static bool connections_hold(const sheaf_socket *socket, GError **error) {
+static bool connections_hold(sheaf_transport *self, GError **error) {
+    sheaf_socket *socket = (sheaf_socket *)self;
     char endpoint[64] = "";
-    while (zmq_recv(socket->monitor, endpoint, 0, ZMQ_DONTWAIT) >= 0) {
+    while (socket->lost_peer < 0 && zmq_recv(socket->monitor, endpoint, 0, ZMQ_DONTWAIT) >= 0) {
         int length = zmq_recv(socket->monitor, endpoint, sizeof endpoint - 1, 0);
         endpoint[CLAMP(length, 0, (int)sizeof endpoint - 1)] = '\0';
         gpointer peer = NULL;
-        if (!g_hash_table_lookup_extended(socket->dialled, endpoint, NULL, &peer)) continue;
-        sheaf_label label = sheaf_layout_label(socket->options.layout, GPOINTER_TO_INT(peer));
-        return sheaf_interrupt(error, "lost the connection to %s", sheaf_label_name(label).text);
+        if (g_hash_table_lookup_extended(socket->dialled, endpoint, NULL, &peer))
+            socket->lost_peer = GPOINTER_TO_INT(peer);
     }
-    return true;
+    return socket->lost_peer < 0 ||
+           sheaf_interrupt(
+               error, "lost the connection to %s",
+               sheaf_label_name(sheaf_layout_label(socket->options.layout, socket->lost_peer))
+                   .text);
 }
 
 /* A message arrives whole, so its later frames are already here. */
@@ -184,7 +189,7 @@ static int receive_message(sheaf_transport *self, sheaf_parcel *parcel, GError *
     uint64_t id = 0;
     int length = zmq_recv(socket->router, &id, sizeof id, 0);
     if (length < 0)
-        return connections_hold(socket, error) ? SHEAF_TRANSPORT_QUIET : SHEAF_TRANSPORT_FAILED;
+        return connections_hold(self, error) ? SHEAF_TRANSPORT_QUIET : SHEAF_TRANSPORT_FAILED;
     receive_part(socket, &parcel->message);
     parcel->data = zmq_msg_data(&parcel->message);
     parcel->size = zmq_msg_size(&parcel->message);
@@ -215,8 +220,10 @@ sheaf_transport *sheaf_socket_new(const sheaf_socket_options *options, GError **
         .transport = {.connect = connect_all,
                       .send = send_message,
                       .receive = receive_message,
+                      .check = connections_hold,
                       .free = socket_free},
         .options = *options,
+        .lost_peer = -1,
         .context = zmq_ctx_new(),
         .dialled = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
         .chunks = g_ptr_array_new_with_free_func((GDestroyNotify)sheaf_parcel_free),

@@ -57,6 +57,8 @@ struct sheaf_transport {
     void (*send)(sheaf_transport *self, int peer, sheaf_outgoing *outgoing);
     /* Gives the next message's sender, or SHEAF_TRANSPORT_QUIET after a moment without one. */
     int (*receive)(sheaf_transport *self, sheaf_parcel *parcel, GError **error);
+    /* Fails as `receive` would if a connection has been lost, and does not wait. */
+    bool (*check)(sheaf_transport *self, GError **error);
     /* Drops what is still unsent, and lets go of every sheaf_outgoing. */
     void (*free)(sheaf_transport *self);
 };

@@ -9,6 +9,7 @@
 typedef struct {
     sheaf_reporter reporter;
     sheaf_member *member;
+    sheaf_transport *transport;
 } relay;
 
 static bool stepped(sheaf_reporter *self, int64_t ticket, double loss, GError **error) {
@@ -17,7 +18,7 @@ static bool stepped(sheaf_reporter *self, int64_t ticket, double loss, GError **
 }
 
 static bool evaluated(sheaf_reporter *self, Sheaf__Evaluation *share, GError **error) {
-    return sheaf_member_report(((relay *)self)->member, share, error);
+    return sheaf_member_report(((relay *)self)->member, share, ((relay *)self)->transport, error);
 }
 
 static bool saved(sheaf_reporter *self, Sheaf__SavedRequest *shard, GError **error G_GNUC_UNUSED) {
@@ -112,7 +113,8 @@ static Sheaf__JoinReply *join(life *l, const char *endpoint, GError **error) {
 static bool run_joined(life *l, sheaf_transport *transport, const Sheaf__JoinReply *start,
                        Sheaf__FinishRequest *outcome, GError **error) {
     relay r = {{stepped, evaluated, saved, stop_requested, saves_requested, last_step, counted},
-               l->member};
+               l->member,
+               transport};
     sheaf_generation generation = {start->generation, start->resumed_step, start->endpoints};
     if (start->n_endpoints != (size_t)sheaf_layout_size(l->options.layout) ||
         start->resumed_step < 0)
@@ -134,12 +136,12 @@ static bool run_generation(life *l, GError **error) {
     Sheaf__FinishRequest outcome = SHEAF__FINISH_REQUEST__INIT;
     GError *failure = NULL;
     if (run_joined(l, transport, (Sheaf__JoinReply *)start, &outcome, &failure))
-        return sheaf_member_finish(l->member, &outcome, error);
+        return sheaf_member_finish(l->member, &outcome, transport, error);
     g_autofree char *printable = g_utf8_make_valid(failure->message, -1);
     outcome.failure = printable;
     outcome.bad_input = g_error_matches(failure, SHEAF_ERROR, SHEAF_ERROR_INPUT);
     if (!g_error_matches(failure, SHEAF_ERROR, SHEAF_ERROR_INTERRUPTED))
-        sheaf_member_finish(l->member, &outcome, NULL);
+        sheaf_member_finish(l->member, &outcome, transport, NULL);
     g_propagate_error(error, failure);
     return false;
 }

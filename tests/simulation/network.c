@@ -136,6 +136,14 @@ static void send_letter(sheaf_transport *self, int peer, sheaf_outgoing *outgoin
     }
 }
 
+static bool connections_hold(sheaf_transport *self, GError **error) {
+    const transport *t = (transport *)self;
+    return t->lost_at > t->owner->world->now ||
+           sheaf_interrupt(
+               error, "lost the connection to %s",
+               sheaf_label_name(sheaf_layout_label(t->options.layout, t->lost_peer)).text);
+}
+
 static int receive_letter(sheaf_transport *self, sheaf_parcel *parcel, GError **error) {
     transport *t = (transport *)self;
     world *w = t->owner->world;
@@ -144,11 +152,7 @@ static int receive_letter(sheaf_transport *self, sheaf_parcel *parcel, GError **
         return SHEAF_TRANSPORT_FAILED;
     }
     g_autofree letter *l = take(t->owner, &t->inbox, QUIET_SECONDS);
-    if (!l && t->lost_at <= w->now) {
-        g_set_error(error, SHEAF_ERROR, SHEAF_ERROR_INTERRUPTED, "lost the connection to %s",
-                    sheaf_label_name(sheaf_layout_label(t->options.layout, t->lost_peer)).text);
-        return SHEAF_TRANSPORT_FAILED;
-    }
+    if (!l && !connections_hold(self, error)) return SHEAF_TRANSPORT_FAILED;
     /* Of what was on its way when the connection broke, only some arrives. */
     if (!l || (!t->peers[l->from] && one_in(w, 2))) return SHEAF_TRANSPORT_QUIET;
     /* An exact fit, so that ASan sees a read past the end. */
@@ -175,7 +179,7 @@ static sheaf_transport *open_transport(sheaf_network *self, const sheaf_socket_o
     sim_network *n = p->world->network;
     transport *t = g_new(transport, 1);
     *t = (transport){.interface = {g_strdup_printf("%s:%d", p->host->name, ++n->ports), connect_all,
-                                   send_letter, receive_letter, transport_free},
+                                   send_letter, receive_letter, connections_hold, transport_free},
                      .owner = p,
                      .options = *options,
                      .closed = p->gone,

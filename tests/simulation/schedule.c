@@ -217,7 +217,9 @@ static fate inflict(schedule *s, fault_kind kind, sim_process *p) {
     case STOP:
         s->stopped = true;
         process_signal(p, SIGTERM);
-        s->disturbed |= p->gone;
+        /* A node that has no child at that moment leaves at once, heard or not. */
+        s->disturbed |= p->gone || p->kind == NODE;
+        s->excused |= p->kind == NODE;
         break;
     default:
         process_signal(s->leader, SHEAF_SIGNAL_CHECKPOINT);
