@@ -46,8 +46,11 @@ static void counted(sheaf_reporter *self, char *const *tables, const uint64_t *r
 static bool start_process(sheaf_run *run, const sheaf_requests *requests,
                           Sheaf__FinishRequest *outcome, GError **error) {
     const sheaf_run_setting *setting = &run->setting;
+    g_autoptr(sheaf_plans) plans =
+        sheaf_plans_new(setting->job, setting->platform->storage, setting->folder, error);
+    if (!plans) return false;
     g_autoptr(sheaf_process) process =
-        sheaf_process_new(setting->platform, setting->job, setting->folder, 0, NULL, error);
+        sheaf_process_new(setting->platform, setting->job, plans, setting->folder, 0, NULL, error);
     if (!process) return false;
     direct d = {{stepped, evaluated, saved, stop_requested, saves_requested, last_step, counted},
                 run,

@@ -45,6 +45,7 @@ static void counted(sheaf_reporter *self, char *const *tables, const uint64_t *r
 typedef struct {
     sheaf_platform *platform;
     const sheaf_job *job;
+    const sheaf_plans *plans;
     const char *folder;
     sheaf_socket_options options;
     sheaf_member *member;
@@ -75,8 +76,8 @@ static bool start_afresh(life *l, GError **error) {
         .relaxed = sheaf_job_is_relaxed(l->job),
         .cached = sheaf_job_is_cached(l->job),
     });
-    l->process =
-        sheaf_process_new(l->platform, l->job, l->folder, l->options.self, l->exchange, error);
+    l->process = sheaf_process_new(l->platform, l->job, l->plans, l->folder, l->options.self,
+                                   l->exchange, error);
     l->used = false;
     return l->process != NULL;
 }
@@ -104,7 +105,7 @@ static Sheaf__JoinReply *join(life *l, const char *endpoint, GError **error) {
     } else if (!start_afresh(l, error)) {
         return NULL;
     }
-    request.fingerprint = l->process->fingerprint;
+    request.fingerprint = l->plans->fingerprint;
     request.endpoint = (char *)endpoint;
     request.cause = l->cause;
     return sheaf_member_join(l->member, &request, error);
@@ -146,8 +147,8 @@ static bool run_generation(life *l, GError **error) {
     return false;
 }
 
-bool sheaf_run_member_on(sheaf_platform *platform, const sheaf_job *job, const sheaf_orders *orders,
-                         const atomic_int *signal, GError **error) {
+bool sheaf_run_member_on(sheaf_platform *platform, const sheaf_job *job, const sheaf_plans *plans,
+                         const sheaf_orders *orders, const atomic_int *signal, GError **error) {
     sheaf_layout layout = sheaf_job_layout(job);
     int index = sheaf_layout_index(layout, orders->label);
     sheaf_access access = {orders->secret, job->encrypt};
@@ -164,6 +165,7 @@ bool sheaf_run_member_on(sheaf_platform *platform, const sheaf_job *job, const s
     g_auto(life) l = {
         .platform = platform,
         .job = job,
+        .plans = plans,
         .folder = orders->folder,
         .options = {.layout = layout,
                     .self = index,
@@ -191,7 +193,8 @@ bool sheaf_run_member(const sheaf_orders *orders, const atomic_int *signal, GErr
     job->threads = orders->threads;
     sheaf_layout layout = sheaf_job_layout(job);
     sheaf_platform platform = sheaf_this_platform();
-    return sheaf_descriptors_check_member(layout, sheaf_layout_index(layout, orders->label),
-                                          error) &&
-           sheaf_run_member_on(&platform, job, orders, signal, error);
+    if (!sheaf_descriptors_check_member(layout, sheaf_layout_index(layout, orders->label), error))
+        return false;
+    g_autoptr(sheaf_plans) plans = sheaf_plans_new(job, platform.storage, orders->folder, error);
+    return plans && sheaf_run_member_on(&platform, job, plans, orders, signal, error);
 }

@@ -4,7 +4,7 @@
 
 #include <stdatomic.h>
 
-#include "launch/job/job.h"
+#include "launch/node/plans.h"
 #include "launch/run/platform.h"
 
 /* What its node tells it. The job and its parsed data are in `folder`. */
@@ -19,6 +19,6 @@ struct sheaf_orders {
 /* `signal` may be NULL. */
 bool sheaf_run_member(const sheaf_orders *orders, const atomic_int *signal, GError **error);
 
-/* The same on any platform, once the job is loaded. */
-bool sheaf_run_member_on(sheaf_platform *platform, const sheaf_job *job, const sheaf_orders *orders,
-                         const atomic_int *signal, GError **error);
+/* The same on any platform, once the job is loaded and planned. */
+bool sheaf_run_member_on(sheaf_platform *platform, const sheaf_job *job, const sheaf_plans *plans,
+                         const sheaf_orders *orders, const atomic_int *signal, GError **error);

@@ -1,56 +1,33 @@
 #include "launch/node/process.h"
 
-#include "graph/ir/print.h"
 #include "graph/passes/passes.h"
-#include "launch/plan/pipeline.h"
 #include "launch/run/dataset.h"
 #include "launch/run/folder.h"
 #include "launch/run/machine.h"
 #include "launch/run/trace.h"
 #include "ps/checkpoint.h"
 
-static void take_fingerprint(const char *pass, const sheaf_graph *graph, void *fingerprint) {
-    if (g_str_equal(pass, "order"))
-        *(uint64_t *)fingerprint = sheaf_graph_fingerprint(graph, *(uint64_t *)fingerprint);
-}
-
 static sheaf_rendezvous *rendezvous_for(const sheaf_process *p, sheaf_program program) {
     if (p->mailbox && program == SHEAF_PROGRAM_TRAIN) return sheaf_mailbox_rendezvous(p->mailbox);
     return p->exchange ? sheaf_exchange_rendezvous(p->exchange) : NULL;
 }
 
-/* A cosine comes down over the whole job, whose length follows from its rows. */
-static bool fit_schedules(const sheaf_process *p, sheaf_job *job, GError **error) {
-    sheaf_rate_schedule *schedules[] = {&job->objective.dense.schedule,
-                                        &job->objective.sparse.schedule};
-    for (size_t i = 0; i < G_N_ELEMENTS(schedules); i++) {
-        if (schedules[i]->type != SHEAF_RATE_COSINE || schedules[i]->steps) continue;
-        g_autoptr(sheaf_dataset) data =
-            sheaf_dataset_open(job, p->platform->storage, p->folder, error);
-        if (!data) return false;
-        schedules[i]->steps = sheaf_schedule_of(job->train, data->train->count).steps;
-    }
-    return true;
-}
-
-static sheaf_executor *open_program(sheaf_process *p, sheaf_program program, GError **error) {
-    sheaf_job fitted = *p->job;
-    if (!fit_schedules(p, &fitted, error)) return NULL;
-    g_autoptr(sheaf_graph) graph = sheaf_pipeline_run(
-        &fitted, program, NULL, &(sheaf_watcher){take_fingerprint, &p->fingerprint}, error);
-    if (!graph) return NULL;
+static sheaf_executor *open_program(sheaf_process *p, const sheaf_plans *plans,
+                                    sheaf_program program, GError **error) {
     sheaf_executor_options options = {program,
                                       p->caches ? &p->caches->store : &p->variables->store,
                                       rendezvous_for(p, program),
                                       p->pool,
                                       sheaf_job_slice(p->job),
                                       program == SHEAF_PROGRAM_TRAIN ? &p->timeline : NULL};
-    return sheaf_executor_new(sheaf_graph_part(graph, sheaf_job_layout(p->job), p->index), options,
-                              error);
+    return sheaf_executor_new(
+        sheaf_graph_part(plans->graphs[program], sheaf_job_layout(p->job), p->index), options,
+        error);
 }
 
-sheaf_process *sheaf_process_new(sheaf_platform *platform, const sheaf_job *job, const char *folder,
-                                 int index, sheaf_exchange *exchange, GError **error) {
+sheaf_process *sheaf_process_new(sheaf_platform *platform, const sheaf_job *job,
+                                 const sheaf_plans *plans, const char *folder, int index,
+                                 sheaf_exchange *exchange, GError **error) {
     g_autoptr(sheaf_process) p = g_new(sheaf_process, 1);
     *p = (sheaf_process){.platform = platform,
                          .job = job,
@@ -65,8 +42,8 @@ sheaf_process *sheaf_process_new(sheaf_platform *platform, const sheaf_job *job,
     if (!works && sheaf_job_is_relaxed(job))
         p->mailbox = sheaf_mailbox_new(exchange, (int)job->workers);
     /* Training goes first, since it gives the variables room for their optimizer's state. */
-    p->train = open_program(p, SHEAF_PROGRAM_TRAIN, error);
-    p->evaluate = p->train ? open_program(p, SHEAF_PROGRAM_EVALUATE, error) : NULL;
+    p->train = open_program(p, plans, SHEAF_PROGRAM_TRAIN, error);
+    p->evaluate = p->train ? open_program(p, plans, SHEAF_PROGRAM_EVALUATE, error) : NULL;
     return p->evaluate ? g_steal_pointer(&p) : NULL;
 }
 

@@ -1,7 +1,7 @@
 /* One worker or server: its parts of the job's graphs, its variables, and its loop. */
 #pragma once
 
-#include "launch/job/job.h"
+#include "launch/node/plans.h"
 #include "launch/run/platform.h"
 #include "ps/serve.h"
 #include "ps/variables.h"
@@ -13,7 +13,6 @@ typedef struct {
     const sheaf_job *job;
     const char *folder;
     int index;
-    uint64_t fingerprint; /* of its graphs */
     sheaf_variables *variables;
     sheaf_caches *caches;     /* take their place on a worker that has any */
     sheaf_mailbox *mailbox;   /* on a server of workers that run at their own pace */
@@ -24,9 +23,10 @@ typedef struct {
     sheaf_server server; /* its loop, unless it drives */
 } sheaf_process;
 
-/* Plans the job and allocates this process's variables. `exchange` is yet to be connected. */
-sheaf_process *sheaf_process_new(sheaf_platform *platform, const sheaf_job *job, const char *folder,
-                                 int index, sheaf_exchange *exchange, GError **error);
+/* Takes its part of the plans, and allocates its variables. `exchange` is yet to be connected. */
+sheaf_process *sheaf_process_new(sheaf_platform *platform, const sheaf_job *job,
+                                 const sheaf_plans *plans, const char *folder, int index,
+                                 sheaf_exchange *exchange, GError **error);
 void sheaf_process_free(sheaf_process *process);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(sheaf_process, sheaf_process_free)
 

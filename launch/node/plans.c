@@ -1,0 +1,43 @@
+#include "launch/node/plans.h"
+
+#include "graph/ir/print.h"
+#include "launch/plan/pipeline.h"
+#include "launch/run/dataset.h"
+
+static void take_fingerprint(const char *pass, const sheaf_graph *graph, void *fingerprint) {
+    if (g_str_equal(pass, "order"))
+        *(uint64_t *)fingerprint = sheaf_graph_fingerprint(graph, *(uint64_t *)fingerprint);
+}
+
+/* A cosine comes down over the whole job, whose length follows from its rows. */
+static bool fit_schedules(sheaf_job *job, sheaf_storage *storage, const char *folder,
+                          GError **error) {
+    sheaf_rate_schedule *schedules[] = {&job->objective.dense.schedule,
+                                        &job->objective.sparse.schedule};
+    for (size_t i = 0; i < G_N_ELEMENTS(schedules); i++) {
+        if (schedules[i]->type != SHEAF_RATE_COSINE || schedules[i]->steps) continue;
+        g_autoptr(sheaf_dataset) data = sheaf_dataset_open(job, storage, folder, error);
+        if (!data) return false;
+        schedules[i]->steps = sheaf_schedule_of(job->train, data->train->count).steps;
+    }
+    return true;
+}
+
+sheaf_plans *sheaf_plans_new(const sheaf_job *job, sheaf_storage *storage, const char *folder,
+                             GError **error) {
+    sheaf_job fitted = *job;
+    if (!fit_schedules(&fitted, storage, folder, error)) return NULL;
+    g_autoptr(sheaf_plans) plans = g_new0(sheaf_plans, 1);
+    sheaf_watcher watcher = {take_fingerprint, &plans->fingerprint};
+    for (size_t program = 0; program < G_N_ELEMENTS(plans->graphs); program++) {
+        plans->graphs[program] = sheaf_pipeline_run(&fitted, program, NULL, &watcher, error);
+        if (!plans->graphs[program]) return NULL;
+    }
+    return g_steal_pointer(&plans);
+}
+
+void sheaf_plans_free(sheaf_plans *plans) {
+    if (!plans) return;
+    for (size_t i = 0; i < G_N_ELEMENTS(plans->graphs); i++) sheaf_graph_free(plans->graphs[i]);
+    g_free(plans);
+}

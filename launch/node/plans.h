@@ -1,0 +1,16 @@
+/* The graphs that all of a job's processes share, for training and for evaluation. */
+#pragma once
+
+#include "graph/base/storage.h"
+#include "launch/job/job.h"
+
+typedef struct {
+    sheaf_graph *graphs[2]; /* by sheaf_program */
+    uint64_t fingerprint;   /* equal in processes that have planned alike */
+} sheaf_plans;
+
+/* The job's parsed data is in `folder`. */
+sheaf_plans *sheaf_plans_new(const sheaf_job *job, sheaf_storage *storage, const char *folder,
+                             GError **error);
+void sheaf_plans_free(sheaf_plans *plans);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(sheaf_plans, sheaf_plans_free)
