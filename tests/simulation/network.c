@@ -4,7 +4,7 @@
 
 #include "rpc/frame.h"
 
-enum { MOST_PROCESSES = 8 };
+enum { MOST_PROCESSES = 8, REPEATED_STEPS = 3 };
 #define QUIET_SECONDS 0.1
 #define LATE_CALL_SECONDS 1.0
 
@@ -93,7 +93,11 @@ static void close_transport(transport *t) {
 static bool connect_all(sheaf_transport *self, const sheaf_generation *generation,
                         const bool *dialled, GError **error G_GNUC_UNUSED) {
     transport *t = (transport *)self;
-    const GPtrArray *all = t->owner->world->network->transports;
+    const sim_network *n = t->owner->world->network;
+    const GPtrArray *all = n->transports;
+    if (n->keeps_steps && generation->step < n->furthest_step - REPEATED_STEPS && !t->closed)
+        world_violate(t->owner->world, "the job goes back from step %d to %d",
+                      (int)n->furthest_step, (int)generation->step);
     for (guint i = 0; i < all->len && !t->closed; i++) {
         transport *other = all->pdata[i];
         int peer = other->options.self;
@@ -116,6 +120,7 @@ static void count_frame(transport *t, int peer, const sheaf_frame_header *header
         world_violate(w, "%s sent a peer two frames in step %d", t->owner->name,
                       (int)header->round.step);
     t->steps_sent[peer] |= bit;
+    w->network->furthest_step = MAX(w->network->furthest_step, header->round.step);
 }
 
 static void send_letter(sheaf_transport *self, int peer, sheaf_outgoing *outgoing) {

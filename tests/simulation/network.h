@@ -10,6 +10,8 @@ typedef struct sim_network {
     /* One message in this many meets each fate; 0 for none. */
     int duplicate, straggle, damage;
     bool one_frame_a_step; /* that any process may send to any other */
+    int64_t furthest_step; /* that any process has sent a frame of */
+    bool keeps_steps;      /* a new generation may go back no further than servers keep replies */
     int duplicated, overtaken;
     int ports;
     GPtrArray *transports, *servers;

@@ -25,6 +25,7 @@ void story_add_phase(story *s, char **settings, bool diverges) {
     for (int i = 0; i < DATA_FILES; i++)
         added->data[i] =
             must(sheaf_storage_map(sheaf_disk(), text("parsed/blocks/%s", data_names[i]), &error));
+    added->plans = must(sheaf_plans_new(added->job, sheaf_disk(), "parsed", &error));
     g_autoptr(sheaf_job) alone =
         must(sheaf_job_load("job.yaml", &(sheaf_overrides){.set = settings}, &error));
     sheaf_job_unsplit(alone);
@@ -33,6 +34,7 @@ void story_add_phase(story *s, char **settings, bool diverges) {
 
 void story_free(story *s) {
     for (int i = 0; i < s->n_phases; i++) {
+        sheaf_plans_free(s->phases[i].plans);
         sheaf_job_free(s->phases[i].job);
         sheaf_graph_free(s->phases[i].scoring);
         for (int file = 0; file < DATA_FILES; file++) g_bytes_unref(s->phases[i].data[file]);
@@ -58,6 +60,7 @@ typedef struct {
     int faults_left;
     double faults_in_a_run; /* on average, while any are left */
     unsigned kinds;         /* a bit for each fault_kind that this schedule has */
+    bool only_workers;      /* are struck, whose loss should cost no finished step */
     int64_t floor;          /* a step that a checkpoint must have reached */
     bool tampered, saved_unasked;
     /* Of the present start. */
@@ -116,7 +119,7 @@ static int run_member(sim_process *p, const sheaf_orders *orders, GError **error
     const schedule *s = p->world->data;
     sheaf_orders own = *orders;
     own.folder = SIM_FOLDER;
-    sheaf_run_member_on(&p->platform, s->phase->job, &own,
+    sheaf_run_member_on(&p->platform, s->phase->job, s->phase->plans, &own,
                         &p->platform.catch_signals(&p->platform)->stop, error);
     return 0;
 }
@@ -138,7 +141,8 @@ static void replace_node(schedule *s, const sim_process *node, double after) {
 }
 
 static void crash(schedule *s, sim_process *p) {
-    sim_process *victim = p->kind == MEMBER && one_in(s->world, 4) ? p->parent : p;
+    sim_process *victim =
+        p->kind == MEMBER && !s->only_workers && one_in(s->world, 4) ? p->parent : p;
     s->excused |= victim->kind != MEMBER;
     if (victim != p) world_note(s->world, "with %s", victim->name);
     process_kill(victim);
@@ -238,6 +242,7 @@ static fate strike(void *data, sim_process *p, fault_point point) {
     static const double shares[POINTS] = {0.05, 0.3, 0.2, 0.1, 0.35};
     schedule *s = data;
     world *w = s->world;
+    if (s->only_workers && !g_str_has_prefix(p->name, "worker")) return GOES_WELL;
     if (!s->faults_left ||
         draw_between(w, 0, s->story->calm_points[point]) >= s->faults_in_a_run * shares[point])
         return GOES_WELL;
@@ -255,6 +260,7 @@ static fate strike(void *data, sim_process *p, fault_point point) {
 static void start_job(schedule *s) {
     world *w = s->world;
     sheaf_layout layout = sheaf_job_layout(s->phase->job);
+    w->network->furthest_step = 0;
     s->disturbed = s->excused = s->stopped = false;
     world_note(w, "the user starts phase %d", (int)(s->phase - s->story->phases));
     sim_host *host = s->address ? &w->hosts[0] : spare_host(w);
@@ -407,6 +413,12 @@ char *story_run(const story *s, uint64_t seed, coverage *met) {
     rough.faults_in_a_run = draw_between(w, 1, 6);
     for (int i = 0; i < 4; i++) rough.kinds |= 1U << draw_below(w, FAULT_KINDS);
     rough.kinds |= (unsigned)one_in(w, 2) << CRASH;
+    rough.only_workers = w->network->keeps_steps =
+        sheaf_job_replays(s->phases[0].job) && s->phases[0].job->servers && one_in(w, 3);
+    if (rough.only_workers) {
+        rough.kinds = 1 << CRASH | 1 << RESET;
+        rough.faults_in_a_run *= 5;
+    }
     result results[MOST_PHASES] = {0};
     run_phases(&rough, results);
     for (int i = 0; i < MOST_PHASES; i++) g_free(results[i].metrics);

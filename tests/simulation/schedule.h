@@ -2,7 +2,7 @@
  * done. After each start, and at the end, Sheaf's promises are checked. */
 #pragma once
 
-#include "launch/job/job.h"
+#include "launch/node/plans.h"
 #include "tests/simulation/world.h"
 
 #define SIM_FOLDER "/run"
@@ -13,6 +13,7 @@ enum { TRAIN_ROWS, TRAIN_BAGS, VALID_ROWS, VALID_BAGS, DETAILS, DATA_FILES };
 /* One job that the user trains in the run's folder until it ends. */
 typedef struct {
     sheaf_job *job;
+    sheaf_plans *plans;
     GBytes *data[DATA_FILES]; /* as parsing leaves them */
     sheaf_graph *scoring;     /* for one process */
     bool diverges;
