@@ -2,6 +2,7 @@
 BUILD ?= build
 CFLAGS ?= -O3 -g
 PREFIX ?= /usr/local
+ONNX_INCLUDE ?= /usr/include/onnx
 MAKEFLAGS += --no-builtin-rules --no-print-directory
 ifeq ($(MAKELEVEL),0)
 MAKEFLAGS += -j$(shell nproc)
@@ -18,6 +19,7 @@ all: packages
 
 packages:
 	@scripts/install-packages.sh build
+	@scripts/check-libraries.sh $(ONNX_INCLUDE)
 
 install: all
 	@$(MAKE) -s $(BUILD)/examples/generate_clicks

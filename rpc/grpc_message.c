@@ -1,13 +1,12 @@
 #include "rpc/grpc_message.h"
 
 #include <grpc/byte_buffer_reader.h>
-#include <grpc/support/log.h>
 
-static void ignore(gpr_log_func_args *entry G_GNUC_UNUSED) {}
+void sheaf_grpc_silence(void) {
+    g_setenv("GRPC_VERBOSITY", "NONE", FALSE);
+}
 
-/* Left alone, gRPC prints each stranger's failed handshake among the job's own messages. */
 void sheaf_grpc_init(void) {
-    if (!g_getenv("GRPC_VERBOSITY")) gpr_set_log_function(ignore);
     grpc_init();
 }
 

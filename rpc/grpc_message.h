@@ -4,11 +4,18 @@
 #include <glib.h>
 #include <grpc/byte_buffer.h>
 #include <grpc/grpc.h>
+#if __has_include(<grpc/credentials.h>) /* later releases moved these out of grpc_security.h */
+#include <grpc/credentials.h>
+#endif
 #include <protobuf-c/protobuf-c.h>
 
 /* The metadata that carries the job's secret. */
 #define SHEAF_GRPC_AUTHORIZATION "authorization"
 #define SHEAF_GRPC_BEARER "Bearer "
+
+/* Left alone, gRPC prints each stranger's failed handshake among the job's own messages. This sets
+ * GRPC_VERBOSITY unless the user has, so call it before any thread starts. */
+void sheaf_grpc_silence(void);
 
 /* Pairs with grpc_shutdown. */
 void sheaf_grpc_init(void);

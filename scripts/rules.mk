@@ -1,7 +1,9 @@
 # How to compile. The Makefile includes this once the packages are there.
 
+# GLib then warns of calls that are newer than this, and not of those that it has since deprecated.
+GLIB := -DGLIB_VERSION_MIN_REQUIRED=GLIB_VERSION_2_74 -DGLIB_VERSION_MAX_ALLOWED=GLIB_VERSION_2_74
 # Contraction is off so that a result depends on the source alone, not on how a loop was unrolled.
-LANGUAGE := -std=c11 -D_GNU_SOURCE -I. -Iinclude -I$(BUILD)/generated \
+LANGUAGE := -std=c11 -D_GNU_SOURCE $(GLIB) -I. -Iinclude -I$(BUILD)/generated \
 	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(PACKAGES)))
 COMPILE = $(CC) $(LANGUAGE) -Wall -Wextra -Werror -Wshadow -ffp-contract=off -fno-math-errno \
 	-MMD -MP $(CPPFLAGS) $(CFLAGS) -c $< -o $@
@@ -13,7 +15,6 @@ AVX512 := $(AVX2) -mavx512f -mavx512vl -mavx512dq -mavx512bw
 SOURCES := $(sort $(shell find $(LAYERS) -name '*.c'))
 PROTOS := $(patsubst %.proto,$(BUILD)/generated/%.pb-c,$(shell find $(LAYERS) -name '*.proto'))
 ONNX := $(BUILD)/generated/graph/onnx/onnx.pb-c
-ONNX_INCLUDE ?= /usr/include/onnx
 OBJECTS := $(patsubst %.c,$(BUILD)/obj/%.o,$(filter-out %.simd.c launch/main.c,$(SOURCES))) \
 	$(PROTOS:=.o) $(ONNX).o
 ifneq ($(findstring x86_64,$(shell $(CC) -dumpmachine)),)
