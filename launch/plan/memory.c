@@ -2,18 +2,21 @@
 
 #include <unistd.h>
 
+#include "launch/run/cgroup.h"
+
 enum {
     INDEX_BYTES = 21, /* of a table's index, for each row */
     /* With servers, a weight is also in a frame each way at both ends, and whole on the worker. */
     COPIES_IN_TRANSIT = 5,
 };
 
+static double physical_memory(void) {
+    return (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
+}
+
 double sheaf_memory_available(void) {
-    double machine = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
-    g_autofree char *text = NULL;
-    g_file_get_contents("/sys/fs/cgroup/memory.max", &text, NULL, NULL);
-    double limit = text ? g_ascii_strtod(text, NULL) : 0;
-    return limit > 0 ? MIN(limit, machine) : machine;
+    double limit = sheaf_cgroup_read("/").memory;
+    return MIN(limit, physical_memory());
 }
 
 typedef struct {
@@ -60,9 +63,11 @@ bool sheaf_memory_check(const sheaf_job *job, const sheaf_graph *graph, int64_t 
     g_autofree char *dense = size_text(need.dense);
     g_autofree char *tables = size_text(need.tables);
     g_autofree char *step = size_text(need.step);
-    g_autofree char *there = size_text(sheaf_memory_available());
+    double here = sheaf_memory_available();
+    g_autofree char *there = size_text(here);
     return sheaf_job_refuse(job, "model", error,
                             "needs at least %s of memory (dense weights %s, tables %s, one step's "
-                            "tensors %s), but this machine has %s",
-                            all, dense, tables, step, there);
+                            "tensors %s), but this machine has %s%s",
+                            all, dense, tables, step, there,
+                            here < physical_memory() ? " for this process's control group" : "");
 }

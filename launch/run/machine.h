@@ -5,13 +5,15 @@
 
 #include "launch/job/job.h"
 
-/* Those that this process may run on. */
+/* Those that this process may run on, or its control group's quota if that is less, rounded up. */
 int sheaf_machine_cores(void);
 
-/* Equal for processes that may run on the same cores of the same machine. */
+/* Equal for processes that may run on the same cores of the same machine, under one quota. */
 uint64_t sheaf_machine_cores_id(void);
 
-/* Call it first. It may start the program again with `argv`, to get OpenBLAS's right kernels. */
+/* Call it first. It opens any closed standard descriptor on /dev/null, and raises the limit on open
+ * files. It may start the program again with `argv`, to get OpenBLAS's right kernels and threads.
+ */
 void sheaf_machine_prepare(char **argv);
 
 /* The file that this program runs from, even if a newer one has taken its name. */
