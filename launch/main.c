@@ -30,26 +30,32 @@ static void print_usage(FILE *stream) {
           stream);
 }
 
+static bool refuse_command(const char *word, GError **error) {
+    const char *listed[G_N_ELEMENTS(commands) + 1] = {0};
+    for (size_t i = 0, count = 0; i < G_N_ELEMENTS(commands); i++)
+        if (commands[i]->summary) listed[count++] = commands[i]->name;
+    g_autofree char *hint = sheaf_text_suggest("; did you mean ", word, listed, "?");
+    return sheaf_refuse(error, "unknown command \"%s\"%s See `sheaf --help`", word,
+                        *hint ? hint : ".");
+}
+
 static int dispatch(char **argv, GError **error) {
-    const char *names[G_N_ELEMENTS(commands) + 1] = {0};
-    for (size_t i = 0; i < G_N_ELEMENTS(commands) && *argv; i++) {
+    for (size_t i = 0; i < G_N_ELEMENTS(commands) && *argv; i++)
         if (g_str_equal(*argv, commands[i]->name))
             return sheaf_command_run(commands[i], argv, error);
-        names[i] = commands[i]->name;
-    }
     if (!*argv) {
         print_usage(stderr);
         return SHEAF_ERROR_INPUT;
     }
-    if (g_strv_contains((const char *[]){"--help", "-h", "help", NULL}, *argv))
+    if (g_strv_contains((const char *[]){"--help", "-h", "help", NULL}, *argv)) {
         print_usage(stdout);
-    else if (g_str_equal(*argv, "--version"))
+        return 0;
+    }
+    if (g_str_equal(*argv, "--version")) {
         puts("sheaf " VERSION);
-    else
-        g_set_error(error, SHEAF_ERROR, SHEAF_ERROR_INPUT,
-                    "unknown command \"%s\"; did you mean \"%s\"? See `sheaf --help`", *argv,
-                    sheaf_text_nearest(*argv, names));
-    return 0;
+        return 0;
+    }
+    return refuse_command(*argv, error);
 }
 
 int main(int argc G_GNUC_UNUSED, char **argv) {

@@ -2,32 +2,58 @@
 
 #include <string.h>
 
-enum { LONGEST = 60 }; /* bytes that are compared or shown */
+enum {
+    LONGEST = 60, /* bytes that are compared or shown */
+    LETTERS_PER_SLIP = 3,
+    SHORTEST_STEM = 4,
+};
 
+static bool same_letter(char a, char b) {
+    return g_ascii_tolower(a) == g_ascii_tolower(b);
+}
+
+/* An edit adds, drops or changes a letter, or swaps two neighbours. Case does not count. */
 static size_t edit_distance(const char *a, const char *b) {
-    size_t length = strnlen(b, LONGEST);
-    size_t row[LONGEST + 1];
-    for (size_t j = 0; j <= length; j++) row[j] = j;
-    for (size_t i = 0; i < LONGEST && a[i]; i++) {
-        size_t diagonal = row[0]++;
-        for (size_t j = 1; j <= length; j++) {
-            size_t change = diagonal + (g_ascii_tolower(a[i]) != g_ascii_tolower(b[j - 1]));
-            diagonal = row[j];
-            row[j] = MIN(change, MIN(row[j], row[j - 1]) + 1);
+    size_t rows = strnlen(a, LONGEST);
+    size_t columns = strnlen(b, LONGEST);
+    unsigned char edits[LONGEST + 1][LONGEST + 1];
+    for (size_t i = 0; i <= rows; i++) edits[i][0] = (unsigned char)i;
+    for (size_t j = 0; j <= columns; j++) edits[0][j] = (unsigned char)j;
+    for (size_t i = 1; i <= rows; i++)
+        for (size_t j = 1; j <= columns; j++) {
+            int least = edits[i - 1][j - 1] + !same_letter(a[i - 1], b[j - 1]);
+            least = MIN(least, MIN(edits[i - 1][j], edits[i][j - 1]) + 1);
+            bool swapped = i > 1 && j > 1 && same_letter(a[i - 1], b[j - 2]) &&
+                           same_letter(a[i - 2], b[j - 1]);
+            edits[i][j] = (unsigned char)(swapped ? MIN(least, edits[i - 2][j - 2] + 1) : least);
         }
-    }
-    return row[length];
+    return edits[rows][columns];
+}
+
+/* As "batch_size" does "batch", or "evaluate" "eval". */
+static bool shares_stem(const char *a, const char *b) {
+    size_t stem = MIN(strnlen(a, LONGEST), strnlen(b, LONGEST));
+    return stem >= SHORTEST_STEM && !g_ascii_strncasecmp(a, b, stem);
 }
 
 const char *sheaf_text_nearest(const char *word, const char *const *candidates) {
     const char *nearest = NULL;
     size_t least = G_MAXSIZE;
+    size_t slips = strnlen(word, LONGEST) / LETTERS_PER_SLIP;
     for (; *candidates; candidates++) {
         size_t distance = edit_distance(word, *candidates);
-        if (distance < least) nearest = *candidates;
-        least = MIN(least, distance);
+        if (distance >= least || (distance > slips && !shares_stem(word, *candidates))) continue;
+        nearest = *candidates;
+        least = distance;
     }
     return nearest;
+}
+
+char *sheaf_text_suggest(const char *lead, const char *word, const char *const *candidates,
+                         const char *tail) {
+    const char *nearest = sheaf_text_nearest(word, candidates);
+    g_autofree char *quoted = nearest ? sheaf_text_quote(nearest, strlen(nearest)) : NULL;
+    return nearest ? g_strconcat(lead, quoted, tail, NULL) : g_strdup("");
 }
 
 char *sheaf_text_quote(const char *text, size_t length) {

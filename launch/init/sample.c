@@ -166,12 +166,11 @@ static bool find_label(sheaf_sample *s, const char *path, const char *label, GEr
     if (named >= 0) return true;
     g_autoptr(GPtrArray) top = g_ptr_array_new_null_terminated(s->names->len, g_free, true);
     for (guint i = 0; i < s->names->len; i++) g_ptr_array_add(top, text_at(s, 0, i));
-    const char *nearest = sheaf_text_nearest(label, (const char *const *)top->pdata);
-    g_autofree char *quoted = sheaf_text_quote(nearest, strlen(nearest));
+    g_autofree char *hint = sheaf_text_suggest("; the nearest in the top row is ", label,
+                                               (const char *const *)top->pdata, "");
     return sheaf_refuse(error,
-                        "%s: no column is named \"%s\"; the nearest in the top row is %s. Give a "
-                        "name, or a position from 1 to %u",
-                        path, label, quoted, s->names->len);
+                        "%s: no column is named \"%s\"%s. Give a name, or a position from 1 to %u",
+                        path, label, hint, s->names->len);
 }
 
 static void name_columns(sheaf_sample *s) {

@@ -132,6 +132,14 @@ static void fit_columns(const search *s, bool labelled, reading *best) {
         }
 }
 
+static const char *explain_no_header(const search *s) {
+    size_t length = (size_t)(s->end - s->text);
+    if (memchr(s->text, '\0', length)) return "the file is binary, but Sheaf reads only text";
+    if (length > 1 && (!memcmp(s->text, "{\"", 2) || !memcmp(s->text, "[{", 2)))
+        return "the file looks like JSON, so save its rows as CSV";
+    return "if the file has no header, list its columns in data.columns";
+}
+
 static bool check_found(const search *s, const reading *r, const int *found, GError **error) {
     for (guint i = 0; i < s->wanted->len; i++) {
         const char *name = s->wanted->pdata[i];
@@ -139,14 +147,11 @@ static bool check_found(const search *s, const reading *r, const int *found, GEr
             return sheaf_refuse(error, "%zu: two columns are named \"%s\"", r->line, name);
         if (found[i] != SHEAF_NO_COLUMN) continue;
         if (!r->score)
-            return sheaf_refuse(error,
-                                "%zu: no header names the column \"%s\"; if the file has no "
-                                "header, list its columns in data.columns",
-                                r->line, name);
-        const char *nearest = sheaf_text_nearest(name, (const char *const *)r->names);
-        g_autofree char *quoted = sheaf_text_quote(nearest, strlen(nearest));
-        return sheaf_refuse(error, "%zu: the header has no column \"%s\"; the nearest is %s",
-                            r->line, name, quoted);
+            return sheaf_refuse(error, "%zu: no header names the column \"%s\"; %s", r->line, name,
+                                explain_no_header(s));
+        g_autofree char *hint =
+            sheaf_text_suggest("; the nearest is ", name, (const char *const *)r->names, "");
+        return sheaf_refuse(error, "%zu: the header has no column \"%s\"%s", r->line, name, hint);
     }
     return true;
 }
