@@ -20,10 +20,12 @@ static bool check_names(const sheaf_job *job, const char *key, char *const *name
         if (earlier)
             return sheaf_job_refuse(job, key, error, "names \"%s\", which %s already has", *names,
                                     earlier);
-        if (declared && !g_hash_table_contains(declared, *names))
-            return sheaf_job_refuse(
-                job, key, error, "names \"%s\", which is not in data.columns; did you mean \"%s\"?",
-                *names, sheaf_text_nearest(*names, (const char *const *)job->data.columns));
+        if (declared && !g_hash_table_contains(declared, *names)) {
+            g_autofree char *hint = sheaf_text_suggest("; did you mean ", *names,
+                                                       (const char *const *)job->data.columns, "?");
+            return sheaf_job_refuse(job, key, error, "names \"%s\", which is not in data.columns%s",
+                                    *names, hint);
+        }
         g_hash_table_insert(uses, *names, (char *)key);
     }
     return g_hash_table_size(uses) <= SHEAF_MOST_COLUMNS ||
