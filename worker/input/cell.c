@@ -99,6 +99,14 @@ bool sheaf_cell_integer(sheaf_cell cell, int64_t *value) {
     return true;
 }
 
+bool sheaf_cell_is_whole(sheaf_cell cell) {
+    cell = without_zero_fraction(cell);
+    uint32_t first = cell.length && (*cell.text == '-' || *cell.text == '+');
+    for (uint32_t i = first; i < cell.length; i++)
+        if (!g_ascii_isdigit(cell.text[i])) return false;
+    return cell.length > first;
+}
+
 bool sheaf_cell_says(sheaf_cell cell, const char *word) {
     sheaf_cell a = without_zero_fraction(cell);
     sheaf_cell b = without_zero_fraction(sheaf_cell_of(word));

@@ -12,6 +12,9 @@ sheaf_number_kind sheaf_cell_number(sheaf_cell cell, double *value, char *mark);
 /* Reads a whole number exactly; 260.0 is one, and so are the words that sheaf_cell_truth reads. */
 bool sheaf_cell_integer(sheaf_cell cell, int64_t *value);
 
+/* Whether the cell is a whole number in digits, even one beyond int64, as a uint64 may be. */
+bool sheaf_cell_is_whole(sheaf_cell cell);
+
 /* Reads true, false, yes or no, in any letter case, as 1 or 0. */
 bool sheaf_cell_truth(sheaf_cell cell, double *value);
 

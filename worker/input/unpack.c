@@ -11,6 +11,8 @@
 
 enum { CHUNK = 1 << 16, CHECKED_BYTES = 256 << 20, GZIP_ONLY = 16, ZSTD_WINDOW_LOG = 31 };
 
+#define GZIP_MAGIC "\x1f\x8b"
+
 struct sheaf_unpacker {
     FILE *file;
     const char *codec; /* NULL for a plain file */
@@ -35,23 +37,13 @@ sheaf_unpacker *sheaf_unpacker_new(const char *path, GError **error) {
     sheaf_unpacker *u = g_new0(sheaf_unpacker, 1);
     u->file = file;
     next_chunk(u);
-    if (holds(u, 0, "\x1f\x8b")) {
+    if (holds(u, 0, GZIP_MAGIC)) {
         u->codec = "gzip";
         inflateInit2(&u->gzip, MAX_WBITS + GZIP_ONLY);
     } else if (holds(u, 0, "\x28\xb5\x2f\xfd") || holds(u, 1, "\x2a\x4d\x18")) { /* or skippable */
         u->codec = "zstd";
         u->zstd = ZSTD_createDCtx();
         ZSTD_DCtx_setParameter(u->zstd, ZSTD_d_windowLogMax, ZSTD_WINDOW_LOG);
-    } else if (holds(u, 0, "PK\x03\x04") ||
-               holds(u, 0,
-                     "\xfd"
-                     "7zXZ") ||
-               holds(u, 4, "1AY&SY") || holds(u, 0, "PAR1\x15")) {
-        g_set_error(error, SHEAF_ERROR, SHEAF_ERROR_INPUT,
-                    "%s:1: the file is zip, xlsx, xz, bzip2 or Parquet; save it as text, which may "
-                    "be compressed with gzip or zstd",
-                    path);
-        g_clear_pointer(&u, sheaf_unpacker_free);
     }
     return u;
 }
@@ -75,6 +67,7 @@ static const char *move_plain(sheaf_unpacker *u, ZSTD_outBuffer *out) {
 
 static const char *move_gzip(sheaf_unpacker *u, ZSTD_outBuffer *out) {
     z_stream *z = &u->gzip;
+    if (!u->within && u->chunk[u->in.pos] != *GZIP_MAGIC) return "other data follows its end";
     if (!u->within) inflateReset(z);
     z->next_in = (Bytef *)u->chunk + u->in.pos;
     z->avail_in = (uInt)(u->in.size - u->in.pos);
@@ -94,6 +87,14 @@ static const char *move_zstd(sheaf_unpacker *u, ZSTD_outBuffer *out) {
     return ZSTD_isError(status) ? ZSTD_getErrorName(status) : NULL;
 }
 
+/* Tapes and block devices pad a file with zeros, which gzip itself ignores. Says whether there were
+ * any. */
+static bool skip_padding(sheaf_unpacker *u) {
+    size_t start = u->in.pos;
+    while (u->codec && !u->within && u->in.pos < u->in.size && !u->chunk[u->in.pos]) u->in.pos++;
+    return u->in.pos > start;
+}
+
 bool sheaf_unpacker_read(sheaf_unpacker *unpacker, char *out, size_t room, size_t *filled,
                          GError **error) {
     sheaf_unpacker *u = unpacker;
@@ -101,6 +102,7 @@ bool sheaf_unpacker_read(sheaf_unpacker *unpacker, char *out, size_t room, size_
         if (u->in.pos == u->in.size) next_chunk(u);
         if (ferror(u->file)) return sheaf_fail(error, "%s", g_strerror(errno));
         if (!u->in.size && !u->within) break;
+        if (skip_padding(u)) continue;
         const char *problem = (u->zstd ? move_zstd : u->codec ? move_gzip : move_plain)(u, &to);
         if (!problem && !u->in.size && u->within && to.pos == *filled) problem = "it is cut short";
         *filled = to.pos;

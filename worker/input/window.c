@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "worker/input/record.h"
+#include "worker/input/signature.h"
 
 enum { FIRST_BYTES = 1 << 16, ENCODED_BYTES = 1 << 16, LONGEST_CHARACTER = 16 };
 
@@ -12,6 +13,12 @@ static size_t lines_in_view(const sheaf_window *w) {
     for (const char *at = w->at; at < w->end; at++)
         lines += *at == '\n' || (*at == '\r' && (at + 1 == w->end || at[1] != '\n'));
     return lines;
+}
+
+/* Reading stopped after the text in view. Gives false. */
+static bool locate_failure(const sheaf_window *w, GError **error) {
+    g_prefix_error(error, "%s:%zu: ", w->path, w->line + lines_in_view(w));
+    return false;
 }
 
 static bool read_converted(sheaf_window *w, size_t *filled, GError **error) {
@@ -48,8 +55,33 @@ bool sheaf_window_show(sheaf_window *window, size_t bytes, GError **error) {
     if (!w->encoding) w->more = filled == w->room;
     w->at = w->text;
     w->end = w->text + filled;
-    if (!read) g_prefix_error(error, "%s:%zu: ", w->path, w->line + lines_in_view(w));
-    return read;
+    return read || locate_failure(w, error);
+}
+
+/* Reads the first bytes, before any conversion, and refuses a format that is known not to be text.
+ */
+static bool read_head(sheaf_window *w, GError **error) {
+    size_t length = 0;
+    bool read = sheaf_unpacker_read(w->unpacker, w->text, w->room, &length, error);
+    if (w->encoding)
+        g_byte_array_append(w->encoded, (const guint8 *)w->text, (guint)length);
+    else
+        w->end = w->text + length;
+    if (!read) return locate_failure(w, error);
+    const char *format = sheaf_signature_describe(w->text, length);
+    return !format || sheaf_refuse(error, "%s:1: the file is %s", w->path, format);
+}
+
+/* Whether the top reads as UTF-16 or UTF-32, with a delimiter or a line break and no NUL. */
+static bool has_wide_characters(const char *bytes, size_t length) {
+    static const char *const encodings[] = {"UTF-16LE", "UTF-16BE", "UTF-32LE", "UTF-32BE"};
+    for (size_t i = 0; i < G_N_ELEMENTS(encodings); i++) {
+        gsize converted = 0;
+        g_autofree char *text = g_convert(bytes, (gssize)MIN(length, FIRST_BYTES), "UTF-8",
+                                          encodings[i], &(gsize){0}, &converted, NULL);
+        if (text && strlen(text) == converted && strpbrk(text, "\t\n\r ,;|:")) return true;
+    }
+    return false;
 }
 
 static bool show_top(sheaf_window *w, size_t lines, GError **error) {
@@ -59,9 +91,11 @@ static bool show_top(sheaf_window *w, size_t lines, GError **error) {
         if (!sheaf_window_show(w, bytes, error)) return false;
     size_t length = (size_t)(w->end - w->at);
     if (memchr(w->at, 0, MIN(length, 64)))
-        return sheaf_refuse(error,
-                            "%s:1: the text is not UTF-8; name its character set in data.encoding",
-                            w->path) ||
+        return sheaf_refuse(error, "%s:1: %s", w->path,
+                            has_wide_characters(w->at, length)
+                                ? "the text is not UTF-8; name its character set, such as UTF-16, "
+                                  "in data.encoding or with init's --encoding"
+                                : "the file is binary, but Sheaf reads only text, such as CSV") ||
                sheaf_window_explain(w, error);
     if (length >= strlen("\ufeff") && !memcmp(w->at, "\ufeff", strlen("\ufeff")))
         w->at += strlen("\ufeff");
@@ -72,7 +106,7 @@ sheaf_window *sheaf_window_open(const char *path, const char *encoding, size_t l
                                 GError **error) {
     g_autoptr(sheaf_window) w = g_new(sheaf_window, 1);
     *w = (sheaf_window){.path = path, .line = 1, .more = true, .encoded = g_byte_array_new()};
-    w->at = w->end = w->text = g_malloc(1);
+    w->at = w->end = w->text = g_malloc(w->room = SHEAF_SIGNATURE_BYTES);
     w->converter = encoding ? g_iconv_open("UTF-8", encoding) : NULL;
     if ((intptr_t)w->converter == -1) {
         g_set_error(error, SHEAF_ERROR, SHEAF_ERROR_INPUT,
@@ -81,7 +115,8 @@ sheaf_window *sheaf_window_open(const char *path, const char *encoding, size_t l
     }
     w->encoding = encoding;
     w->unpacker = sheaf_unpacker_new(path, error);
-    return w->unpacker && show_top(w, lines, error) ? g_steal_pointer(&w) : NULL;
+    return w->unpacker && read_head(w, error) && show_top(w, lines, error) ? g_steal_pointer(&w)
+                                                                           : NULL;
 }
 
 void sheaf_window_free(sheaf_window *window) {
