@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "graph/base/tfrecord.h"
 #include "launch/run/event.pb-c.h"
 #include "launch/run/folder.h"
 
@@ -10,14 +11,8 @@ struct sheaf_tensorboard {
     GHashTable *tables; /* tag to a GArray of rows by process */
 };
 
-/* CRC-32C, rotated and offset as a TFRecord has it. */
 static void put_checked(sheaf_file_writer *file, const void *data, size_t bytes) {
-    uint32_t crc = UINT32_MAX;
-    for (size_t i = 0; i < bytes; i++) {
-        crc ^= ((const uint8_t *)data)[i];
-        for (int bit = 0; bit < 8; bit++) crc = crc >> 1 ^ (0x82f63b78 & -(crc & 1));
-    }
-    uint32_t masked = (~crc >> 15 | ~crc << 17) + 0xa282ead8;
+    uint32_t masked = sheaf_tfrecord_checksum(data, bytes);
     sheaf_file_writer_put(file, data, bytes);
     sheaf_file_writer_put(file, &masked, sizeof masked);
 }
