@@ -109,6 +109,68 @@ TEST(compressed_and_encoded_files_give_the_same_rows) {
     assert_fails(read_bytes(plain, options, &error), "which `iconv -l` does not list");
 }
 
+static GString *bytes_of(const char *bytes, size_t length) {
+    return g_string_append_len(string_of(""), bytes, (gssize)length);
+}
+
+#define BYTES(literal) bytes_of(literal, sizeof(literal) - 1)
+
+static GString *padded(GString *bytes, size_t length) {
+    while (bytes->len < length) g_string_append_c(bytes, '\0');
+    return bytes;
+}
+
+TEST(zeros_after_an_archive_are_padding_and_other_data_is_not) {
+    GString *plain = some_rows(40);
+    char *expected = must(read_bytes(plain, columns, &error));
+    for (int zstd = 0; zstd < 2; zstd++) {
+        GString *packed = padded(packed_in_two(plain, zstd), 200000);
+        assert_string_equal(must(read_bytes(packed, columns, &error)), expected);
+        assert_fails(read_bytes(g_string_append(packed, "u,1,a,1\n"), columns, &error),
+                     zstd ? "file is damaged" : "other data follows its end");
+    }
+}
+
+TEST(a_file_that_is_not_text_is_named_for_what_it_is) {
+    const struct {
+        GString *head;
+        const char *name;
+    } cases[] = {
+        {padded(g_string_append(padded(string_of("rows.csv"), 257), "ustar  "), 1024), "a tar"},
+        {BYTES("PK\3\4\24\0rows.csv"), "a zip archive"},
+        {BYTES("PK\3\4\24\0[Content_Types].xml"), "an Excel workbook"},
+        {BYTES("BZh91AY&SY\1\2"), "compressed with bzip2"},
+        {BYTES("\3757zXZ\0\0\4"), "compressed with xz"},
+        {BYTES("PAR1\25\4"), "Parquet"},
+        {BYTES("Obj\1\4\26avro.schema"), "Avro"},
+        {BYTES("ORC\21\0\0\n"), "ORC"},
+        {BYTES("ARROW1\0\0\377"), "Arrow"},
+        {BYTES("\223NUMPY\1\0"), "a NumPy array"},
+        {BYTES("\200\4\225\5\0\0"), "a Python pickle"},
+        {BYTES("SQLite format 3\0\20"), "an SQLite database"},
+        {BYTES("\0\0\0\0\0\0\0\0\x29\x03\x98\x07\xd8\xea\x82\xa2"), "TFRecord"},
+        {BYTES("\177ELF\2\1\1\0\0\0\0\0\0\0\0\0"), "binary"},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        char *message = text("rows:1: the file is %s", cases[i].name);
+        assert_fails(read_bytes(cases[i].head, columns, &error), message);
+        assert_fails(read_bytes(packed_in_two(cases[i].head, false), columns, &error), message);
+    }
+    assert_fails(read_bytes(string_of("{\"id\": 1, \"y\": 0}\n"), columns, &error), "like JSON");
+    static const char *const words[] = {"ORCID", "PAR1", "ARROW1", "BZh", "Obj", "RDX", "PK"};
+    for (size_t i = 0; i < G_N_ELEMENTS(words); i++)
+        must(read_bytes(string_of(text("%s,id,x,tags,y\n0,u,1,a,1\n", words[i])), columns, &error));
+}
+
+TEST(an_id_beyond_int64_is_called_too_large_for_an_imported_model) {
+    sheaf_data_options options = columns;
+    options.narrow = (bool[]){false};
+    assert_fails(read_bytes(string_of("id,x,tags,y\n18446744073709551615,1,,1\n"), options, &error),
+                 "\"18446744073709551615\" does not fit in int64");
+    assert_fails(read_bytes(string_of("id,x,tags,y\n1.5,1,,1\n"), options, &error),
+                 "is not a whole number");
+}
+
 /* A changed byte of an archive's own header may mean nothing, but then the rows are the same. */
 TEST(a_damaged_archive_is_never_read_as_whole) {
     GString *plain = some_rows(40);
@@ -215,6 +277,9 @@ TEST(randomly_damaged_jobs_are_loaded_or_refused) {
 }
 
 TEST_MAIN(CASE(compressed_and_encoded_files_give_the_same_rows),
+          CASE(zeros_after_an_archive_are_padding_and_other_data_is_not),
+          CASE(a_file_that_is_not_text_is_named_for_what_it_is),
+          CASE(an_id_beyond_int64_is_called_too_large_for_an_imported_model),
           CASE(a_damaged_archive_is_never_read_as_whole),
           CASE(a_row_past_a_limit_is_refused_or_skipped_whole),
           CASE(randomly_damaged_rows_are_read_or_refused),

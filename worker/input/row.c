@@ -138,7 +138,9 @@ static char *read_integers(const sheaf_piece *p, int64_t *out) {
         sheaf_cell cell = p->cells[p->header->features[i]];
         if (!sheaf_cell_integer(cell, &out[i]))
             return complain(p->options->categorical[i], cell,
-                            "is not a whole number, which the model's input takes");
+                            sheaf_cell_is_whole(cell)
+                                ? "does not fit in int64, the widest input that a model takes"
+                                : "is not a whole number, which the model's input takes");
         if (p->options->narrow[i] && out[i] != (int32_t)out[i])
             return complain(p->options->categorical[i], cell,
                             "does not fit the model's int32 input");
