@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+#include "launch/job/paths.h"
+
 static void arguments_clear(sheaf_arguments *a) {
     char *texts[] = {a->overrides.workers,
                      a->overrides.servers,
@@ -118,6 +120,17 @@ static bool parse(const sheaf_command *command, const GOptionEntry *flags, char 
                         command->operands, command->name);
 }
 
+/* A URL would be taken for a relative path, and an output would land in a folder named "s3:". */
+static bool check_paths(const sheaf_arguments *a, GError **error) {
+    const char *paths[] = {a->out,     a->save,  a->onnx,        a->inputs,
+                           a->outputs, a->hosts, a->safetensors, a->embeddings};
+    for (size_t i = 0; i < G_N_ELEMENTS(paths); i++)
+        if (!sheaf_path_check_local(paths[i], error)) return false;
+    for (GStrv operand = a->operands; operand && *operand; operand++)
+        if (!sheaf_path_check_local(*operand, error)) return false;
+    return true;
+}
+
 /* As a job key, it reaches every process. */
 static void ask_for_trace(sheaf_overrides *overrides) {
     guint count = overrides->set ? g_strv_length(overrides->set) : 0;
@@ -130,7 +143,8 @@ int sheaf_command_run(const sheaf_command *command, char **argv, GError **error)
     g_auto(sheaf_arguments) arguments = {0};
     g_autoptr(GArray) flags = flags_of(command, &arguments);
     const GOptionEntry *entries = &g_array_index(flags, GOptionEntry, 0);
-    if (!parse(command, entries, argv, &arguments, error)) return 0;
+    if (!parse(command, entries, argv, &arguments, error) || !check_paths(&arguments, error))
+        return 0;
     if (arguments.trace) ask_for_trace(&arguments.overrides);
     if (!arguments.help) return command->run(&arguments, error);
     print_help(command, entries);

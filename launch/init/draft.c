@@ -4,8 +4,12 @@
 
 #include "graph/base/text.h"
 #include "launch/init/guess.h"
+#include "launch/job/document.h"
 
-enum { LINE_WIDTH = 96 };
+enum {
+    LINE_WIDTH = 96,
+    LONGEST_BARE_KEY = 100, /* bytes; with escapes, a longer one could pass YAML's 1,024 */
+};
 
 typedef struct {
     const sheaf_sample *sample;
@@ -41,7 +45,8 @@ static void say_columns(const draft *d, const char *key, int kind) {
         const char *name = d->sample->names->pdata[i];
         bool wraps = listed && d->yaml->len - start + strlen(name) > LINE_WIDTH;
         if (wraps) start = d->yaml->len;
-        say_text(d, wraps ? ",\n    " : listed++ ? ", " : "", name, "");
+        say(d, "%s", wraps ? ",\n    " : listed++ ? ", " : "");
+        say_text(d, kind == SHEAF_LIST && strlen(name) > LONGEST_BARE_KEY ? "? " : "", name, "");
         if (kind == SHEAF_LIST) say_text(d, ": ", d->columns[i].separator, "");
     }
     say(d, "%c\n", kind == SHEAF_LIST ? '}' : ']');
@@ -167,5 +172,8 @@ GString *sheaf_draft_job(const sheaf_sample *sample, const char *path, const cha
     say_data(&d, path, encoding);
     say_model(&d);
     say_training(&d);
-    return g_steal_pointer(&yaml);
+    if (yaml->len <= SHEAF_LONGEST_YAML) return g_steal_pointer(&yaml);
+    g_set_error(error, SHEAF_ERROR, SHEAF_ERROR_INPUT,
+                "the columns' names do not fit in a job, which may have 16 MB at most");
+    return NULL;
 }

@@ -5,6 +5,9 @@
 
 #include "graph/base/text.h"
 #include "graph/onnx/model.h"
+#include "launch/job/paths.h"
+
+#define LARGEST_INTEGER "9223372036854775807"
 
 static bool refuse_text(const char *wanted, const char *text, GError **error) {
     g_autofree char *quoted = sheaf_text_quote(text, strlen(text));
@@ -23,6 +26,7 @@ static bool read_real(const sheaf_field *f, const char *text, double *value, GEr
         return refuse_text("a number", text, error);
     if (in_bounds(f, *value)) return true;
     bool low = *value <= f->least;
+    if (!low && f->most == 0x1p63) return refuse_text("at most " LARGEST_INTEGER, text, error);
     g_autofree char *bound = g_strdup_printf(
         "%s %.15g", low ? (f->above ? "above" : "at least") : (f->below ? "below" : "at most"),
         low ? f->least : f->most);
@@ -42,7 +46,9 @@ static bool read_int(const sheaf_field *f, const char *text, int64_t *value, GEr
     if (place_of(f->words, text) >= 0) return true;
     if (!read_real(f, text, &real, error)) return false;
     if (g_ascii_string_to_signed(text, 10, INT64_MIN, INT64_MAX, value, NULL)) return true;
-    if (real != floor(real) || real > 0x1p53) return refuse_text("a whole number", text, error);
+    if (real != floor(real)) return refuse_text("a whole number", text, error);
+    if (real >= 0x1p63) return refuse_text("at most " LARGEST_INTEGER, text, error);
+    if (real > 0x1p53) return refuse_text("in plain digits, since it is so large", text, error);
     *value = (int64_t)real;
     return true;
 }
@@ -95,7 +101,7 @@ static void bindings_free(sheaf_binding *bindings) {
 }
 
 static bool check_form(const sheaf_field *f, const sheaf_setting *s, GError **error) {
-    bool flat = !s->nested && s->form != SHEAF_SETTING_MAP;
+    bool flat = !s->nested && s->form != SHEAF_ENTRY_MAP;
     switch (f->kind) {
     case SHEAF_FIELD_TEXTS:
     case SHEAF_FIELD_INTS:
@@ -103,18 +109,18 @@ static bool check_form(const sheaf_field *f, const sheaf_setting *s, GError **er
     case SHEAF_FIELD_PAIR:
         return (flat && s->items->len == 2) || sheaf_refuse(error, "must be a list of two numbers");
     case SHEAF_FIELD_MAP:
-        return (!s->nested && (s->form == SHEAF_SETTING_MAP || !s->items->len)) ||
+        return (!s->nested && (s->form == SHEAF_ENTRY_MAP || !s->items->len)) ||
                sheaf_refuse(error, "must be a map like {a: \"b\"}");
     case SHEAF_FIELD_LISTS:
-        return (s->lists && s->form != SHEAF_SETTING_MAP) ||
+        return (s->lists && s->form != SHEAF_ENTRY_MAP) ||
                sheaf_refuse(error, "must be a list of lists like [[a], [b, c]]");
     case SHEAF_FIELD_BINDINGS:
-        return (s->lists && s->form == SHEAF_SETTING_MAP) ||
+        return (s->lists && s->form == SHEAF_ENTRY_MAP) ||
                sheaf_refuse(
                    error,
                    "must be a map like {input: [column, column]}, of a million columns at most");
     default:
-        return s->form == SHEAF_SETTING_SCALAR || sheaf_refuse(error, "must be a single value");
+        return s->form == SHEAF_ENTRY_TEXT || sheaf_refuse(error, "must be a single value");
     }
 }
 
@@ -157,9 +163,9 @@ bool sheaf_field_read(const sheaf_field *field, const sheaf_setting *setting, vo
     }
 }
 
-/* A path need not be UTF-8, but JSON must be. */
+/* JSON must be UTF-8, and of a job's texts only an absolute path may not be. */
 static json_t *text_json(const char *text) {
-    g_autofree char *valid = g_utf8_make_valid(text, -1);
+    g_autofree char *valid = sheaf_path_as_text(text);
     return json_string(valid);
 }
 

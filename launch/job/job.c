@@ -58,13 +58,24 @@ static bool read_optimizer(const sheaf_job *job, int sections, sheaf_optimizer *
     return true;
 }
 
-static void anchor_paths(sheaf_job *job, const char *job_file) {
+static bool anchor_file(const sheaf_job *job, const char *key, char **path, const char *job_file,
+                        GError **error) {
+    sheaf_path_anchor(path, job_file);
+    if (sheaf_path_check_local(*path, error)) return true;
+    g_prefix_error(error, "%s: %s: ", sheaf_settings_origin(job->settings, key), key);
+    return false;
+}
+
+/* The data's paths are checked when it is read, since a job can be planned without it. */
+static bool anchor_paths(sheaf_job *job, const char *job_file, GError **error) {
     sheaf_paths_anchor(job->train_files, job_file);
     sheaf_paths_anchor(job->valid_files, job_file);
-    sheaf_path_anchor(&job->onnx_path, job_file);
-    sheaf_path_anchor(&job->plan_path, job_file);
     for (GStrv name = job->providers; *name; name++)
-        if (strchr(*name, '/') || g_str_has_suffix(*name, ".so")) sheaf_path_anchor(name, job_file);
+        if ((strchr(*name, '/') || g_str_has_suffix(*name, ".so")) &&
+            !anchor_file(job, "runtime.providers", name, job_file, error))
+            return false;
+    return anchor_file(job, "model.onnx", &job->onnx_path, job_file, error) &&
+           anchor_file(job, "runtime.plan", &job->plan_path, job_file, error);
 }
 
 sheaf_job *sheaf_job_load(const char *path, const sheaf_overrides *overrides, GError **error) {
@@ -76,8 +87,7 @@ sheaf_job *sheaf_job_load(const char *path, const sheaf_overrides *overrides, GE
         return NULL;
     for (const sheaf_field *field = sheaf_job_fields; field->key; field++)
         if (!read_field(job, "", field, job, error)) return NULL;
-    anchor_paths(job, path);
-    if (!read_optimizer(job, 1, &job->objective.dense, error) ||
+    if (!anchor_paths(job, path, error) || !read_optimizer(job, 1, &job->objective.dense, error) ||
         !read_optimizer(job, 2, &job->objective.sparse, error) || !sheaf_job_complete(job, error))
         return NULL;
     return g_steal_pointer(&job);
@@ -131,22 +141,22 @@ json_t *sheaf_job_json(const sheaf_job *job) {
     return root;
 }
 
-static void drop_folders(json_t *paths) {
-    for (size_t i = 0; i < json_array_size(paths); i++) {
-        g_autofree char *name =
-            g_path_get_basename(json_string_value(json_array_get(paths, i)) ?: "");
-        json_array_set_new(paths, i, json_string(name));
+static void drop_folders(json_t *written, char *const *paths) {
+    for (size_t i = 0; i < json_array_size(written); i++) {
+        g_autofree char *name = g_path_get_basename(paths[i]);
+        g_autofree char *valid = g_utf8_make_valid(name, -1);
+        json_array_set_new(written, i, json_string(valid));
     }
 }
 
 uint64_t sheaf_job_digest(const sheaf_job *job) {
     json_auto_t *json = sheaf_job_json(job);
-    drop_folders(json_object_get(json_object_get(json, "data"), "train"));
-    drop_folders(json_object_get(json_object_get(json, "data"), "valid"));
+    drop_folders(json_object_get(json_object_get(json, "data"), "train"), job->train_files);
+    drop_folders(json_object_get(json_object_get(json, "data"), "valid"), job->valid_files);
     json_object_del(json_object_get(json, "model"), "onnx");
     json_object_del(json_object_get(json, "data"), "fields");
     json_object_del(json, "runtime");
-    g_autofree char *text = json_dumps(json, JSON_COMPACT | JSON_REAL_PRECISION(15));
+    g_autofree char *text = json_dumps(json, JSON_COMPACT);
     return XXH3_64bits_withSeed(text, strlen(text), job->onnx ? job->onnx->file->digest : 0);
 }
 

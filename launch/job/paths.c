@@ -13,31 +13,58 @@ static char *escaped(const char *name) {
     return g_string_free(out, false);
 }
 
-void sheaf_paths_anchor(GStrv patterns, const char *job_file) {
+static bool is_url(const char *path) {
+    size_t scheme = strspn(path, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "+-.");
+    return scheme && g_str_has_prefix(path + scheme, "://");
+}
+
+/* What is not there under its own name is looked for as a glob, so the folder's part is then
+ * `glob_folder`. */
+static void anchor(char **path, const char *folder, const char *glob_folder) {
+    if (g_path_is_absolute(*path)) return;
+    g_autofree char *relative = *path;
+    g_autofree char *literal = g_build_filename(folder, relative, NULL);
+    if (g_file_test(literal, G_FILE_TEST_EXISTS))
+        *path = g_steal_pointer(&literal);
+    else if (is_url(relative))
+        *path = g_filename_from_uri(relative, NULL, NULL) ?: g_strdup(relative);
+    else
+        *path = g_build_filename(glob_folder, relative, NULL);
+}
+
+static char *folder_of(const char *job_file) {
     g_autofree char *named = g_path_get_dirname(job_file);
-    g_autofree char *folder = realpath(named, NULL);
-    g_autofree char *folder_glob = escaped(folder);
-    for (; patterns && *patterns; patterns++) {
-        if (g_path_is_absolute(*patterns)) continue;
-        g_autofree char *relative = *patterns;
-        g_autofree char *literal = g_build_filename(folder, relative, NULL);
-        bool is_glob = strpbrk(relative, "*?[") && !g_file_test(literal, G_FILE_TEST_EXISTS);
-        *patterns = g_build_filename(is_glob ? folder_glob : folder, relative, NULL);
-    }
+    return realpath(named, NULL) ?: g_strdup(named);
+}
+
+void sheaf_paths_anchor(GStrv patterns, const char *job_file) {
+    g_autofree char *folder = folder_of(job_file);
+    g_autofree char *glob_folder = escaped(folder);
+    for (; patterns && *patterns; patterns++) anchor(patterns, folder, glob_folder);
 }
 
 void sheaf_path_anchor(char **path, const char *job_file) {
-    if (!*path || g_path_is_absolute(*path)) return;
-    g_autofree char *named = g_path_get_dirname(job_file);
-    g_autofree char *folder = realpath(named, NULL);
-    g_autofree char *relative = *path;
-    *path = g_build_filename(folder, relative, NULL);
+    g_autofree char *folder = folder_of(job_file);
+    if (*path) anchor(path, folder, folder);
+}
+
+char *sheaf_path_as_text(const char *path) {
+    return g_utf8_validate(path, -1, NULL) ? g_strdup(path) : g_filename_to_uri(path, NULL, NULL);
+}
+
+bool sheaf_path_check_local(const char *path, GError **error) {
+    return !path || !is_url(path) || g_file_test(path, G_FILE_TEST_EXISTS) ||
+           sheaf_refuse(error,
+                        "%s is a URL, but Sheaf reads and writes only files; copy it here or "
+                        "mount its storage, and give the path",
+                        path);
 }
 
 GStrv sheaf_paths_expand(char *const *patterns, GError **error) {
     g_autoptr(GStrvBuilder) files = g_strv_builder_new();
     for (; patterns && *patterns; patterns++) {
         glob_t found;
+        if (!sheaf_path_check_local(*patterns, error)) return NULL;
         if (g_file_test(*patterns, G_FILE_TEST_EXISTS)) {
             g_strv_builder_add(files, *patterns);
         } else if (glob(*patterns, 0, NULL, &found) == 0) {

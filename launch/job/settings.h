@@ -1,14 +1,12 @@
-/* A job file and its overrides as a flat map from dotted key to YAML value, with where each was
- * written. This is the only part of Sheaf that knows YAML. */
+/* A job file and its overrides as a flat map from dotted key to value, with where each was
+ * written. */
 #pragma once
 
-#include "graph/base/error.h"
-
-typedef enum { SHEAF_SETTING_SCALAR, SHEAF_SETTING_LIST, SHEAF_SETTING_MAP } sheaf_setting_form;
+#include "launch/job/document.h"
 
 typedef struct {
     char *origin; /* "job.yaml:12", or the flag that gave it */
-    sheaf_setting_form form;
+    sheaf_entry_form form;
     GPtrArray *items; /* of text: a scalar is one item, and a map's keys and values alternate */
     bool nested;      /* some item was not a scalar, and is left out */
     /* Of GStrv, where each entry is a text or a list of them: an entry's texts, after its key in a
