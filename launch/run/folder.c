@@ -31,14 +31,6 @@ json_t *sheaf_folder_load(const char *folder, const char *name) {
     return load(sheaf_disk(), folder, name);
 }
 
-bool sheaf_folder_save(const char *folder, const char *name, json_t *json, GError **error) {
-    g_autofree char *path = g_build_filename(folder, name, NULL);
-    bool saved = sheaf_storage_save_json(sheaf_disk(), path, json,
-                                         SHEAF_SAVE_DURABLE | SHEAF_SAVE_ROUNDED, error);
-    json_decref(json);
-    return saved;
-}
-
 json_t *sheaf_cluster_entry(const char *role, int rank, const char *host, int pid) {
     return json_pack("{s:s, s:i, s:s, s:i}", "role", role, "rank", rank, "host", host, "pid", pid);
 }

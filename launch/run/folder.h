@@ -26,9 +26,6 @@ sheaf_checkpoints sheaf_folder_checkpoints(sheaf_storage *storage, const char *f
 /* NULL if the file `name` is missing, cannot be read or is not JSON. */
 json_t *sheaf_folder_load(const char *folder, const char *name);
 
-/* Saves `json` as the file `name`, and releases it. */
-bool sheaf_folder_save(const char *folder, const char *name, json_t *json, GError **error);
-
 /* An entry of cluster.json's `processes`. */
 json_t *sheaf_cluster_entry(const char *role, int rank, const char *host, int pid);
 

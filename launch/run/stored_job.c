@@ -51,9 +51,12 @@ static void describe_import(json_t *model, const sheaf_job *job) {
 bool sheaf_stored_job_save(const char *folder, const sheaf_job *job, GError **error) {
     g_autofree char *path = g_build_filename(folder, SHEAF_RUN_IMPORTED, NULL);
     if (job->onnx && !sheaf_onnx_copy(job->onnx->file, path, error)) return false;
-    json_t *json = sheaf_job_json(job);
+    json_auto_t *json = sheaf_job_json(job);
     if (job->onnx) describe_import(json_object_get(json, "model"), job);
-    return sheaf_folder_save(folder, SHEAF_RUN_JOB, json, error);
+    g_autofree char *text = sheaf_document_write(json, JSON_INDENT(2), error);
+    g_autofree char *file = g_build_filename(folder, SHEAF_RUN_JOB, NULL);
+    return text &&
+           sheaf_storage_save(sheaf_disk(), file, text, strlen(text), SHEAF_SAVE_DURABLE, error);
 }
 
 /* What decides the variables, their state, and the rows of each step. */
