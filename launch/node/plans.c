@@ -10,24 +10,31 @@ static void take_fingerprint(const char *pass, const sheaf_graph *graph, void *f
 }
 
 /* A cosine comes down over the whole job, whose length follows from its rows. */
-static bool fit_schedules(sheaf_job *job, sheaf_storage *storage, const char *folder,
-                          GError **error) {
+static void fit_schedules(sheaf_job *job, int64_t rows) {
     sheaf_rate_schedule *schedules[] = {&job->objective.dense.schedule,
                                         &job->objective.sparse.schedule};
-    for (size_t i = 0; i < G_N_ELEMENTS(schedules); i++) {
-        if (schedules[i]->type != SHEAF_RATE_COSINE || schedules[i]->steps) continue;
-        g_autoptr(sheaf_dataset) data = sheaf_dataset_open(job, storage, folder, error);
-        if (!data) return false;
-        schedules[i]->steps = sheaf_schedule_of(job->train, data->train->count).steps;
-    }
-    return true;
+    for (size_t i = 0; i < G_N_ELEMENTS(schedules); i++)
+        if (schedules[i]->type == SHEAF_RATE_COSINE && !schedules[i]->steps)
+            schedules[i]->steps = sheaf_schedule_of(job->train, rows).steps;
+}
+
+/* A batch may be set far above the rows that there are, to train on all of them at once. */
+static int64_t largest_slice(const sheaf_job *job, int64_t rows) {
+    sheaf_job fitted = *job;
+    fitted.train.batch = MIN(rows, job->train.batch);
+    return sheaf_job_slice(&fitted);
 }
 
 sheaf_plans *sheaf_plans_new(const sheaf_job *job, sheaf_storage *storage, const char *folder,
                              GError **error) {
     sheaf_job fitted = *job;
-    if (!fit_schedules(&fitted, storage, folder, error)) return NULL;
+    g_autoptr(sheaf_dataset) data = sheaf_dataset_open(job, storage, folder, error);
+    if (!data) return NULL;
+    fit_schedules(&fitted, data->train->count);
     g_autoptr(sheaf_plans) plans = g_new0(sheaf_plans, 1);
+    plans->slices[SHEAF_PROGRAM_TRAIN] = largest_slice(job, data->train->count);
+    plans->slices[SHEAF_PROGRAM_EVALUATE] =
+        largest_slice(job, MAX(data->train->count, data->valid->count));
     sheaf_watcher watcher = {take_fingerprint, &plans->fingerprint};
     for (size_t program = 0; program < G_N_ELEMENTS(plans->graphs); program++) {
         plans->graphs[program] = sheaf_pipeline_run(&fitted, program, NULL, &watcher, error);

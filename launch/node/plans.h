@@ -6,6 +6,7 @@
 
 typedef struct {
     sheaf_graph *graphs[2]; /* by sheaf_program */
+    int64_t slices[2];      /* the most rows that go through each at once */
     uint64_t fingerprint;   /* equal in processes that have planned alike */
 } sheaf_plans;
 

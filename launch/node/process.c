@@ -18,7 +18,7 @@ static sheaf_executor *open_program(sheaf_process *p, const sheaf_plans *plans,
                                       p->caches ? &p->caches->store : &p->variables->store,
                                       rendezvous_for(p, program),
                                       p->pool,
-                                      sheaf_job_slice(p->job),
+                                      plans->slices[program],
                                       program == SHEAF_PROGRAM_TRAIN ? &p->timeline : NULL};
     return sheaf_executor_new(
         sheaf_graph_part(plans->graphs[program], sheaf_job_layout(p->job), p->index), options,

@@ -30,14 +30,19 @@ sheaf_checkpoint *sheaf_trained_checkpoint(const sheaf_checkpoints *all, GPtrArr
     return g_steal_pointer(&latest);
 }
 
-static bool restore(sheaf_trained *model, const char *folder, GError **error) {
+static sheaf_checkpoint *open_checkpoint(const char *folder, GError **error) {
     g_auto(sheaf_checkpoints) all = sheaf_folder_checkpoints(sheaf_disk(), folder);
     g_autoptr(GPtrArray) warnings = g_ptr_array_new_with_free_func(g_free);
-    g_autoptr(sheaf_checkpoint) checkpoint = sheaf_trained_checkpoint(&all, warnings, error);
+    sheaf_checkpoint *checkpoint = sheaf_trained_checkpoint(&all, warnings, error);
     for (guint i = 0; i < warnings->len; i++) sheaf_warn(warnings->pdata[i]);
-    if (!checkpoint) return false;
-    model->details = json_incref(checkpoint->details);
-    return sheaf_checkpoint_restore(checkpoint, model->variables, true, error);
+    return checkpoint;
+}
+
+/* train.batch may be far above the rows that training had, and so above what memory holds. */
+static void fit_batch(sheaf_job *job, const json_t *details) {
+    enum { SMALL_BATCH = 1024 };
+    int64_t rows = json_integer_value(json_object_get(details, "rows"));
+    job->train.batch = MIN(job->train.batch, MAX(rows, SMALL_BATCH));
 }
 
 sheaf_trained *sheaf_trained_open(const char *folder, GError **error) {
@@ -52,6 +57,10 @@ sheaf_trained *sheaf_trained_open(const char *folder, GError **error) {
             g_free(*name);
             *name = g_strdup("fused");
         }
+    g_autoptr(sheaf_checkpoint) checkpoint = open_checkpoint(folder, error);
+    if (!checkpoint) return NULL;
+    model->details = json_incref(checkpoint->details);
+    fit_batch(model->job, model->details);
     sheaf_graph *graph = sheaf_pipeline_run(model->job, SHEAF_PROGRAM_EVALUATE, NULL, NULL, error);
     if (!graph) return NULL;
     model->variables = sheaf_variables_new();
@@ -63,7 +72,9 @@ sheaf_trained *sheaf_trained_open(const char *folder, GError **error) {
                                       sheaf_job_slice(model->job),
                                       NULL};
     model->forward = sheaf_executor_new(graph, options, error);
-    return model->forward && restore(model, folder, error) ? g_steal_pointer(&model) : NULL;
+    return model->forward && sheaf_checkpoint_restore(checkpoint, model->variables, true, error)
+               ? g_steal_pointer(&model)
+               : NULL;
 }
 
 void sheaf_trained_free(sheaf_trained *model) {

@@ -9,6 +9,9 @@ TEST(help_and_version_go_to_standard_output) {
     assert_contains(sheaf_ok("train --help"), "--workers N");
     assert_exit(sheaf("%s", ""), 2, "Usage:");
     assert_exit(sheaf("trian"), 2, "did you mean \"train\"");
+    assert_exit(sheaf("evaluate"), 2, "did you mean \"eval\"");
+    assert_exit(sheaf("deploy"), 2, "unknown command \"deploy\". See");
+    assert_exit(sheaf("members"), 2, "unknown command \"members\". See");
     assert_exit(sheaf("train job.yaml --wrokers 2"), 2, "--wrokers");
     assert_exit(sheaf("predict run"), 2, "usage: sheaf predict RUN DATA");
 }
@@ -77,7 +80,36 @@ TEST(prediction_needs_no_label_but_evaluation_does) {
     put_file("new.csv", "user,item,site,hour,tags,views,price\nu1,i1,site1,3,,4,5\n");
     assert_int_equal(predictions_in(sheaf_ok("predict run new.csv")).count, 1);
     assert_exit(sheaf("eval run new.csv"), 2, "new.csv:1: the header has no column \"clicked\"");
+    assert_null(strstr(sheaf("eval run new.csv")->err, "nearest"));
     assert_exit(sheaf("predict . new.csv"), 2, "not a run's folder");
+}
+
+TEST(a_url_is_not_taken_for_a_path) {
+    static const char *const commands[] = {
+        "train job.yaml --set data.train=s3://bucket/*.csv",
+        "launch job.yaml --slurm --dry-run --set data.valid=s3://bucket/a.csv",
+        "train job.yaml --out s3://bucket/run",
+        "train s3://bucket/job.yaml",
+        "init s3://bucket/a.csv --label y",
+        "predict run s3://bucket/a.csv",
+        "export run --embeddings s3://bucket/vectors",
+    };
+    write_click_job(100);
+    for (size_t i = 0; i < G_N_ELEMENTS(commands); i++)
+        assert_contains(assert_exit(sheaf("%s", commands[i]), 2, " s3://bucket/")->err, "is a URL");
+    assert_false(g_file_test("s3:", G_FILE_TEST_EXISTS));
+}
+
+TEST(a_batch_far_above_the_rows_is_all_of_them) {
+    write_click_job(300);
+    for (int workers = 1; workers <= 2; workers++) {
+        char *train = text("train job.yaml --workers %d --set data.valid=clicks.csv --set "
+                           "model.hidden=[40000] --set train.epochs=2",
+                           workers);
+        sheaf_ok("%s --set train.batch=300 --out all%d", train, workers);
+        sheaf_ok("%s --set train.batch=2000000000 --out above%d", train, workers);
+        assert_same_run(text("above%d", workers), text("all%d", workers));
+    }
 }
 
 TEST(a_damaged_shard_is_named) {
@@ -108,5 +140,6 @@ TEST_MAIN(CASE(help_and_version_go_to_standard_output),
           CASE(an_existing_run_is_not_overwritten),
           CASE(a_moved_run_predicts_and_evaluates_as_training_did),
           CASE(prediction_needs_no_label_but_evaluation_does), CASE(a_damaged_shard_is_named),
+          CASE(a_url_is_not_taken_for_a_path), CASE(a_batch_far_above_the_rows_is_all_of_them),
           CASE(a_run_of_format_1_still_predicts_the_same),
           CASE(ids_of_format_1_still_name_the_same_vectors))
