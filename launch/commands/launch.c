@@ -2,6 +2,8 @@
 #include <stdlib.h>
 
 #include "launch/commands/command.h"
+#include "launch/job/keys.h"
+#include "launch/job/paths.h"
 #include "launch/launchers/launcher.h"
 #include "launch/plan/pipeline.h"
 #include "launch/run/claim.h"
@@ -21,14 +23,39 @@ static bool check_flags(const sheaf_arguments *a, GError **error) {
     return host && (a->hosts || sheaf_refuse(error, "--coordinator needs --hosts"));
 }
 
+/* The nodes get the count as a flag, so it must be within its key's bounds. */
+static bool count_slots(sheaf_job *job, const char *key, const GPtrArray *slots, const char *file,
+                        GError **error) {
+    if (sheaf_job_gives(job, key)) return true;
+    const sheaf_field *field = sheaf_job_fields;
+    while (!g_str_equal(field->key, key)) field++;
+    if (slots->len > field->most)
+        return sheaf_refuse(error, "%s: its slots make %s %u, but that may be %.0f at most; set it",
+                            file, key, slots->len, field->most);
+    G_STRUCT_MEMBER(int64_t, job, field->offset) = slots->len;
+    return true;
+}
+
+/* The data need not be visible from here, but no host could read it from a URL. */
+static bool check_local(const sheaf_job *job, const char *key, char *const *paths, GError **error) {
+    for (; paths && *paths; paths++) {
+        if (sheaf_path_check_local(*paths, error)) continue;
+        g_prefix_error(error, "%s: %s: ", sheaf_settings_origin(job->settings, key), key);
+        return false;
+    }
+    return true;
+}
+
 /* Counts that are not given follow from the host file. */
 static sheaf_job *load_job(const sheaf_arguments *a, const sheaf_hosts *hosts, GError **error) {
     g_autoptr(sheaf_job) job = sheaf_job_load(a->operands[0], &a->overrides, error);
-    if (!job) return NULL;
-    if (hosts && !sheaf_settings_get(job->settings, "cluster.workers"))
-        job->workers = hosts->workers->len;
-    if (!sheaf_settings_get(job->settings, "cluster.servers"))
-        job->servers = hosts ? hosts->servers->len : 1;
+    if (!job || !check_local(job, "data.train", job->train_files, error) ||
+        !check_local(job, "data.valid", job->valid_files, error))
+        return NULL;
+    if (!sheaf_job_gives(job, "cluster.servers")) job->servers = 1;
+    if (hosts && !(count_slots(job, "cluster.workers", hosts->workers, a->hosts, error) &&
+                   count_slots(job, "cluster.servers", hosts->servers, a->hosts, error)))
+        return NULL;
     if (!job->servers && job->workers == 1 &&
         !sheaf_job_refuse(job, "cluster.servers", error, "is 0, but a cluster needs a server"))
         return NULL;

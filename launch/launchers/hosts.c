@@ -6,7 +6,7 @@
 #include "graph/base/text.h"
 #include "graph/ir/layout.h"
 
-enum { LONGEST_FILE = 16 << 20, MOST_SLOTS = 65536 };
+enum { LONGEST_FILE = 16 << 20, MOST_SLOTS = 65536, LONGEST_NAME = 512 };
 
 #define NAME G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_-.@"
 
@@ -23,7 +23,8 @@ static bool read_word(entry *e, const char *word, GError **error) {
         if (strchr(word, ':'))
             return sheaf_refuse(error, "%s: write a count as slots=N, and a port in ~/.ssh/config",
                                 quoted);
-        return (*word != '-' && !word[strspn(word, NAME)] && !g_str_has_suffix(word, "@")) ||
+        return (*word != '-' && !word[strspn(word, NAME)] && !g_str_has_suffix(word, "@") &&
+                strlen(word) <= LONGEST_NAME) ||
                sheaf_refuse(error, "%s is not a host name", quoted);
     }
     if (g_str_has_prefix(word, "slots="))
@@ -37,8 +38,9 @@ static bool read_word(entry *e, const char *word, GError **error) {
                         quoted);
 }
 
-/* A host for both roles has its slots' worth of workers, and one server. */
-static bool read_line(sheaf_hosts *hosts, char *line, GError **error) {
+/* A host for both roles has its slots' worth of workers, and one server unless it is among
+ * those `serving` already. */
+static bool read_line(sheaf_hosts *hosts, GHashTable *serving, char *line, GError **error) {
     line[strcspn(line, "#")] = '\0';
     entry e = {.slots = 1};
     char *rest = NULL;
@@ -49,8 +51,8 @@ static bool read_line(sheaf_hosts *hosts, char *line, GError **error) {
     hosts->first = hosts->first ?: name;
     for (guint64 i = 0; i < e.slots; i++)
         g_ptr_array_add(e.role == SHEAF_SERVER ? hosts->servers : hosts->workers, name);
-    if (!e.role && !g_ptr_array_find(hosts->servers, name, NULL))
-        g_ptr_array_add(hosts->servers, name);
+    bool newly_serves = e.role != SHEAF_WORKER && g_hash_table_add(serving, name);
+    if (newly_serves && !e.role) g_ptr_array_add(hosts->servers, name);
     return MAX(hosts->workers->len, hosts->servers->len) <= MOST_SLOTS ||
            sheaf_refuse(error, "there are over %d slots", MOST_SLOTS);
 }
@@ -62,12 +64,13 @@ static bool read_text(sheaf_hosts *hosts, const char *path, const char *data, si
     if (memchr(data, '\0', size))
         return sheaf_refuse(error, "%s:1: the file is not UTF-8 text; is it UTF-16?", path);
     g_autofree char *text = g_strndup(data, size);
+    g_autoptr(GHashTable) serving = g_hash_table_new(NULL, NULL);
     char *line = text + (g_str_has_prefix(text, "\uFEFF") ? strlen("\uFEFF") : 0);
     for (int number = 1; *line; number++) {
         char *end = line + strcspn(line, "\r\n");
         char *next = end + (*end != '\0') + (*end == '\r' && end[1] == '\n');
         *end = '\0';
-        if (!read_line(hosts, line, error)) {
+        if (!read_line(hosts, serving, line, error)) {
             g_prefix_error(error, "%s:%d: ", path, number);
             return false;
         }

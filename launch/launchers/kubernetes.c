@@ -7,7 +7,7 @@
 #include "launch/launchers/launcher.h"
 #include "launch/launchers/shell.h"
 
-enum { PORT = 7070, LONGEST_STEM = 30 };
+enum { PORT = 7070, LONGEST_STEM = 30, LONGEST_CONFIG_MAP = 1 << 20, MOST_RETRIES = 1000 };
 
 #define JOB_MOUNT "/etc/sheaf"
 
@@ -62,21 +62,33 @@ static void add_service(manifest *m) {
                            m->name, PORT);
 }
 
-static void add_job_file(manifest *m, const sheaf_job *job) {
-    json_auto_t *json = sheaf_job_json(job);
-    g_autofree char *text = json_dumps(json, JSON_REAL_PRECISION(15));
+static bool add_job_file(manifest *m, const sheaf_launch *launch, GError **error) {
+    json_auto_t *json = sheaf_job_json(launch->job);
+    g_autofree char *text = sheaf_document_write(json, JSON_COMPACT, error);
+    if (!text) return false;
+    if (strlen(text) > LONGEST_CONFIG_MAP)
+        return sheaf_refuse(error,
+                            "%s: written out, the job has %zu bytes, but a ConfigMap holds 1 MiB; "
+                            "name its files with globs, or shorten its columns' names",
+                            launch->job_file, strlen(text));
     begin_object(m, "v1", "ConfigMap");
     g_string_append_printf(m->yaml, "data:\n  job.json: %s\n", quote(m, text));
+    return true;
 }
 
 static bool lies_under(const char *path, const char *folder) {
     return g_str_has_prefix(path, folder) && strchr("/", path[strlen(folder)]);
 }
 
-/* A pod that is started again must go on with the run, so all have --resume. */
+/* A pod that is started again must go on with the run, so all have --resume.
+ *
+ * When one pod is evicted, all save and exit with 143. That is no failure, so it counts against no
+ * limit. The Job controller still doubles its delay for each pod that has ended, unless it counts
+ * them by index. A cluster that is too old for that goes by backoffLimit alone. */
 static void add_job(manifest *m, const sheaf_launch *launch, const char *image, const char *claim,
                     const char *mount) {
     int pods = sheaf_layout_size(sheaf_job_layout(launch->job)) + 1;
+    int retries = (int)MIN(launch->job->max_restarts, MOST_RETRIES);
     begin_object(m, "batch/v1", "Job");
     g_string_append_printf(
         m->yaml,
@@ -85,8 +97,12 @@ static void add_job(manifest *m, const sheaf_launch *launch, const char *image, 
         "  completions: %d\n"
         "  parallelism: %d\n"
         "  backoffLimit: %d\n"
+        "  backoffLimitPerIndex: %d\n"
+        "  maxFailedIndexes: 0\n"
         "  podFailurePolicy:\n"
         "    rules:\n"
+        "      - {action: Ignore, onPodConditions: [{type: DisruptionTarget, status: \"True\"}]}\n"
+        "      - {action: Ignore, onExitCodes: {operator: In, values: [143]}}\n"
         "      - {action: FailJob, onExitCodes: {operator: In, values: [2]}}\n"
         "  template:\n"
         "    metadata:\n"
@@ -111,21 +127,21 @@ static void add_job(manifest *m, const sheaf_launch *launch, const char *image, 
         "          volumeMounts:\n"
         "            - {name: job, mountPath: " JOB_MOUNT "}\n"
         "            - {name: shared, mountPath: %s}\n",
-        pods, pods, pods * (int)MIN(launch->job->max_restarts, 1000), m->name, m->name, m->name,
-        quote(m, claim), quote(m, image), quote_argument(m, launch->program),
-        quote_argument(m, launch->folder), launch->in_process ? ", --in-process" : "", m->name,
-        m->name, PORT, m->name, quote(m, mount));
+        pods, pods, pods * retries, retries, m->name, m->name, m->name, quote(m, claim),
+        quote(m, image), quote_argument(m, launch->program), quote_argument(m, launch->folder),
+        launch->in_process ? ", --in-process" : "", m->name, m->name, PORT, m->name,
+        quote(m, mount));
     if (!lies_under(launch->folder, mount))
         g_string_append_printf(m->yaml,
                                "            - {name: shared, mountPath: %s, subPath: %s}\n",
                                quote(m, launch->folder), m->name);
 }
 
+/* A cluster drops the fields that it does not know with a warning, where by default it refuses. */
 static int create(const manifest *m, GError **error) {
+    static const char *const argv[] = {"kubectl", "create", "--validate=warn", "-f", "-", NULL};
     sheaf_tool kubectl;
-    if (!sheaf_tool_start(&kubectl, (const char *[]){"kubectl", "create", "-f", "-", NULL}, -1, -1,
-                          error))
-        return 0;
+    if (!sheaf_tool_start(&kubectl, argv, -1, -1, error)) return 0;
     sheaf_tool_feed(&kubectl, m->yaml->str);
     bool created = !sheaf_tool_wait(&kubectl);
     if (created)
@@ -155,7 +171,7 @@ int sheaf_launch_kubernetes(const sheaf_launch *launch, const char *image, const
         begin_object(&m, "v1", "Secret");
         g_string_append_printf(yaml, "stringData: {token: %s}\n", quote(&m, launch->secret));
     }
-    add_job_file(&m, launch->job);
+    if (!add_job_file(&m, launch, error)) return 0;
     add_service(&m);
     add_job(&m, launch, image, sides[0], mount);
     if (!m.valid) return sheaf_refuse(error, "Kubernetes takes only paths and names in UTF-8");

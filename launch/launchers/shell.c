@@ -4,10 +4,15 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "graph/base/clock.h"
 #include "launch/run/machine.h"
+
+#define ANSWER_SECONDS 20.0
+#define POLL_SECONDS 0.002
 
 #define PLAIN G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_-+.,/:@="
 
@@ -71,4 +76,33 @@ int sheaf_tool_wait(sheaf_tool *tool) {
 void sheaf_tool_end(sheaf_tool *tool) {
     if (tool->pid) kill(tool->pid, SIGKILL);
     collect(tool, 0);
+}
+
+static char *word_after(const char *label, int output) {
+    g_autoptr(GMappedFile) file = g_mapped_file_new_from_fd(output, false, NULL);
+    if (!file || !g_mapped_file_get_length(file)) return NULL;
+    g_autofree char *text =
+        g_strndup(g_mapped_file_get_contents(file), g_mapped_file_get_length(file));
+    for (const char *at = text; (at = strstr(at, label)); at++) {
+        const char *word = at + strlen(label);
+        if (at == text || g_ascii_isspace(at[-1])) return g_strndup(word, strcspn(word, " \r\n"));
+    }
+    return NULL;
+}
+
+char *sheaf_tool_ask(const char *const *argv, const char *label) {
+    sheaf_tool tool;
+    char *answer = NULL;
+    int output = memfd_create("answer", MFD_CLOEXEC);
+    int unread = memfd_create("complaints", MFD_CLOEXEC);
+    if (sheaf_tool_start(&tool, argv, output, unread, NULL)) {
+        close_input(&tool);
+        double until = sheaf_now() + ANSWER_SECONDS;
+        while (!sheaf_tool_has_ended(&tool) && sheaf_now() < until) sheaf_sleep(POLL_SECONDS);
+        sheaf_tool_end(&tool);
+        if (!tool.status) answer = word_after(label, output);
+    }
+    close(output);
+    close(unread);
+    return answer;
 }

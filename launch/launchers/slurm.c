@@ -26,7 +26,11 @@ static void add_directive(GString *script, const char *option) {
 }
 
 /* Slurm reads patterns in the name of its own output file, so the shell opens the log. It signals
- * before the time limit, which saves a checkpoint. A job that it requeues goes on from that. */
+ * before the time limit, which saves a checkpoint. A job that it requeues goes on from that.
+ *
+ * Both a plain scancel and one with --full send SIGTERM to this script as well as to the tasks.
+ * srun answers that by asking Slurm to kill the tasks at once, so it runs apart from the script's
+ * processes, and hands its status back through a pipe. */
 static GString *script_for(const sheaf_launch *launch, char *const *options, const char *log,
                            bool overcommit) {
     GString *script = g_string_new("#!/bin/sh\n#SBATCH --job-name=sheaf\n");
@@ -45,8 +49,11 @@ static GString *script_for(const sheaf_launch *launch, char *const *options, con
         script,
         "mkdir -p %s\n"
         "exec >>%s 2>&1\n"
-        "exec srun --cpus-per-task=\"${SLURM_CPUS_PER_TASK:-1}\" --kill-on-bad-exit \\\n"
-        "    %s ${SLURM_RESTART_COUNT:+--resume}\n",
+        "trap '' TERM\n"
+        "status=$(setsid --fork sh -c 'srun \"$@\" >&2; echo $?' srun \\\n"
+        "    --cpus-per-task=\"${SLURM_CPUS_PER_TASK:-1}\" --kill-on-bad-exit \\\n"
+        "    %s ${SLURM_RESTART_COUNT:+--resume})\n"
+        "exit \"${status:-1}\"\n",
         quoted_logs, quoted_log, command->str);
     return script;
 }
@@ -68,7 +75,7 @@ static void show_more(FILE *log) {
         fwrite(block, 1, bytes, stderr);
 }
 
-/* Cancelling would kill a running job within seconds, so that is only signalled, and saves. */
+/* Cancelling would leave a running job only KillWait seconds to save, so that is signalled. */
 static void cancel(const char *id) {
     static const char *const ways[][2] = {{"--state=RUNNING", "--signal=TERM"},
                                           {"--state=PENDING", NULL}};
@@ -97,7 +104,9 @@ static int follow(sheaf_tool *sbatch, int said, FILE *log, const char *path, GEr
         }
     }
     if (requests->stop) return sheaf_signal_status(requests->stop);
-    if (sbatch->status)
+    if (sbatch->status == sheaf_signal_status(SIGTERM))
+        fprintf(stderr, "Slurm job %s was stopped\n", id);
+    else if (sbatch->status)
         g_set_error(error, SHEAF_ERROR, SHEAF_ERROR_FAILED,
                     *id ? "Slurm job %s failed" : "sbatch refused the job%s", id);
     return sbatch->status;

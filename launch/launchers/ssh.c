@@ -1,6 +1,7 @@
 /* Starts each node over its own ssh connection, and stays until the coordinator ends. */
 #include <errno.h>
 #include <fcntl.h>
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -19,7 +20,7 @@
 /* A node that ends badly is usually just ahead of the coordinator, which can say more. */
 #define GRACE_SECONDS 3.0
 
-enum { SSH_FAILED = 255 };
+enum { SSH_FAILED = 255, LONGEST_PROBE_SECONDS = 30 };
 
 typedef struct {
     const char *host;
@@ -44,16 +45,55 @@ static const char *without_user(const char *destination) {
     return strrchr(destination, '@') ? strrchr(destination, '@') + 1 : destination;
 }
 
-static char *default_address(const sheaf_launch *launch, const sheaf_hosts *hosts) {
-    const char *host = without_user(hosts->first);
-    bool distant = false;
+/* A destination may be an alias that only ssh knows. With -G it prints its settings for one, and
+ * connects to nothing. */
+static char *host_behind(char **ssh, const char *destination) {
+    g_autoptr(GStrvBuilder) words = g_strv_builder_new();
+    g_strv_builder_addv(words, (const char **)ssh);
+    g_strv_builder_add_many(words, "-G", destination, NULL);
+    g_auto(GStrv) argv = g_strv_builder_end(words);
+    return sheaf_tool_ask((const char *const *)argv, "hostname ")
+               ?: g_strdup(without_user(destination));
+}
+
+static bool has_distant_host(char **ssh, const sheaf_hosts *hosts) {
+    g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
     const GPtrArray *lists[] = {hosts->workers, hosts->servers};
     for (size_t l = 0; l < G_N_ELEMENTS(lists); l++)
-        for (guint i = 0; i < lists[l]->len; i++)
-            distant |= !sheaf_host_is_loopback(without_user(lists[l]->pdata[i]));
-    return g_strdup_printf("%s:%d",
-                           distant && sheaf_host_is_loopback(host) ? g_get_host_name() : host,
+        for (guint i = 0; i < lists[l]->len; i++) {
+            char *destination = lists[l]->pdata[i];
+            if (!g_hash_table_add(seen, destination) ||
+                sheaf_host_is_loopback(without_user(destination)))
+                continue;
+            g_autofree char *host = host_behind(ssh, destination);
+            if (!sheaf_host_is_loopback(host)) return true;
+        }
+    return false;
+}
+
+static char *default_address(const sheaf_launch *launch, char **ssh, const sheaf_hosts *hosts,
+                             GError **error) {
+    g_autofree char *host = host_behind(ssh, hosts->first);
+    if (strchr(host, ':')) {
+        g_set_error(error, SHEAF_ERROR, SHEAF_ERROR_INPUT,
+                    "ssh knows %s as %s, but the nodes need IPv4; give --coordinator HOST:PORT",
+                    hosts->first, host);
+        return NULL;
+    }
+    bool misleads = sheaf_host_is_loopback(host) && has_distant_host(ssh, hosts);
+    return g_strdup_printf("%s:%d", misleads ? g_get_host_name() : host,
                            sheaf_port_for(launch->folder));
+}
+
+/* Without probes, ssh waits for hours on a host that has died. It must still outlast any cut in the
+ * network that the job would. */
+static void add_ssh_options(GStrvBuilder *argv, const sheaf_job *job) {
+    int interval = (int)MIN(ceil(job->peer_timeout), LONGEST_PROBE_SECONDS);
+    int probes = (int)ceil((job->peer_timeout + job->join_timeout) / interval);
+    g_autofree char *every = g_strdup_printf("ServerAliveInterval=%d", interval);
+    g_autofree char *count = g_strdup_printf("ServerAliveCountMax=%d", probes);
+    g_strv_builder_add_many(argv, "-o", "BatchMode=yes", "-o", "ConnectTimeout=20", "-o", every,
+                            "-o", count, NULL);
 }
 
 static remote *remote_new(const sheaf_launch *launch, char **ssh, const char *host,
@@ -65,8 +105,8 @@ static remote *remote_new(const sheaf_launch *launch, char **ssh, const char *ho
     if (label.role) g_string_append_printf(command, " --rank %d", label.rank);
     g_autoptr(GStrvBuilder) argv = g_strv_builder_new();
     g_strv_builder_addv(argv, (const char **)ssh);
-    g_strv_builder_add_many(argv, "-o", "BatchMode=yes", "-o", "ConnectTimeout=20", host,
-                            command->str, NULL);
+    add_ssh_options(argv, launch->job);
+    g_strv_builder_add_many(argv, host, command->str, NULL);
     remote *r = g_new0(remote, 1);
     r->host = host;
     r->name = g_strdup(label.role ? sheaf_label_name(label).text : "the coordinator");
@@ -158,7 +198,8 @@ int sheaf_launch_ssh(const sheaf_launch *launch, const sheaf_hosts *hosts, const
     g_auto(GStrv) ssh = NULL;
     if (!g_shell_parse_argv(g_getenv("SHEAF_SSH") ?: "ssh", NULL, &ssh, NULL))
         return sheaf_refuse(error, "SHEAF_SSH must be a command, like \"ssh -p 2222\"");
-    g_autofree char *address = g_strdup(coordinator) ?: default_address(launch, hosts);
+    g_autofree char *address = g_strdup(coordinator) ?: default_address(launch, ssh, hosts, error);
+    if (!address) return 0;
     g_autoptr(GPtrArray) remotes = plan_remotes(launch, hosts, ssh, address);
     g_autofree char *logs = g_build_filename(launch->folder, SHEAF_RUN_LOGS, NULL);
     if (!launch->dry_run) return sheaf_folder_make(logs, error) ? run(launch, remotes, error) : 0;

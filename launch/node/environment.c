@@ -3,7 +3,10 @@
 #include <jansson.h>
 #include <string.h>
 
+#include "launch/launchers/shell.h"
 #include "rpc/address.h"
+
+#define SLURM "SLURM_STEP_ID"
 
 /* Below the range that Linux gives to outgoing connections. */
 enum { FIRST_PORT = 20000, PORTS = 10000 };
@@ -27,8 +30,8 @@ static bool read_number(const sheaf_assignment *a, char **environment, const cha
     guint64 value = 0;
     if (!need(a, environment, name, error)) return false;
     if (!g_ascii_string_to_unsigned(get(environment, name), 10, 0, INT32_MAX, &value, NULL))
-        return sheaf_refuse(error, "%s must be a whole number, not \"%s\"", name,
-                            get(environment, name));
+        return sheaf_refuse(error, "%s must be a whole number from 0 to %d, not \"%s\"", name,
+                            INT32_MAX, get(environment, name));
     *number = (int)value;
     return true;
 }
@@ -169,7 +172,7 @@ static const struct {
 } launchers[] = {
     {"MS_ROLE", read_mindspore},   {"DMLC_ROLE", read_ps_lite},
     {"TF_CONFIG", read_tf_config}, {"OMPI_COMM_WORLD_RANK", read_open_mpi},
-    {"SLURM_STEP_ID", read_slurm}, {"JOB_COMPLETION_INDEX", read_indexed_job},
+    {SLURM, read_slurm},           {"JOB_COMPLETION_INDEX", read_indexed_job},
 };
 
 bool sheaf_assignment_read(sheaf_assignment *assignment, char **environment, GError **error) {
@@ -187,6 +190,29 @@ void sheaf_assignment_clear(sheaf_assignment *assignment) {
     g_free(assignment->servers);
     g_free(assignment->coordinator);
     g_free(assignment->host);
+}
+
+static bool resolves(const char *host) {
+    g_autofree char *number = host ? sheaf_host_resolve(host, NULL) : NULL;
+    return number != NULL;
+}
+
+bool sheaf_assignment_locate(sheaf_assignment *assignment, GError **error) {
+    if (g_strcmp0(assignment->source, SLURM) || !assignment->coordinator || assignment->tasks == 1)
+        return true;
+    int port = 0;
+    g_autofree char *name = sheaf_address_split(assignment->coordinator, &port, error);
+    if (!name || resolves(name)) return name != NULL;
+    g_autofree char *host =
+        sheaf_tool_ask((const char *[]){"scontrol", "show", "node", name, NULL}, "NodeAddr=");
+    if (!resolves(host))
+        return sheaf_fail(error,
+                          "cannot resolve Slurm's node %s, and `scontrol show node` gives no IPv4 "
+                          "address for it; set SHEAF_COORDINATOR to its HOST:PORT",
+                          name);
+    g_free(assignment->coordinator);
+    assignment->coordinator = g_strdup_printf("%s:%d", host, port);
+    return true;
 }
 
 bool sheaf_assignment_place(sheaf_assignment *assignment, sheaf_layout layout, GError **error) {

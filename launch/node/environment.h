@@ -20,6 +20,10 @@ bool sheaf_assignment_read(sheaf_assignment *assignment, char **environment, GEr
 void sheaf_assignment_clear(sheaf_assignment *assignment);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(sheaf_assignment, sheaf_assignment_clear)
 
+/* Slurm's name for a node need not be a host name. If the coordinator's is not, this replaces it
+ * with the address that Slurm has for it, and fails if there is none. */
+bool sheaf_assignment_locate(sheaf_assignment *assignment, GError **error);
+
 /* Turns a task's rank into its role. Task 0 coordinates, and is also worker 0 unless there is a
  * task to spare. */
 bool sheaf_assignment_place(sheaf_assignment *assignment, sheaf_layout layout, GError **error);
