@@ -76,6 +76,14 @@ static int supervise(const sheaf_job *job, const sheaf_post *post, GError **erro
     return sheaf_supervise(&platform, job, post, &sheaf_signals_catch()->stop, error);
 }
 
+/* A pod's name may resolve only later, but a host that ssh has reached has its name already. */
+static bool check_resolves(const char *coordinator, GError **error) {
+    g_autoptr(GError) cause = NULL;
+    g_autofree char *address = coordinator ? sheaf_address_resolve(coordinator, &cause) : NULL;
+    return !cause || sheaf_fail(error, "%s; give --coordinator an address that all hosts can reach",
+                                cause->message);
+}
+
 static int node(const sheaf_arguments *arguments, GError **error) {
     g_auto(sheaf_assignment) a = {0};
     if (!read_assignment(arguments, &a, error)) return 0;
@@ -83,6 +91,7 @@ static int node(const sheaf_arguments *arguments, GError **error) {
     g_autoptr(sheaf_job) job = load_job(arguments, &a, error);
     if (!job || (a.task >= 0 && !sheaf_assignment_place(&a, sheaf_job_layout(job), error)))
         return 0;
+    if (!arguments->coordinator && !sheaf_assignment_locate(&a, error)) return 0;
     const char *fallback = g_getenv("SHEAF_COORDINATOR");
     sheaf_post post = {a.label,
                        arguments->coordinator ?: a.coordinator ?: fallback && *fallback ? fallback : NULL,
@@ -92,6 +101,7 @@ static int node(const sheaf_arguments *arguments, GError **error) {
                        NULL,
                        arguments->in_process};
     if (!check_post(job, &post, a.coordinates, error)) return 0;
+    if (arguments->tethered && !a.coordinates && !check_resolves(post.coordinator, error)) return 0;
     if (!a.coordinates) return supervise(job, &post, error);
     if (arguments->resume) sheaf_stored_job_inherit(job, post.folder);
     return sheaf_lead(

@@ -81,7 +81,9 @@ def ssh():
         f"HostKey {key}\nAuthorizedKeysFile {key}.pub\nStrictModes no\nPidFile none\nUsePAM yes\n"
     )
     (HOME / "known").write_text("* " + key.with_suffix(".pub").read_text())
-    (HOME / "ssh_config").write_text(f"IdentityFile {key}\nUserKnownHostsFile {HOME}/known\n")
+    (HOME / "ssh_config").write_text(
+        f"IdentityFile {key}\nUserKnownHostsFile {HOME}/known\nHost head\n  HostName host1\n"
+    )
     command = ["ssh", "-F", str(HOME / "ssh_config")]
     for name, enter in entrances.items():
         daemon(*enter, "/usr/sbin/sshd", "-D", "-e", "-f", HOME / "sshd_config")
@@ -103,6 +105,7 @@ def job():
 
 
 LAYOUT = ("--workers", "2", "--servers", "2", "--set", "runtime.threads=1")
+ENDLESS = ("--set", "train.epochs=1000000")
 
 
 def predictions(folder):
@@ -143,6 +146,11 @@ class ClusterCase(unittest.TestCase):
     def wait_for_training(self):
         metrics = self.out / "metrics.jsonl"
         wait_for(lambda: metrics.exists() and metrics.stat().st_size)
+
+    def assert_saved_as_it_stopped(self):
+        """The job must not have been told to save on the way."""
+        self.assertEqual(len(list(self.out.glob("checkpoints/*/manifest.json"))), 1)
+        predictions(self.out)
 
     def read(self, name):
         return json.loads((self.out / name).read_text())

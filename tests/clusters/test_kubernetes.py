@@ -1,7 +1,9 @@
-"""The manifests, through a real API server. It has no kubelet, so the test plays the pods."""
+"""The manifests, under a real API server and Job controller. The test plays the kubelets."""
 
 import json
 import os
+import re
+import time
 from pathlib import Path
 
 from lab import HOME, HOSTS, SHEAF, ClusterCase, daemon, hosts, run, wait_for
@@ -40,9 +42,43 @@ def setUpModule():
     ]:
         run("kubectl", "config", *line.split())
     wait_for(lambda: not run("kubectl", "get", "namespace", "default", status=None).returncode)
+    daemon(
+        BIN / "kube-controller-manager",
+        f"--kubeconfig={HOME}/kubeconfig",
+        "--controllers=job,serviceaccount",
+        "--leader-elect=false",
+        "--secure-port=0",
+    )
+    wait_for(lambda: listed("serviceaccount"))
+
+
+def listed(kinds):
+    return json.loads(run("kubectl", "get", kinds, "-o", "json").stdout)["items"]
+
+
+def waiting_pods():
+    return [p["metadata"] for p in listed("pod") if p["status"]["phase"] == "Pending"]
+
+
+def end_pod(pod, status, conditions=()):
+    now = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+    state = {"terminated": {"exitCode": status, "finishedAt": now}}
+    container = {"name": "sheaf", "image": "sheaf", "imageID": "", "state": state}
+    report = {"phase": "Failed", "containerStatuses": [container], "conditions": conditions}
+    patch = ["--subresource=status", "--type=merge", "-p", json.dumps({"status": report})]
+    run("kubectl", "patch", "pod", pod["name"], *patch)
+
+
+def has_failed():
+    conditions = listed("job")[0]["status"].get("conditions", [])
+    return any(condition["type"] in ("FailureTarget", "Failed") for condition in conditions)
 
 
 class OnKubernetes(ClusterCase):
+    def tearDown(self):
+        ours = "--selector=app.kubernetes.io/name=sheaf"
+        run("kubectl", "delete", "job,pod,service,configmap,secret", ours)
+
     def launch(self, *flags, **options):
         return run(SHEAF, "launch", *self.arguments, "--kubernetes", *flags, **options)
 
@@ -52,10 +88,32 @@ class OnKubernetes(ClusterCase):
         self.assertEqual(run(*check, input=manifests).stderr, "")
         run(*check, input=manifests.replace("subdomain", "domain"), status=1)
 
+    def test_an_eviction_costs_each_pod_one_delay_and_no_retry(self):
+        self.launch("--workers", 9, "--set", "cluster.max_restarts=0")
+        wait_for(lambda: len(waiting_pods()) == 12)
+        evicted, *others = waiting_pods()
+        end_pod(evicted, 137, [{"type": "DisruptionTarget", "status": "True"}])
+        for pod in others:
+            end_pod(pod, 143)
+        wait_for(lambda: len(waiting_pods()) == 12)  # twelve delays in a row would be 10 minutes
+        self.assertFalse(has_failed())
+        end_pod(waiting_pods()[0], 1)
+        wait_for(has_failed)
+
+    def test_the_largest_job_that_sheaf_sends_fits_a_config_map(self):
+        def with_label(length):
+            (self.folder / "job.yaml").write_text(
+                f"data: {{train: t, categorical: [c], label: {'y' * length}}}\nmodel: lr\n"
+            )
+            return [SHEAF, "launch", self.folder / "job.yaml", "--kubernetes"]
+
+        said = run(*with_label(1 << 20), status=2).stderr
+        excess = int(re.search(r"has (\d+) bytes", said)[1]) - (1 << 20)
+        run(*with_label((1 << 20) - excess))
+
     def test_the_pods_that_it_creates_train(self):
         self.launch(env={**os.environ, "SHEAF_TOKEN": "a $ecret"})
-        listed = run("kubectl", "get", "job,configmap,secret", "-o", "json").stdout
-        objects = {item["kind"]: item for item in json.loads(listed)["items"]}
+        objects = {item["kind"]: item for item in listed("job,configmap,secret")}
         self.assertIn("token", objects["Secret"]["data"])
         (self.folder / "job.json").write_text(objects["ConfigMap"]["data"]["job.json"])
         spec = objects["Job"]["spec"]

@@ -4,8 +4,9 @@ import os
 import shlex
 import signal
 
-from lab import HOME, HOSTS, SHEAF, ClusterCase, daemon, hosts, job, run, wait_for
+from lab import ENDLESS, HOME, HOSTS, SHEAF, ClusterCase, daemon, hosts, job, run, wait_for
 
+# No host resolves the nodes' names.
 CONFIGURATION = f"""
 ClusterName=lab
 SlurmctldHost=login
@@ -19,7 +20,7 @@ ProctrackType=proctrack/linuxproc
 SelectType=select/cons_tres
 SlurmdParameters=config_overrides
 SchedulerParameters=batch_sched_delay=0
-NodeName=host[1-3] CPUs=2
+NodeName=node[1-3] NodeHostname=host[1-3] NodeAddr=10.77.0.[11-13] CPUs=2
 PartitionName=main Nodes=ALL Default=YES
 """
 
@@ -65,6 +66,28 @@ class UnderSlurm(ClusterCase):
         self.assertIn("Stopped after", self.finish(launcher, status=130))
         self.assertIn("Resuming after step", run(*words, "--resume").stderr)
         self.assert_as_locally(*longer)
+
+    def assert_scancel_saves(self, *flags):
+        wide = ("--set", "model.hidden=[2048, 2048]")  # so that saving takes a while
+        launcher = self.start(SHEAF, "launch", *self.arguments, *ENDLESS, *wide, "--slurm")
+        wait_for(lambda: '"training"' in run(SHEAF, "status", self.out, status=None).stdout)
+        run("scancel", *flags, *run("squeue", "--noheader", "--format=%i").stdout.split())
+        launcher.communicate(timeout=120)
+        wait_for(lambda: not run("squeue", "--noheader").stdout)
+        self.assertIn("Stopped after", (self.out / "logs/slurm.log").read_text())
+        self.assert_saved_as_it_stopped()
+
+    def test_a_plain_scancel_saves(self):
+        self.assert_scancel_saves()
+
+    def test_a_scancel_that_signals_the_script_too_saves(self):
+        self.assert_scancel_saves("--full", "--signal=TERM")
+
+    def test_launch_gives_the_jobs_status(self):
+        absent = ("--set", "data.train=absent.csv")
+        done = run(SHEAF, "launch", *self.arguments, *absent, "--slurm", status=None)
+        self.assertIn("no such file", done.stderr)
+        self.assertNotEqual(done.returncode, 0)
 
     def test_more_tasks_than_cpus(self):
         done = run(SHEAF, "launch", job()[0], "--workers", 6, "--out", self.out, "--slurm")

@@ -4,7 +4,7 @@ import os
 import signal
 import time
 
-from lab import SHEAF, ClusterCase, run, ssh
+from lab import ENDLESS, SHEAF, ClusterCase, run, ssh
 
 LONGER = ("--set", "train.epochs=20", "--set", "train.checkpoint_every=500")
 
@@ -18,6 +18,27 @@ class OverSsh(ClusterCase):
     def test_three_hosts_give_the_local_result(self):
         self.finish(self.launch())
         self.assert_as_locally()
+
+    def test_the_first_host_may_be_an_alias(self):
+        self.finish(self.launch(hosts="head role=worker\nhost2\nhost3 role=server\n"))
+        self.assert_as_locally()
+
+    def test_a_coordinator_that_the_hosts_cannot_resolve_is_named_at_once(self):
+        said = self.finish(self.launch("--coordinator", "head:21000"), status=1)
+        self.assertIn("cannot resolve head", said)
+        self.assertNotIn("join_timeout", said)
+
+    def test_launch_ends_when_the_coordinators_host_falls_silent(self):
+        impatient = ("--set", "cluster.peer_timeout=2", "--set", "cluster.join_timeout=4")
+        job = self.launch(*ENDLESS, *impatient, hosts="host1 slots=2\n")
+        self.wait_for_training()
+        run("ip", "link", "set", "host1", "nomaster")
+        self.addCleanup(self.reconnect, "host1")
+        self.assertIn("the coordinator on host1: ssh failed", self.finish(job, status=1))
+
+    def reconnect(self, host):
+        run("ip", "link", "set", host, "master", "lab")
+        run(SHEAF, "stop", self.out, status=None)
 
     def test_encrypted(self):
         self.finish(self.launch("--set", "cluster.encrypt=true"))
@@ -47,12 +68,22 @@ class OverSsh(ClusterCase):
         said = self.finish(self.launch(hosts="host1\n10.77.0.99\n"), status=1)
         self.assertIn("on 10.77.0.99: ssh failed", said)
 
-    def test_mpirun(self):
+    def mpirun(self, *flags):
         options = "--allow-run-as-root --bind-to none --mca oob_tcp_if_include 10.77.0.0/24"
-        run(
+        return self.start(
             "mpirun",
             *options.split(),
             *["--mca", "plm_rsh_agent", ssh(), "--host", "host1:2,host2,host3", "-n", 4],
-            *[SHEAF, "node", *self.arguments],
+            *[SHEAF, "node", *self.arguments, *flags],
         )
+
+    def test_mpirun(self):
+        self.finish(self.mpirun())
         self.assert_as_locally()
+
+    def test_sigusr2_to_mpirun_saves(self):
+        job = self.mpirun(*ENDLESS)
+        self.wait_for_training()
+        job.send_signal(signal.SIGUSR2)
+        self.finish(job)
+        self.assert_saved_as_it_stopped()
