@@ -28,9 +28,10 @@ static void add_directive(GString *script, const char *option) {
 /* Slurm reads patterns in the name of its own output file, so the shell opens the log. It signals
  * before the time limit, which saves a checkpoint. A job that it requeues goes on from that.
  *
- * Both a plain scancel and one with --full send SIGTERM to this script as well as to the tasks.
- * srun answers that by asking Slurm to kill the tasks at once, so it runs apart from the script's
- * processes, and hands its status back through a pipe. */
+ * srun answers SIGTERM by asking Slurm to kill its tasks, so it runs apart from the script's
+ * processes, and hands its status back through a pipe. A SIGTERM to the script becomes a request to
+ * stop. That is SIGUSR2, since the tasks may have had the SIGTERM too, and a second would end them.
+ */
 static GString *script_for(const sheaf_launch *launch, char *const *options, const char *log,
                            bool overcommit) {
     GString *script = g_string_new("#!/bin/sh\n#SBATCH --job-name=sheaf\n");
@@ -49,11 +50,21 @@ static GString *script_for(const sheaf_launch *launch, char *const *options, con
         script,
         "mkdir -p %s\n"
         "exec >>%s 2>&1\n"
-        "trap '' TERM\n"
-        "status=$(setsid --fork sh -c 'srun \"$@\" >&2; echo $?' srun \\\n"
-        "    --cpus-per-task=\"${SLURM_CPUS_PER_TASK:-1}\" --kill-on-bad-exit \\\n"
-        "    %s ${SLURM_RESTART_COUNT:+--resume})\n"
-        "exit \"${status:-1}\"\n",
+        "stop() {\n"
+        "    trap '' TERM\n"
+        "    scancel --quiet --signal=USR2 \"$SLURM_JOB_ID\"\n"
+        "    wait\n"
+        "    exit 143\n"
+        "}\n"
+        "trap stop TERM\n"
+        "(\n"
+        "    trap '' TERM\n"
+        "    status=$(setsid --fork sh -c 'srun \"$@\" >&2; echo $?' srun \\\n"
+        "        --cpus-per-task=\"${SLURM_CPUS_PER_TASK:-1}\" --kill-on-bad-exit \\\n"
+        "        %s ${SLURM_RESTART_COUNT:+--resume})\n"
+        "    exit \"${status:-1}\"\n"
+        ") &\n"
+        "wait $!\n",
         quoted_logs, quoted_log, command->str);
     return script;
 }

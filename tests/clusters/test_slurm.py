@@ -80,8 +80,11 @@ class UnderSlurm(ClusterCase):
     def test_a_plain_scancel_saves(self):
         self.assert_scancel_saves()
 
-    def test_a_scancel_that_signals_the_script_too_saves(self):
+    def test_a_sigterm_to_the_script_and_its_children_saves(self):
         self.assert_scancel_saves("--full", "--signal=TERM")
+
+    def test_a_sigterm_to_the_script_alone_saves(self):
+        self.assert_scancel_saves("--batch", "--signal=TERM")
 
     def test_launch_gives_the_jobs_status(self):
         absent = ("--set", "data.train=absent.csv")

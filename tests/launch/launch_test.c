@@ -130,20 +130,25 @@ TEST(a_slurm_node_whose_name_is_no_host_name_is_reached_at_its_address) {
     assert_exit(finish(server), 0, "");
 }
 
-/* The stand-in tells whether it is in the script's session, and ends when the test says. */
-TEST(slurms_script_outlasts_sigterm_and_gives_sruns_status) {
+/* The stand-in for srun tells its session, and ends once the one for scancel has run. */
+TEST(slurms_script_turns_sigterm_into_a_stop_and_gives_sruns_status) {
     write_click_job(10);
     put_file("job.sh", sheaf_ok("launch job.yaml --slurm --dry-run"));
-    command_ok("chmod +x %s",
-               put_file("srun", "#!/bin/sh\n"
-                                "cut -d' ' -f6 /proc/$$/stat > part && mv part session\n"
-                                "for i in $(seq 600); do [ -e end ] && exit 7; sleep 0.1; done\n"));
-    process *script = start_command("env PATH=.:/usr/bin:/bin sh job.sh");
+    put_file("srun", "#!/bin/sh\n"
+                     "cut -d' ' -f6 /proc/$$/stat > part && mv part session\n"
+                     "for i in $(seq 600); do [ -e asked ] && break; sleep 0.1; done\n"
+                     "touch saved; exit 7\n");
+    put_file("scancel", "#!/bin/sh\necho \"$@\" > asked\n");
+    command_ok("chmod +x srun scancel");
+    const char *batch = "env PATH=.:/usr/bin:/bin SLURM_JOB_ID=12 sh job.sh";
+    process *script = start_command("%s", batch);
     await(g_file_test("session", G_FILE_TEST_EXISTS));
     assert_int_not_equal(strtol(get_file("session"), NULL, 10), getsid(script->pid));
     kill(script->pid, SIGTERM);
-    put_file("end", "");
-    assert_exit(finish(script), 7, "");
+    assert_exit(finish(script), 128 + SIGTERM, "");
+    assert_contains(get_file("asked"), "--signal=USR2 12");
+    assert_true(g_file_test("saved", G_FILE_TEST_EXISTS));
+    assert_exit(finish(start_command("%s", batch)), 7, "");
 }
 
 TEST(an_eviction_counts_against_no_limit_and_a_job_must_fit_its_config_map) {
@@ -191,7 +196,7 @@ TEST_MAIN(CASE(over_ssh_odd_paths_stay_text_and_the_secret_is_on_no_command_line
           CASE(peers_are_given_the_host_behind_an_ssh_alias),
           CASE(ssh_probes_a_silent_host_for_as_long_as_the_job_waits),
           CASE(a_slurm_node_whose_name_is_no_host_name_is_reached_at_its_address),
-          CASE(slurms_script_outlasts_sigterm_and_gives_sruns_status),
+          CASE(slurms_script_turns_sigterm_into_a_stop_and_gives_sruns_status),
           CASE(an_eviction_counts_against_no_limit_and_a_job_must_fit_its_config_map),
           CASE(slurms_script_keeps_odd_paths_as_text),
           CASE(kubernetes_gets_the_secret_only_through_kubectl))
