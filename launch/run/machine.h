@@ -12,8 +12,7 @@ int sheaf_machine_cores(void);
 uint64_t sheaf_machine_cores_id(void);
 
 /* Call it first. It opens any closed standard descriptor on /dev/null, and raises the limit on open
- * files. It may start the program again with `argv`, to get OpenBLAS's right kernels and threads.
- */
+ * files. It may start the program again with `argv`, for OpenBLAS's kernels and threads. */
 void sheaf_machine_prepare(char **argv);
 
 /* The file that this program runs from, even if a newer one has taken its name. */

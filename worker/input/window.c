@@ -58,8 +58,7 @@ bool sheaf_window_show(sheaf_window *window, size_t bytes, GError **error) {
     return read || locate_failure(w, error);
 }
 
-/* Reads the first bytes, before any conversion, and refuses a format that is known not to be text.
- */
+/* Reads the first bytes, before any conversion, and refuses a known binary format. */
 static bool read_head(sheaf_window *w, GError **error) {
     size_t length = 0;
     bool read = sheaf_unpacker_read(w->unpacker, w->text, w->room, &length, error);
