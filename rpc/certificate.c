@@ -31,7 +31,7 @@ static X509 *fetch_certificate(const char *address, double timeout) {
     g_autoptr(SSL) session = SSL_new(context);
     SSL_set_bio(session, connection, connection);
     SSL_set_alpn_protos(session, (const unsigned char *)"\2h2", 3);
-    return SSL_connect(session) == 1 ? SSL_get1_peer_certificate(session) : NULL;
+    return SSL_connect(session) == 1 ? SSL_get_peer_certificate(session) : NULL;
 }
 
 static bool is_a_coordinators(const X509 *certificate) {

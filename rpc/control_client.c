@@ -168,7 +168,7 @@ static ProtobufCMessage *call_method(sheaf_control_client *self, const char *met
 }
 
 sheaf_control_client *sheaf_control_client_new(const char *address, const sheaf_access *access) {
-    sheaf_grpc_init();
+    grpc_init();
     char *authorization = g_strconcat(SHEAF_GRPC_BEARER, access->secret, NULL);
     grpc_client *client = g_new(grpc_client, 1);
     *client = (grpc_client){

@@ -162,7 +162,7 @@ static sheaf_request *next_request(sheaf_control_server *self, double timeout) {
 sheaf_control_server *sheaf_control_server_new(const char *host, int port,
                                                const sheaf_access *access, GError **error) {
     if (!sheaf_port_check(host, port, error)) return NULL; /* gRPC would not give the cause */
-    sheaf_grpc_init();
+    grpc_init();
     grpc_arg options[] = {
         sheaf_grpc_option(GRPC_ARG_ALLOW_REUSEPORT, 0), /* or two jobs could share a port */
     };

@@ -6,10 +6,6 @@ void sheaf_grpc_silence(void) {
     g_setenv("GRPC_VERBOSITY", "NONE", FALSE);
 }
 
-void sheaf_grpc_init(void) {
-    grpc_init();
-}
-
 grpc_byte_buffer *sheaf_grpc_pack(const ProtobufCMessage *message) {
     grpc_slice slice = grpc_slice_malloc(protobuf_c_message_get_packed_size(message));
     protobuf_c_message_pack(message, GRPC_SLICE_START_PTR(slice));

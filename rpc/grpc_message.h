@@ -17,9 +17,6 @@
  * GRPC_VERBOSITY unless the user has, so call it before any thread starts. */
 void sheaf_grpc_silence(void);
 
-/* Pairs with grpc_shutdown. */
-void sheaf_grpc_init(void);
-
 grpc_byte_buffer *sheaf_grpc_pack(const ProtobufCMessage *message);
 
 /* Destroys `buffer`. Gives NULL if that is NULL or holds no such message. */

@@ -41,6 +41,7 @@ int sheaf_lead_on(sheaf_platform *platform, sheaf_inputs *inputs, const sheaf_jo
 }
 
 int sheaf_lead(const sheaf_job *job, const sheaf_lead_options *options, GError **error) {
+    signal(SHEAF_SIGNAL_CHECKPOINT, SIG_IGN); /* until there is a model to save */
     /* A job that cannot be planned is refused before its data is read. */
     sheaf_graph *plan = sheaf_pipeline_run(job, SHEAF_PROGRAM_TRAIN, NULL, NULL, error);
     if (!plan) return 0;

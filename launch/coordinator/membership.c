@@ -88,7 +88,6 @@ static void begin_life(seat *s) {
     s->heard = false;
     s->generation = 0;
     s->silence = 0;
-    g_clear_pointer(&s->endpoint, g_free);
 }
 
 /* Only then is it known which processes share their cores. */
@@ -172,6 +171,7 @@ static bool take_seat(sheaf_membership *membership, int process, const Sheaf__Wa
     membership->taken += !s->node;
     s->node = w->node;
     s->cores = w->cores;
+    g_clear_pointer(&s->endpoint, g_free);
     g_free(s->host);
     s->host = g_utf8_make_valid(w->host, -1);
     if (s->life) begin_life(s);

@@ -41,7 +41,7 @@ uint32_t sheaf_membership_generation(const sheaf_membership *membership, int pro
 bool sheaf_membership_replace(sheaf_membership *membership, int process, const char *how,
                               GError **error);
 
-/* Where a member takes tensors; NULL until it has said. */
+/* Where the latest member of this node to say so takes tensors, or NULL. */
 const char *sheaf_membership_endpoint(const sheaf_membership *membership, int process);
 void sheaf_membership_set_endpoint(sheaf_membership *membership, int process, const char *endpoint);
 

@@ -125,7 +125,7 @@ static int follow(sheaf_tool *sbatch, int said, FILE *log, const char *path, GEr
 
 static int submit(const char *script, const char *path, GError **error) {
     g_autofree char *logs = g_path_get_dirname(path);
-    if (!sheaf_folder_make(logs, error)) return 0;
+    if (!sheaf_storage_make_folder(sheaf_disk(), logs, error)) return 0;
     FILE *log = fopen(path, "a+e");
     if (!log) return sheaf_fail(error, "%s: cannot write the log", path);
     fseek(log, 0, SEEK_END);

@@ -202,7 +202,9 @@ int sheaf_launch_ssh(const sheaf_launch *launch, const sheaf_hosts *hosts, const
     if (!address) return 0;
     g_autoptr(GPtrArray) remotes = plan_remotes(launch, hosts, ssh, address);
     g_autofree char *logs = g_build_filename(launch->folder, SHEAF_RUN_LOGS, NULL);
-    if (!launch->dry_run) return sheaf_folder_make(logs, error) ? run(launch, remotes, error) : 0;
+    if (!launch->dry_run)
+        return sheaf_storage_make_folder(sheaf_disk(), logs, error) ? run(launch, remotes, error)
+                                                                    : 0;
     for (guint i = 0; i < remotes->len; i++) {
         g_autoptr(GString) line = g_string_new(NULL);
         sheaf_shell_words(line, (const char *const *)((remote *)remotes->pdata[i])->argv);

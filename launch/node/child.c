@@ -95,13 +95,15 @@ typedef struct {
     const cpu_set_t *cores;
 } setting;
 
-/* Ctrl-C must not end the child before it can catch signals. Under SCHED_BATCH a thread that wakes
- * does not preempt the one that woke it, which saves context switches. */
+/* A signal to the whole job must not end the child before it can catch signals. Under SCHED_BATCH a
+ * thread that wakes does not preempt the one that woke it, which saves context switches. */
 static void set_up_child(gpointer data) {
     const setting *s = data;
     sheaf_machine_die_with(s->parent);
     signal(SIGINT, SIG_IGN);
     signal(SIGTERM, SIG_IGN);
+    signal(SHEAF_SIGNAL_STOP, SIG_IGN);
+    signal(SHEAF_SIGNAL_CHECKPOINT, SIG_IGN);
     sched_setaffinity(0, sizeof *s->cores, s->cores);
     sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){0});
 }

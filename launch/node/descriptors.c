@@ -5,7 +5,7 @@
 
 enum {
     /* For any process: the standard streams, gRPC's own, and the run's files. */
-    BASE = 20,
+    BASE = 16,
     /* At the coordinator, a node and its member have a connection each. */
     CALLERS = 2,
     /* A node has its end of that connection, and a pipe to its member. */
@@ -13,12 +13,14 @@ enum {
     /* Besides its peers: its end of that connection, its listener, and ZeroMQ's threads and
        sockets. */
     MEMBER = 12,
+    /* The same in a process of its own, where the base covers some of those. */
+    OWN_MEMBER = 6,
 };
 
-/* Workers that each hold a whole copy of the model talk only to servers. */
-static int64_t member_needs(sheaf_layout layout, int process) {
-    if (layout.placed) return MEMBER + sheaf_layout_size(layout);
-    return MEMBER + (process < layout.workers ? layout.servers + 2 : layout.workers);
+/* Without a placement, a worker talks only to the servers and to the stages on either side. */
+static int64_t peers_of(sheaf_layout layout, int process) {
+    if (layout.placed) return sheaf_layout_size(layout);
+    return process < layout.workers ? layout.servers + 2 : layout.workers;
 }
 
 static bool check(sheaf_layout layout, int64_t needed, GError **error) {
@@ -36,10 +38,10 @@ bool sheaf_descriptors_check_coordinator(sheaf_layout layout, bool local, bool i
     int64_t needed = BASE;
     for (int i = 0; i < sheaf_layout_size(layout); i++)
         needed +=
-            CALLERS + (local ? NODE : 0) + (local && in_process ? member_needs(layout, i) : 0);
+            CALLERS + (local ? NODE : 0) + (local && in_process ? MEMBER + peers_of(layout, i) : 0);
     return check(layout, needed, error);
 }
 
 bool sheaf_descriptors_check_member(sheaf_layout layout, int process, GError **error) {
-    return check(layout, BASE + member_needs(layout, process), error);
+    return check(layout, BASE + OWN_MEMBER + peers_of(layout, process), error);
 }

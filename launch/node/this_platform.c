@@ -1,6 +1,7 @@
 #include "launch/node/this_platform.h"
 
 #include <sys/random.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include "launch/node/child.h"
@@ -28,10 +29,18 @@ static gpointer exit_soon(gpointer data G_GNUC_UNUSED) {
     _exit(SHEAF_ERROR_FAILED);
 }
 
+/* The kernel may hold up the exit itself, to close a file. Peers are not to wait for that. */
+static void hang_up_sockets(void) {
+    g_autoptr(GDir) descriptors = g_dir_open("/proc/self/fd", 0, NULL);
+    for (const char *name; descriptors && (name = g_dir_read_name(descriptors));)
+        if (atoi(name) > STDERR_FILENO) shutdown(atoi(name), SHUT_RDWR);
+}
+
 /* Standard error may be a file on the very storage that has stalled. */
 static void abort_process(sheaf_platform *self G_GNUC_UNUSED, const char *message) {
     g_thread_unref(g_thread_new("exit", exit_soon, NULL));
     dprintf(STDERR_FILENO, "%ssheaf: %s\n", isatty(STDERR_FILENO) ? "\n" : "", message);
+    hang_up_sockets();
     _exit(SHEAF_ERROR_FAILED);
 }
 

@@ -1,17 +1,15 @@
 #include "launch/run/ids.h"
 
-#include <errno.h>
 #include <inttypes.h>
 
-#include "graph/base/file.h"
 #include "launch/run/folder.h"
 #include "worker/input/cell.h"
 
 bool sheaf_ids_keep(const char *folder, const char *path, uint64_t checksum, GError **error) {
     g_autofree char *parent = g_build_filename(folder, SHEAF_RUN_IDS, NULL);
     g_autofree char *kept = g_strdup_printf("%s/%016" PRIx64, parent, checksum);
-    return sheaf_folder_make(parent, error) &&
-           (!rename(path, kept) || sheaf_fail(error, "%s: %s", kept, g_strerror(errno)));
+    return sheaf_storage_make_folder(sheaf_disk(), parent, error) &&
+           sheaf_storage_rename(sheaf_disk(), path, kept, error);
 }
 
 static void id_clear(gpointer id) {
@@ -70,6 +68,7 @@ sheaf_ids *sheaf_ids_load(const char *folder, char *const *columns,
         g_ptr_array_add(ids->columns, column);
     }
     g_autofree char *parent = g_build_filename(folder, SHEAF_RUN_IDS, NULL);
+    sheaf_storage_refresh(sheaf_disk(), parent);
     g_autoptr(GDir) dir = g_dir_open(parent, 0, NULL);
     g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
     guint64 checksum = 0;

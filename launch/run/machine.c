@@ -12,6 +12,7 @@
 
 #include "graph/providers/openblas.h"
 #include "launch/run/cgroup.h"
+#include "launch/run/signals.h"
 #include "rpc/grpc_message.h"
 
 static int allowed_cores(void) {
@@ -61,7 +62,10 @@ static void reload_blas_if_needed(char **argv) {
     bool new_kernels = offer_variable("OPENBLAS_CORETYPE", sheaf_blas_better_core());
     bool new_pool = offer_variable("OPENBLAS_NUM_THREADS", rationed ? "1" : NULL);
     g_autofree char *program = g_file_read_link("/proc/self/exe", NULL);
-    if (program && (new_kernels || new_pool)) execv(program, argv);
+    if (!program || !(new_kernels || new_pool)) return;
+    sheaf_signals_hold();
+    execv(program, argv);
+    sheaf_signals_prepare();
 }
 
 void sheaf_machine_prepare(char **argv) {

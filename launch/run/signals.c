@@ -26,17 +26,23 @@ static void exit_by(int number) {
     _exit(128 + number);
 }
 
+static const int endings[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+
+static void mask_endings(int how) {
+    sigset_t set;
+    sigemptyset(&set);
+    for (size_t i = 0; i < G_N_ELEMENTS(endings); i++) sigaddset(&set, endings[i]);
+    sigprocmask(how, &set, NULL);
+}
+
+void sheaf_signals_hold(void) {
+    mask_endings(SIG_BLOCK);
+}
+
 void sheaf_signals_prepare(void) {
-    static const int endings[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM};
-    sigset_t all_four;
-    sigemptyset(&all_four);
-    for (size_t i = 0; i < G_N_ELEMENTS(endings); i++) {
-        struct sigaction inherited;
-        sigaction(endings[i], NULL, &inherited);
-        if (getpid() == 1 && inherited.sa_handler == SIG_DFL) signal(endings[i], exit_by);
-        sigaddset(&all_four, endings[i]);
-    }
-    sigprocmask(SIG_UNBLOCK, &all_four, NULL);
+    for (size_t i = 0; getpid() == 1 && i < G_N_ELEMENTS(endings); i++)
+        if (signal(endings[i], exit_by) == SIG_IGN) signal(endings[i], SIG_IGN);
+    mask_endings(SIG_UNBLOCK);
     signal(SIGXFSZ, SIG_IGN); /* so that the write fails, and its file is named */
 }
 

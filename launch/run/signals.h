@@ -16,6 +16,10 @@ enum { SHEAF_SIGNAL_CHECKPOINT = SIGUSR1, SHEAF_SIGNAL_STOP = SIGUSR2 };
  * spares from every signal that it has no handler for. */
 void sheaf_signals_prepare(void);
 
+/* Before the program starts itself again: keeps those signals pending until it has prepared anew.
+ */
+void sheaf_signals_hold(void);
+
 /* From here on the first SIGINT or SIGTERM is only noted, and a second ends the process. */
 const sheaf_requests *sheaf_signals_catch(void);
 

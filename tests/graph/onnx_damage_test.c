@@ -3,6 +3,7 @@
 #include <glob.h>
 
 #include "graph/base/file.h"
+#include "graph/base/storage.h"
 #include "graph/ir/walk.h"
 #include "graph/onnx/import.h"
 #include "tests/support/rig.h"
@@ -14,8 +15,8 @@ TEST(an_empty_or_truncated_file_is_refused) {
                  "model.onnx: the file is empty");
     g_autoptr(GMappedFile) whole = must(sheaf_file_map(NODE_TESTS "/test_if/model.onnx", &error));
     for (size_t size = 1; size < g_mapped_file_get_length(whole); size++) {
-        must(sheaf_file_save(text("%zu.onnx", size), g_mapped_file_get_contents(whole), size,
-                             &error));
+        must(sheaf_storage_save(sheaf_disk(), text("%zu.onnx", size),
+                                g_mapped_file_get_contents(whole), size, 0, &error));
         assert_fails(sheaf_onnx_file_open(text("%zu.onnx", size), &error), "cut short");
     }
 }
@@ -31,7 +32,7 @@ TEST(deep_nesting_is_refused_before_it_is_unpacked) {
                (guint8[]){i ? tags[i % 3] : 7 << 3 | 2, rest | 128, rest >> 7 | 128, rest >> 14},
                HEADER);
     }
-    must(sheaf_file_save("model.onnx", bytes, LEVELS * HEADER, &error));
+    must(sheaf_storage_save(sheaf_disk(), "model.onnx", bytes, LEVELS * HEADER, 0, &error));
     assert_fails(sheaf_onnx_file_open("model.onnx", &error), "nests more than 100");
 }
 
@@ -150,7 +151,7 @@ TEST(damaged_bytes_are_read_or_refused) {
         gsize size = 0;
         must(g_file_get_contents(text("%s/model.onnx", folder), &bytes, &size, &error));
         bytes[random_below((int)size)] ^= (char)(1 << random_below(8));
-        must(sheaf_file_save(text("%d.onnx", round), bytes, size, &error));
+        must(sheaf_storage_save(sheaf_disk(), text("%d.onnx", round), bytes, size, 0, &error));
         g_autoptr(sheaf_onnx_file) file = sheaf_onnx_file_open(text("%d.onnx", round), NULL);
         if (file) runs(file, folder);
         opened += file != NULL;

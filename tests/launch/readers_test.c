@@ -30,7 +30,7 @@ static bool add_up(sheaf_piece *piece, void *checksum, GError **error G_GNUC_UNU
 }
 
 static const char *put_bytes(const char *path, const GString *bytes) {
-    g_autoptr(FILE) file = must(sheaf_file_create(path, &error));
+    g_autoptr(FILE) file = must(fopen(path, "wb"));
     fwrite(bytes->str, 1, bytes->len, file);
     return path;
 }

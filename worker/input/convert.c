@@ -32,7 +32,9 @@ static bool take_piece(sheaf_piece *piece, void *data, GError **error) {
 
 bool sheaf_convert(sheaf_reader *reader, char *const *paths, sheaf_conversion *conversion,
                    GError **error) {
-    for (; *paths; paths++)
+    for (; *paths; paths++) {
+        SHEAF_WAITING_FOR(sheaf_disk(), *paths);
         if (!sheaf_reader_read(reader, *paths, take_piece, conversion, error)) return false;
+    }
     return true;
 }

@@ -6,6 +6,7 @@
 #include <xxhash.h>
 
 #include "graph/base/file.h"
+#include "graph/base/storage.h"
 
 #define NAME "the ids seen"
 
@@ -19,7 +20,7 @@ typedef struct {
 
 struct sheaf_spellings {
     char *path;
-    FILE *file;
+    sheaf_file_writer *file;
     XXH3_state_t *checksum;
     GByteArray *staged;
     sheaf_key_map written;
@@ -28,10 +29,11 @@ struct sheaf_spellings {
 
 sheaf_spellings *sheaf_spellings_new(const char *path, GError **error) {
     g_autoptr(sheaf_spellings) s = g_new(sheaf_spellings, 1);
-    *s = (sheaf_spellings){.path = g_strdup(path),
-                           .file = sheaf_file_create(path, error),
-                           .checksum = XXH3_createState(),
-                           .staged = g_byte_array_new()};
+    *s =
+        (sheaf_spellings){.path = g_strdup(path),
+                          .file = sheaf_file_writer_new(sheaf_disk(), path, SHEAF_WRITE_NEW, error),
+                          .checksum = XXH3_createState(),
+                          .staged = g_byte_array_new()};
     XXH3_64bits_reset(s->checksum);
     g_byte_array_append(s->staged, (const guint8 *)&(uint32_t){SHEAF_SPELLINGS_FORMAT}, 4);
     return s->file && sheaf_key_map_resize(&s->written, FIRST_SLOTS, NAME, error)
@@ -41,7 +43,7 @@ sheaf_spellings *sheaf_spellings_new(const char *path, GError **error) {
 
 void sheaf_spellings_free(sheaf_spellings *spellings) {
     if (!spellings) return;
-    if (spellings->file) fclose(spellings->file);
+    sheaf_file_writer_free(spellings->file);
     for (int i = 0; i < OVERFLOWS; i++)
         if (spellings->overflows[i]) fclose(spellings->overflows[i]);
     XXH3_freeState(spellings->checksum);
@@ -70,7 +72,7 @@ void sheaf_spellings_sift(const sheaf_spellings *spellings, sheaf_finds *finds) 
 
 static void flush(sheaf_spellings *s) {
     XXH3_64bits_update(s->checksum, s->staged->data, s->staged->len);
-    fwrite(s->staged->data, 1, s->staged->len, s->file);
+    sheaf_file_writer_put(s->file, s->staged->data, s->staged->len);
     g_byte_array_set_size(s->staged, 0);
 }
 
@@ -143,8 +145,8 @@ bool sheaf_spellings_close(sheaf_spellings *spellings, uint64_t *checksum, GErro
     }
     flush(spellings);
     *checksum = XXH3_64bits_digest(spellings->checksum);
-    if (!fflush(spellings->file)) fsync(fileno(spellings->file));
-    return sheaf_file_close(g_steal_pointer(&spellings->file), spellings->path, error);
+    return sheaf_file_writer_sync(spellings->file, error) &&
+           sheaf_file_writer_close(spellings->file, error);
 }
 
 bool sheaf_spellings_read(const char *path, uint64_t checksum,
