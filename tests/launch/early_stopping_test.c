@@ -71,6 +71,81 @@ TEST(a_kill_changes_neither_the_stop_nor_the_best) {
     }
 }
 
+TEST(the_log_has_no_say_in_what_is_best) {
+    static const char *const edits[] = {"rm", "sed -i '1s/^/\\n/'", "sed -i s/0.6/0.1/"};
+    write_job();
+    sheaf_ok(PATIENT "--out whole");
+    sheaf_ok(JOB "--set train.early_stopping=1 --out first");
+    for (size_t i = 0; i < G_N_ELEMENTS(edits); i++) {
+        command_ok("cp -r first run%zu", i);
+        command_ok("%s run%zu/metrics.jsonl", edits[i], i);
+        sheaf_ok(PATIENT "--out run%zu --resume", i);
+        assert_string_equal(sheaf_ok("eval run%zu valid.csv", i), sheaf_ok("eval whole valid.csv"));
+        assert_int_equal(summary(text("run%zu", i), "steps"), summary("whole", "steps"));
+    }
+    assert_string_equal(get_file("run1/metrics.jsonl") + 1, get_file("whole/metrics.jsonl"));
+}
+
+static void assert_reports_its_model(const char *run, const char *rows) {
+    assert_close(summary(run, "valid.loss"),
+                 number(parse_json(sheaf_ok("eval %s %s", run, rows)), "loss"), 1e-6);
+}
+
+/* On its own training rows a later model is always better, and on the others an early one is. */
+TEST(scores_on_other_validation_rows_are_never_compared) {
+    static const char *const splits[] = {"", "--workers 2 --servers 2"};
+    write_job();
+    put_file("other.csv", command_ok("'%s' 400 3", build_path("examples/generate_clicks")));
+    for (int i = 0; i < 2; i++) {
+        char *run = text("run%d", i);
+        sheaf_ok(PATIENT "%s --out %s", splits[i], run);
+        double best = summary(run, "best_step");
+        assert_exit(
+            sheaf(PATIENT "%s --out %s --resume --set data.valid=other.csv", splits[i], run), 0,
+            "the validation rows have changed");
+        assert_int_equal(summary(run, "best_step"), best);
+        assert_reports_its_model(run, "other.csv");
+        sheaf_ok(PATIENT "%s --out %s --resume --set data.valid=clicks.csv", splits[i], run);
+        assert_int_equal(summary(run, "best_step"), 40 * 12);
+        assert_reports_its_model(run, "clicks.csv");
+    }
+}
+
+TEST(the_best_stays_when_a_resumed_job_does_not_stop_early) {
+    write_job();
+    sheaf_ok(PATIENT);
+    char *best = text("run/checkpoints/step-%012.0f/manifest.json", summary("run", "best_step"));
+    assert_exit(sheaf(JOB "--resume"), 0, "no longer stops early");
+    assert_true(g_file_test(best, G_FILE_TEST_EXISTS));
+    assert_reports_its_model("run", "valid.csv");
+}
+
+TEST(a_best_model_that_is_gone_is_named) {
+    write_job();
+    sheaf_ok(PATIENT "--set train.keep_checkpoints=9");
+    command_ok("rm -r run/checkpoints/step-%012.0f", summary("run", "best_step"));
+    assert_exit(sheaf("predict run valid.csv"), 0, "using the last model, not the best");
+    assert_exit(sheaf(PATIENT "--resume"), 0, "that was the best model");
+    assert_reports_its_model("run", "valid.csv");
+}
+
+/* An earlier release's manifests name the best step, but not its score. */
+TEST(a_best_model_without_a_score_is_scored_again) {
+    write_job();
+    sheaf_ok(PATIENT "--out whole");
+    sheaf_ok(JOB "--set train.early_stopping=1");
+    char *path = text("run/checkpoints/step-%012.0f/manifest.json", summary("run", "steps"));
+    json_t *manifest = read_json(path);
+    for (const char *const *key =
+             (const char *[]){"train_xxh3", "valid_xxh3", "evaluated", "valid", "best_valid", NULL};
+         *key; key++)
+        assert_int_equal(json_object_del(member(manifest, "details"), *key), 0);
+    json_dump_file(manifest, path, 0);
+    sheaf_ok(PATIENT "--resume");
+    assert_keeps_the_best("run");
+    assert_same_run("run", "whole");
+}
+
 TEST(it_needs_rows_to_validate_on) {
     write_job();
     assert_exit(sheaf("train job.yaml --set train.early_stopping=1"), 2, "needs data.valid");
@@ -78,4 +153,9 @@ TEST(it_needs_rows_to_validate_on) {
 
 TEST_MAIN(CASE(the_best_model_is_kept_in_every_way_to_split),
           CASE(a_resumed_run_remembers_its_best),
-          CASE(a_kill_changes_neither_the_stop_nor_the_best), CASE(it_needs_rows_to_validate_on))
+          CASE(a_kill_changes_neither_the_stop_nor_the_best),
+          CASE(the_log_has_no_say_in_what_is_best),
+          CASE(scores_on_other_validation_rows_are_never_compared),
+          CASE(the_best_stays_when_a_resumed_job_does_not_stop_early),
+          CASE(a_best_model_that_is_gone_is_named),
+          CASE(a_best_model_without_a_score_is_scored_again), CASE(it_needs_rows_to_validate_on))

@@ -91,9 +91,8 @@ TEST(a_full_disk_fails_clearly_and_keeps_the_last_checkpoint) {
                      "train.checkpoint_every=2",
                      build_path("sheaf"));
     command_ok("%s --set train.steps=2", job);
-    assert_exit(
-        finish(start_command("env --ignore-signal=XFSZ prlimit --fsize=1000000 %s --resume", job)),
-        1, "shard-0.safetensors: File too large");
+    assert_exit(finish(start_command("prlimit --fsize=1000000 %s --resume", job)), 1,
+                "shard-0.safetensors: File too large");
     assert_true(checkpoints_in("run") > 0);
     assert_exit(finish(start_command("%s --resume", job)), 0, "Resuming after step");
 }
@@ -109,6 +108,66 @@ TEST(resume_refuses_another_job_and_leaves_a_finished_run_alone) {
     assert_exit(sheaf("train job.yaml --resume"), 2,
                 "has 300 rows, but the run was trained on 200");
     assert_string_equal(get_file("run/summary.json"), before);
+}
+
+TEST(other_rows_of_the_same_number_are_never_taken_silently) {
+    const char *job = "train job.yaml --resume --set data.numeric_transform=standardize";
+    write_click_job(200);
+    sheaf_ok("%s", job);
+    json_t *means =
+        member(read_json("run/checkpoints/step-000000000004/manifest.json"), "details.means");
+    command_ok("sed -i 's/$/\\r/' clicks.csv");
+    assert_null(strstr(assert_exit(sheaf("%s --set train.epochs=2", job), 0, "")->err, "changed"));
+    put_file("clicks.csv", command_ok("'%s' 200 2", build_path("examples/generate_clicks")));
+    assert_exit(sheaf("%s --set train.epochs=2", job), 2, "data.train has changed");
+    assert_exit(sheaf("%s --set train.epochs=3", job), 0, "warning: data.train has changed");
+    assert_true(
+        json_equal(means, member(read_json("run/checkpoints/step-000000000012/manifest.json"),
+                                 "details.means")));
+}
+
+/* The weights that this rate gives are finite, but the model's outputs are not. */
+TEST(a_model_that_has_diverged_replaces_no_sound_one) {
+    static const char *const endings[] = {"--set train.checkpoint_every=1", "--set train.steps=5"};
+    write_click_job(200);
+    for (int i = 0; i < 4; i++) {
+        char *job = text("train job.yaml --out run%d --servers %d --set optimizer=sgd --set "
+                         "train.keep_checkpoints=1",
+                         i, i / 2);
+        sheaf_ok("%s", job);
+        char *before = sheaf_ok("predict run%d clicks.csv", i);
+        assert_exit(sheaf("%s --resume --set train.epochs=2 --set optimizer.lr=1e37 %s", job,
+                          endings[i % 2]),
+                    1, "not finite at step");
+        assert_string_equal(command_ok("ls run%d/checkpoints", i), "step-000000000004\n");
+        assert_string_equal(sheaf_ok("predict run%d clicks.csv", i), before);
+    }
+}
+
+TEST(resuming_completes_a_run_that_lacks_only_its_summary) {
+    write_click_job(200);
+    for (int servers = 0; servers < 2; servers++) {
+        char *job = text("train job.yaml --servers %d --set data.valid_fraction=0.2", servers);
+        char *run = text("run%d", servers);
+        sheaf_ok("%s --out %s", job, run);
+        command_ok("cp -r %s whole%d", run, servers);
+        remove(text("%s/summary.json", run));
+        sheaf_ok("%s --out %s --resume", job, run);
+        assert_same_run(run, text("whole%d", servers));
+        assert_close(summary(run, "valid.loss"), summary(text("whole%d", servers), "valid.loss"),
+                     0);
+        assert_contains(sheaf_ok("status %s", run), "\"ended\"");
+    }
+}
+
+TEST(several_caches_resume_from_a_checkpoint_to_the_same_bits) {
+    const char *job = "train job.yaml --workers 2 --servers 2 --set cluster.cache_rows=150 --set "
+                      "train.checkpoint_every=7";
+    write_click_job(1000);
+    sheaf_ok("%s --out whole", job);
+    sheaf_ok("%s --set train.steps=7", job);
+    sheaf_ok("%s --resume", job);
+    assert_same_run("run", "whole");
 }
 
 TEST(a_run_of_format_1_resumes) {
@@ -144,4 +203,8 @@ TEST_MAIN(CASE(resuming_on_other_servers_or_in_another_mode_changes_no_bit),
           CASE(a_damaged_shard_is_named_and_the_checkpoint_before_is_used),
           CASE(a_full_disk_fails_clearly_and_keeps_the_last_checkpoint),
           CASE(resume_refuses_another_job_and_leaves_a_finished_run_alone),
+          CASE(other_rows_of_the_same_number_are_never_taken_silently),
+          CASE(a_model_that_has_diverged_replaces_no_sound_one),
+          CASE(resuming_completes_a_run_that_lacks_only_its_summary),
+          CASE(several_caches_resume_from_a_checkpoint_to_the_same_bits),
           CASE(a_run_of_format_1_resumes), CASE(status_checkpoint_and_stop_reach_a_running_job))

@@ -102,6 +102,17 @@ TEST(one_class_auc_is_null_with_the_reason) {
     assert_contains(json_string_value(member(metrics, "note")), "one class");
 }
 
+/* At a rate of 0 every output is 0, so every row's loss is ln 2. */
+TEST(weighted_losses_are_given_on_one_scale) {
+    write_small_job("a,10,1\nb,30,0\n");
+    assert_exit(
+        sheaf("train job.yaml --set data.numeric=[] --set data.weight=x --set optimizer.lr=0"), 0,
+        "train loss_per_row 13.86");
+    assert_close(losses_of("run").values[0], 20 * log(2), 1e-6);
+    assert_close(summary("run", "valid.loss_per_row"), 20 * log(2), 1e-6);
+    assert_close(summary("run", "valid.loss"), log(2), 1e-6);
+}
+
 TEST(an_oversized_model_is_refused_with_the_memory_it_needs) {
     write_click_job(10);
     process *p = sheaf("train job.yaml --out run --set model.hidden=[2000000,2000000]");
@@ -115,4 +126,5 @@ TEST_MAIN(CASE(unequal_slices_end_well_and_use_each_row_once),
           CASE(negative_missing_and_huge_counts_are_fine_under_log1p),
           CASE(a_loss_that_is_not_finite_stops_the_job_and_leaves_no_model),
           CASE(an_unseen_id_reads_as_zeros), CASE(one_class_auc_is_null_with_the_reason),
+          CASE(weighted_losses_are_given_on_one_scale),
           CASE(an_oversized_model_is_refused_with_the_memory_it_needs))
