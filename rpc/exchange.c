@@ -181,15 +181,19 @@ static void enter_generation(sheaf_exchange *x, int64_t step) {
         if (!trains(all->pdata[i])) sheaf_channel_clear(all->pdata[i]);
 }
 
-static bool await_greetings(sheaf_exchange *x, GError **error) {
+/* Peers dial as soon as they are admitted, so each greeting gives the next one time anew. */
+static bool await_greetings(sheaf_exchange *x, const char *endpoint, GError **error) {
     const sheaf_exchange_options *options = &x->options;
-    double deadline = sheaf_clock_now(options->clock) + options->join_timeout;
     for (int peer; (peer = sheaf_channels_awaited_peer(x->channels)) >= 0;) {
-        if (sheaf_clock_now(options->clock) > deadline)
-            return sheaf_fail(error, "%s did not connect within %g s",
-                              sheaf_label_name(sheaf_layout_label(options->layout, peer)).text,
-                              options->join_timeout);
-        if (!receive(x, &(int){0}, error)) return false;
+        double deadline = sheaf_clock_now(options->clock) + options->peer_timeout;
+        while (sheaf_channels_awaited_peer(x->channels) == peer) {
+            if (sheaf_clock_now(options->clock) > deadline)
+                return sheaf_interrupt(
+                    error, "was not reached at %s by %s within %g s (cluster.peer_timeout)",
+                    endpoint, sheaf_label_name(sheaf_layout_label(options->layout, peer)).text,
+                    options->peer_timeout);
+            if (!receive(x, &(int){0}, error)) return false;
+        }
     }
     return true;
 }
@@ -199,7 +203,7 @@ bool sheaf_exchange_connect(sheaf_exchange *exchange, sheaf_transport *transport
     enter_generation(exchange, generation->step);
     if (!sheaf_channels_connect(exchange->channels, transport, generation,
                                 header_for(exchange, exchange->round, 0), error) ||
-        !await_greetings(exchange, error))
+        !await_greetings(exchange, transport->endpoint, error))
         return false;
     sheaf_channels_resend(exchange->channels, generation->step);
     return true;

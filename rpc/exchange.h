@@ -21,7 +21,7 @@ typedef struct {
     sheaf_layout layout;
     int self;
     sheaf_clock *clock;
-    double join_timeout; /* seconds */
+    double peer_timeout; /* seconds */
     bool replays;        /* a server keeps what new workers would need */
     bool relaxed; /* workers train at their own pace, so their bundles go by count, not by step */
     bool cached;  /* workers must know of a stop before its step begins */

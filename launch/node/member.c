@@ -71,7 +71,7 @@ static bool start_afresh(life *l, GError **error) {
         .layout = l->options.layout,
         .self = l->options.self,
         .clock = l->platform->clock,
-        .join_timeout = l->job->join_timeout,
+        .peer_timeout = l->job->peer_timeout,
         .replays = sheaf_job_replays(l->job),
         .relaxed = sheaf_job_is_relaxed(l->job),
         .cached = sheaf_job_is_cached(l->job),

@@ -21,6 +21,18 @@ TEST(a_wait_ends_with_the_name_of_a_peer_that_has_gone) {
     assert_fails(p->at[0]->wait(p->at[0], &error) >= 0, "lost the connection to server:0");
 }
 
+TEST(a_peer_that_never_dials_is_named) {
+    pair *p = new_pair(false);
+    sheaf_layout layout = {.workers = 1, .servers = 1};
+    g_autoptr(sheaf_exchange) server = sheaf_exchange_new(
+        &(sheaf_exchange_options){layout, 1, sheaf_system_clock(), .peer_timeout = 0.2});
+    sheaf_rendezvous *at = sheaf_exchange_rendezvous(server);
+    at->open(at, 0, &(sheaf_link){.peer = sheaf_layout_label(layout, 0)});
+    assert_fails(sheaf_exchange_connect(server, p->sockets[1],
+                                        &(sheaf_generation){1, 0, p->endpoints}, &error),
+                 text("was not reached at %s by worker:0", p->endpoints[1]));
+}
+
 TEST(a_wait_can_be_interrupted) {
     pair *p = connected_pair(false);
     p->interrupted = true;
@@ -55,5 +67,6 @@ TEST(a_peer_without_the_secret_is_cut_off_and_the_job_goes_on) {
 }
 
 TEST_MAIN(CASE(bundles_of_any_size_arrive_whole_both_ways), CASE(a_tensor_over_2_gb_arrives_whole),
-          CASE(a_wait_ends_with_the_name_of_a_peer_that_has_gone), CASE(a_wait_can_be_interrupted),
+          CASE(a_wait_ends_with_the_name_of_a_peer_that_has_gone),
+          CASE(a_peer_that_never_dials_is_named), CASE(a_wait_can_be_interrupted),
           CASE(a_peer_without_the_secret_is_cut_off_and_the_job_goes_on))

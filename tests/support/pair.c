@@ -17,7 +17,7 @@ pair *new_pair(bool encrypt) {
         p->sockets[i] = must(sheaf_socket_new(&options, &error));
         p->endpoints[i] = text("%s", p->sockets[i]->endpoint);
         p->ends[i] = sheaf_exchange_new(
-            &(sheaf_exchange_options){layout, i, sheaf_system_clock(), .join_timeout = 30});
+            &(sheaf_exchange_options){layout, i, sheaf_system_clock(), .peer_timeout = 30});
         p->at[i] = sheaf_exchange_rendezvous(p->ends[i]);
         p->channel[i] =
             p->at[i]->open(p->at[i], 0, &(sheaf_link){.peer = sheaf_layout_label(layout, !i)});
