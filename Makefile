@@ -48,7 +48,8 @@ soak: packages
 	@SHEAF_TEST_SOAK=1 SHEAF_TEST_TIMEOUT=3000 $(MAKE) check TEST_NAMES='recovery exchange checkpoint random_graphs'
 	@SHEAF_TEST_SOAK=1 SHEAF_TEST_TIMEOUT=3000 SHEAF_TEST_ONLY='*damaged*' $(MAKE) check \
 		TEST_NAMES='simulation frame checkpoint readers' BUILD=$(BUILD)/sanitize CFLAGS='$(SANITIZE)'
-	@SHEAF_TEST_SOAK=1 SHEAF_TEST_TIMEOUT=3000 SHEAF_TEST_ONLY='each_*' $(MAKE) check TEST_NAMES=simulation
+	@SHEAF_TEST_SOAK=1 SHEAF_TEST_TIMEOUT=10000 SHEAF_TEST_ONLY='the_promises_*' $(MAKE) check TEST_NAMES=simulation
+	@tests/simulation/undo-fixes.sh $(BUILD)
 
 clusters: all
 	@$(MAKE) -s $(BUILD)/examples/generate_clicks

@@ -180,7 +180,9 @@ bool sheaf_checkpoint_rewind(const sheaf_checkpoints *all, int64_t step, GError 
             !(committed ? set_aside : remove_checkpoint)(all, later, error))
             return false;
     }
-    return steps != NULL;
+    /* The job that committed it may have been killed just before it synced the manifest's name. */
+    g_autofree char *folder = folder_of(all, step);
+    return steps && (!step || sheaf_storage_sync(all->storage, folder, error));
 }
 
 /* Sets `*step` to the latest that is committed and below `limit`, or to 0. */

@@ -115,8 +115,8 @@ TEST(the_promises_hold_after_every_schedule) {
     coverage met = {0};
     for (uint64_t seed = first; seed < first + (uint64_t)count; seed++) {
         g_autofree char *broken = story_run(stories[seed % STORIES], sheaf_mix(seed), &met);
-        expect(!broken, "\n%s\nSHEAF_SCHEDULE=%" PRIu64 ", the %dth", broken, seed,
-               (int)(seed - first + 1));
+        expect(!broken, "\n%s\nThat was schedule %d of %d; SHEAF_SCHEDULE=%" PRIu64, broken,
+               (int)(seed - first + 1), count, seed);
     }
     int faults = 0;
     for (int kind = 0; kind < FAULT_KINDS; kind++) faults += met.faults[kind];
