@@ -177,6 +177,18 @@ TEST(a_run_of_format_1_resumes) {
     assert_int_equal(summary("old/run", "steps"), 7);
 }
 
+TEST(a_stored_run_knows_its_rows_and_its_best) {
+    command_ok("cp -r '%s' old", source_path("tests/fixtures/run-with-checksums"));
+    const char *job = "train old/job.yaml --out old/run --resume";
+    assert_null(strstr(assert_exit(sheaf("%s", job), 0, "already trained")->err, "changed"));
+    double best = summary("old/run", "best_step");
+    process *resumed = assert_exit(sheaf("%s --set train.early_stopping=2", job), 0, "Resuming");
+    assert_null(strstr(resumed->err, text("step %.0f  valid", best)));
+    assert_int_equal(summary("old/run", "best_step"), best);
+    command_ok("sed -i s/oslo/bergen/ old/rows.csv");
+    assert_exit(sheaf("%s", job), 2, "data.train has changed");
+}
+
 TEST(status_checkpoint_and_stop_reach_a_running_job) {
     write_click_job(1000);
     for (int servers = 0; servers < 2; servers++) {
@@ -207,4 +219,5 @@ TEST_MAIN(CASE(resuming_on_other_servers_or_in_another_mode_changes_no_bit),
           CASE(a_model_that_has_diverged_replaces_no_sound_one),
           CASE(resuming_completes_a_run_that_lacks_only_its_summary),
           CASE(several_caches_resume_from_a_checkpoint_to_the_same_bits),
-          CASE(a_run_of_format_1_resumes), CASE(status_checkpoint_and_stop_reach_a_running_job))
+          CASE(a_run_of_format_1_resumes), CASE(a_stored_run_knows_its_rows_and_its_best),
+          CASE(status_checkpoint_and_stop_reach_a_running_job))
