@@ -1,5 +1,5 @@
 /* What a run knows at one step, besides its variables. The `details` of a checkpoint's manifest are
- * its only record; metrics.jsonl and summary.json are written for users, and decide nothing. */
+ * its only record; nothing is read back from the log of metrics. */
 #pragma once
 
 #include <jansson.h>
