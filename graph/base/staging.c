@@ -23,7 +23,7 @@ typedef struct {
     char *path, *what;
 } original;
 
-static const int ending_signals[] = {SIGHUP, SIGINT, SIGPIPE, SIGTERM, SIGXFSZ};
+static const int ending_signals[] = {SIGHUP, SIGINT, SIGPIPE, SIGTERM};
 
 struct sheaf_staging {
     GPtrArray *files;

@@ -26,8 +26,11 @@ static bool run_slice(sheaf_executor *executor, sheaf_batch *batch, const sheaf_
 }
 
 static char *complaint(id_check *c, const guint8 *rows, size_t count) {
-    sheaf_blocks blocks = {
-        .layout = sheaf_row_layout_of(&c->job->rows), .count = (int64_t)count, .rows = rows};
+    sheaf_blocks blocks = {.layout = sheaf_row_layout_of(&c->job->rows),
+                           .count = (int64_t)count,
+                           .rows = rows,
+                           .storage = sheaf_disk(),
+                           .path = "the parsed rows"};
     g_autoptr(GError) error = NULL;
     if (run_slice(c->executor, &c->batch, &blocks, NULL, 0, 1, &error)) return NULL;
     return g_strdup(strstr(error->message, "\": id ") ? strstr(error->message, "\": id ") + 3

@@ -38,11 +38,8 @@ TEST(a_write_that_fails_leaves_the_earlier_files) {
     train();
     for (size_t i = 0; i < G_N_ELEMENTS(commands); i++) sheaf_ok("%s", commands[i]);
     char *before = snapshot("out");
-    for (size_t i = 0; i < G_N_ELEMENTS(commands); i++) {
-        assert_exit(in_shell(text("trap '' XFSZ; ulimit -f 1; $0 %s", commands[i])), 1,
-                    "too large");
-        assert_exit(in_shell(text("ulimit -f 1; $0 %s", commands[i])), 128 + SIGXFSZ, "");
-    }
+    for (size_t i = 0; i < G_N_ELEMENTS(commands); i++)
+        assert_exit(in_shell(text("ulimit -f 1; $0 %s", commands[i])), 1, "too large");
     assert_string_equal(snapshot("out"), before);
 }
 
