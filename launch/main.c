@@ -5,8 +5,8 @@
 
 #include "graph/base/text.h"
 #include "launch/commands/command.h"
-#include "launch/run/machine.h"
 #include "launch/run/signals.h"
+#include "launch/run/startup.h"
 
 #define VERSION "0.1.0"
 
@@ -60,7 +60,7 @@ static int dispatch(char **argv, GError **error) {
 
 int main(int argc G_GNUC_UNUSED, char **argv) {
     sheaf_signals_prepare();
-    sheaf_machine_prepare(argv);
+    sheaf_process_prepare(argv);
     g_autoptr(GError) error = NULL;
     int status = dispatch(argv + 1, &error);
     if ((fflush(stdout) || ferror(stdout)) && !error)

@@ -5,6 +5,7 @@
 
 #include "launch/job/keys.h"
 #include "launch/job/paths.h"
+#include "launch/run/machine.h"
 
 static const char *const optimizer_sections[] = {"optimizer.", "optimizer.sparse."};
 
@@ -103,6 +104,10 @@ void sheaf_job_free(sheaf_job *job) {
         sheaf_field_clear(field, job);
     sheaf_settings_free(job->settings);
     g_free(job);
+}
+
+int sheaf_job_threads(const sheaf_job *job, int workers) {
+    return job->threads ? (int)job->threads : MAX(sheaf_machine_cores() / workers, 1);
 }
 
 void sheaf_job_unsplit(sheaf_job *job) {

@@ -88,6 +88,10 @@ void sheaf_job_predate_output_kind(sheaf_job *job);
 /* What an imported model's output is taken for, as model.output spells it. */
 const char *sheaf_job_output_kind(const sheaf_job *job);
 
+/* runtime.threads, or a worker's share of the cores among `workers`. The servers do not count, so
+ * that their number changes no bit. */
+int sheaf_job_threads(const sheaf_job *job, int workers);
+
 /* Makes it a job for one process, whichever way it was split. */
 void sheaf_job_unsplit(sheaf_job *job);
 

@@ -37,7 +37,7 @@ sheaf_process *sheaf_process_new(sheaf_platform *platform, const sheaf_job *job,
                          .exchange = exchange};
     if (job->trace) p->timeline.spans = g_array_new(false, false, sizeof(sheaf_span_of_time));
     bool works = index < job->workers;
-    if (works) p->pool = sheaf_pool_new(sheaf_machine_threads(job, (int)job->workers));
+    if (works) p->pool = sheaf_pool_new(sheaf_job_threads(job, (int)job->workers));
     if (works && sheaf_job_is_cached(job)) p->caches = sheaf_caches_new();
     if (!works && sheaf_job_is_relaxed(job))
         p->mailbox = sheaf_mailbox_new(exchange, (int)job->workers);

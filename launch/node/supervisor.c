@@ -135,7 +135,7 @@ static sheaf_child *start_child(const node *n, const Sheaf__WatchReply *reply, G
     if (!address) return NULL;
     int sharers = (int)CLAMP(reply->sharers, 1, INT16_MAX);
     sheaf_label label = sheaf_layout_label(sheaf_job_layout(n->job), reply->process);
-    int threads = label.role == SHEAF_WORKER ? sheaf_machine_threads(n->job, sharers) : 1;
+    int threads = label.role == SHEAF_WORKER ? sheaf_job_threads(n->job, sharers) : 1;
     sheaf_orders orders = {folder, n->coordinator, n->secret, address, label, reply->life, threads};
     cpu_set_t cores =
         sheaf_machine_share((int)(reply->place % (uint32_t)sharers), sharers, threads);

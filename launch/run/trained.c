@@ -64,7 +64,7 @@ sheaf_trained *sheaf_trained_open(const char *folder, GError **error) {
     sheaf_graph *graph = sheaf_pipeline_run(model->job, SHEAF_PROGRAM_EVALUATE, NULL, NULL, error);
     if (!graph) return NULL;
     model->variables = sheaf_variables_new();
-    model->pool = sheaf_pool_new(sheaf_machine_threads(model->job, 1));
+    model->pool = sheaf_pool_new(sheaf_job_threads(model->job, 1));
     sheaf_executor_options options = {SHEAF_PROGRAM_EVALUATE,
                                       &model->variables->store,
                                       NULL,
