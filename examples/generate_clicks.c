@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "graph/base/random.h"
+#include "base/random.h"
 
 enum { USERS = 20000, ITEMS = 5000, SITES = 200, HOURS = 24, TAGS = 40, MOST_TAGS = 3, TASTES = 2 };
 enum { USER = 1, ITEM, SITE, HOUR, TAG, TASTE, STYLE = TASTE + TASTES };

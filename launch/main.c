@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "graph/base/text.h"
+#include "base/text.h"
 #include "launch/commands/command.h"
 #include "launch/run/signals.h"
 #include "launch/run/startup.h"

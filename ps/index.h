@@ -3,7 +3,7 @@
  * to fill huge pages splits by the next bit of the hash. */
 #pragma once
 
-#include "graph/base/key_map.h"
+#include "base/key_map.h"
 
 enum { SHEAF_INDEX_PARTS = 256 };
 

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <xxhash.h>
 
-#include "graph/base/random.h"
+#include "base/random.h"
 
 enum { QUANTILES = 1 << SHEAF_QUANTILE_BITS, DRAWS_PER_HASH = 64 / SHEAF_QUANTILE_BITS };
 

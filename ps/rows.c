@@ -3,7 +3,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "graph/base/pages.h"
+#include "base/pages.h"
 
 enum { CHUNK_BYTES = 32 << 20 /* at least */ };
 

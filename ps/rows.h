@@ -2,7 +2,7 @@
  * none, and shrinking gives pages back. */
 #pragma once
 
-#include "graph/base/error.h"
+#include "base/error.h"
 
 typedef struct {
     size_t floats;

@@ -1,7 +1,7 @@
 /* One process's variables as a safetensors file. docs/runs.md gives the format. */
 #pragma once
 
-#include "graph/base/storage.h"
+#include "base/storage.h"
 #include "ps/variables.h"
 
 typedef struct {

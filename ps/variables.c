@@ -1,6 +1,6 @@
 #include "ps/variables.h"
 
-#include "graph/base/pages.h"
+#include "base/pages.h"
 #include "ps/initial.h"
 
 static size_t dense_bytes(const sheaf_variable_spec *spec) {

@@ -2,7 +2,7 @@
  * that share it need exchange nothing else. */
 #pragma once
 
-#include "graph/base/error.h"
+#include "base/error.h"
 
 typedef struct {
     const char *secret;

@@ -1,7 +1,7 @@
 /* Hosts, ports and routes, in IPv4. An address is "host:port", where the host may be a name. */
 #pragma once
 
-#include "graph/base/error.h"
+#include "base/error.h"
 
 /* A local job listens here and nowhere else. */
 #define SHEAF_LOOPBACK "127.0.0.1"

@@ -2,7 +2,7 @@
  * tests' simulation. */
 #pragma once
 
-#include "graph/base/error.h"
+#include "base/error.h"
 #include "rpc/sheaf.pb-c.h"
 
 static inline void sheaf_message_free(ProtobufCMessage *message) {

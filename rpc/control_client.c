@@ -4,7 +4,7 @@
 #include <grpc/support/alloc.h>
 #include <stdatomic.h>
 
-#include "graph/base/clock.h"
+#include "base/clock.h"
 #include "rpc/address.h"
 #include "rpc/certificate.h"
 #include "rpc/grpc_message.h"

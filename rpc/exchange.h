@@ -8,7 +8,7 @@
  * had, so that new workers can take up a step that reached only some servers. */
 #pragma once
 
-#include "graph/base/clock.h"
+#include "base/clock.h"
 #include "graph/exec/rendezvous.h"
 #include "rpc/channels.h"
 #include "rpc/losses.h"

@@ -2,8 +2,8 @@
  * starting at a multiple of eight bytes. Numbers are little-endian. */
 #pragma once
 
-#include "graph/base/buffer.h"
-#include "graph/base/error.h"
+#include "base/buffer.h"
+#include "base/error.h"
 #include "graph/ir/tensor.h"
 
 G_STATIC_ASSERT(G_BYTE_ORDER == G_LITTLE_ENDIAN);

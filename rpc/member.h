@@ -7,7 +7,7 @@
 
 #include <stdatomic.h>
 
-#include "graph/base/storage.h"
+#include "base/storage.h"
 #include "rpc/control.h"
 #include "rpc/transport.h"
 

@@ -6,8 +6,8 @@
 #include <stdatomic.h>
 #include <zmq.h>
 
-#include "graph/base/buffer.h"
-#include "graph/base/error.h"
+#include "base/buffer.h"
+#include "base/error.h"
 
 /* A buffer that a send reads without copying. It may be rewritten once `readers` is 0. */
 typedef struct {

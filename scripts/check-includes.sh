@@ -3,12 +3,15 @@
 set -euo pipefail
 
 declare -A allowed=(
-    [graph]='graph'
-    [optim]='optim|graph'
-    [rpc]='rpc|graph'
-    [ps]='ps|rpc|optim|graph'
-    [worker]='worker|rpc|optim|graph'
-    [launch]='launch|worker|ps|rpc|optim|graph'
+    [base]='base'
+    [graph]='graph|base'
+    [optim]='optim|graph|base'
+    [rpc]='rpc|graph|base'
+    [data]='data|graph|base'
+    [ps]='ps|rpc|optim|graph|base'
+    [worker]='worker|data|rpc|optim|graph|base'
+    [serve]='serve|worker|ps|data|rpc|optim|graph|base'
+    [launch]='launch|serve|worker|ps|data|rpc|optim|graph|base'
 )
 
 status=0
@@ -18,7 +21,7 @@ for layer in "${!allowed[@]}"; do
         status=1
     fi
 done
-if grep -rn '<yaml.h>' graph optim rpc ps worker; then
+if grep -rn '<yaml.h>' base graph optim rpc data ps worker serve; then
     echo "only launch/ may know YAML" >&2
     status=1
 fi

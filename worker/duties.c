@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "graph/base/clock.h"
+#include "base/clock.h"
 #include "rpc/control.h"
 #include "worker/evaluate.h"
 

@@ -1,8 +1,8 @@
 /* Runs the evaluation graph over a set of rows, in order. */
 #pragma once
 
+#include "data/batch.h"
 #include "rpc/exchange.h"
-#include "worker/batch.h"
 
 typedef void (*sheaf_output_sink)(const sheaf_batch *batch, const float *outputs, void *data);
 

@@ -2,7 +2,7 @@
  * do not hold up a step. */
 #pragma once
 
-#include "worker/batch.h"
+#include "data/batch.h"
 
 typedef struct sheaf_loader sheaf_loader;
 

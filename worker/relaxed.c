@@ -1,6 +1,6 @@
 /* The step loop of a worker that runs at its own pace. It fills its next batch while the servers
  * answer, so it needs no loader. */
-#include "graph/base/clock.h"
+#include "base/clock.h"
 #include "graph/models/models.h"
 #include "worker/duties.h"
 

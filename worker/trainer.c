@@ -2,7 +2,7 @@
  * updates, so the shards that they save there are of one step. */
 #include "worker/trainer.h"
 
-#include "graph/base/clock.h"
+#include "base/clock.h"
 #include "graph/models/models.h"
 #include "worker/duties.h"
 #include "worker/loader.h"

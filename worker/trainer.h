@@ -1,8 +1,8 @@
 /* A worker's step loop, with an evaluation after each epoch and after the last step. */
 #pragma once
 
+#include "data/batch.h"
 #include "rpc/exchange.h"
-#include "worker/batch.h"
 #include "worker/metrics.h"
 
 /* Whoever follows the job: the coordinator, or the command itself in a job of one process. */

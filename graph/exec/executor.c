@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "graph/base/heap.h"
-#include "graph/base/pages.h"
+#include "base/heap.h"
+#include "base/pages.h"
 #include "graph/exec/arena.h"
 #include "graph/ir/walk.h"
 

@@ -3,7 +3,7 @@
 
 #include <stdbool.h>
 
-#include "graph/base/clock.h"
+#include "base/clock.h"
 
 typedef enum {
     SHEAF_STEPPING,  /* running the training graph, waits included */

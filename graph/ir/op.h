@@ -1,8 +1,8 @@
 /* What an op provides: traits for the passes, a shape rule, a gradient rule and a plain kernel. */
 #pragma once
 
-#include "graph/base/error.h"
-#include "graph/base/pool.h"
+#include "base/error.h"
+#include "base/pool.h"
 #include "graph/ir/attr.h"
 #include "graph/ir/tensor.h"
 

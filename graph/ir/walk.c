@@ -1,8 +1,8 @@
 #include "graph/ir/walk.h"
 
-#include "graph/base/prefetch.h"
+#include "base/prefetch.h"
 
-#include "graph/base/heap.h"
+#include "base/heap.h"
 
 /* In a large graph every node is a cache miss, and so are its edges. */
 static sheaf_node *visit(const sheaf_graph *graph, int index) {

@@ -4,7 +4,7 @@
 #include <sys/sendfile.h>
 #include <unistd.h>
 
-#include "graph/base/file.h"
+#include "base/file.h"
 
 /* Copies the stretches that hold data, and leaves holes between them. */
 static bool copy_data(int from, int to) {

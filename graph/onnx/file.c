@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "graph/base/file.h"
+#include "base/file.h"
 
 #define ELEMENT(name) ONNX__TENSOR_PROTO__DATA_TYPE__##name
 static const int32_t element_types[] = {[SHEAF_F32] = ELEMENT(FLOAT),

@@ -2,7 +2,7 @@
  * with the file's path. */
 #pragma once
 
-#include "graph/base/staging.h"
+#include "base/staging.h"
 #include "graph/ir/tensor.h"
 #include "graph/onnx/onnx.pb-c.h"
 

@@ -2,7 +2,7 @@
 #include <string.h>
 #include <xxhash.h>
 
-#include "graph/base/file.h"
+#include "base/file.h"
 #include "graph/onnx/file.h"
 
 /* protobuf-c recurses without a limit, and a message of two bytes takes it a hundred. */

@@ -1,5 +1,5 @@
 /* Dropout whose mask follows the example's position in the job, not the worker that has it. */
-#include "graph/base/random.h"
+#include "base/random.h"
 #include "graph/ops/build.h"
 #include "graph/ops/loop.h"
 

@@ -1,7 +1,7 @@
 /* From ids to rows and back: distinct ids, table lookups, gather, scatter and pooling. */
 #include <string.h>
 
-#include "graph/base/random.h"
+#include "base/random.h"
 #include "graph/exec/store.h"
 #include "graph/ops/build.h"
 

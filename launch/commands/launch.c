@@ -1,13 +1,13 @@
 /* sheaf launch */
 #include <stdlib.h>
 
+#include "base/machine.h"
 #include "launch/commands/command.h"
 #include "launch/job/keys.h"
 #include "launch/job/paths.h"
 #include "launch/launchers/launcher.h"
 #include "launch/plan/pipeline.h"
 #include "launch/run/claim.h"
-#include "launch/run/machine.h"
 #include "launch/run/secret.h"
 #include "rpc/address.h"
 

@@ -4,8 +4,8 @@
 #include "launch/commands/command.h"
 #include "launch/plan/explain.h"
 #include "launch/run/console.h"
-#include "launch/run/scores.h"
 #include "launch/run/trained.h"
+#include "serve/scores.h"
 
 typedef struct {
     sheaf_loss kind;    /* SHEAF_LOSS_MSE leaves outputs as they are */

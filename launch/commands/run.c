@@ -1,4 +1,5 @@
 /* sheaf run */
+#include "base/machine.h"
 #include "graph/ir/walk.h"
 #include "graph/onnx/catalogue.h"
 #include "graph/ops/build.h"
@@ -8,7 +9,6 @@
 #include "launch/job/keys.h"
 #include "launch/plan/providers.h"
 #include "launch/run/console.h"
-#include "launch/run/machine.h"
 
 static bool load_input(sheaf_onnx_file *file, const Onnx__ValueInfoProto *info, const char *path,
                        sheaf_tensor *tensor, GError **error) {

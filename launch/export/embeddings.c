@@ -3,8 +3,8 @@
 #include <limits.h>
 #include <xxhash.h>
 
-#include "graph/base/file.h"
-#include "graph/base/text.h"
+#include "base/file.h"
+#include "base/text.h"
 #include "launch/export/export.h"
 #include "launch/run/console.h"
 

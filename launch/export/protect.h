@@ -1,7 +1,7 @@
 /* What a command's outputs must never replace. */
 #pragma once
 
-#include "graph/base/staging.h"
+#include "base/staging.h"
 #include "launch/job/job.h"
 
 /* An ONNX model and its external data, wherever they were copied from or to. */

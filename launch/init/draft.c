@@ -2,8 +2,8 @@
 
 #include <math.h>
 
-#include "graph/base/text.h"
-#include "launch/init/guess.h"
+#include "base/text.h"
+#include "data/guess/guess.h"
 #include "launch/job/document.h"
 
 enum {

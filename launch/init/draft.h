@@ -1,7 +1,7 @@
 /* Writes a commented job for a sample. */
 #pragma once
 
-#include "launch/init/sample.h"
+#include "data/guess/sample.h"
 
 /* `path` is the data's, absolute. `encoding` may be NULL. */
 GString *sheaf_draft_job(const sheaf_sample *sample, const char *path, const char *encoding,

@@ -5,7 +5,7 @@
 
 #include <jansson.h>
 
-#include "graph/base/error.h"
+#include "base/error.h"
 
 /* A run stores its job as JSON, with aliases and paths written out, so JSON may be longer. */
 enum { SHEAF_LONGEST_YAML = 16 << 20, SHEAF_LONGEST_JSON = 64 << 20 };

@@ -1,8 +1,8 @@
 /* The part of a job that follows from libsvm or libffm data, which has fields and no columns. */
+#include "data/formats/libsvm.h"
+#include "data/text/window.h"
 #include "launch/job/keys.h"
 #include "launch/job/paths.h"
-#include "worker/input/feature.h"
-#include "worker/input/window.h"
 
 enum { SURVEYED_BYTES = 8 << 20 };
 

@@ -3,7 +3,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "graph/base/text.h"
+#include "base/text.h"
 #include "graph/onnx/model.h"
 #include "launch/job/paths.h"
 

@@ -2,7 +2,7 @@
  */
 #include <string.h>
 
-#include "graph/base/text.h"
+#include "base/text.h"
 #include "launch/job/keys.h"
 
 #define LOGIT "logit"

@@ -3,9 +3,9 @@
 #include <string.h>
 #include <xxhash.h>
 
+#include "base/machine.h"
 #include "launch/job/keys.h"
 #include "launch/job/paths.h"
-#include "launch/run/machine.h"
 
 static const char *const optimizer_sections[] = {"optimizer.", "optimizer.sparse."};
 

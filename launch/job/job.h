@@ -3,11 +3,11 @@
 
 #include <jansson.h>
 
+#include "data/order.h"
+#include "data/schema.h"
 #include "graph/onnx/model.h"
 #include "launch/job/settings.h"
 #include "optim/passes.h"
-#include "worker/input/options.h"
-#include "worker/schedule.h"
 
 typedef enum { SHEAF_FUSION_PEER, SHEAF_FUSION_NONE } sheaf_fusion_kind;
 typedef enum { SHEAF_SYNC, SHEAF_BOUNDED, SHEAF_ASYNC } sheaf_consistency_kind;

@@ -1,7 +1,7 @@
 /* The paths and globs in a job. A name that exists is never taken for a glob or a URL. */
 #pragma once
 
-#include "graph/base/error.h"
+#include "base/error.h"
 
 /* Makes each pattern absolute, from the folder of `job_file`. A file: URL becomes its path, and any
  * other URL stays. `patterns` may be NULL. */

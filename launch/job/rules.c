@@ -1,9 +1,9 @@
 /* What must hold between a job's keys. */
 #include <string.h>
 
-#include "graph/base/text.h"
+#include "base/text.h"
+#include "data/text/record.h"
 #include "launch/job/keys.h"
-#include "worker/input/record.h"
 
 enum { MOST_LAYERS = 1000 };
 

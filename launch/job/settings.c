@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "graph/base/file.h"
-#include "graph/base/text.h"
+#include "base/file.h"
+#include "base/text.h"
 
 struct sheaf_settings {
     char *top;            /* the origin of the file's first line */

@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "graph/base/file.h"
-#include "graph/base/text.h"
+#include "base/file.h"
+#include "base/text.h"
 #include "graph/ir/layout.h"
 
 enum { LONGEST_FILE = 16 << 20, MOST_SLOTS = 65536, LONGEST_NAME = 512 };

@@ -1,7 +1,7 @@
 /* A host file. docs/clusters.md gives its form. */
 #pragma once
 
-#include "graph/base/error.h"
+#include "base/error.h"
 
 /* Each list has an ssh destination for each slot, in the order that the slots are filled. */
 typedef struct {

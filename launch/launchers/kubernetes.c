@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "graph/base/text.h"
+#include "base/text.h"
 #include "launch/launchers/launcher.h"
 #include "launch/launchers/shell.h"
 

@@ -8,8 +8,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "graph/base/clock.h"
-#include "launch/run/machine.h"
+#include "base/clock.h"
+#include "base/machine.h"
 
 #define ANSWER_SECONDS 20.0
 #define POLL_SECONDS 0.002

@@ -1,7 +1,7 @@
 /* Other programs: writing their command lines, and running them. */
 #pragma once
 
-#include "graph/base/error.h"
+#include "base/error.h"
 
 /* Appends NULL-ended words, so that a shell reads each as the text that it is. */
 void sheaf_shell_words(GString *line, const char *const *words);

@@ -4,8 +4,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "graph/base/clock.h"
-#include "graph/base/file.h"
+#include "base/clock.h"
+#include "base/file.h"
 #include "launch/launchers/launcher.h"
 #include "launch/launchers/shell.h"
 #include "launch/run/console.h"

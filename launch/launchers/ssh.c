@@ -6,8 +6,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "graph/base/clock.h"
-#include "graph/base/file.h"
+#include "base/clock.h"
+#include "base/file.h"
 #include "launch/launchers/launcher.h"
 #include "launch/launchers/shell.h"
 #include "launch/launchers/tether.h"

@@ -8,8 +8,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/machine.h"
 #include "launch/run/folder.h"
-#include "launch/run/machine.h"
 #include "launch/run/secret.h"
 
 /* A process that is stuck in the kernel may outlive even SIGKILL, and is then left behind. */

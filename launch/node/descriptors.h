@@ -2,7 +2,7 @@
  * unanswered when they cannot accept it, so a limit that is too low must be found beforehand. */
 #pragma once
 
-#include "graph/base/error.h"
+#include "base/error.h"
 #include "graph/ir/layout.h"
 
 /* A `local` coordinator also runs every node, and with `in_process` every member. */

@@ -1,7 +1,7 @@
 /* What a launcher's environment says of this node. docs/clusters.md lists the variables. */
 #pragma once
 
-#include "graph/base/error.h"
+#include "base/error.h"
 #include "graph/ir/layout.h"
 
 typedef struct {

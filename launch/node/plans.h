@@ -1,7 +1,7 @@
 /* The graphs that all of a job's processes share, for training and for evaluation. */
 #pragma once
 
-#include "graph/base/storage.h"
+#include "base/storage.h"
 #include "launch/job/job.h"
 
 typedef struct {

@@ -1,9 +1,9 @@
 #include "launch/node/process.h"
 
+#include "base/machine.h"
 #include "graph/passes/passes.h"
 #include "launch/run/dataset.h"
 #include "launch/run/folder.h"
-#include "launch/run/machine.h"
 #include "launch/run/trace.h"
 #include "ps/checkpoint.h"
 

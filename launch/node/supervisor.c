@@ -1,8 +1,8 @@
 #include "launch/node/supervisor.h"
 
+#include "base/machine.h"
 #include "launch/node/child.h"
 #include "launch/run/folder.h"
-#include "launch/run/machine.h"
 #include "launch/run/secret.h"
 #include "rpc/frame.h"
 #include "rpc/member.h"

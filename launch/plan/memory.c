@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include "launch/run/cgroup.h"
+#include "base/cgroup.h"
 
 enum {
     INDEX_BYTES = 21, /* of a table's index, for each row */

@@ -4,7 +4,7 @@
 
 #include <jansson.h>
 
-#include "graph/base/staging.h"
+#include "base/staging.h"
 #include "graph/exec/executor.h"
 
 enum { SHEAF_PLAN_FORMAT = 1 };

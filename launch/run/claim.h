@@ -2,7 +2,7 @@
  * run uses is free or is a run's already, so that Sheaf removes and replaces only what it wrote. */
 #pragma once
 
-#include "graph/base/error.h"
+#include "base/error.h"
 
 typedef struct sheaf_folder_claim sheaf_folder_claim;
 

@@ -5,8 +5,8 @@
 #include <unistd.h>
 
 #include "launch/plan/explain.h"
-#include "launch/run/scores.h"
 #include "launch/run/time_report.h"
+#include "serve/scores.h"
 
 #define WARNING "sheaf: warning: "
 #define BAR_SECONDS 0.1

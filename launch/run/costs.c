@@ -8,8 +8,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/machine.h"
 #include "launch/run/folder.h"
-#include "launch/run/machine.h"
 
 /* Nothing but steps, on one thread. A saved plan would be for another layout. */
 static const char *const settings[] = {"train.steps=300",           "train.epochs=300",

@@ -3,15 +3,15 @@
 #include <inttypes.h>
 #include <unistd.h>
 
+#include "base/machine.h"
+#include "data/convert.h"
 #include "launch/job/paths.h"
 #include "launch/plan/memory.h"
 #include "launch/plan/pipeline.h"
 #include "launch/run/console.h"
 #include "launch/run/folder.h"
 #include "launch/run/ids.h"
-#include "launch/run/machine.h"
 #include "launch/run/trial.h"
-#include "worker/input/convert.h"
 
 #define DETAILS "details.json"
 

@@ -1,8 +1,8 @@
 /* A job's data as blocks: parsed once into the run's folder, and mapped by every worker. */
 #pragma once
 
+#include "data/segments.h"
 #include "launch/job/job.h"
-#include "worker/input/blocks.h"
 
 typedef struct {
     sheaf_blocks *train, *valid;

@@ -2,8 +2,8 @@
 
 #include <inttypes.h>
 
+#include "data/cells/number.h"
 #include "launch/run/folder.h"
-#include "worker/input/cell.h"
 
 bool sheaf_ids_keep(const char *folder, const char *path, uint64_t checksum, GError **error) {
     g_autofree char *parent = g_build_filename(folder, SHEAF_RUN_IDS, NULL);

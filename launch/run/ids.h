@@ -2,7 +2,7 @@
  * run adds one only if its data has changed. */
 #pragma once
 
-#include "worker/input/spellings.h"
+#include "data/vocabulary.h"
 
 /* Makes a closed file of spellings part of the run. */
 bool sheaf_ids_keep(const char *folder, const char *path, uint64_t checksum, GError **error);

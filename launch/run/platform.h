@@ -5,7 +5,7 @@
 #include <sched.h>
 #include <stdio.h>
 
-#include "graph/base/storage.h"
+#include "base/storage.h"
 #include "launch/run/signals.h"
 #include "rpc/network.h"
 

@@ -1,8 +1,8 @@
 /* How far and how fast a job trains, as the console, the charts and `sheaf status` show it. */
 #pragma once
 
-#include "graph/base/clock.h"
-#include "worker/schedule.h"
+#include "base/clock.h"
+#include "data/order.h"
 
 /* Starts zeroed, but for its first two fields. */
 typedef struct {

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "launch/run/folder.h"
-#include "launch/run/scores.h"
+#include "serve/scores.h"
 
 /* A best checkpoint that cannot be read is no reason not to go on, unless the storage is at fault.
  */

@@ -6,8 +6,8 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "base/machine.h"
 #include "graph/providers/openblas.h"
-#include "launch/run/machine.h"
 #include "launch/run/signals.h"
 #include "rpc/grpc_message.h"
 

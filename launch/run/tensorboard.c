@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "graph/base/tfrecord.h"
+#include "base/tfrecord.h"
 #include "launch/run/event.pb-c.h"
 #include "launch/run/folder.h"
 

@@ -1,7 +1,7 @@
 /* The run's TensorBoard event files. Each start of the job writes one. */
 #pragma once
 
-#include "graph/base/storage.h"
+#include "base/storage.h"
 
 typedef struct sheaf_tensorboard sheaf_tensorboard;
 

@@ -1,6 +1,6 @@
 #include "launch/run/time_report.h"
 
-#include "launch/run/machine.h"
+#include "base/machine.h"
 
 typedef enum { READING, INPUT, COMPUTE, WAITING, EVALUATION, CHECKPOINTS, PARTS } part;
 

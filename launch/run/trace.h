@@ -1,7 +1,7 @@
 /* trace.json: every process's timeline, in the Trace Event format that Perfetto opens. */
 #pragma once
 
-#include "graph/base/storage.h"
+#include "base/storage.h"
 #include "graph/exec/timeline.h"
 #include "graph/ir/layout.h"
 

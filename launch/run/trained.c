@@ -2,11 +2,11 @@
 
 #include <string.h>
 
+#include "base/machine.h"
 #include "launch/job/paths.h"
 #include "launch/plan/pipeline.h"
 #include "launch/run/console.h"
 #include "launch/run/dataset.h"
-#include "launch/run/machine.h"
 #include "launch/run/stored_job.h"
 
 sheaf_checkpoint *sheaf_trained_checkpoint(const sheaf_checkpoints *all, GPtrArray *warnings,

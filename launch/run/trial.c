@@ -3,7 +3,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "graph/base/random.h"
+#include "base/random.h"
 #include "graph/onnx/float_ids.h"
 #include "graph/ops/build.h"
 #include "graph/providers/plain.h"

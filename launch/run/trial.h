@@ -1,9 +1,9 @@
 /* Checks an imported model against its data, by running parts of it before training starts. */
 #pragma once
 
+#include "data/batch.h"
+#include "data/reader.h"
 #include "launch/job/job.h"
-#include "worker/batch.h"
-#include "worker/input/reader.h"
 
 /* Computes a model's ids from parsed rows, so that one out of range is refused with its line. Ids
  * that depend on weights or on standardized numerics are left to the step. NULL without an error

@@ -2,8 +2,8 @@
  * SHEAF_FUZZ_ROUNDS makes it search for longer. */
 #include <glob.h>
 
-#include "graph/base/file.h"
-#include "graph/base/storage.h"
+#include "base/file.h"
+#include "base/storage.h"
 #include "graph/ir/walk.h"
 #include "graph/onnx/import.h"
 #include "tests/support/rig.h"

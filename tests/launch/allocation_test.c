@@ -1,11 +1,11 @@
 /* A steady step allocates nothing. Allocations are counted through ASan, under `make sanitize`. */
 #include <stdio.h>
 
+#include "data/batch.h"
 #include "launch/plan/pipeline.h"
 #include "launch/run/dataset.h"
 #include "ps/variables.h"
 #include "tests/support/program.h"
-#include "worker/batch.h"
 
 // NOLINTNEXTLINE(bugprone-reserved-identifier)
 extern int __sanitizer_install_malloc_and_free_hooks(void (*)(const void *, size_t),

@@ -1,8 +1,8 @@
 /* What the host allows: descriptors, control groups, and the libraries to build with. */
 #include <signal.h>
 
-#include "launch/run/cgroup.h"
-#include "launch/run/machine.h"
+#include "base/cgroup.h"
+#include "base/machine.h"
 #include "tests/support/program.h"
 
 static void put(const char *path, const char *contents) {

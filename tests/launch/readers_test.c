@@ -2,11 +2,11 @@
 #include <zlib.h>
 #include <zstd.h>
 
-#include "graph/base/file.h"
+#include "base/file.h"
+#include "data/reader.h"
 #include "launch/init/draft.h"
 #include "launch/job/job.h"
 #include "tests/support/test.h"
-#include "worker/input/reader.h"
 
 static char *none[] = {NULL};
 static char *ids[] = {"id", NULL};

@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include "graph/base/random.h"
+#include "base/random.h"
 #include "graph/ops/ops.h"
 #include "tests/support/test.h"
 

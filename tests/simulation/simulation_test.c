@@ -4,7 +4,7 @@
  * A schedule that fails prints its seed, and SHEAF_SCHEDULE=SEED runs that one alone. */
 #include <inttypes.h>
 
-#include "graph/base/random.h"
+#include "base/random.h"
 #include "tests/simulation/schedule.h"
 #include "tests/support/program.h"
 

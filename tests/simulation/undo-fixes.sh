@@ -36,7 +36,7 @@ undo() {
 undo "checkpoints/ is not synced before an older step is removed" ps/checkpoint.c \
     '/sheaf_storage_sync(all->storage, all->path, error) &&/d' \
     '(the latest checkpoint is of|a checkpoint is not whole)'
-undo "a cached name is believed" graph/base/storage.c \
+undo "a cached name is believed" base/storage.c \
     's/storage->operations->refresh(storage, path);//' \
     '(the job fails|(a|no) checkpoint is)'
 undo "a checkpoint is committed before its evaluation and the next loss" launch/run/run.c \

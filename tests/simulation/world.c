@@ -4,7 +4,7 @@
 #include <sanitizer/common_interface_defs.h>
 #include <ucontext.h>
 
-#include "graph/base/random.h"
+#include "base/random.h"
 #include "tests/simulation/network.h"
 #include "tests/simulation/storage.h"
 

@@ -11,7 +11,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "graph/base/error.h"
+#include "base/error.h"
 
 #define TEST(name) static void name(void **state G_GNUC_UNUSED)
 #define CASE(name) cmocka_unit_test_setup_teardown(name, test_begin, test_end)

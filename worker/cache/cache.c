@@ -4,8 +4,8 @@
 
 #include <string.h>
 
-#include "graph/base/key_map.h"
-#include "graph/base/pages.h"
+#include "base/key_map.h"
+#include "base/pages.h"
 #include "graph/ops/ops.h"
 
 enum { MOST_CREDITS = 3, FIRST_SLOTS = 1024, AHEAD = 16 /* keys whose slots are being loaded */ };

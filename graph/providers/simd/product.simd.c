@@ -2,7 +2,7 @@
  * the first-level cache, then pass over all of them, with a tile of the output in registers. */
 #include "graph/providers/simd/product.h"
 
-#include "graph/base/prefetch.h"
+#include "base/prefetch.h"
 
 enum {
     ROWS = 6,

@@ -1,0 +1,15 @@
+/* The user's own files, with errors that read "path: cause". */
+#pragma once
+
+#include <stdio.h>
+
+#include "base/error.h"
+
+/* Maps a regular file for reading. A failure is the user's: SHEAF_ERROR_INPUT. */
+GMappedFile *sheaf_file_map(const char *path, GError **error);
+/* Opens one likewise. */
+FILE *sheaf_file_open(const char *path, GError **error);
+
+/* Closes a file that was written, and reports any write that has failed. */
+bool sheaf_file_close(FILE *file, const char *path, GError **error);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(FILE, fclose)

@@ -1,0 +1,27 @@
+/* What this machine allows a process: its cores, and its share of them. */
+#pragma once
+
+#include <sched.h>
+#include <stdint.h>
+
+#include "base/error.h"
+
+/* The cores that this process may be scheduled on. */
+int sheaf_machine_allowed_cores(void);
+
+/* The cores that this process may be scheduled on, or its control group's quota if that is less,
+ * rounded up. */
+int sheaf_machine_cores(void);
+
+/* Equal for processes that may run on the same cores of the same machine, under one quota. */
+uint64_t sheaf_machine_cores_id(void);
+
+/* The file that this program runs from, even if a newer one has taken its name. */
+char *sheaf_machine_program(void);
+
+/* Between fork and exec: has the kernel kill this process when the thread that started it ends. */
+void sheaf_machine_die_with(pid_t parent);
+
+/* The cores for one of `count` like processes. They all run at the same moment of a step, so each
+ * gets its own, where they divide evenly and leave it `threads`; otherwise it gets them all. */
+cpu_set_t sheaf_machine_share(int rank, int count, int threads);

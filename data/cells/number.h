@@ -1,0 +1,33 @@
+/* What a cell's text means: a number, a label or a key. */
+#pragma once
+
+#include "data/text/record.h"
+
+typedef enum { SHEAF_NUMBER, SHEAF_MISSING, SHEAF_NOT_A_NUMBER } sheaf_number_kind;
+
+/* Reads a decimal number, with a comma or a point as its mark, and sets `*mark` to that one if it
+ * has a fraction. Empty, NA, N/A, NaN, null, None and ? are missing, and read as 0. */
+sheaf_number_kind sheaf_cell_number(sheaf_cell cell, double *value, char *mark);
+
+/* Reads a whole number exactly; 260.0 is one, and so are the words that sheaf_cell_truth reads. */
+bool sheaf_cell_integer(sheaf_cell cell, int64_t *value);
+
+/* Whether the cell is a whole number in digits, even one beyond int64, as a uint64 may be. */
+bool sheaf_cell_is_whole(sheaf_cell cell);
+
+/* Reads true, false, yes or no, in any letter case, as 1 or 0. */
+bool sheaf_cell_truth(sheaf_cell cell, double *value);
+
+/* Whether the cell says `word`, in any letter case, where 1.0 says 1. */
+bool sheaf_cell_says(sheaf_cell cell, const char *word);
+
+/* A category's key. Checkpoints store keys, so these two can never change: the XXH3 of the text in
+ * Unicode's NFC,
+ * seeded with the XXH3 of the column's name. An integer written as 260.0 counts as 260. */
+uint64_t sheaf_column_seed(const char *column);
+uint64_t sheaf_cell_key(sheaf_cell cell, uint64_t column_seed);
+
+/* The text that the key is a hash of. */
+char *sheaf_cell_category(sheaf_cell cell);
+/* Gives the key, and sets the same hash of the text as it stands. */
+uint64_t sheaf_cell_key_spelled(sheaf_cell cell, uint64_t column_seed, uint64_t *spelling);

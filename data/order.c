@@ -1,0 +1,67 @@
+#include "data/order.h"
+
+#include <glib.h>
+
+#include "base/random.h"
+
+/* Up to a window of rows are shuffled outright. Beyond that, runs of rows are shuffled first, and
+ * then the rows within each window of runs, so that a file larger than memory is read a window at
+ * a time and not a page for each row. */
+enum { RUN_ROWS = 1 << 10, WINDOW_ROWS = 1 << 22, ROUNDS = 6 };
+
+sheaf_schedule sheaf_schedule_of(sheaf_train_options options, int64_t rows) {
+    int64_t per_epoch = (rows + options.batch - 1) / options.batch;
+    int64_t steps = per_epoch * MIN(options.epochs, INT64_MAX / MAX(rows, 1));
+    return (sheaf_schedule){options, rows, per_epoch,
+                            options.steps ? MIN(steps, options.steps) : steps};
+}
+
+sheaf_span sheaf_schedule_batch(const sheaf_schedule *schedule, int64_t step) {
+    if (step > schedule->steps) return (sheaf_span){1, 0, 0};
+    int64_t first = (step - 1) % schedule->steps_per_epoch * schedule->options.batch;
+    return (sheaf_span){(step - 1) / schedule->steps_per_epoch + 1, first,
+                        MIN(schedule->options.batch, schedule->rows - first)};
+}
+
+sheaf_span sheaf_span_slice(sheaf_span span, int worker, int workers) {
+    int64_t from = span.count * worker / workers;
+    return (sheaf_span){span.epoch, span.first + from, span.count * (worker + 1) / workers - from};
+}
+
+int64_t sheaf_schedule_examples(const sheaf_schedule *schedule, int64_t steps) {
+    return steps / schedule->steps_per_epoch * schedule->rows +
+           steps % schedule->steps_per_epoch * schedule->options.batch;
+}
+
+/* A Feistel network permutes the smallest power of two that holds `count`. Applying it again until
+ * the result is in range permutes the range. */
+static int64_t permute(int64_t place, int64_t count, uint64_t seed) {
+    unsigned bits = MAX(g_bit_storage((gulong)count - 1), 2);
+    unsigned low_bits = bits / 2;
+    uint64_t x = (uint64_t)place;
+    do {
+        for (int round = 0; round < ROUNDS; round++) {
+            uint64_t low = x & (((uint64_t)1 << low_bits) - 1);
+            uint64_t mask =
+                sheaf_draw(seed, low * ROUNDS + (uint64_t)round) >> (64 - (bits - low_bits));
+            x = low << (bits - low_bits) | ((x >> low_bits) ^ mask);
+        }
+    } while (x >= (uint64_t)count);
+    return (int64_t)x;
+}
+
+static int64_t shuffled(int64_t place, int64_t rows, uint64_t seed) {
+    int64_t start = place / WINDOW_ROWS * WINDOW_ROWS;
+    place = start + permute(place - start, MIN(WINDOW_ROWS, rows - start),
+                            sheaf_draw(seed, (uint64_t)start));
+    int64_t runs = rows / RUN_ROWS; /* a last, short run stays where it is */
+    if (rows <= WINDOW_ROWS || place / RUN_ROWS >= runs) return place;
+    return permute(place / RUN_ROWS, runs, seed) * RUN_ROWS + place % RUN_ROWS;
+}
+
+void sheaf_schedule_rows(const sheaf_schedule *schedule, sheaf_span span, int64_t *rows) {
+    uint64_t seed = sheaf_draw(sheaf_mix(schedule->options.seed), (uint64_t)span.epoch);
+    for (int64_t i = 0; i < span.count; i++)
+        rows[i] = schedule->options.shuffle ? shuffled(span.first + i, schedule->rows, seed)
+                                            : span.first + i;
+}

@@ -1,0 +1,172 @@
+#include "data/vocabulary.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
+#include <xxhash.h>
+
+#include "base/file.h"
+#include "base/storage.h"
+
+#define NAME "the ids seen"
+
+enum { FIRST_SLOTS = 1 << 12, MOST_SLOTS = 1 << 23, AHEAD = 16, OVERFLOWS = 64 };
+
+/* What comes before a spelling's text in a scratch file. */
+typedef struct {
+    uint64_t hash;
+    uint32_t column, length;
+} overflow_head;
+
+struct sheaf_spellings {
+    char *path;
+    sheaf_file_writer *file;
+    XXH3_state_t *checksum;
+    GByteArray *staged;
+    sheaf_key_map written;
+    FILE *overflows[OVERFLOWS]; /* each NULL until it is needed */
+};
+
+sheaf_spellings *sheaf_spellings_new(const char *path, GError **error) {
+    g_autoptr(sheaf_spellings) s = g_new(sheaf_spellings, 1);
+    *s =
+        (sheaf_spellings){.path = g_strdup(path),
+                          .file = sheaf_file_writer_new(sheaf_disk(), path, SHEAF_WRITE_NEW, error),
+                          .checksum = XXH3_createState(),
+                          .staged = g_byte_array_new()};
+    XXH3_64bits_reset(s->checksum);
+    g_byte_array_append(s->staged, (const guint8 *)&(uint32_t){SHEAF_SPELLINGS_FORMAT}, 4);
+    return s->file && sheaf_key_map_resize(&s->written, FIRST_SLOTS, NAME, error)
+               ? g_steal_pointer(&s)
+               : NULL;
+}
+
+void sheaf_spellings_free(sheaf_spellings *spellings) {
+    if (!spellings) return;
+    sheaf_file_writer_free(spellings->file);
+    for (int i = 0; i < OVERFLOWS; i++)
+        if (spellings->overflows[i]) fclose(spellings->overflows[i]);
+    XXH3_freeState(spellings->checksum);
+    g_byte_array_unref(spellings->staged);
+    sheaf_key_map_clear(&spellings->written);
+    g_free(spellings->path);
+    g_free(spellings);
+}
+
+static inline sheaf_key_slot *slot_of(const sheaf_key_map *written, const sheaf_finds *finds,
+                                      size_t index) {
+    const sheaf_spelling *all = finds->all;
+    sheaf_key_map_prefetch(written, sheaf_mix(all[MIN(index + AHEAD, finds->count - 1)].hash));
+    return sheaf_key_map_probe(written, all[index].hash, sheaf_mix(all[index].hash));
+}
+
+void sheaf_spellings_sift(const sheaf_spellings *spellings, sheaf_finds *finds) {
+    size_t kept = 0;
+    for (size_t i = 0; i < finds->count; i++) {
+        bool known = slot_of(&spellings->written, finds, i)->value;
+        finds->all[kept] = finds->all[i];
+        kept += !known;
+    }
+    finds->count = kept;
+}
+
+static void flush(sheaf_spellings *s) {
+    XXH3_64bits_update(s->checksum, s->staged->data, s->staged->len);
+    sheaf_file_writer_put(s->file, s->staged->data, s->staged->len);
+    g_byte_array_set_size(s->staged, 0);
+}
+
+/* Writes the spelling, and notes it in `slot`, which is its empty one. */
+static bool write_new(sheaf_spellings *s, sheaf_key_slot *slot, const sheaf_spelling *spelling,
+                      uint32_t most_slots, GError **error) {
+    enum { STAGED_BYTES = 1 << 20 };
+    *slot = (sheaf_key_slot){spelling->hash, 1};
+    s->written.used++;
+    uint32_t head[] = {spelling->column, spelling->cell.length};
+    g_byte_array_append(s->staged, (const guint8 *)head, sizeof head);
+    g_byte_array_append(s->staged, (const guint8 *)spelling->cell.text, head[1]);
+    if (s->staged->len > STAGED_BYTES) flush(s);
+    return !sheaf_key_map_is_full(&s->written) || s->written.capacity >= most_slots ||
+           sheaf_key_map_resize(&s->written, 2 * s->written.capacity, NAME, error);
+}
+
+static bool fail_overflow(const sheaf_spellings *s, GError **error) {
+    return sheaf_fail(error, "a scratch file beside %s: %s", s->path, g_strerror(errno));
+}
+
+/* A scratch file loses its name at once, so that it never outlasts the process. */
+static bool overflow(sheaf_spellings *s, const sheaf_spelling *spelling, GError **error) {
+    FILE **file = &s->overflows[spelling->hash % OVERFLOWS];
+    if (!*file) {
+        g_autofree char *path = g_strconcat(s->path, "-XXXXXX", NULL);
+        int descriptor = g_mkstemp_full(path, O_RDWR | O_CLOEXEC, 0600);
+        if (descriptor < 0 || unlink(path) || !(*file = fdopen(descriptor, "w+b")))
+            return fail_overflow(s, error);
+    }
+    overflow_head head = {spelling->hash, spelling->column, spelling->cell.length};
+    fwrite_unlocked(&head, sizeof head, 1, *file);
+    fwrite_unlocked(spelling->cell.text, 1, head.length, *file);
+    return !ferror_unlocked(*file) || fail_overflow(s, error);
+}
+
+bool sheaf_spellings_add(sheaf_spellings *spellings, const sheaf_finds *finds, GError **error) {
+    for (size_t i = 0; i < finds->count; i++) {
+        sheaf_key_slot *slot = slot_of(&spellings->written, finds, i);
+        if (slot->value) continue;
+        if (!(sheaf_key_map_is_full(&spellings->written)
+                  ? overflow(spellings, &finds->all[i], error)
+                  : write_new(spellings, slot, &finds->all[i], MOST_SLOTS, error)))
+            return false;
+    }
+    return true;
+}
+
+/* No spelling is in two scratch files, or in one and among the first, so each starts afresh. */
+static bool drain(sheaf_spellings *s, FILE *file, GError **error) {
+    sheaf_key_map_clear(&s->written);
+    if (!sheaf_key_map_resize(&s->written, FIRST_SLOTS, NAME, error)) return false;
+    if (fseek(file, 0, SEEK_SET)) return fail_overflow(s, error);
+    g_autoptr(GString) text = g_string_new(NULL);
+    for (overflow_head head; fread_unlocked(&head, sizeof head, 1, file);) {
+        g_string_set_size(text, head.length);
+        if (fread_unlocked(text->str, 1, head.length, file) != head.length)
+            return fail_overflow(s, error);
+        sheaf_spelling spelling = {head.hash, head.column, {text->str, head.length, false}};
+        sheaf_key_slot *slot = sheaf_key_map_probe(&s->written, head.hash, sheaf_mix(head.hash));
+        if (!slot->value && !write_new(s, slot, &spelling, UINT32_MAX, error)) return false;
+    }
+    return !ferror(file) || fail_overflow(s, error);
+}
+
+bool sheaf_spellings_close(sheaf_spellings *spellings, uint64_t *checksum, GError **error) {
+    for (int i = 0; i < OVERFLOWS; i++) {
+        g_autoptr(FILE) file = g_steal_pointer(&spellings->overflows[i]);
+        if (file && !drain(spellings, file, error)) return false;
+    }
+    flush(spellings);
+    *checksum = XXH3_64bits_digest(spellings->checksum);
+    return sheaf_file_writer_sync(spellings->file, error) &&
+           sheaf_file_writer_close(spellings->file, error);
+}
+
+bool sheaf_spellings_read(const char *path, uint64_t checksum,
+                          void (*visit)(uint32_t column, sheaf_cell cell, void *data), void *data,
+                          GError **error) {
+    g_autoptr(GMappedFile) file = sheaf_file_map(path, error);
+    if (!file) return false;
+    const char *bytes = g_mapped_file_get_contents(file);
+    size_t size = g_mapped_file_get_length(file);
+    uint32_t head[2];
+    if (size < sizeof *head || XXH3_64bits(bytes, size) != checksum)
+        return sheaf_refuse(error, "%s is damaged", path);
+    if (*(uint32_t *)memcpy(head, bytes, sizeof *head) > SHEAF_SPELLINGS_FORMAT)
+        return sheaf_refuse(error, "%s has a format that needs a newer Sheaf", path);
+    for (size_t at = sizeof *head; size - at >= sizeof head; at += head[1]) {
+        memcpy(head, bytes + at, sizeof head);
+        at += sizeof head;
+        if (head[1] > size - at || !g_utf8_validate_len(bytes + at, head[1], NULL))
+            return sheaf_refuse(error, "%s is damaged", path);
+        visit(head[0], (sheaf_cell){bytes + at, head[1], false}, data);
+    }
+    return true;
+}

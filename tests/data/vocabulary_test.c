@@ -1,0 +1,44 @@
+#include "data/vocabulary.h"
+
+#include <unistd.h>
+
+#include "tests/support/test.h"
+
+enum { DISTINCT = 6500000, AT_ONCE = 10000 }; /* more than are remembered */
+
+static void count_spelling(uint32_t column, sheaf_cell cell, void *counts) {
+    uint32_t number = 0;
+    for (uint32_t i = 0; i < cell.length; i++) number = number << 6 | (cell.text[i] & 63);
+    expect(cell.length == 4 && number < DISTINCT && column == number % 3, "a spelling changed");
+    ((guint8 *)counts)[number]++;
+}
+
+static void add_from(sheaf_spellings *spellings, sheaf_finds *finds, uint32_t first) {
+    static char texts[AT_ONCE][4];
+    sheaf_finds_reset(finds);
+    for (uint32_t number = first; number < first + AT_ONCE; number++) {
+        char *letters = texts[number - first];
+        for (int i = 0; i < 4; i++) letters[i] = (char)(64 | (number >> (18 - 6 * i) & 63));
+        sheaf_finds_add(finds,
+                        (sheaf_spelling){sheaf_draw(1, number), number % 3, {letters, 4, false}});
+    }
+    must(sheaf_spellings_add(spellings, finds, &error));
+}
+
+TEST(millions_of_ids_seen_twice_are_each_written_once) {
+    g_autoptr(sheaf_spellings) spellings = must(sheaf_spellings_new("ids", &error));
+    sheaf_finds *finds = keep(g_new0(sheaf_finds, 1), g_free);
+    for (uint32_t at = 0; at < 2 * DISTINCT; at += AT_ONCE)
+        add_from(spellings, finds, at % DISTINCT);
+    g_free(finds->all);
+    uint64_t checksum = 0;
+    must(sheaf_spellings_close(spellings, &checksum, &error));
+    guint8 *counts = keep(g_malloc0(DISTINCT), g_free);
+    must(sheaf_spellings_read("ids", checksum, count_spelling, counts, &error));
+    for (int i = 0; i < DISTINCT; i++)
+        expect(counts[i] == 1, "id %d was written %d times", i, counts[i]);
+    unlink("ids");
+    assert_null(g_dir_read_name(keep(g_dir_open(".", 0, NULL), g_dir_close)));
+}
+
+TEST_MAIN(CASE(millions_of_ids_seen_twice_are_each_written_once))
