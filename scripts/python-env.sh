@@ -4,7 +4,8 @@
 set -euo pipefail
 
 case $1 in
-torch) packages=(pytorch-cpu onnx onnxscript onnxruntime safetensors python-xxhash grpcurl tensorboard) ;;
+torch) packages=(pytorch-cpu onnx onnxscript onnxruntime safetensors python-xxhash grpcurl tensorboard
+    pyarrow python-duckdb pandas scikit-learn) ;;
 tf) packages=(tensorflow-cpu) ;;
 kubernetes) packages=(kubernetes-server kubernetes-client etcd) ;;
 lint) packages=(ruff mypy numpy) ;;
