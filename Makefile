@@ -13,7 +13,7 @@ PACKAGES := glib-2.0 libzmq openblas jansson yaml-0.1 libprotobuf-c libcrypto li
 SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 
 # Packages are installed first, and a second make then builds, so that it sees their flags.
-.PHONY: all install deb demo test sanitize soak clusters interop lint format bench clean packages program test-programs check
+.PHONY: all install deb dist duckdb demo test sanitize soak clusters interop lint format bench clean packages program test-programs check
 all: packages
 	@$(MAKE) program
 
@@ -21,14 +21,24 @@ packages:
 	@scripts/install-packages.sh build
 	@scripts/check-libraries.sh $(ONNX_INCLUDE)
 
+# The library for Parquet and JSON lines. Where it cannot be had, `install` and the tests go on
+# without it, but a package is not made.
+duckdb:
+	@scripts/duckdb.sh $(BUILD)
+
 install: all
+	@scripts/duckdb.sh $(BUILD) || true
 	@$(MAKE) -s $(BUILD)/examples/generate_clicks
 	@packaging/install.sh $(BUILD) "$(DESTDIR)$(PREFIX)"
 
 deb: all
 	@scripts/install-packages.sh deb
-	@$(MAKE) -s $(BUILD)/examples/generate_clicks
+	@$(MAKE) -s duckdb $(BUILD)/examples/generate_clicks
 	@packaging/deb.sh $(BUILD)
+
+dist: all
+	@$(MAKE) -s duckdb $(BUILD)/examples/generate_clicks $(BUILD)/sheaf-relocatable
+	@packaging/dist.sh $(BUILD)
 
 demo: all
 	@$(MAKE) -s $(BUILD)/examples/generate_clicks
@@ -57,7 +67,7 @@ clusters: all
 	@tests/clusters/run.sh $(BUILD) $(CLUSTERS_ARGS)
 
 interop: all
-	@$(MAKE) -s $(BUILD)/examples/generate_clicks $(BUILD)/examples/swish_provider.so
+	@$(MAKE) -s duckdb $(BUILD)/examples/generate_clicks $(BUILD)/examples/swish_provider.so
 	@bin=$$(scripts/python-env.sh torch) && \
 		SHEAF_BUILD=$(BUILD) "$$bin/python" -m unittest discover -s tests/interop $(INTEROP_ARGS)
 
@@ -71,6 +81,7 @@ format:
 	git ls-files -co --exclude-standard '*.c' '*.h' | xargs clang-format -i
 
 bench: all
+	@$(MAKE) duckdb
 	@bench/run.sh $(BUILD) $(BENCH_ARGS)
 
 clean:

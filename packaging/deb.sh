@@ -11,13 +11,14 @@ trap 'rm -rf "$work"' EXIT
 root=$work/debian/sheaf
 
 packaging/install.sh "$build" "$root/usr" >/dev/null
-strip "$root/usr/bin/sheaf"
+binaries=("$root/usr/bin/sheaf" "$root/usr/lib/sheaf/libduckdb.so")
+strip "${binaries[@]}"
 gzip -9n "$root/usr/share/man/man1/sheaf.1"
 mkdir "$root/DEBIAN"
 echo 'Source: sheaf' >"$work/debian/control"
 
 version=$("$build/sheaf" --version)
-depends=$(cd "$work" && dpkg-shlibdeps --warnings=0 -O "$root/usr/bin/sheaf")
+depends=$(cd "$work" && dpkg-shlibdeps --warnings=0 -O "${binaries[@]}")
 cat >"$root/DEBIAN/control" <<CONTROL
 Package: sheaf
 Version: ${version#sheaf }
@@ -32,4 +33,5 @@ Description: parameter-server trainer for recommendation models
  Sheaf trains click and rating models whose embedding tables outgrow one
  machine, as local processes or on a cluster.
 CONTROL
-dpkg-deb --root-owner-group --build "$root" "$build"
+# xz, the default, takes most of a minute over DuckDB.
+dpkg-deb -Zgzip -z6 --root-owner-group --build "$root" "$build"

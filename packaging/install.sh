@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Copies the program, its manual, its plug-in header and the examples under a prefix.
+# Copies the program, DuckDB's library, the manual, the plug-in header and the examples under a prefix.
 # Usage: packaging/install.sh BUILD PREFIX
 set -euo pipefail
 umask 022
@@ -9,6 +9,10 @@ prefix=$2
 examples=$prefix/share/sheaf/examples
 
 install -D -m 755 -t "$prefix/bin" "$build/sheaf"
+if [ -e "$build/libduckdb.so" ]; then
+    install -D -m 644 -t "$prefix/lib/sheaf" "$build/libduckdb.so"
+    install -D -m 644 "$build/duckdb.LICENSE" "$prefix/share/doc/sheaf/licences/duckdb"
+fi
 install -D -m 644 -t "$prefix/include/sheaf" include/sheaf/provider.h
 install -D -m 644 -t "$prefix/share/man/man1" packaging/sheaf.1
 install -D -m 644 packaging/completion.bash "$prefix/share/bash-completion/completions/sheaf"

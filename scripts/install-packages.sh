@@ -11,6 +11,7 @@ build)
 test) packages=(libcmocka-dev libonnx-testdata bindfs iproute2) ;;
 clusters) packages=(iproute2 procps python3 openssh-client openssh-server openmpi-bin slurm-wlm munge) ;;
 deb) packages=(dpkg-dev binutils) ;;
+npm) packages=(npm ca-certificates) ;;
 lint) packages=(clang-format clang-tidy shellcheck git) ;;
 esac
 

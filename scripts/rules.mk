@@ -33,11 +33,15 @@ program: $(BUILD)/sheaf
 	@:
 
 check: $(BUILD)/sheaf $(BUILD)/examples/generate_clicks $(BUILD)/examples/swish_provider.so $(TESTS)
+	@scripts/duckdb.sh $(BUILD) || true
 	@scripts/run-tests.sh $(BUILD) $(TESTS)
 
-$(BUILD)/sheaf: $(BUILD)/obj/launch/main.o $(BUILD)/libsheaf.a
+# The program of `make dist`. An RPATH, unlike a RUNPATH, also serves the libraries' own needs.
+$(BUILD)/sheaf-relocatable: RPATH := -Wl,--disable-new-dtags,-rpath,'$$ORIGIN/../lib/sheaf'
+
+$(BUILD)/sheaf $(BUILD)/sheaf-relocatable: $(BUILD)/obj/launch/main.o $(BUILD)/libsheaf.a
 	@echo "link    $@"
-	@$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBS) -o $@
+	@$(CC) $(CFLAGS) $(LDFLAGS) $(RPATH) $^ $(LIBS) -o $@
 
 $(BUILD)/examples/% : $(BUILD)/obj/examples/%.o
 	@mkdir -p $(@D)
