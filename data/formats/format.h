@@ -39,6 +39,8 @@ struct sheaf_row_sink {
     /* `first_line` counts from 1. In a file that has no lines, a row's number stands for its line.
      */
     bool (*commit)(sheaf_row_sink *self, int lane, size_t first_line, GError **error);
+    /* `commit` sets this when it wants no more of the file, and the read then ends in success. */
+    bool satisfied;
 };
 
 typedef struct sheaf_format sheaf_format;
@@ -60,6 +62,33 @@ typedef struct {
     bool training; /* so nothing that would be trained on may be passed over */
 } sheaf_read_request;
 
+typedef enum {
+    SHEAF_DECLARED_TEXT,
+    SHEAF_DECLARED_INTEGER,
+    SHEAF_DECLARED_REAL,
+    SHEAF_DECLARED_BOOLEAN,  /* yielded as the text true or false */
+    SHEAF_DECLARED_TIME,     /* a date or a timestamp, yielded as ISO 8601 text in UTC */
+    SHEAF_DECLARED_PAIR,     /* only in a list */
+    SHEAF_DECLARED_UNUSABLE, /* a read that asks for it fails */
+} sheaf_declared_kind;
+
+/* A column as a typed file declares it. An integer or a real may still be yielded as its text. */
+typedef struct {
+    char *name; /* a struct's field is "struct.field" */
+    sheaf_declared_kind kind;
+    bool list; /* of items of that kind */
+} sheaf_declared_column;
+
+typedef struct {
+    GArray *columns; /* of sheaf_declared_column, in the file's order; it frees their names */
+    int64_t rows;    /* -1 if the file does not say */
+} sheaf_description;
+
+static inline void sheaf_description_clear(sheaf_description *description) {
+    g_clear_pointer(&description->columns, g_array_unref);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(sheaf_description, sheaf_description_clear)
+
 struct sheaf_format {
     const char *name; /* as data.format has it */
     /* Tells by the file's name and its first bytes, after any gzip or zstd. NULL for a format that
@@ -67,8 +96,15 @@ struct sheaf_format {
     bool (*recognises)(const char *name, const char *head, size_t length);
     /* An error in the file reads "name:line: cause". */
     bool (*read)(const sheaf_read_request *request, sheaf_row_sink *sink, GError **error);
+    /* Fills a zeroed description, which the caller clears. NULL for a format without types. */
+    bool (*describe)(const char *path, const sheaf_format_options *options,
+                     sheaf_description *description, GError **error);
 };
 
 /* Every format, then NULL. The first is the default. */
 extern const sheaf_format *const sheaf_formats[];
 extern const sheaf_format sheaf_format_delimited, sheaf_format_libsvm, sheaf_format_libffm;
+
+/* The format that recognises the file, else that of the options, else the default. */
+const sheaf_format *sheaf_format_of(const char *path, const sheaf_format_options *options,
+                                    GError **error);
