@@ -30,7 +30,8 @@ struct sheaf_staging {
     GHashTable *taken;             /* from an identity to what it is that has it */
     GArray *originals;             /* whose copies are protected */
     _Atomic(leftover *) leftovers; /* the latest first; a signal handler reads them */
-    atomic_bool committing;
+    atomic_bool deferring;         /* a signal must wait, since names are being made or changed */
+    atomic_int caught;             /* the signal that is to end the process, or 0 */
     struct sigaction earlier_actions[G_N_ELEMENTS(ending_signals)];
 };
 
@@ -92,7 +93,7 @@ sheaf_staging *sheaf_staging_new(void) {
 }
 
 static void note_leftover(sheaf_staging *staging, const char *path) {
-    leftover entry = {staging->leftovers, g_strdup(path)};
+    leftover entry = {.earlier = staging->leftovers, .path = g_strdup(path)};
     staging->leftovers = g_memdup2(&entry, sizeof entry);
 }
 
@@ -109,12 +110,24 @@ static void remove_leftovers(const sheaf_staging *staging) {
         if (unlink(entry->path)) rmdir(entry->path);
 }
 
-/* A commit is left to finish, since the command then ends anyway. */
+static void end_if_signalled(const sheaf_staging *staging) {
+    if (!staging->caught) return;
+    remove_leftovers(staging);
+    _exit(128 + staging->caught);
+}
+
 static void end_by_signal(int number) {
-    const sheaf_staging *staging = cleaned_on_signals;
-    if (staging && staging->committing) return;
-    if (staging) remove_leftovers(staging);
-    _exit(128 + number);
+    sheaf_staging *staging = cleaned_on_signals;
+    if (!staging) _exit(128 + number);
+    staging->caught = number;
+    if (!staging->deferring) end_if_signalled(staging);
+}
+
+/* A signal between making a file and noting it would leave the file behind. A signal mask cannot
+ * prevent that, since any thread may take the signal. */
+static void defer_signals(sheaf_staging *staging, bool deferring) {
+    staging->deferring = deferring;
+    end_if_signalled(staging);
 }
 
 void sheaf_staging_clean_up_on_signals(sheaf_staging *staging) {
@@ -189,9 +202,12 @@ static bool check_unprotected(const sheaf_staging *staging, const char *path, co
 static bool make_folder(sheaf_staging *staging, const char *resolved) {
     if (g_file_test(resolved, G_FILE_TEST_IS_DIR)) return true;
     g_autofree char *parent = g_path_get_dirname(resolved);
-    if (!make_folder(staging, parent) || mkdir(resolved, 0777)) return false;
-    note_leftover(staging, resolved);
-    return true;
+    if (!make_folder(staging, parent)) return false;
+    defer_signals(staging, true);
+    bool made = !mkdir(resolved, 0777);
+    if (made) note_leftover(staging, resolved);
+    defer_signals(staging, false);
+    return made;
 }
 
 bool sheaf_staging_add_folder(sheaf_staging *staging, const char *path, GError **error) {
@@ -237,10 +253,12 @@ static FILE *open_temporary(sheaf_staged *staged) {
     staged->temporary = g_build_filename(folder, ".sheaf-XXXXXX", NULL);
     struct stat replaced;
     bool replaces = !stat(staged->destination, &replaced);
+    defer_signals(staged->staging, true);
     int descriptor =
         g_mkstemp_full(staged->temporary, O_WRONLY | O_CLOEXEC, replaces ? 0600 : 0666);
+    if (descriptor >= 0) note_leftover(staged->staging, staged->temporary);
+    defer_signals(staged->staging, false);
     if (descriptor < 0) return NULL;
-    note_leftover(staged->staging, staged->temporary);
     if (replaces) fchmod(descriptor, replaced.st_mode & 0777);
     return fdopen(descriptor, "wb");
 }
@@ -262,7 +280,7 @@ bool sheaf_staged_close(sheaf_staged *staged, GError **error) {
 }
 
 bool sheaf_staging_commit(sheaf_staging *staging, GError **error) {
-    staging->committing = true;
+    defer_signals(staging, true); /* for good, since the command ends after the commit */
     for (guint i = staging->files->len; i-- > 0;) {
         const sheaf_staged *staged = staging->files->pdata[i];
         if (!staged->is_stream && rename(staged->temporary, staged->destination))
