@@ -142,7 +142,12 @@ static bool spawn(own_child *child, const sheaf_orders *orders, const cpu_set_t 
     return started;
 }
 
+/* A start needs four more descriptors for a moment. Threads take turns, so that a local job does
+ * not need those for each of its processes. */
+static GMutex spawning;
+
 sheaf_child *sheaf_child_spawn(const sheaf_orders *orders, const cpu_set_t *cores, GError **error) {
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) turn = g_mutex_locker_new(&spawning);
     g_autofree char *logs = g_build_filename(orders->folder, SHEAF_RUN_LOGS, NULL);
     int ends[2];
     if (!sheaf_storage_make_folder(sheaf_disk(), logs, error) ||

@@ -4,7 +4,7 @@
 #include <sys/resource.h>
 
 enum {
-    /* For any process: the standard streams, gRPC's own, and the run's files. */
+    /* For any process: the standard streams, gRPC's own, the run's files, and a child's start. */
     BASE = 16,
     /* At the coordinator, a node and its member have a connection each. */
     CALLERS = 2,
