@@ -5,16 +5,16 @@
 #include "optim/passes.h"
 #include "optim/update.h"
 
-static sheaf_value add_loss(sheaf_model *model, sheaf_loss kind) {
+static sheaf_value add_loss(sheaf_model *model, const sheaf_head *head) {
     sheaf_graph *graph = model->graph;
     sheaf_type column = SHEAF_TYPE(SHEAF_F32, SHEAF_DIM_BATCH);
     sheaf_graph_scope(graph, "", (sheaf_label){0});
-    sheaf_value labels = sheaf_input(graph, SHEAF_INPUT_LABELS, column);
-    sheaf_value weights = sheaf_input(graph, SHEAF_INPUT_WEIGHTS, column);
+    sheaf_value labels = sheaf_input(graph, head->labels, column);
+    sheaf_value weights = sheaf_input(graph, head->weights, column);
     if (sheaf_value_exists(model->output)) graph->label = graph->nodes[model->output.node]->label;
     sheaf_value loss =
         sheaf_graph_add(graph, &sheaf_op_loss, SHEAF_IN(model->output, labels, weights),
-                        SHEAF_ATTRS(SHEAF_INT("kind", kind)));
+                        SHEAF_ATTRS(SHEAF_INT("kind", head->loss->kind)));
     graph->label = (sheaf_label){0};
     sheaf_fetch(graph, SHEAF_OUTPUT_LOSS, loss);
     return loss;
@@ -48,7 +48,7 @@ static void limit_table(sheaf_node *table, const sheaf_objective *objective) {
 bool sheaf_pass_differentiate(sheaf_model *model, const sheaf_objective *objective,
                               GError **error) {
     sheaf_graph *graph = model->graph;
-    sheaf_value loss = add_loss(model, objective->loss);
+    sheaf_value loss = add_loss(model, &objective->head);
     sheaf_update shared = {.step = sheaf_input(graph, SHEAF_INPUT_STEP, SHEAF_SCALAR(SHEAF_I64))};
     shared.examples = sheaf_input(graph, SHEAF_INPUT_EXAMPLES, SHEAF_SCALAR(SHEAF_I64));
     int count = graph->n_nodes;

@@ -1,12 +1,13 @@
 /* The passes that add optimizers and their fan-in. graph/passes/passes.h has the rest. */
 #pragma once
 
+#include "graph/losses/head.h"
 #include "graph/models/models.h"
 #include "graph/ops/ops.h"
 #include "optim/optimizer.h"
 
 typedef struct {
-    sheaf_loss loss;
+    sheaf_head head;
     sheaf_optimizer dense, sparse;
     int64_t admit_after, evict_after; /* for the tables that train; see graph/exec/store.h */
 } sheaf_objective;

@@ -16,15 +16,23 @@ static bool diverged(const char *what, int64_t step, GError **error) {
                       what, step);
 }
 
+static sheaf_evaluator evaluator_into(const sheaf_trainer *t, sheaf_tally *tally) {
+    return (sheaf_evaluator){.executor = t->evaluate,
+                             .head = t->head,
+                             .exchange = t->exchange,
+                             .step = t->steps,
+                             .sink = sheaf_sink_tally,
+                             .data = tally};
+}
+
 static bool validate(const sheaf_trainer *t, GError **error) {
-    g_autoptr(sheaf_metrics) metrics = sheaf_metrics_new(t->loss);
+    g_autoptr(sheaf_tally) tally = sheaf_tally_new(t->head, SHEAF_VALIDATION_BINS);
+    sheaf_evaluator evaluator = evaluator_into(t, tally);
     sheaf_source source = t->source;
     source.blocks = t->valid;
-    if (!sheaf_evaluate(t->evaluate, t->exchange, t->steps, source, sheaf_sink_metrics, metrics,
-                        error))
-        return false;
-    if (!isfinite(metrics->loss)) return diverged("validation loss", t->steps, error);
-    g_autoptr(ProtobufCMessage) share = &sheaf_metrics_export(metrics, t->steps)->base;
+    if (!sheaf_evaluate(&evaluator, source, error)) return false;
+    if (!isfinite(tally->loss)) return diverged("validation loss", t->steps, error);
+    g_autoptr(ProtobufCMessage) share = &sheaf_tally_export(tally, t->steps)->base;
     return t->reporter->evaluated(t->reporter, (Sheaf__Evaluation *)share, error);
 }
 
@@ -34,9 +42,8 @@ bool sheaf_trainer_loss(const sheaf_tensor *loss, int64_t step, float *sum, GErr
 }
 
 bool sheaf_trainer_validates_at(const sheaf_trainer *trainer, int64_t step) {
-    const sheaf_schedule *schedule = &trainer->source.schedule;
-    return trainer->valid->count &&
-           (step == sheaf_trainer_end(trainer) || step % schedule->steps_per_epoch == 0);
+    return trainer->valid->count && (step == sheaf_trainer_end(trainer) ||
+                                     sheaf_evaluation_follows(trainer->evaluations, step));
 }
 
 bool sheaf_trainer_validate(sheaf_trainer *trainer, GError **error) {
@@ -48,7 +55,7 @@ bool sheaf_trainer_validate(sheaf_trainer *trainer, GError **error) {
     trainer->seconds -= sheaf_now() - since;
     sheaf_timeline_note(trainer->timeline, SHEAF_EVALUATING, since);
     trainer->evaluated = trainer->steps;
-    if (trainer->saves_epochs && !trainer->last_step)
+    if (trainer->saves_evaluated && !trainer->last_step)
         trainer->last_step = trainer->reporter->last_step(trainer->reporter);
     return done;
 }
@@ -56,11 +63,11 @@ bool sheaf_trainer_validate(sheaf_trainer *trainer, GError **error) {
 /* Any other step's model shows that it is sound by the next step's loss. The last step's own rows
  * are those whose weights have just changed. */
 static bool check_last_model(const sheaf_trainer *t, GError **error) {
-    g_autoptr(sheaf_metrics) metrics = sheaf_metrics_new(t->loss);
+    g_autoptr(sheaf_tally) tally = sheaf_tally_new(t->head, SHEAF_VALIDATION_BINS);
+    sheaf_evaluator evaluator = evaluator_into(t, tally);
     g_auto(sheaf_batch) batch = {0};
-    return sheaf_evaluate_batch(t->evaluate, t->exchange, t->steps, &t->source, t->steps, &batch,
-                                sheaf_sink_metrics, metrics, error) &&
-           (isfinite(metrics->loss) || diverged("loss after the update", t->steps, error));
+    return sheaf_evaluate_batch(&evaluator, &t->source, t->steps, &batch, error) &&
+           (isfinite(tally->loss) || diverged("loss after the update", t->steps, error));
 }
 
 bool sheaf_trainer_finish(sheaf_trainer *trainer, double started, GError **error) {
@@ -77,9 +84,9 @@ int64_t sheaf_trainer_end(const sheaf_trainer *trainer) {
 
 int64_t sheaf_trainer_last_save(const sheaf_trainer *trainer, int64_t step) {
     int64_t periodic = trainer->checkpoint_every ? step - step % trainer->checkpoint_every : 0;
-    int64_t epoch =
-        trainer->saves_epochs ? step - step % trainer->source.schedule.steps_per_epoch : 0;
-    return MAX(periodic, epoch);
+    int64_t evaluated =
+        trainer->saves_evaluated ? sheaf_evaluation_latest(trainer->evaluations, step) : 0;
+    return MAX(periodic, evaluated);
 }
 
 bool sheaf_trainer_saves_at(const sheaf_trainer *trainer, int64_t step) {

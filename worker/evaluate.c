@@ -1,32 +1,41 @@
 #include "worker/evaluate.h"
 
-#include "graph/models/models.h"
-#include "worker/metrics.h"
+#include "worker/metrics/tally.h"
 
-bool sheaf_evaluate_batch(sheaf_executor *executor, sheaf_exchange *exchange, int64_t step,
-                          const sheaf_source *source, int64_t number, sheaf_batch *batch,
-                          sheaf_output_sink sink, void *data, GError **error) {
-    const sheaf_tensor *outputs = sheaf_executor_output(executor, SHEAF_OUTPUT_RAW);
+static const float *column_named(const sheaf_batch *batch, const char *name) {
+    for (const sheaf_feed *feed = batch->feeds; feed->name; feed++)
+        if (g_str_equal(feed->name, name)) return feed->tensor.data;
+    return NULL;
+}
+
+bool sheaf_evaluate_batch(const sheaf_evaluator *evaluator, const sheaf_source *source,
+                          int64_t number, sheaf_batch *batch, GError **error) {
+    const sheaf_head *head = evaluator->head;
+    const sheaf_tensor *outputs = sheaf_executor_output(evaluator->executor, head->output);
     sheaf_batch_fill(batch, source, number);
-    if (exchange) sheaf_exchange_begin(exchange, SHEAF_ROUND_EVALUATE, step, 0);
-    if (!sheaf_executor_step(executor, batch->feeds, NULL, error)) return false;
+    if (evaluator->exchange)
+        sheaf_exchange_begin(evaluator->exchange, SHEAF_ROUND_EVALUATE, evaluator->step, 0);
+    if (!sheaf_executor_step(evaluator->executor, batch->feeds, NULL, error)) return false;
     if (!outputs->data || outputs->count != (size_t)batch->rows)
         return sheaf_refuse(error, "the model must give one number for each example");
-    sink(batch, outputs->data, data);
+    sheaf_scored_rows rows = {.outputs = outputs->data,
+                              .labels = column_named(batch, head->labels),
+                              .weights = column_named(batch, head->weights),
+                              .count = outputs->count};
+    evaluator->sink(batch, &rows, evaluator->data);
     return true;
 }
 
-bool sheaf_evaluate(sheaf_executor *executor, sheaf_exchange *exchange, int64_t step,
-                    sheaf_source source, sheaf_output_sink sink, void *data, GError **error) {
+bool sheaf_evaluate(const sheaf_evaluator *evaluator, sheaf_source source, GError **error) {
     sheaf_train_options in_order = {.batch = source.schedule.options.batch, .epochs = 1};
     source.schedule = sheaf_schedule_of(in_order, source.blocks->count);
     g_auto(sheaf_batch) batch = {0};
     for (int64_t i = 1; i <= source.schedule.steps; i++)
-        if (!sheaf_evaluate_batch(executor, exchange, step, &source, i, &batch, sink, data, error))
-            return false;
+        if (!sheaf_evaluate_batch(evaluator, &source, i, &batch, error)) return false;
     return true;
 }
 
-void sheaf_sink_metrics(const sheaf_batch *batch, const float *outputs, void *data) {
-    sheaf_metrics_add(data, outputs, batch->labels, batch->weights, (size_t)batch->rows);
+void sheaf_sink_tally(const sheaf_batch *batch G_GNUC_UNUSED, const sheaf_scored_rows *rows,
+                      void *data) {
+    sheaf_tally_add(data, rows);
 }

@@ -2,19 +2,28 @@
 #pragma once
 
 #include "data/batch.h"
+#include "graph/losses/head.h"
 #include "rpc/exchange.h"
 
-typedef void (*sheaf_output_sink)(const sheaf_batch *batch, const float *outputs, void *data);
+/* Takes a batch with the head's raw outputs for it. */
+typedef void (*sheaf_output_sink)(const sheaf_batch *batch, const sheaf_scored_rows *rows,
+                                  void *data);
 
-/* `source` says which rows, and which share of them; its schedule gives just the batch size. Every
- * worker must call it after the same `step`. `exchange` is NULL in a job of one process. */
-bool sheaf_evaluate(sheaf_executor *executor, sheaf_exchange *exchange, int64_t step,
-                    sheaf_source source, sheaf_output_sink sink, void *data, GError **error);
+typedef struct {
+    sheaf_executor *executor;
+    const sheaf_head *head;
+    sheaf_exchange *exchange; /* NULL in a job of one process */
+    int64_t step;             /* whose model the servers hold; every worker must give the same */
+    sheaf_output_sink sink;
+    void *data;
+} sheaf_evaluator;
+
+/* `source` says which rows, and which share of them; its schedule gives just the batch size. */
+bool sheaf_evaluate(const sheaf_evaluator *evaluator, sheaf_source source, GError **error);
 
 /* The same for just one of the source's batches, which it fills into `batch`. */
-bool sheaf_evaluate_batch(sheaf_executor *executor, sheaf_exchange *exchange, int64_t step,
-                          const sheaf_source *source, int64_t number, sheaf_batch *batch,
-                          sheaf_output_sink sink, void *data, GError **error);
+bool sheaf_evaluate_batch(const sheaf_evaluator *evaluator, const sheaf_source *source,
+                          int64_t number, sheaf_batch *batch, GError **error);
 
-/* A sink whose `data` is a sheaf_metrics. */
-void sheaf_sink_metrics(const sheaf_batch *batch, const float *outputs, void *data);
+/* A sink whose `data` is a sheaf_tally. */
+void sheaf_sink_tally(const sheaf_batch *batch, const sheaf_scored_rows *rows, void *data);

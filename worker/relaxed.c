@@ -23,7 +23,7 @@ static void ask_for(sheaf_trainer *t, sheaf_turn deal, int64_t rows_done, sheaf_
     sheaf_timeline_note(t->timeline, SHEAF_LOADING, since);
 
     int64_t saved = MAX(deal.barrier, sheaf_trainer_last_save(t, before));
-    int64_t evaluated = t->valid->count ? before - before % source.schedule.steps_per_epoch : 0;
+    int64_t evaluated = t->valid->count ? sheaf_evaluation_latest(t->evaluations, before) : 0;
     int64_t barrier = before < last_step_of(t) ? MAX(saved, evaluated) : INT64_MAX;
     unsigned wishes = (barrier == saved ? SHEAF_WISH_SAVE : 0) |
                       (sheaf_trainer_save_is_wanted(t) ? SHEAF_WISH_PAUSE : 0) |
@@ -32,11 +32,10 @@ static void ask_for(sheaf_trainer *t, sheaf_turn deal, int64_t rows_done, sheaf_
     sheaf_exchange_tell(t->exchange, (sheaf_turn){deal.ticket, barrier, rows_done}, INT64_MAX);
 }
 
-/* Every worker takes part in every evaluation, also after an epoch that it had no slice of. */
+/* Every worker takes part in every evaluation, even if it has had no slice since the last. */
 static bool pass_steps(sheaf_trainer *t, int64_t steps, GError **error) {
-    int64_t epoch = t->source.schedule.steps_per_epoch;
     while (t->steps < MIN(steps, sheaf_trainer_end(t))) {
-        t->steps = MIN(steps, (t->steps / epoch + 1) * epoch);
+        t->steps = MIN(steps, sheaf_evaluation_next(t->evaluations, t->steps));
         if (!sheaf_trainer_validate(t, error)) return false;
     }
     return true;

@@ -1,9 +1,10 @@
-/* A worker's step loop, with an evaluation after each epoch and after the last step. */
+/* A worker's step loop, with the evaluations and checkpoints between its steps. */
 #pragma once
 
 #include "data/batch.h"
 #include "rpc/exchange.h"
-#include "worker/metrics.h"
+#include "worker/evaluation_steps.h"
+#include "worker/metrics/tally.h"
 
 /* Whoever follows the job: the coordinator, or the command itself in a job of one process. */
 typedef struct sheaf_reporter sheaf_reporter;
@@ -29,9 +30,10 @@ typedef struct {
     sheaf_clock *clock;
     sheaf_source source;
     const sheaf_blocks *valid; /* may have no rows */
-    sheaf_loss loss;
+    sheaf_evaluation_steps evaluations;
+    const sheaf_head *head;
     int64_t checkpoint_every; /* steps, or 0 to go by the clock */
-    bool saves_epochs;        /* as well, so that the best can be kept */
+    bool saves_evaluated;     /* every evaluated step is saved too, so that the best can be kept */
     sheaf_timeline *timeline; /* may be NULL */
     /* NULL unless it holds variables itself. Worker 0 tells the other holders to save. */
     bool (*save)(void *data, int64_t step, GError **error);

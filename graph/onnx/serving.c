@@ -139,6 +139,7 @@ bool sheaf_serving_save(const sheaf_serving *serving, sheaf_staged *file, GError
     g_autoptr(sheaf_writer) w = sheaf_writer_new(prefix);
     translator t = {serving, model->graph, w, sheaf_serving_inputs(w, serving), names};
     const char *raw = translate_all(&t, model->output);
-    sheaf_write_output(w, output, serving->sigmoid ? SHEAF_WRITE(w, "Sigmoid", raw) : raw);
+    sheaf_write_output(w, output,
+                       serving->prediction_op ? SHEAF_WRITE(w, serving->prediction_op, raw) : raw);
     return sheaf_onnx_save(w->model, file, error);
 }

@@ -19,8 +19,8 @@ typedef struct {
     const sheaf_served_column *columns;
     char *const *numerics;
     bool log1p;
-    const double *standard; /* NULL, or the means and then the deviations */
-    bool sigmoid;
+    const double *standard;    /* NULL, or the means and then the deviations */
+    const char *prediction_op; /* NULL, or the op that makes a prediction of the raw output */
     /* A dense variable, or a table's rows. The data lasts until the next call. */
     sheaf_tensor (*weights)(const sheaf_node *variable, void *data);
     void *data;

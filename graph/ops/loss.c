@@ -1,26 +1,18 @@
-/* Losses, summed over the examples at hand. Updates divide by the whole step's examples. */
-#include <math.h>
+/* A loss of graph/losses/, summed over the examples at hand. Updates divide by the whole step's
+ * examples. */
+#include "graph/losses/loss.h"
 
 #include "graph/ops/build.h"
 
-/* The limits that keep torch.nn.BCELoss and its gradient finite at probabilities of 0 and 1. */
-#define LEAST_LOG (-100.0)
-#define LEAST_VARIANCE 1e-12F
-
-static double limited_log(double p) {
-    double logarithm = log(p);
-    return logarithm < LEAST_LOG ? LEAST_LOG : logarithm;
+static const sheaf_loss *loss_of(const sheaf_call *call) {
+    return sheaf_loss_of_kind(sheaf_attr_int(call->attrs, "kind"));
 }
 
-double sheaf_loss_of(sheaf_loss kind, double output, double label) {
-    if (kind == SHEAF_LOSS_MSE) return (output - label) * (output - label);
-    if (kind == SHEAF_LOSS_BCE_OF_PROBABILITY)
-        return -label * limited_log(output) - (1 - label) * limited_log(1 - output);
-    return MAX(output, 0) - output * label + log1p(exp(-fabs(output)));
-}
-
-float sheaf_loss_prediction(sheaf_loss kind, float output) {
-    return kind == SHEAF_LOSS_BCE ? 1 / (1 + expf(-output)) : output;
+static sheaf_scored_rows rows_of(const sheaf_call *call) {
+    return (sheaf_scored_rows){.outputs = call->in[0].data,
+                               .labels = call->in[1].data,
+                               .weights = call->in[2].data,
+                               .count = call->in[0].count};
 }
 
 static bool loss_shape(sheaf_call *call, GError **error) {
@@ -39,19 +31,12 @@ static void loss_grad(sheaf_grad *g) {
 }
 
 static void loss_run(sheaf_call *call) {
-    sheaf_loss kind = (sheaf_loss)sheaf_attr_int(call->attrs, "kind");
-    const float *outputs = call->in[0].data;
-    const float *labels = call->in[1].data;
-    const float *weights = call->in[2].data;
+    const sheaf_loss *loss = loss_of(call);
+    sheaf_scored_rows rows = rows_of(call);
     double sum = 0;
-    for (size_t i = 0; i < call->in[0].count; i++)
-        sum += weights[i] * sheaf_loss_of(kind, outputs[i], labels[i]);
+    for (size_t i = 0; i < rows.count; i++) sum += rows.weights[i] * loss->value(&rows, i);
     *(float *)call->out[0].data = (float)sum;
-    for (size_t i = 0; kind == SHEAF_LOSS_BCE_OF_PROBABILITY && i < call->in[0].count; i++)
-        if ((outputs[i] < 0 || outputs[i] > 1) && !call->error)
-            g_set_error(&call->error, SHEAF_ERROR, SHEAF_ERROR_INPUT,
-                        "the model gave %.9g, which is no probability; check model.output",
-                        outputs[i]);
+    if (loss->check) loss->check(&rows, &call->error);
 }
 
 const sheaf_op sheaf_op_loss = {
@@ -69,16 +54,8 @@ static bool loss_grad_shape(sheaf_call *call, GError **error) {
 }
 
 static void loss_grad_run(sheaf_call *call) {
-    sheaf_loss kind = (sheaf_loss)sheaf_attr_int(call->attrs, "kind");
-    const float *outputs = call->in[0].data;
-    const float *labels = call->in[1].data;
-    const float *weights = call->in[2].data;
-    float scale = *(const float *)call->in[3].data * (kind == SHEAF_LOSS_MSE ? 2.0F : 1.0F);
-    float *dx = call->out[0].data;
-    for (size_t i = 0; i < call->out[0].count; i++)
-        dx[i] = scale * weights[i] * (sheaf_loss_prediction(kind, outputs[i]) - labels[i]);
-    for (size_t i = 0; kind == SHEAF_LOSS_BCE_OF_PROBABILITY && i < call->out[0].count; i++)
-        dx[i] /= MAX(outputs[i] * (1 - outputs[i]), LEAST_VARIANCE);
+    sheaf_scored_rows rows = rows_of(call);
+    loss_of(call)->gradient(&rows, *(const float *)call->in[3].data, call->out[0].data);
 }
 
 const sheaf_op sheaf_op_loss_grad = {

@@ -111,16 +111,8 @@ extern const sheaf_op
                        * has the examples, `per_example` entries each */
 
 /* loss.c */
-typedef enum {
-    SHEAF_LOSS_BCE, /* of logits */
-    SHEAF_LOSS_MSE,
-    SHEAF_LOSS_BCE_OF_PROBABILITY, /* torch.nn.BCELoss */
-} sheaf_loss;
 extern const sheaf_op sheaf_op_loss;      /* (outputs, labels, weights) gives the sum; kind */
 extern const sheaf_op sheaf_op_loss_grad; /* (outputs, labels, weights, dy) */
-double sheaf_loss_of(sheaf_loss kind, double output, double label);
-/* What a raw output stands for: the probability of a logit, and otherwise itself. */
-float sheaf_loss_prediction(sheaf_loss kind, float output);
 
 /* transfer.c */
 extern const sheaf_op sheaf_op_send; /* (x...) */

@@ -5,11 +5,11 @@
 #include "launch/plan/explain.h"
 #include "launch/run/console.h"
 #include "launch/run/trained.h"
-#include "serve/scores.h"
+#include "serve/metrics_report.h"
 
 typedef struct {
-    sheaf_loss kind;    /* SHEAF_LOSS_MSE leaves outputs as they are */
-    const char *header; /* until it is printed */
+    const sheaf_loss *loss; /* NULL to print raw outputs */
+    const char *header;     /* until it is printed */
     int64_t rows, not_finite;
     int64_t first_not_finite; /* counted from 1 */
 } printer;
@@ -19,11 +19,13 @@ static void print_header(printer *p) {
     p->header = "";
 }
 
-static void print_rows(const sheaf_batch *batch, const float *outputs, void *data) {
+static void print_rows(const sheaf_batch *batch, const sheaf_scored_rows *rows, void *data) {
     printer *p = data;
     print_header(p);
+    g_autofree float *predictions = g_new(float, rows->count);
+    if (p->loss) sheaf_loss_predict(p->loss, rows, predictions);
     for (int64_t i = 0; i < batch->rows; i++) {
-        float prediction = sheaf_loss_prediction(p->kind, outputs[i]);
+        float prediction = p->loss ? predictions[i] : rows->outputs[i];
         printf("%.9g\n", prediction);
         p->rows++;
         if (!isfinite(prediction) && !p->not_finite++) p->first_not_finite = p->rows;
@@ -34,7 +36,7 @@ static int predict(const sheaf_arguments *arguments, GError **error) {
     g_autoptr(sheaf_trained) model = sheaf_trained_open(arguments->operands[0], error);
     if (!model) return 0;
     sheaf_explain_doubts(model->job, sheaf_warn);
-    printer p = {.kind = arguments->raw ? SHEAF_LOSS_MSE : model->job->objective.loss,
+    printer p = {.loss = arguments->raw ? NULL : model->job->objective.head.loss,
                  .header = "prediction\n"};
     if (!sheaf_trained_apply(model, arguments->operands + 1, false, print_rows, &p, error))
         return 0;
@@ -55,11 +57,11 @@ static int eval(const sheaf_arguments *arguments, GError **error) {
     g_autoptr(sheaf_trained) model = sheaf_trained_open(arguments->operands[0], error);
     if (!model) return 0;
     sheaf_explain_doubts(model->job, sheaf_warn);
-    g_autoptr(sheaf_metrics) metrics = sheaf_metrics_new(model->job->objective.loss);
-    if (!sheaf_trained_apply(model, arguments->operands + 1, true, sheaf_sink_metrics, metrics,
-                             error))
+    g_autoptr(sheaf_tally) tally =
+        sheaf_tally_new(&model->job->objective.head, SHEAF_VALIDATION_BINS);
+    if (!sheaf_trained_apply(model, arguments->operands + 1, true, sheaf_sink_tally, tally, error))
         return 0;
-    json_auto_t *json = sheaf_metrics_json(metrics);
+    json_auto_t *json = sheaf_metrics_json(tally);
     json_dumpf(json, stdout, JSON_REAL_PRECISION(15));
     putchar('\n');
     return 0;

@@ -83,12 +83,9 @@ static Sheaf__Evaluation *copy_piece(const Sheaf__Evaluation *piece) {
     return sheaf__evaluation__unpack(NULL, sheaf__evaluation__pack(piece, bytes), bytes);
 }
 
-/* Every piece repeats its share's sums, which must count once. */
 static void add_piece(sheaf_reports *r, share *s, const Sheaf__Evaluation *piece) {
     if (s->whole || piece->first_bin != s->bins) return;
-    Sheaf__Evaluation *copy = copy_piece(piece);
-    if (s->pieces->len) copy->weight = copy->loss = copy->rows = 0;
-    g_ptr_array_add(s->pieces, copy);
+    g_ptr_array_add(s->pieces, copy_piece(piece));
     s->bins += piece->n_bins;
     s->whole = s->bins >= piece->all_bins;
     r->whole_shares += s->whole;
@@ -96,12 +93,12 @@ static void add_piece(sheaf_reports *r, share *s, const Sheaf__Evaluation *piece
 
 /* In the order of the replicas, so that the sums do not depend on who reported first. */
 static bool record_evaluation(sheaf_reports *r, GError **error) {
-    g_autoptr(sheaf_metrics) metrics = sheaf_metrics_new(r->run->setting.job->objective.loss);
+    g_autoptr(sheaf_tally) tally =
+        sheaf_tally_new(&r->run->setting.job->objective.head, SHEAF_VALIDATION_BINS);
     for (const share *s = r->shares; s < r->shares + r->replicas; s++)
-        for (guint i = 0; i < s->pieces->len; i++)
-            sheaf_metrics_merge(metrics, s->pieces->pdata[i]);
+        for (guint i = 0; i < s->pieces->len; i++) sheaf_tally_merge(tally, s->pieces->pdata[i]);
     drop_shares(r);
-    return sheaf_run_record_evaluation(r->run, metrics, error);
+    return sheaf_run_record_evaluation(r->run, tally, error);
 }
 
 /* A worker reports its losses before its share, and starts no later step until every share is in.

@@ -91,7 +91,7 @@ static bool export_built_in(const sheaf_trained *model, const sheaf_ids *ids, sh
                              .numerics = job->rows.numeric,
                              .log1p = job->rows.numeric_transform == SHEAF_TRANSFORM_LOG1P,
                              .standard = standard,
-                             .sigmoid = job->objective.loss == SHEAF_LOSS_BCE,
+                             .prediction_op = job->objective.head.loss->onnx_prediction,
                              .weights = weights_of,
                              .data = &s};
     bool saved = sheaf_serving_save(&serving, output, error);

@@ -62,7 +62,7 @@ static bool check_output(const sheaf_job *job, GError **error) {
     if (!gives_output(job, PROBABILITY))
         return sheaf_job_refuse(job, "model.output", error,
                                 "must be one of " LOGIT ", " PROBABILITY ", not %s", quoted);
-    return job->loss == SHEAF_LOSS_BCE ||
+    return sheaf_loss_list[job->loss]->of_probability ||
            sheaf_job_refuse(job, "model.output", error,
                             "can be " PROBABILITY " only for loss: bce");
 }
@@ -73,8 +73,8 @@ static void interpret_model(sheaf_job *job) {
     bool guesses = !job->output_kind && !job->predates_output_kind;
     bool is_probability =
         gives_output(job, PROBABILITY) || (guesses && sheaf_bounds_are_unit(job->onnx->output));
-    job->objective.loss =
-        job->loss == SHEAF_LOSS_BCE && is_probability ? SHEAF_LOSS_BCE_OF_PROBABILITY : job->loss;
+    const sheaf_loss *loss = sheaf_loss_list[job->loss];
+    job->objective.head.loss = is_probability && loss->of_probability ? loss->of_probability : loss;
     rows->float_ids = job->predates_output_kind ? NULL : job->onnx->float_ids;
     g_free(rows->untransformed);
     rows->untransformed = *job->data.numeric
@@ -88,7 +88,7 @@ void sheaf_job_predate_output_kind(sheaf_job *job) {
 }
 
 const char *sheaf_job_output_kind(const sheaf_job *job) {
-    return job->objective.loss == SHEAF_LOSS_BCE_OF_PROBABILITY ? PROBABILITY : LOGIT;
+    return job->objective.head.loss == sheaf_loss_list[job->loss] ? LOGIT : PROBABILITY;
 }
 
 bool sheaf_job_import(sheaf_job *job, GError **error) {

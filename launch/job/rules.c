@@ -48,8 +48,8 @@ static bool check_columns(const sheaf_job *job, GError **error) {
 
 static bool complete_data(sheaf_job *job, GError **error) {
     sheaf_data_options *data = &job->data;
-    job->objective.loss = job->loss;
-    data->binary_labels = job->loss == SHEAF_LOSS_BCE;
+    job->objective.head = sheaf_only_head(sheaf_loss_list[job->loss]);
+    data->binary_labels = job->objective.head.loss->binary_labels;
     if (!g_strcmp0(data->delimiter, "\\t") || !g_strcmp0(data->delimiter, "tab"))
         g_strlcpy(data->delimiter, "\t", 2);
     if (data->delimiter && strpbrk(data->delimiter, "\"\r\n"))

@@ -17,9 +17,10 @@ static bool stepped(sheaf_reporter *self, int64_t ticket G_GNUC_UNUSED, double l
 
 static bool evaluated(sheaf_reporter *self, Sheaf__Evaluation *share, GError **error) {
     sheaf_run *run = ((direct *)self)->run;
-    g_autoptr(sheaf_metrics) metrics = sheaf_metrics_new(run->setting.job->objective.loss);
-    sheaf_metrics_merge(metrics, share);
-    return sheaf_run_record_evaluation(run, metrics, error);
+    g_autoptr(sheaf_tally) tally =
+        sheaf_tally_new(&run->setting.job->objective.head, SHEAF_VALIDATION_BINS);
+    sheaf_tally_merge(tally, share);
+    return sheaf_run_record_evaluation(run, tally, error);
 }
 
 static bool saved(sheaf_reporter *self, Sheaf__SavedRequest *shard, GError **error) {

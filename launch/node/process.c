@@ -131,9 +131,9 @@ static bool work(holder *h, const Sheaf__JoinReply *start, Sheaf__FinishRequest 
         .source = {data->train, sheaf_schedule_of(job->train, data->train->count), data->standard,
                    p->index / sheaf_layout_span(sheaf_job_layout(job)), sheaf_job_replicas(job)},
         .valid = data->valid,
-        .loss = job->objective.loss,
+        .head = &job->objective.head,
         .checkpoint_every = job->checkpoint_every,
-        .saves_epochs = job->patience != 0,
+        .saves_evaluated = job->patience != 0,
         .timeline = &h->process->timeline,
         .save = h->shard < 0 ? NULL : save_and_report,
         .updated = h->shard < 0 ? NULL : updated,
@@ -145,6 +145,8 @@ static bool work(holder *h, const Sheaf__JoinReply *start, Sheaf__FinishRequest 
         .steps = start->resumed_step,
         .cached = p->caches != NULL,
     };
+    trainer.evaluations =
+        (sheaf_evaluation_steps){.steps_per_epoch = trainer.source.schedule.steps_per_epoch};
     bool done = (sheaf_job_is_relaxed(job) ? sheaf_trainer_run_relaxed
                                            : sheaf_trainer_run)(&trainer, error);
     outcome->cache_hits = p->caches ? p->caches->hits : 0;

@@ -82,7 +82,7 @@ GStrv sheaf_explain_split(const sheaf_job *job) {
 
 static void doubt_output(const sheaf_job *job, GPtrArray *lines) {
     sheaf_bounds output = job->onnx->output;
-    if (job->objective.loss != SHEAF_LOSS_BCE) return;
+    if (!job->objective.head.loss->of_probability) return;
     if (job->predates_output_kind && sheaf_bounds_are_unit(output))
         say(lines, "the model's output is a probability, but this run was trained with a second "
                    "sigmoid after it, and keeps that; train a new run to be rid of it");

@@ -6,7 +6,7 @@
 
 #include "launch/plan/explain.h"
 #include "launch/run/time_report.h"
-#include "serve/scores.h"
+#include "serve/metrics_report.h"
 
 #define WARNING "sheaf: warning: "
 #define BAR_SECONDS 0.1
@@ -131,6 +131,18 @@ static int64_t integer_in(const json_t *summary, const char *key) {
     return json_integer_value(json_object_get(summary, key));
 }
 
+static void warn_if_useless(sheaf_console *console, const json_t *valid) {
+    if (!sheaf_metrics_no_better_than_constant(valid)) return;
+    sheaf_console_warn(
+        console,
+        "the model is no better than a constant prediction: its validation loss is "
+        "%.4g, and a constant's is %.4g. If the training loss is lower, it overfits; "
+        "try train.early_stopping and train.eval_every. If not, check the label, the "
+        "features and optimizer.lr, or train for longer",
+        json_real_value(json_object_get(valid, "loss")),
+        json_real_value(json_object_get(valid, "constant_loss")));
+}
+
 void sheaf_console_summary(sheaf_console *console, const sheaf_progress *progress,
                            const char *outcome, const char *folder, json_t *summary) {
     int64_t steps = integer_in(summary, "steps");
@@ -141,9 +153,12 @@ void sheaf_console_summary(sheaf_console *console, const sheaf_progress *progres
             "%s %" PRId64 " step%s in %.2f s, at %.0f examples/s. The model is in %s\n", outcome,
             steps, plural(steps), json_real_value(json_object_get(summary, "seconds")),
             json_real_value(json_object_get(summary, "examples_per_second")), folder);
-    if (best)
-        fprintf(console->out, "It is the best one, from epoch %" PRId64 ".\n",
-                sheaf_progress_epoch(progress, best));
+    if (best) {
+        fputs("It is the best one, from ", console->out);
+        if (best % progress->schedule.steps_per_epoch)
+            fprintf(console->out, "step %" PRId64 " in ", best);
+        fprintf(console->out, "epoch %" PRId64 ".\n", sheaf_progress_epoch(progress, best));
+    }
     if (evaluated) {
         fputs("Validation", console->out);
         if (evaluated != (best ?: steps)) fprintf(console->out, " at step %" PRId64, evaluated);
@@ -152,4 +167,5 @@ void sheaf_console_summary(sheaf_console *console, const sheaf_progress *progres
     }
     fflush(console->out); /* a scheduler may kill this process once another node has left */
     sheaf_time_report_print(console->err, json_object_get(summary, "time"));
+    warn_if_useless(console, json_object_get(summary, "valid"));
 }

@@ -19,7 +19,8 @@ static const char *key_that_ended(const sheaf_job *job, const sheaf_restart_poin
                                   const sheaf_dataset *data) {
     sheaf_schedule schedule = sheaf_schedule_of(job->train, data->train->count);
     sheaf_early_stopping rules = {job->patience, schedule.steps_per_epoch};
-    if (sheaf_early_stopping_gives_up(rules, sheaf_details_best_step(point->details), point->step))
+    int64_t evaluated = sheaf_details_evaluated_step(point->details) ?: point->step;
+    if (sheaf_early_stopping_gives_up(rules, sheaf_details_best_step(point->details), evaluated))
         return "train.early_stopping";
     return point->step >= schedule.steps ? "train.epochs or train.steps" : NULL;
 }

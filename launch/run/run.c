@@ -3,7 +3,8 @@
 #include <inttypes.h>
 
 #include "launch/run/folder.h"
-#include "serve/scores.h"
+#include "serve/metrics_report.h"
+#include "worker/evaluation_steps.h"
 
 /* A best checkpoint that cannot be read is no reason not to go on, unless the storage is at fault.
  */
@@ -44,8 +45,9 @@ void sheaf_restart_point_clear(sheaf_restart_point *point) {
 static bool evaluation_is_due(const sheaf_run *run) {
     const sheaf_schedule *schedule = &run->progress.schedule;
     int64_t step = run->state.step;
+    sheaf_evaluation_steps evaluations = {.steps_per_epoch = schedule->steps_per_epoch};
     return run->validates && step > run->state.latest.step &&
-           (step % schedule->steps_per_epoch == 0 || step >= schedule->steps);
+           (sheaf_evaluation_follows(evaluations, step) || step >= schedule->steps);
 }
 
 bool sheaf_run_rewind(sheaf_run *run, const sheaf_restart_point *point, GError **error) {
@@ -170,11 +172,11 @@ bool sheaf_run_record_step(sheaf_run *run, double total, GError **error) {
     return commit_what_is_ready(run, error);
 }
 
-bool sheaf_run_record_evaluation(sheaf_run *run, sheaf_metrics *metrics, GError **error) {
+bool sheaf_run_record_evaluation(sheaf_run *run, sheaf_tally *tally, GError **error) {
     sheaf_run_state *state = &run->state;
     bool rescoring = sheaf_run_is_rescoring(run);
     sheaf_evaluation *evaluation = rescoring ? &state->best : &state->latest;
-    json_auto_t *json = sheaf_metrics_json(metrics);
+    json_auto_t *json = sheaf_metrics_json(tally);
     sheaf_evaluation_set(evaluation, rescoring ? state->best.step : state->step, json);
     sheaf_console_evaluation(run->setting.console, &run->progress, *evaluation);
     sheaf_early_stopping_choose(run->early_stopping, state);

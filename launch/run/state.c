@@ -41,7 +41,7 @@ sheaf_run_state sheaf_run_state_load(int64_t step, json_t *details, bool same_va
     json_unpack(details, "{s:[FI]}", "unlogged", &state.unlogged_sum, &state.unlogged_steps);
     json_t *scores = same_validation ? details : NULL;
     if (json_object_get(scores, "valid"))
-        sheaf_evaluation_set(&state.latest, step_in(details, "evaluated"),
+        sheaf_evaluation_set(&state.latest, sheaf_details_evaluated_step(details),
                              json_object_get(scores, "valid"));
     sheaf_evaluation_set(&state.best,
                          sheaf_details_best_step(details) ?: step_in(details, "former_best"),
@@ -51,4 +51,8 @@ sheaf_run_state sheaf_run_state_load(int64_t step, json_t *details, bool same_va
 
 int64_t sheaf_details_best_step(const json_t *details) {
     return step_in(details, "best");
+}
+
+int64_t sheaf_details_evaluated_step(const json_t *details) {
+    return step_in(details, "evaluated");
 }

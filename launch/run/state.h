@@ -35,3 +35,5 @@ sheaf_run_state sheaf_run_state_load(int64_t step, json_t *details, bool same_va
 
 /* The step of the model that the run keeps in place of this checkpoint's own, or 0. */
 int64_t sheaf_details_best_step(const json_t *details);
+/* The step of the latest evaluation up to this checkpoint, or 0 if none is recorded. */
+int64_t sheaf_details_evaluated_step(const json_t *details);

@@ -120,7 +120,7 @@ bool sheaf_stored_job_check_continues(const sheaf_job *job, const sheaf_job *ear
     if (job->onnx && !same_model(job->onnx, earlier->onnx))
         return sheaf_job_refuse(job, "model.onnx", error,
                                 "is not the model that %s was trained from", folder);
-    if (job->objective.loss != earlier->objective.loss)
+    if (job->objective.head.loss != earlier->objective.head.loss)
         return sheaf_job_refuse(job, "model.output", error,
                                 "is %s, but to resume %s it must stay %s",
                                 sheaf_job_output_kind(job), folder, sheaf_job_output_kind(earlier));

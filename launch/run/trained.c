@@ -94,5 +94,9 @@ bool sheaf_trained_apply(const sheaf_trained *model, char *const *patterns, bool
         files ? sheaf_dataset_read(model->job, model->details, files, labelled, error) : NULL;
     if (!rows) return false;
     sheaf_source source = {rows->valid, {.options = model->job->train}, rows->standard, 0, 1};
-    return sheaf_evaluate(model->forward, NULL, 0, source, sink, data, error);
+    sheaf_evaluator evaluator = {.executor = model->forward,
+                                 .head = &model->job->objective.head,
+                                 .sink = sink,
+                                 .data = data};
+    return sheaf_evaluate(&evaluator, source, error);
 }

@@ -1,4 +1,5 @@
 /* Forward results, against values worked out by hand. */
+#include "graph/losses/loss.h"
 #include "tests/support/rig.h"
 
 static const sheaf_tensor *value_of(sheaf_graph *graph, sheaf_value y) {
@@ -34,9 +35,16 @@ TEST(a_bag_gives_its_mean_and_an_empty_one_zeros) {
 }
 
 TEST(bce_does_not_overflow_on_extreme_logits) {
-    assert_close(sheaf_loss_of(SHEAF_LOSS_BCE, 0, 1), M_LN2, 1e-12);
-    assert_close(sheaf_loss_of(SHEAF_LOSS_BCE, 1e4, 0), 1e4, 1e-12);
-    assert_close(sheaf_loss_of(SHEAF_LOSS_BCE, -1e4, 0), 0, 1e-12);
+    sheaf_scored_rows rows = {.outputs = (float[]){0, 1e4F, -1e4F}, .labels = (float[]){1, 0, 0}};
+    assert_close(sheaf_loss_bce.value(&rows, 0), M_LN2, 1e-12);
+    assert_close(sheaf_loss_bce.value(&rows, 1), 1e4, 1e-12);
+    assert_close(sheaf_loss_bce.value(&rows, 2), 0, 1e-12);
+}
+
+TEST(each_loss_has_a_kind_of_its_own) {
+    for (const sheaf_loss *const *listed = sheaf_loss_list; *listed; listed++)
+        for (const sheaf_loss *loss = *listed; loss; loss = loss->of_probability)
+            assert_ptr_equal(sheaf_loss_of_kind(loss->kind), loss);
 }
 
 TEST(bf16_rounds_to_the_nearest_and_ties_to_even) {
@@ -114,7 +122,7 @@ TEST(an_index_out_of_range_fails_the_step) {
 
 TEST_MAIN(CASE(interactions_are_the_dot_products_of_pairs),
           CASE(a_bag_gives_its_mean_and_an_empty_one_zeros),
-          CASE(bce_does_not_overflow_on_extreme_logits),
+          CASE(bce_does_not_overflow_on_extreme_logits), CASE(each_loss_has_a_kind_of_its_own),
           CASE(bf16_rounds_to_the_nearest_and_ties_to_even),
           CASE(dropout_drops_its_ratio_and_keeps_the_mean),
           CASE(distinct_ids_are_grouped_by_shard_and_index_the_originals),

@@ -90,10 +90,13 @@ static double score(const phase *done, const sheaf_checkpoint *kept, uint64_t *h
                              (int64_t)(g_bytes_get_size(done->data[VALID_ROWS]) / layout.stride),
                          .rows = g_bytes_get_data(done->data[VALID_ROWS], NULL),
                          .storage = kept->storage};
-    g_autoptr(sheaf_metrics) metrics = sheaf_metrics_new(done->job->objective.loss);
+    g_autoptr(sheaf_tally) tally =
+        sheaf_tally_new(&done->job->objective.head, SHEAF_VALIDATION_BINS);
     sheaf_source source = {.blocks = &rows, .schedule.options = done->job->train, .workers = 1};
-    must(sheaf_evaluate(forward, NULL, 0, source, sheaf_sink_metrics, metrics, &error));
-    return metrics->loss / metrics->weight;
+    sheaf_evaluator evaluator = {
+        .executor = forward, .head = &tally->head, .sink = sheaf_sink_tally, .data = tally};
+    must(sheaf_evaluate(&evaluator, source, &error));
+    return tally->loss / tally->weight;
 }
 
 /* Each step that is logged has one line, and each epoch one evaluation. None on today's rows is

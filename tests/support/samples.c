@@ -1,5 +1,7 @@
 #include "tests/support/samples.h"
 
+#include "graph/losses/loss.h"
+
 #define SAMPLE(name)                                                                               \
     static sheaf_value name(sheaf_graph *g, int64_t a, int64_t b, int64_t c G_GNUC_UNUSED)
 
@@ -175,27 +177,27 @@ SAMPLE(dropout) {
                            SHEAF_ATTRS(SHEAF_FLOAT("ratio", 0.3), SHEAF_INT("seed", 5)));
 }
 
-static sheaf_value loss(sheaf_graph *g, sheaf_loss kind, int64_t rows) {
+static sheaf_value loss(sheaf_graph *g, const sheaf_loss *which, int64_t rows) {
     sheaf_value outputs = some(g, F32(rows, 1));
-    if (kind == SHEAF_LOSS_BCE_OF_PROBABILITY) outputs = SHEAF_APPLY(g, sheaf_op_sigmoid, outputs);
+    if (which == sheaf_loss_bce.of_probability) outputs = SHEAF_APPLY(g, sheaf_op_sigmoid, outputs);
     float *column = keep(g_malloc((size_t)(rows + 1) * sizeof *column), g_free);
     for (int64_t i = 0; i <= rows; i++) column[i] = (float)(i % 3) / 2;
     sheaf_value labels = sheaf_constant(g, F32(rows), column);
     sheaf_value weights = sheaf_constant(g, F32(rows), column + 1);
     return sheaf_graph_add(g, &sheaf_op_loss, SHEAF_IN(outputs, labels, weights),
-                           SHEAF_ATTRS(SHEAF_INT("kind", kind)));
+                           SHEAF_ATTRS(SHEAF_INT("kind", which->kind)));
 }
 
 SAMPLE(bce) {
-    return loss(g, SHEAF_LOSS_BCE, a + b);
+    return loss(g, &sheaf_loss_bce, a + b);
 }
 
 SAMPLE(bce_of_probability) {
-    return loss(g, SHEAF_LOSS_BCE_OF_PROBABILITY, a + b);
+    return loss(g, sheaf_loss_bce.of_probability, a + b);
 }
 
 SAMPLE(mse) {
-    return loss(g, SHEAF_LOSS_MSE, a + b);
+    return loss(g, &sheaf_loss_mse, a + b);
 }
 
 #define S(name)                                                                                    \

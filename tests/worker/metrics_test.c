@@ -1,54 +1,92 @@
-#include "worker/metrics.h"
-
 #include "rpc/control_client.h"
-#include "tests/support/test.h"
+#include "serve/metrics_report.h"
+#include "tests/support/program.h"
 
-static sheaf_metrics *new_metrics(void) {
-    return keep(sheaf_metrics_new(SHEAF_LOSS_BCE), sheaf_metrics_free);
+static sheaf_tally *new_tally(const sheaf_loss *loss) {
+    sheaf_head head = sheaf_only_head(loss);
+    return keep(sheaf_tally_new(&head, SHEAF_VALIDATION_BINS), sheaf_tally_free);
 }
 
-TEST(merged_auc_counts_weighted_pairs_and_ties) {
+static void add_row(sheaf_tally *tally, float output, float label, float weight) {
+    sheaf_tally_add(tally, &(sheaf_scored_rows){&output, &label, &weight, 1});
+}
+
+static json_t *metrics_of(sheaf_tally *tally) {
+    return keep(sheaf_metrics_json(tally), json_delete);
+}
+
+TEST(merged_metrics_count_weights_and_ties) {
     enum { ROWS = 400, WORKERS = 4, SHARE = ROWS / WORKERS };
     float outputs[ROWS], labels[ROWS], weights[ROWS];
     for (int i = 0; i < ROWS; i++) {
         labels[i] = (float)random_below(2);
         outputs[i] = (float)(random_below(20) - 10) + 3 * labels[i];
-        weights[i] = (float)random_between(0, 2);
+        weights[i] = (float)random_between(0.1, 2);
     }
-    double ordered = 0, pairs = 0;
-    for (int p = 0; p < ROWS; p++)
+    double ordered = 0, pairs = 0, precisions = 0, positives = 0, predicted = 0;
+    for (int p = 0; p < ROWS; p++) {
+        double as_high = 0, positives_as_high = 0;
         for (int n = 0; n < ROWS; n++) {
             double weight = (double)labels[p] * weights[p] * (1 - labels[n]) * weights[n];
             pairs += weight;
             ordered += weight * (outputs[p] > outputs[n] ? 1 : outputs[p] == outputs[n] ? 0.5 : 0);
+            as_high += outputs[n] >= outputs[p] ? weights[n] : 0;
+            positives_as_high += outputs[n] >= outputs[p] ? weights[n] * labels[n] : 0;
         }
-    sheaf_metrics *all = new_metrics();
-    for (int at = 0; at < ROWS; at += SHARE) {
-        sheaf_metrics *mine = new_metrics();
-        sheaf_metrics_add(mine, outputs + at, labels + at, weights + at, SHARE);
-        sheaf_metrics_merge(all, keep(sheaf_metrics_export(mine, 1), sheaf_message_free));
+        precisions += labels[p] * weights[p] * positives_as_high / as_high;
+        positives += labels[p] * weights[p];
+        predicted += weights[p] / (1 + exp(-outputs[p]));
     }
-    assert_int_equal(all->rows, ROWS);
-    assert_close(sheaf_metrics_auc(all), ordered / pairs, 1e-12);
+    sheaf_tally *all = new_tally(&sheaf_loss_bce);
+    for (int at = 0; at < ROWS; at += SHARE) {
+        sheaf_tally *mine = new_tally(&sheaf_loss_bce);
+        sheaf_tally_add(mine, &(sheaf_scored_rows){outputs + at, labels + at, weights + at, SHARE});
+        sheaf_tally_merge(all, keep(sheaf_tally_export(mine, 1), sheaf_message_free));
+    }
+    json_t *metrics = metrics_of(all);
+    assert_int_equal(number(metrics, "rows"), ROWS);
+    assert_close(number(metrics, "auc"), ordered / pairs, 1e-12);
+    assert_close(number(metrics, "pr_auc"), precisions / positives, 1e-12);
+    assert_close(number(metrics, "calibration"), predicted / positives, 1e-6);
 }
 
-/* The outputs ascend with the row's number, so the exact AUC needs no sorting. */
-TEST(auc_stays_within_its_tolerance_in_bounded_memory) {
+/* The predictions descend with the row's number, so the exact answers need no sorting. */
+TEST(ranking_stays_within_its_tolerance_in_bounded_memory) {
     enum { ROWS = 1500000 };
-    sheaf_metrics *metrics = new_metrics();
-    double positives = 0, negatives = 0, ordered = 0;
+    sheaf_tally *tally = new_tally(sheaf_loss_bce.of_probability);
+    double positives = 0, negatives = 0, ordered = 0, precisions = 0;
     for (int i = 0; i < ROWS; i++) {
-        float output = 3 + (float)i * 0x1p-22F; /* a narrow range */
-        float label = random_between(0, 1) < (double)i / ROWS;
-        sheaf_metrics_add(metrics, &output, &label, &(float){1}, 1);
-        ordered += label * negatives;
+        float label = random_between(0, 1) > (double)i / ROWS;
+        add_row(tally, 0.95F - (float)i * 0x1p-24F, label, 1); /* a narrow range */
+        ordered += (1 - label) * positives;
         positives += label;
         negatives += 1 - label;
-        assert_true(metrics->bins->len <= 1 << 19);
+        precisions += label * positives / (i + 1);
+        assert_true(tally->histogram.bins->len <= 2 * SHEAF_VALIDATION_BINS);
     }
-    assert_close(sheaf_metrics_auc(metrics), ordered / positives / negatives, 1e-4);
-    assert_true(metrics->shift > 0);
+    json_t *metrics = metrics_of(tally);
+    assert_close(number(metrics, "auc"), ordered / positives / negatives, 1e-5);
+    assert_close(number(metrics, "pr_auc"), precisions / positives, 1e-5);
+    assert_true(tally->histogram.shift > 0);
 }
 
-TEST_MAIN(CASE(merged_auc_counts_weighted_pairs_and_ties),
-          CASE(auc_stays_within_its_tolerance_in_bounded_memory))
+TEST(a_constant_prediction_is_the_bar_unless_all_labels_are_equal) {
+    sheaf_tally *amounts = new_tally(&sheaf_loss_mse);
+    for (int i = 0; i < 7; i++) add_row(amounts, 0, 0.1F, 0.3F);
+    assert_false(sheaf_metrics_no_better_than_constant(metrics_of(amounts)));
+    add_row(amounts, 0, 4.1F, 2.1F);
+    assert_close(number(metrics_of(amounts), "constant_loss"), 4, 1e-6);
+    assert_true(sheaf_metrics_no_better_than_constant(metrics_of(amounts)));
+
+    sheaf_tally *clicks = new_tally(&sheaf_loss_bce);
+    add_row(clicks, -1, 0, 1);
+    assert_true(json_is_null(member(metrics_of(clicks), "pr_auc")));
+    assert_false(sheaf_metrics_no_better_than_constant(metrics_of(clicks)));
+    add_row(clicks, 1, 1, 1);
+    assert_close(number(metrics_of(clicks), "constant_loss"), M_LN2, 1e-12);
+    assert_false(sheaf_metrics_no_better_than_constant(metrics_of(clicks)));
+}
+
+TEST_MAIN(CASE(merged_metrics_count_weights_and_ties),
+          CASE(ranking_stays_within_its_tolerance_in_bounded_memory),
+          CASE(a_constant_prediction_is_the_bar_unless_all_labels_are_equal))

@@ -1,0 +1,33 @@
+/* What one head's metrics need to know of the rows that were scored, in bounded memory. Workers
+ * each fill a tally, and the coordinator merges them. */
+#pragma once
+
+#include "base/buffer.h"
+#include "graph/losses/head.h"
+#include "rpc/sheaf.pb-c.h"
+#include "worker/metrics/histogram.h"
+
+/* The limit on the histogram of a tally that is sent to the coordinator. */
+enum { SHEAF_VALIDATION_BINS = 1 << 18 };
+
+typedef struct {
+    sheaf_head head;
+    int64_t rows;
+    double weight;
+    double loss, labels; /* weighted sums */
+    double *sums;        /* the weighted sum of each metric's term, by its place in the list */
+    sheaf_histogram histogram; /* empty unless the labels are binary */
+    sheaf_buffer predictions;  /* scratch */
+} sheaf_tally;
+
+/* Ranking metrics are exact for up to `most_bins` distinct predictions. */
+sheaf_tally *sheaf_tally_new(const sheaf_head *head, guint most_bins);
+void sheaf_tally_free(sheaf_tally *tally);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(sheaf_tally, sheaf_tally_free)
+
+void sheaf_tally_add(sheaf_tally *tally, const sheaf_scored_rows *rows);
+
+/* The caller frees the message with sheaf_message_free. */
+Sheaf__Evaluation *sheaf_tally_export(sheaf_tally *tally, int64_t step);
+/* Adds a share, or one piece of it. Every piece repeats the sums, and only the first's count. */
+void sheaf_tally_merge(sheaf_tally *tally, const Sheaf__Evaluation *share);
