@@ -1,101 +1,143 @@
 #include "data/batch.h"
 
-#include <string.h>
+#include <math.h>
 
 #include "base/prefetch.h"
-#include "graph/models/models.h"
 
-enum { ROWS_AHEAD = 8 }; /* shuffled rows miss the cache, so their loads are started early */
+enum {
+    ROWS_AHEAD = 8, /* shuffled rows miss the cache, so their loads are started early */
+    SCALARS = 4,
+};
 
-static const guint8 *row_at(const sheaf_blocks *blocks, int64_t number) {
-    return blocks->rows + (size_t)number * blocks->layout.stride;
+/* A part has one feed, or for bags these three. */
+static const sheaf_bag_tensor bag_feeds[] = {SHEAF_BAG_SIZES, SHEAF_BAG_IDS, SHEAF_BAG_FACTORS};
+
+static size_t feeds_of(const sheaf_part *part) {
+    return part->holds == SHEAF_HOLDS_BAG ? G_N_ELEMENTS(bag_feeds) : 1;
 }
 
-/* Gives the number of keys. */
-static int64_t fill_bags(sheaf_batch *batch, const sheaf_blocks *blocks, const int64_t *numbers) {
-    const sheaf_row_layout *layout = &blocks->layout;
-    size_t rows = layout->multi_hot ? (size_t)batch->rows : 0;
-    size_t total = 0;
-    for (size_t i = 0; i < rows; i++)
-        total += sheaf_row_bag_keys(layout, row_at(blocks, numbers[i]));
-    uint64_t *ids = sheaf_buffer_reserve(&batch->bag_ids, total * sizeof *ids);
-    float *values = sheaf_buffer_reserve(&batch->bag_values, total * sizeof *values);
-    int32_t *sizes =
-        sheaf_buffer_reserve(&batch->bag_sizes, rows * layout->multi_hot * sizeof *sizes);
-    for (size_t i = 0; i < rows; i++) {
-        const guint8 *row = row_at(blocks, numbers[i]);
-        size_t keys = sheaf_row_bag_keys(layout, row);
-        memcpy(sizes + i * layout->multi_hot, row + layout->bag_sizes,
-               layout->multi_hot * sizeof *sizes);
-        size_t word = *(const uint64_t *)(row + layout->bag_start);
-        for (; keys--; word += layout->item_words) {
-            *ids++ = blocks->bag_keys[word];
-            if (layout->item_words > 1)
-                memcpy(values++, &blocks->bag_keys[word + 1], sizeof *values);
+static void name_feeds(sheaf_batch *batch, const sheaf_schema *schema) {
+    GPtrArray *names = batch->names = g_ptr_array_new_with_free_func(g_free);
+    for (guint i = 0; i < schema->parts->len; i++) {
+        const sheaf_part *part = sheaf_schema_part(schema, i);
+        for (size_t k = 0; k < feeds_of(part); k++)
+            g_ptr_array_add(names, part->holds == SHEAF_HOLDS_BAG
+                                       ? sheaf_bag_input(part->name, bag_feeds[k])
+                                       : g_strdup(part->name));
+    }
+    batch->buffers = g_new0(sheaf_buffer, names->len);
+    batch->feeds = g_new0(sheaf_feed, names->len + SCALARS + 1);
+    for (guint i = 0; i < names->len; i++) batch->feeds[i].name = names->pdata[i];
+}
+
+static void *reserve(sheaf_batch *batch, size_t feed, sheaf_type type) {
+    sheaf_tensor *tensor = &batch->feeds[feed].tensor;
+    *tensor = sheaf_tensor_of(type, NULL);
+    return tensor->data = sheaf_buffer_reserve(&batch->buffers[feed], sheaf_tensor_bytes(tensor));
+}
+
+/* The type of what a row itself holds of the part, which for bags is their sizes. */
+static sheaf_type type_of(const sheaf_part *part, int64_t rows) {
+    if (part->holds == SHEAF_HOLDS_BAG) return SHEAF_TYPE(SHEAF_I32, rows, part->width);
+    sheaf_dtype dtype = part->holds == SHEAF_HOLDS_ID ? SHEAF_I64 : SHEAF_F32;
+    return part->is_flat ? SHEAF_TYPE(dtype, rows) : SHEAF_TYPE(dtype, rows, part->width);
+}
+
+static void copy_parts(sheaf_batch *batch, const sheaf_row_set *rows, const int64_t *numbers) {
+    const sheaf_schema *schema = rows->schema;
+    const sheaf_part *parts = sheaf_schema_part(schema, 0);
+    const sheaf_part *end = parts + schema->parts->len;
+    size_t count = (size_t)batch->rows;
+    size_t feed = 0;
+    for (const sheaf_part *part = parts; part < end; feed += feeds_of(part++))
+        reserve(batch, feed, type_of(part, batch->rows));
+    for (size_t i = 0; i < count; i++) {
+        const guint8 *later = sheaf_row_set_bytes(rows, numbers[MIN(i + ROWS_AHEAD, count - 1)]);
+        for (size_t at = 0; at < schema->stride; at += 64) sheaf_prefetch(later + at);
+        const guint8 *row = sheaf_row_set_bytes(rows, numbers[i]);
+        const sheaf_buffer *out = batch->buffers;
+        for (const sheaf_part *part = parts; part < end; out += feeds_of(part++)) {
+            size_t bytes = (size_t)part->width * (part->holds == SHEAF_HOLDS_ID ? 8 : 4);
+            if (bytes == sizeof(float)) /* as labels and weights are, which need no call then */
+                memcpy((float *)out->data + i, row + part->offset, sizeof(float));
+            else
+                memcpy((guint8 *)out->data + i * bytes, row + part->offset, bytes);
         }
     }
-    return (int64_t)total;
 }
 
-static void fill_columns(sheaf_batch *batch, const sheaf_source *source, const int64_t *numbers) {
-    const sheaf_row_layout *layout = &source->blocks->layout;
-    size_t rows = (size_t)batch->rows;
-    size_t numeric = layout->numeric;
-    uint64_t *ids = sheaf_buffer_reserve(&batch->ids, rows * layout->categorical * sizeof *ids);
-    float *numerics = sheaf_buffer_reserve(&batch->floats, rows * (numeric + 2) * sizeof *numerics);
-    batch->labels = numerics + rows * numeric;
-    batch->weights = batch->labels + rows;
-    for (size_t i = 0; i < rows; i++, numerics += numeric) {
-        const guint8 *later = row_at(source->blocks, numbers[MIN(i + ROWS_AHEAD, rows - 1)]);
-        for (size_t at = 0; at < layout->stride; at += 64) sheaf_prefetch(later + at);
-        const guint8 *row = row_at(source->blocks, numbers[i]);
-        memcpy(ids + i * layout->categorical, row, layout->categorical * sizeof *ids);
-        memcpy(numerics, row + layout->numerics, numeric * sizeof *numerics);
-        batch->labels[i] = ((const float *)(row + layout->label))[0];
-        batch->weights[i] = ((const float *)(row + layout->label))[1];
-        for (size_t c = 0; source->standard && c < numeric; c++)
-            numerics[c] =
-                (float)((numerics[c] - source->standard[c]) / source->standard[numeric + c]);
+/* `feed` has the sizes of the part's bags already. */
+static void copy_items(sheaf_batch *batch, const sheaf_row_set *rows, const int64_t *numbers,
+                       const sheaf_part *part, size_t feed) {
+    const sheaf_tensor *sizes = &batch->feeds[feed].tensor;
+    int64_t total = 0;
+    for (size_t i = 0; i < sizes->count; i++) total += ((const uint32_t *)sizes->data)[i];
+    uint64_t *ids = reserve(batch, feed + 1, SHEAF_TYPE(SHEAF_I64, total));
+    float *factors = reserve(batch, feed + 2, SHEAF_TYPE(SHEAF_F32, part->weighted ? total : 0, 1));
+    for (int64_t i = 0; i < batch->rows; i++) {
+        sheaf_row row = sheaf_row_set_at(rows, numbers[i]);
+        size_t at = 0;
+        for (const sheaf_part *before = sheaf_schema_part(rows->schema, 0); before < part; before++)
+            at += sheaf_part_words(before, row.bytes);
+        for (size_t end = at + sheaf_part_words(part, row.bytes); at < end;) {
+            *ids++ = row.items[at++];
+            if (part->weighted) memcpy(factors++, &row.items[at++], sizeof *factors);
+        }
     }
+}
+
+/* A missing number was encoded as NaN, and becomes the mean. */
+static void standardize(const sheaf_tensor *numerics, const sheaf_scales *scales) {
+    size_t width = (size_t)numerics->type.dims[1];
+    for (float *row = numerics->data, *end = row + numerics->count; row < end; row += width)
+        for (size_t i = 0; i < width; i++) {
+            float scaled = (float)((row[i] - scales->means[i]) / scales->deviations[i]);
+            row[i] = isnan(scaled) ? 0 : scaled;
+        }
 }
 
 void sheaf_batch_fill(sheaf_batch *batch, const sheaf_source *source, int64_t step) {
-    SHEAF_WAITING_FOR(source->blocks->storage, source->blocks->path);
-    const sheaf_row_layout *layout = &source->blocks->layout;
+    const sheaf_row_set *rows = source->rows;
+    SHEAF_WAITING_FOR(rows->storage, rows->path);
     sheaf_span whole = sheaf_schedule_batch(&source->schedule, step);
     sheaf_span slice = sheaf_span_slice(whole, source->worker, source->workers);
-    int64_t rows = batch->rows = slice.count;
+    batch->rows = slice.count;
     batch->step = step;
     batch->examples = whole.count;
     batch->position = (slice.epoch - 1) * source->schedule.rows + slice.first;
-    int64_t *numbers = sheaf_buffer_reserve(&batch->numbers, (size_t)rows * sizeof *numbers);
+    int64_t *numbers = sheaf_buffer_reserve(&batch->numbers, (size_t)slice.count * sizeof *numbers);
     sheaf_schedule_rows(&source->schedule, slice, numbers);
-    fill_columns(batch, source, numbers);
-    int64_t bag_keys = fill_bags(batch, source->blocks, numbers);
 
-    const sheaf_feed feeds[SHEAF_BATCH_FEEDS] = {
-        {SHEAF_INPUT_IDS,
-         sheaf_tensor_of(SHEAF_TYPE(SHEAF_I64, rows, layout->categorical), batch->ids.data)},
-        {SHEAF_INPUT_NUMERICS,
-         sheaf_tensor_of(SHEAF_TYPE(SHEAF_F32, rows, layout->numeric), batch->floats.data)},
-        {SHEAF_INPUT_LABELS, sheaf_tensor_of(SHEAF_TYPE(SHEAF_F32, rows), batch->labels)},
-        {SHEAF_INPUT_WEIGHTS, sheaf_tensor_of(SHEAF_TYPE(SHEAF_F32, rows), batch->weights)},
-        {SHEAF_INPUT_BAG_IDS,
-         sheaf_tensor_of(SHEAF_TYPE(SHEAF_I64, bag_keys), batch->bag_ids.data)},
-        {SHEAF_INPUT_BAG_VALUES,
-         sheaf_tensor_of(SHEAF_TYPE(SHEAF_F32, bag_keys, 1), batch->bag_values.data)},
-        {SHEAF_INPUT_BAG_SIZES,
-         sheaf_tensor_of(SHEAF_TYPE(SHEAF_I32, rows, layout->multi_hot), batch->bag_sizes.data)},
+    if (!batch->feeds) name_feeds(batch, rows->schema);
+    copy_parts(batch, rows, numbers);
+    size_t feed = 0;
+    for (guint i = 0; i < rows->schema->parts->len; i++) {
+        const sheaf_part *part = sheaf_schema_part(rows->schema, i);
+        if (part->holds == SHEAF_HOLDS_BAG) copy_items(batch, rows, numbers, part, feed);
+        feed += feeds_of(part);
+    }
+    const sheaf_feed scalars[SCALARS] = {
         {SHEAF_INPUT_POSITION, sheaf_tensor_of(SHEAF_SCALAR(SHEAF_I64), &batch->position)},
         {SHEAF_INPUT_EXAMPLES, sheaf_tensor_of(SHEAF_SCALAR(SHEAF_I64), &batch->examples)},
         {SHEAF_INPUT_STEP, sheaf_tensor_of(SHEAF_SCALAR(SHEAF_I64), &batch->step)},
         {SHEAF_INPUT_FLUSH, sheaf_tensor_of(SHEAF_SCALAR(SHEAF_BOOL), &batch->flush)},
     };
-    memcpy(batch->feeds, feeds, sizeof feeds);
+    memcpy(batch->feeds + feed, scalars, sizeof scalars);
+    if (source->scales && source->scales->means && rows->schema->numerics)
+        standardize(sheaf_batch_tensor(batch, SHEAF_INPUT_NUMERICS), source->scales);
 }
 
 void sheaf_batch_clear(sheaf_batch *batch) {
-    sheaf_buffer *buffers[] = {&batch->numbers,    &batch->ids,       &batch->bag_ids,
-                               &batch->bag_values, &batch->bag_sizes, &batch->floats};
-    for (size_t i = 0; i < G_N_ELEMENTS(buffers); i++) sheaf_buffer_clear(buffers[i]);
+    for (guint i = 0; batch->names && i < batch->names->len; i++)
+        sheaf_buffer_clear(&batch->buffers[i]);
+    sheaf_buffer_clear(&batch->numbers);
+    g_clear_pointer(&batch->names, g_ptr_array_unref);
+    g_clear_pointer(&batch->buffers, g_free);
+    g_clear_pointer(&batch->feeds, g_free);
+}
+
+const sheaf_tensor *sheaf_batch_tensor(const sheaf_batch *batch, const char *name) {
+    for (const sheaf_feed *feed = batch->feeds; feed->name; feed++)
+        if (g_str_equal(feed->name, name)) return &feed->tensor;
+    return NULL;
 }

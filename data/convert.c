@@ -12,29 +12,30 @@ static bool is_held_out(int64_t row, double fraction) {
     return (double)row == first + floor(sheaf_unit(sheaf_draw(0, (uint64_t)run)) * length);
 }
 
-static bool take_piece(sheaf_piece *piece, void *data, GError **error) {
+static bool take_piece(sheaf_encoder *piece, const char *file, void *data, GError **error) {
     sheaf_conversion *c = data;
-    const uint64_t *bag_keys = (const void *)piece->bag_keys->data;
-    size_t written = 0;
-    for (size_t i = 0; i < piece->rows; i++) {
-        guint8 *row = piece->data->data + i * piece->layout.stride;
-        bool held_out = is_held_out(c->rows++, c->fraction);
-        if (!held_out && c->census) sheaf_census_add(c->census, row, bag_keys);
-        if (!held_out && i + 1 < piece->rows) continue;
-        sheaf_blocks_append(c->kept, piece->data->data + written * piece->layout.stride,
-                            i - written + !held_out, bag_keys);
-        if (held_out) sheaf_blocks_append(c->held_out, row, 1, bag_keys);
-        written = i + 1;
+    const sheaf_schema *schema = piece->options.schema;
+    const uint64_t *items = (const void *)piece->items->data;
+    g_autoptr(GByteArray) held_out = g_byte_array_new();
+    size_t kept = 0;
+    for (size_t i = 0; i < piece->count; i++) {
+        const guint8 *row = piece->rows->data + i * schema->stride;
+        if (is_held_out(c->rows++, c->fraction)) {
+            g_byte_array_append(held_out, row, schema->stride);
+            continue;
+        }
+        if (c->statistics) sheaf_statistics_add(c->statistics, sheaf_row_of(schema, row, items));
+        if (kept++ < i)
+            memcpy(piece->rows->data + (kept - 1) * schema->stride, row, schema->stride);
     }
-    return sheaf_blocks_flush(c->kept, error) &&
-           (!c->held_out || sheaf_blocks_flush(c->held_out, error));
+    return sheaf_row_set_append(c->kept, file, piece->rows->data, kept, items, error) &&
+           sheaf_row_set_flush(c->kept, error) &&
+           (!held_out->len || (sheaf_row_set_append(c->held_out, file, held_out->data,
+                                                    piece->count - kept, items, error) &&
+                               sheaf_row_set_flush(c->held_out, error)));
 }
 
 bool sheaf_convert(sheaf_reader *reader, char *const *paths, sheaf_conversion *conversion,
                    GError **error) {
-    for (; *paths; paths++) {
-        SHEAF_WAITING_FOR(sheaf_disk(), *paths);
-        if (!sheaf_reader_read(reader, *paths, take_piece, conversion, error)) return false;
-    }
-    return true;
+    return sheaf_reader_read(reader, paths, take_piece, conversion, error);
 }

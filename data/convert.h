@@ -1,17 +1,15 @@
-/* From text files to blocks, holding rows out on the way. */
+/* From the user's files to segments, holding rows out on the way. */
 #pragma once
 
 #include "data/reader.h"
-#include "data/segments.h"
-#include "data/statistics.h"
 
 typedef struct {
-    sheaf_blocks_writer *kept;
-    sheaf_census *census; /* of the kept rows; may be NULL */
+    sheaf_row_set_writer *kept;
+    sheaf_statistics *statistics; /* of the kept rows; may be NULL */
     /* One row, at a random place, out of each run of 1 / fraction goes to `held_out`. The choice
      * depends on the row's number alone, so that runs with different seeds can be compared. */
     double fraction;
-    sheaf_blocks_writer *held_out;
+    sheaf_row_set_writer *held_out;
     int64_t rows; /* read so far */
 } sheaf_conversion;
 

@@ -2,100 +2,161 @@
 
 #include <math.h>
 
-#include "data/cells/number.h"
-#include "data/formats/libsvm.h"
-#include "data/row.h"
+#include "base/text.h"
 
 static void bad_row_clear(gpointer data) {
     g_free(((sheaf_bad_row *)data)->cause);
 }
 
-sheaf_piece *sheaf_piece_new(const sheaf_data_options *options, const sheaf_header *header,
-                             const sheaf_spellings *spellings) {
-    sheaf_row_layout layout = sheaf_row_layout_of(options);
-    sheaf_piece *piece = g_new(sheaf_piece, 1);
-    *piece = (sheaf_piece){
+sheaf_encoder *sheaf_encoder_new(sheaf_encoder_options options) {
+    sheaf_encoder encoder = {
         .options = options,
-        .header = header,
-        .layout = layout,
-        .spellings = spellings,
-        .finds = spellings ? g_new0(sheaf_finds, 1) : NULL,
-        .data = g_byte_array_new(),
-        .bag_keys = g_array_new(false, false, sizeof(uint64_t)),
+        .rows = g_byte_array_new(),
+        .items = g_array_new(false, false, sizeof(uint64_t)),
+        .lines = g_array_new(false, false, sizeof(size_t)),
         .bad = g_array_new(false, false, sizeof(sheaf_bad_row)),
-        .row_lines = g_array_new(false, false, sizeof(size_t)),
-        .seeds = g_new0(uint64_t, layout.categorical + layout.multi_hot + 1),
-        .cells = g_new0(sheaf_cell, header->cells + 1),
-        .scratch = g_string_new(NULL),
-        .copies = g_string_chunk_new(4096),
-        .features = g_array_new(false, false, sizeof(sheaf_feature)),
+        .found = options.vocabulary ? sheaf_sightings_new() : NULL,
+        .causes = g_ptr_array_new(),
+        .staged = g_array_new(false, true, sizeof(uint64_t)),
+        .next_staged = g_new(size_t, options.schema->features->len),
+        .cells = g_array_new(false, false, sizeof(sheaf_cell)),
+        .copies = g_string_chunk_new(1 << 16),
     };
-    g_array_set_clear_func(piece->bad, bad_row_clear);
-    for (uint32_t i = 0; i < layout.categorical; i++)
-        piece->seeds[i] = sheaf_column_seed(options->categorical[i]);
-    for (uint32_t i = 0; i < layout.multi_hot; i++)
-        piece->seeds[layout.categorical + i] = sheaf_column_seed(options->multi_hot[i]);
-    for (int i = 0; i < SHEAF_KEPT_LOGS; i++) piece->logs[i] = log1p(i);
-    return piece;
+    g_array_set_clear_func(encoder.bad, bad_row_clear);
+    return g_memdup2(&encoder, sizeof encoder);
 }
 
-void sheaf_piece_free(sheaf_piece *piece) {
-    if (!piece) return;
-    g_byte_array_unref(piece->data);
-    g_array_unref(piece->bag_keys);
-    g_array_unref(piece->bad);
-    g_array_unref(piece->row_lines);
-    if (piece->finds) g_free(piece->finds->all);
-    g_free(piece->finds);
-    g_array_unref(piece->features);
-    g_string_chunk_free(piece->copies);
-    g_free(piece->seeds);
-    g_free(piece->cells);
-    g_string_free(piece->scratch, true);
-    g_free(piece);
+void sheaf_encoder_free(sheaf_encoder *encoder) {
+    if (!encoder) return;
+    GArray *arrays[] = {encoder->items, encoder->lines, encoder->bad, encoder->staged,
+                        encoder->cells};
+    for (size_t i = 0; i < G_N_ELEMENTS(arrays); i++) g_array_unref(arrays[i]);
+    g_byte_array_unref(encoder->rows);
+    sheaf_sightings_free(encoder->found);
+    g_ptr_array_unref(encoder->causes);
+    g_free(encoder->next_staged);
+    g_string_chunk_free(encoder->copies);
+    g_free(encoder);
 }
 
-static char *add_row(sheaf_piece *p, const char *text, sheaf_record record) {
-    if (record.problem) return g_strdup(record.problem);
-    if (!record.ascii && !g_utf8_validate_len(text, (gsize)(record.end - text), NULL))
-        return g_strdup("the text is not UTF-8; name its character set in data.encoding");
-    if (record.cells != p->header->cells)
-        return g_strdup_printf("the row has %zu cell%s, but there are %zu columns", record.cells,
-                               record.cells == 1 ? "" : "s", p->header->cells);
-    size_t offset = p->rows * p->layout.stride;
-    g_byte_array_set_size(p->data, (guint)(offset + p->layout.stride));
-    guint8 *row = memset(p->data->data + offset, 0, p->layout.stride);
-    char *bad = p->options->format == SHEAF_DELIMITED
-                    ? sheaf_row_from_cells(p, row)
-                    : sheaf_row_from_features(p, text, record.end, row);
-    p->rows += !bad;
-    if (!bad) g_array_append_val(p->row_lines, p->lines);
-    return bad;
+void sheaf_encoder_begin(sheaf_encoder *encoder) {
+    encoder->count = encoder->point_line = encoder->comma_line = 0;
+    g_array_set_size(encoder->items, 0);
+    g_array_set_size(encoder->lines, 0);
+    g_array_set_size(encoder->bad, 0);
+    if (encoder->found) sheaf_sightings_reset(encoder->found);
 }
 
-static sheaf_record record_at(const sheaf_piece *p, const char *at) {
-    if (p->options->format != SHEAF_DELIMITED) return sheaf_feature_line(at, p->text_end);
-    return sheaf_record_split(&p->header->dialect, at, p->text_end, p->cells, p->header->cells);
+void sheaf_encoder_reject(sheaf_encoder *encoder, size_t line, const char *cause) {
+    g_array_append_val(encoder->bad, ((sheaf_bad_row){line, g_strdup(cause)}));
 }
 
-void sheaf_piece_parse(sheaf_piece *piece) {
-    piece->lines = piece->rows = piece->point_line = piece->comma_line = 0;
-    g_array_set_size(piece->bag_keys, 0);
-    g_array_set_size(piece->bad, 0);
-    g_array_set_size(piece->row_lines, 0);
-    if (piece->finds) sheaf_finds_reset(piece->finds);
-    g_string_chunk_clear(piece->copies);
-
-    const char *at = piece->start;
-
-    while (at < piece->limit && piece->bad->len <= piece->options->max_bad_rows) {
-        sheaf_record record = record_at(piece, at);
-        if (piece->more && sheaf_record_may_go_on(record, at, piece->text_end)) break;
-        sheaf_bad_row bad = {piece->lines, record.empty ? NULL : add_row(piece, at, record)};
-        if (bad.cause) g_array_append_val(piece->bad, bad);
-        piece->lines += record.lines;
-        at = record.end;
+static void encode_features(sheaf_encoder *e, bool derived) {
+    const sheaf_schema *schema = e->options.schema;
+    for (guint i = 0; i < schema->features->len; i++) {
+        const sheaf_feature *feature = sheaf_schema_feature(schema, i);
+        if (feature->type->is_derived != derived) continue;
+        int column = e->options.columns[i];
+        e->next_staged[i] = e->staged->len;
+        feature->type->encode(e, feature,
+                              column < 0 ? (sheaf_column){0} : e->chunk->columns[column]);
     }
-    if (piece->finds) sheaf_spellings_sift(piece->spellings, piece->finds);
-    piece->end = at;
+}
+
+/* Takes the row's items from where each feature staged them, and keeps them if it is `sound`. */
+static void collect_items(sheaf_encoder *e, guint8 *row, bool sound) {
+    const sheaf_schema *schema = e->options.schema;
+    *(uint64_t *)(row + schema->first_item_offset) = e->items->len;
+    for (guint i = 0; i < schema->bags->len; i++) {
+        const sheaf_feature *bag = sheaf_schema_feature(schema, g_array_index(schema->bags, int, i));
+        guint words = *(const uint32_t *)(row + bag->offset) * (bag->weighted ? 2 : 1);
+        size_t *next = &e->next_staged[bag->index];
+        if (sound && words)
+            g_array_append_vals(e->items, &g_array_index(e->staged, uint64_t, *next), words);
+        *next += words;
+    }
+}
+
+/* Closes the gaps that bad rows leave. */
+static void keep_sound_rows(sheaf_encoder *e) {
+    const sheaf_schema *schema = e->options.schema;
+    size_t *lines = (void *)g_array_set_size(e->lines, (guint)(e->count + e->chunk->rows))->data;
+    for (size_t i = 0; i < e->chunk->rows; i++) {
+        guint8 *row = e->chunk_rows + i * schema->stride;
+        sheaf_bad_row bad = {e->chunk->lines[i], g_steal_pointer(&e->causes->pdata[i])};
+        if (schema->bags->len) collect_items(e, row, !bad.cause);
+        if (bad.cause) {
+            g_array_append_val(e->bad, bad);
+            continue;
+        }
+        guint8 *kept = e->rows->data + e->count * schema->stride;
+        if (kept != row) memcpy(kept, row, schema->stride);
+        lines[e->count++] = bad.line;
+    }
+}
+
+void sheaf_encoder_add(sheaf_encoder *encoder, const sheaf_chunk *chunk) {
+    sheaf_encoder *e = encoder;
+    size_t stride = e->options.schema->stride;
+    g_byte_array_set_size(e->rows, (guint)((e->count + chunk->rows) * stride));
+    e->chunk = chunk;
+    e->chunk_rows = memset(e->rows->data + e->count * stride, 0, chunk->rows * stride);
+    g_ptr_array_set_size(e->causes, (gint)chunk->rows);
+    g_array_set_size(e->staged, 0);
+    encode_features(e, false);
+    encode_features(e, true);
+    keep_sound_rows(e);
+    if (e->found) sheaf_sightings_keep_new(e->found, e->options.vocabulary);
+    g_string_chunk_clear(e->copies);
+}
+
+bool sheaf_encoder_refuse_row(sheaf_encoder *encoder, const sheaf_feature *feature, size_t row,
+                              const char *problem) {
+    if (!encoder->causes->pdata[row])
+        encoder->causes->pdata[row] =
+            g_strdup_printf("column \"%s\": %s", sheaf_feature_column(feature), problem);
+    return false;
+}
+
+bool sheaf_encoder_refuse(sheaf_encoder *encoder, const sheaf_feature *feature, size_t row,
+                          sheaf_cell cell, const char *problem) {
+    g_autoptr(GString) text = g_string_new(NULL);
+    sheaf_cell_append(text, cell);
+    g_autofree char *quoted = sheaf_text_quote(text->str, text->len);
+    g_autofree char *both = g_strjoin(" ", quoted, problem, NULL);
+    return sheaf_encoder_refuse_row(encoder, feature, row, both);
+}
+
+bool sheaf_encoder_number(sheaf_encoder *encoder, const sheaf_feature *feature, size_t row,
+                          sheaf_cell cell, double *value) {
+    char mark = 0;
+    sheaf_number_kind kind = sheaf_cell_number(cell, value, &mark);
+    if (kind == SHEAF_MISSING) *value = NAN;
+    if (kind == SHEAF_NOT_A_NUMBER)
+        return sheaf_encoder_refuse(encoder, feature, row, cell, "is not a number");
+    if (!mark) return true;
+    if (mark == ',' && !encoder->chunk->decimal_comma)
+        return sheaf_encoder_refuse(encoder, feature, row, cell,
+                                    "has a comma, which is a decimal mark only in a semicolon file");
+    size_t *first = mark == ',' ? &encoder->comma_line : &encoder->point_line;
+    if (!*first || encoder->chunk->lines[row] < *first) *first = encoder->chunk->lines[row] + 1;
+    return true;
+}
+
+bool sheaf_encoder_float(sheaf_encoder *encoder, const sheaf_feature *feature, size_t row,
+                         sheaf_cell cell, float *value) {
+    double exact = 0;
+    if (!sheaf_encoder_number(encoder, feature, row, cell, &exact)) return false;
+    *value = (float)exact;
+    return !isinf(*value) ||
+           sheaf_encoder_refuse(encoder, feature, row, cell, "is too large for float32");
+}
+
+uint64_t *sheaf_encoder_bag(sheaf_encoder *encoder, const sheaf_feature *feature, size_t row,
+                            size_t count) {
+    *(uint32_t *)sheaf_encoder_place(encoder, feature, row) = (uint32_t)count;
+    if (!count) return NULL;
+    guint first = encoder->staged->len;
+    g_array_set_size(encoder->staged, first + (guint)count * (feature->weighted ? 2 : 1));
+    return &g_array_index(encoder->staged, uint64_t, first);
 }

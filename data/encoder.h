@@ -1,11 +1,11 @@
-/* Turns a stretch of a file's records into binary rows. Pieces are independent, so threads can
- * parse several at once. */
+/* Turns a piece of a file into binary rows, a chunk at a time, by handing each column to its
+ * feature's type. Encoders are independent, so each thread can have one. */
 #pragma once
 
-#include "data/text/header.h"
+#include "data/cells/key.h"
+#include "data/cells/number.h"
+#include "data/scales.h"
 #include "data/vocabulary.h"
-
-enum { SHEAF_KEPT_LOGS = 1024 };
 
 typedef struct {
     size_t line; /* counted from 0 within the piece */
@@ -13,36 +13,80 @@ typedef struct {
 } sheaf_bad_row;
 
 typedef struct {
-    const sheaf_data_options *options;
-    const sheaf_header *header;
-    sheaf_row_layout layout;
-    const sheaf_spellings *spellings; /* for rows to train on; else NULL */
-    /* To set before parsing: it takes the records that start in [start, limit), but stops at
-     * one that may go on past the text in view. */
-    const char *start, *limit, *text_end;
-    bool more; /* the file goes on past `text_end` */
+    const sheaf_schema *schema;
+    const sheaf_scales *scales; /* NULL while they are being measured */
+    const int *columns;         /* by feature: its column in a chunk, or -1 if that is not read */
+    const sheaf_vocabulary *vocabulary; /* to find new spellings for; may be NULL */
+} sheaf_encoder_options;
 
-    const char *end; /* where its last record ended */
-    size_t lines, rows;
-    GByteArray *data;   /* the rows; their bag_start counts from this piece's first key */
-    GArray *row_lines;  /* of size_t: where each row starts, from 0 */
-    GArray *bag_keys;   /* of uint64_t */
-    sheaf_finds *finds; /* with `spellings`; they last as long as the text does */
-    GArray *bad;        /* of sheaf_bad_row; parsing stops once it passes max_bad_rows */
+struct sheaf_encoder {
+    sheaf_encoder_options options;
+
+    /* The piece so far. */
+    size_t count;
+    GByteArray *rows;       /* each says where its items start in `items` */
+    GArray *items;          /* of uint64_t */
+    GArray *lines;          /* of size_t, for each row */
+    GArray *bad;            /* of sheaf_bad_row, by line */
+    sheaf_sightings *found; /* NULL without a vocabulary */
     /* 1 + the first line that has a number with a decimal point, and with a decimal comma. */
     size_t point_line, comma_line;
 
-    uint64_t *seeds; /* by feature */
-    sheaf_cell *cells;
-    GString *scratch;
-    GStringChunk *copies;         /* of spellings that are not in the text as they are */
-    GArray *features;             /* of one row of libsvm or libffm */
-    double logs[SHEAF_KEPT_LOGS]; /* log1p of small counts, which most numerics are */
-} sheaf_piece;
+    /* The chunk at hand, which is what feature types work on. */
+    const sheaf_chunk *chunk;
+    guint8 *chunk_rows;
+    GPtrArray *causes;    /* by row: NULL, or why it is bad */
+    GArray *staged;       /* of uint64_t: the items of one bag feature after another */
+    size_t *next_staged;  /* by feature */
+    GArray *cells;        /* of sheaf_cell, for a type to use as it likes */
+    GStringChunk *copies; /* of text that must last to the end of the chunk */
+};
 
-sheaf_piece *sheaf_piece_new(const sheaf_data_options *options, const sheaf_header *header,
-                             const sheaf_spellings *spellings);
-void sheaf_piece_free(sheaf_piece *piece);
+sheaf_encoder *sheaf_encoder_new(sheaf_encoder_options options);
+void sheaf_encoder_free(sheaf_encoder *encoder);
 
-/* Replaces the results of the last parse. */
-void sheaf_piece_parse(sheaf_piece *piece);
+/* Forgets the last piece. */
+void sheaf_encoder_begin(sheaf_encoder *encoder);
+void sheaf_encoder_add(sheaf_encoder *encoder, const sheaf_chunk *chunk);
+/* Notes a line that is no row. */
+void sheaf_encoder_reject(sheaf_encoder *encoder, size_t line, const char *cause);
+
+/* The rest is for feature types. `row` counts within the chunk. */
+
+static inline sheaf_cell sheaf_column_cell(sheaf_column column, size_t row) {
+    return column.cells[row * column.stride];
+}
+
+static inline void *sheaf_encoder_place(const sheaf_encoder *encoder, const sheaf_feature *feature,
+                                        size_t row) {
+    return encoder->chunk_rows + row * encoder->options.schema->stride + feature->offset;
+}
+
+/* Makes the row bad, unless it is already, with the cause `column "name": "cell" problem`. Both give
+ * false. */
+bool sheaf_encoder_refuse(sheaf_encoder *encoder, const sheaf_feature *feature, size_t row,
+                          sheaf_cell cell, const char *problem);
+/* The same without showing a cell. */
+bool sheaf_encoder_refuse_row(sheaf_encoder *encoder, const sheaf_feature *feature, size_t row,
+                              const char *problem);
+
+/* Reads a number as its file writes them, with NaN for a missing one, or refuses the row. */
+bool sheaf_encoder_number(sheaf_encoder *encoder, const sheaf_feature *feature, size_t row,
+                          sheaf_cell cell, double *value);
+/* The same for a number that float32 must hold. */
+bool sheaf_encoder_float(sheaf_encoder *encoder, const sheaf_feature *feature, size_t row,
+                         sheaf_cell cell, float *value);
+
+/* The key of an id, whose spelling it notes. The cell must be text or a number. */
+static inline uint64_t sheaf_encoder_key(sheaf_encoder *encoder, const sheaf_feature *feature,
+                                         sheaf_cell id) {
+    sheaf_hashes hashes = sheaf_cell_hashes(id, feature->seed, encoder->options.schema->rules);
+    if (encoder->found && feature->table_index >= 0)
+        sheaf_sightings_add(encoder->found,
+                            (sheaf_spelling){hashes.spelling, feature->id_column, id});
+    return hashes.key;
+}
+
+/* Gives the row's bag `count` zeroed items to fill. Call it for the rows in their order. */
+uint64_t *sheaf_encoder_bag(sheaf_encoder *encoder, const sheaf_feature *feature, size_t row,
+                            size_t count);

@@ -1,17 +1,37 @@
 #include "data/reader.h"
 
-#include <string.h>
-
-#include "data/text/window.h"
-
-/* Pieces do not depend on the number of threads, so neither does anything summed over them. */
-enum { PIECE_BYTES = 1 << 20 };
-
 typedef struct {
+    sheaf_row_sink sink;
     sheaf_reader *reader;
-    sheaf_window *window;
-    size_t point_line, comma_line;
-} position;
+    GPtrArray *encoders; /* one for each lane */
+    sheaf_piece_taker take;
+    void *data;
+    /* Of the file at hand. */
+    const char *name;
+    size_t point_line, comma_line; /* the first with a decimal point or comma, or 0 */
+} reading;
+
+static sheaf_encoder *encoder_in(sheaf_row_sink *sink, int lane) {
+    return ((reading *)sink)->encoders->pdata[lane];
+}
+
+static bool can_go_on(sheaf_row_sink *sink, int lane) {
+    return encoder_in(sink, lane)->bad->len <= ((reading *)sink)->reader->max_bad_rows;
+}
+
+static void begin(sheaf_row_sink *sink, int lane) {
+    sheaf_encoder_begin(encoder_in(sink, lane));
+}
+
+static bool take_chunk(sheaf_row_sink *sink, int lane, const sheaf_chunk *chunk) {
+    sheaf_encoder_add(encoder_in(sink, lane), chunk);
+    return can_go_on(sink, lane);
+}
+
+static bool reject(sheaf_row_sink *sink, int lane, size_t line, const char *cause) {
+    sheaf_encoder_reject(encoder_in(sink, lane), line, cause);
+    return can_go_on(sink, lane);
+}
 
 static gint by_line(gconstpointer x, gconstpointer y) {
     const sheaf_bad_row *a = x;
@@ -20,140 +40,119 @@ static gint by_line(gconstpointer x, gconstpointer y) {
 }
 
 /* Moves the rows that fail the check to the bad ones. */
-static void screen_rows(const sheaf_reader *reader, sheaf_piece *piece) {
+static void screen_rows(const sheaf_reader *reader, sheaf_encoder *piece) {
     sheaf_row_check *check = reader->check;
     g_autofree char *objection =
-        check && piece->rows ? check->object_to(check, piece->data->data, piece->rows) : NULL;
+        check && piece->count ? check->object_to(check, piece->rows->data, piece->count) : NULL;
     if (!objection) return;
-    size_t stride = piece->layout.stride;
+    size_t stride = reader->schema->stride;
     size_t kept = 0;
-    for (size_t i = 0; i < piece->rows && (int64_t)(i - kept) <= reader->options->max_bad_rows;
-         i++) {
-        const guint8 *row = piece->data->data + i * stride;
-        sheaf_bad_row bad = {g_array_index(piece->row_lines, size_t, i),
+    for (size_t i = 0; i < piece->count && (int64_t)(i - kept) <= reader->max_bad_rows; i++) {
+        const guint8 *row = piece->rows->data + i * stride;
+        sheaf_bad_row bad = {g_array_index(piece->lines, size_t, i),
                              check->object_to(check, row, 1)};
         if (bad.cause)
             g_array_append_val(piece->bad, bad);
         else
-            memmove(piece->data->data + kept++ * stride, row, stride);
+            memmove(piece->rows->data + kept++ * stride, row, stride);
     }
-    piece->rows = kept;
+    piece->count = kept;
     g_array_sort(piece->bad, by_line);
 }
 
-static bool report_bad_rows(const position *p, const sheaf_piece *piece, GError **error) {
-    sheaf_reader *reader = p->reader;
-    int64_t most = reader->options->max_bad_rows;
+static bool report_bad_rows(const reading *r, const sheaf_encoder *piece, size_t first_line,
+                            GError **error) {
+    sheaf_reader *reader = r->reader;
     for (guint i = 0; i < piece->bad->len; i++) {
         const sheaf_bad_row *bad = &g_array_index(piece->bad, sheaf_bad_row, i);
         g_autofree char *what =
-            g_strdup_printf("%s:%zu: %s", p->window->path, p->window->line + bad->line, bad->cause);
-        if (++reader->bad_rows > most)
-            return sheaf_refuse(error, "%s%s", what,
-                                most ? " (one more bad row than data.max_bad_rows allows)" : "");
+            g_strdup_printf("%s:%zu: %s", r->name, first_line + bad->line, bad->cause);
+        if (++reader->bad_rows > reader->max_bad_rows)
+            return sheaf_refuse(
+                error, "%s%s", what,
+                reader->max_bad_rows ? " (one more bad row than data.max_bad_rows allows)" : "");
         g_autofree char *warning = g_strconcat(what, "; row skipped", NULL);
-        reader->warn(warning);
+        if (reader->warn) reader->warn(warning);
     }
     return true;
 }
 
 /* Where 1,5 is one and a half, 1.234 may be a thousand and more. */
-static bool check_decimal_marks(position *p, const sheaf_piece *piece, GError **error) {
-    if (!p->point_line && piece->point_line)
-        p->point_line = p->window->line + piece->point_line - 1;
-    if (!p->comma_line && piece->comma_line)
-        p->comma_line = p->window->line + piece->comma_line - 1;
-    return !p->point_line || !p->comma_line ||
+static bool check_decimal_marks(reading *r, const sheaf_encoder *piece, size_t first_line,
+                                GError **error) {
+    if (!r->point_line && piece->point_line) r->point_line = first_line + piece->point_line - 1;
+    if (!r->comma_line && piece->comma_line) r->comma_line = first_line + piece->comma_line - 1;
+    return !r->point_line || !r->comma_line ||
            sheaf_refuse(error,
                         "%s:%zu: a number has a point, but one on line %zu has a comma; save the "
                         "file with one decimal mark and no thousands separator",
-                        p->window->path, p->point_line, p->comma_line);
+                        r->name, r->point_line, r->comma_line);
 }
 
-static gpointer parse_piece(gpointer piece) {
-    sheaf_piece_parse(piece);
-    return NULL;
+static bool commit(sheaf_row_sink *sink, int lane, size_t first_line, GError **error) {
+    reading *r = (reading *)sink;
+    sheaf_encoder *piece = encoder_in(sink, lane);
+    screen_rows(r->reader, piece);
+    return report_bad_rows(r, piece, first_line, error) &&
+           check_decimal_marks(r, piece, first_line, error) &&
+           r->take(piece, r->name, r->data, error) &&
+           (!piece->found || sheaf_vocabulary_add(r->reader->vocabulary, piece->found, error));
 }
 
-/* Parses the next few pieces at once. Each assumes that a record starts where a line does. */
-static void parse_wave(const sheaf_window *w, const GPtrArray *pieces) {
-    g_autoptr(GPtrArray) threads = g_ptr_array_new();
-    const char *start = w->at;
-    for (guint i = 0; i < pieces->len; i++) {
-        sheaf_piece *piece = pieces->pdata[i];
-        piece->text_end = w->end;
-        piece->more = w->more;
-        piece->start = start;
-        piece->limit = start = sheaf_next_line(start + MIN(w->end - start, PIECE_BYTES), w->end);
-        if (i && piece->start < w->end)
-            g_ptr_array_add(threads, g_thread_new("parse", parse_piece, piece));
+/* The names of the columns to read, each once. Sets each feature's place among them, or -1. */
+static GPtrArray *columns_to_read(const sheaf_reader *reader, int *places) {
+    GPtrArray *names = g_ptr_array_new_null_terminated(1, NULL, true);
+    g_autoptr(GHashTable) known = g_hash_table_new(g_str_hash, g_str_equal);
+    for (guint i = 0; i < reader->schema->features->len; i++) {
+        const sheaf_feature *feature = sheaf_schema_feature(reader->schema, i);
+        char *column = (char *)sheaf_feature_column(feature);
+        places[i] = -1;
+        if (!column || (feature->type->is_target && !reader->labelled)) continue;
+        if (!g_hash_table_contains(known, column)) {
+            g_hash_table_insert(known, column, GINT_TO_POINTER(names->len));
+            g_ptr_array_add(names, column);
+        }
+        places[i] = GPOINTER_TO_INT(g_hash_table_lookup(known, column));
     }
-    sheaf_piece_parse(pieces->pdata[0]);
-    for (guint i = 0; i < threads->len; i++) g_thread_join(threads->pdata[i]);
+    return names;
 }
 
-/* A quoted line break across two pieces voids the rest of the wave. */
-static bool take_wave(position *p, const GPtrArray *pieces, sheaf_row_sink sink, void *data,
-                      GError **error) {
-    sheaf_window *w = p->window;
-    for (guint i = 0; i < pieces->len && w->at < w->end; i++) {
-        sheaf_piece *piece = pieces->pdata[i];
-        if (piece->start != w->at) break;
-        screen_rows(p->reader, piece);
-        if (!report_bad_rows(p, piece, error) || !check_decimal_marks(p, piece, error))
-            return sheaf_window_explain(w, error);
-        if (!sink(piece, data, error) ||
-            (piece->spellings && !sheaf_spellings_add(p->reader->spellings, piece->finds, error)))
-            return false;
-        w->at = piece->end;
-        w->line += piece->lines;
-    }
-    return true;
+static const char *column_of(const sheaf_schema *schema, const sheaf_feature_type *type) {
+    const sheaf_feature *feature = sheaf_schema_first(schema, type);
+    return feature ? sheaf_feature_column(feature) : NULL;
 }
 
-/* A row past the limit of length may end beyond the text in view. */
-static bool skip_rest_of_line(sheaf_window *w, GError **error) {
-    for (bool cut = w->at == w->end && w->end[-1] != '\n'; cut && w->more;) {
-        bool after_cr = w->end[-1] == '\r';
-        if (!sheaf_window_show(w, PIECE_BYTES, error)) return false;
-        w->at =
-            after_cr ? w->at + (w->at < w->end && *w->at == '\n') : sheaf_next_line(w->at, w->end);
-        cut = !after_cr && w->more && w->at == w->end && w->end[-1] != '\n';
-    }
-    return true;
-}
-
-static bool read_rows(position *p, const GPtrArray *pieces, sheaf_row_sink sink, void *data,
-                      GError **error) {
-    sheaf_window *w = p->window;
-    for (size_t wanted = (size_t)(pieces->len + 1) * PIECE_BYTES; w->at < w->end || w->more;) {
-        if (!sheaf_window_show(w, wanted, error)) return false;
-        const char *before = w->at;
-        parse_wave(w, pieces);
-        if (!take_wave(p, pieces, sink, data, error)) return false;
-        if (w->at == before)
-            wanted = MAX(wanted, 2 * (size_t)(w->end - w->at));
-        else if (!skip_rest_of_line(w, error))
-            return false;
-    }
-    return true;
-}
-
-bool sheaf_reader_read(sheaf_reader *reader, const char *path, sheaf_row_sink sink, void *data,
+bool sheaf_reader_read(sheaf_reader *reader, char *const *paths, sheaf_piece_taker take, void *data,
                        GError **error) {
-    g_autoptr(sheaf_window) w =
-        sheaf_window_open(path, reader->options->encoding, SHEAF_TOP_LINES, error);
-    if (!w) return false;
-    g_autoptr(sheaf_header) header = sheaf_header_read(w->at, sheaf_window_whole_lines(w),
-                                                       reader->options, reader->labelled, error);
-    if (!header) {
-        g_prefix_error(error, "%s:", path);
-        return sheaf_window_explain(w, error);
+    g_autofree int *places = g_new(int, reader->schema->features->len);
+    g_autoptr(GPtrArray) columns = columns_to_read(reader, places);
+    g_autoptr(GPtrArray) encoders =
+        g_ptr_array_new_with_free_func((GDestroyNotify)sheaf_encoder_free);
+    sheaf_encoder_options options = {.schema = reader->schema,
+                                     .scales = reader->scales,
+                                     .columns = places,
+                                     .vocabulary = reader->vocabulary};
+    for (int i = 0; i < reader->threads; i++) g_ptr_array_add(encoders, sheaf_encoder_new(options));
+    for (; *paths; paths++) {
+        SHEAF_WAITING_FOR(sheaf_disk(), *paths);
+        reading r = {.sink = {.lanes = reader->threads,
+                              .begin = begin,
+                              .take = take_chunk,
+                              .reject = reject,
+                              .commit = commit},
+                     .reader = reader,
+                     .encoders = encoders,
+                     .take = take,
+                     .data = data,
+                     .name = *paths};
+        sheaf_read_request request = {.path = *paths,
+                                      .name = *paths,
+                                      .options = reader->format,
+                                      .columns = (char *const *)columns->pdata,
+                                      .label = column_of(reader->schema, &sheaf_feature_label),
+                                      .weight = column_of(reader->schema, &sheaf_feature_weight),
+                                      .training = reader->training};
+        if (!reader->format->format->read(&request, &r.sink, error)) return false;
     }
-    g_autoptr(GPtrArray) pieces = g_ptr_array_new_with_free_func((GDestroyNotify)sheaf_piece_free);
-    for (int i = 0; i < reader->threads; i++)
-        g_ptr_array_add(pieces, sheaf_piece_new(reader->options, header, reader->spellings));
-    w->at = header->rows;
-    w->line = header->first_line;
-    return read_rows(&(position){reader, w, 0, 0}, pieces, sink, data, error);
+    return true;
 }

@@ -1,72 +1,89 @@
-/* What to read from the user's files, and the binary row that each record becomes. */
+/* A job's features, the tables that their ids live in, and the binary row that they make.
+ *
+ * Features that a model takes together share a *part* of the row, and each part becomes a tensor of
+ * a batch. A row has its parts of ids, then where its bags' items start among all rows' items, its
+ * parts of floats, and the size of each bag. */
 #pragma once
 
-#include <glib.h>
-#include <stdbool.h>
-#include <stdint.h>
+#include "data/features/feature.h"
 
-typedef enum {
-    SHEAF_TRANSFORM_NONE,
-    SHEAF_TRANSFORM_LOG1P,
-    SHEAF_TRANSFORM_STANDARDIZE,
-} sheaf_transform;
-
-typedef enum { SHEAF_DELIMITED, SHEAF_LIBSVM, SHEAF_LIBFFM } sheaf_format;
-
-enum { SHEAF_MOST_FIELDS = 10000 };
-
-/* Lists end with NULL. The three lists of features may be empty but are never NULL. */
 typedef struct {
-    /* The last two are read as a multi_hot column for each field, whose ids have values. */
-    sheaf_format format;
-    int64_t fields;  /* of libffm */
-    GStrv columns;   /* NULL for files with a header */
-    char *delimiter; /* NULL to find it */
-    char *encoding;  /* NULL for UTF-8 */
-    char *label;
-    GStrv positive; /* NULL for numeric labels */
-    char *weight;   /* may be NULL */
-    GStrv numeric, categorical, multi_hot;
-    GStrv separators; /* one for each multi_hot column */
-    sheaf_transform numeric_transform;
-    /* For an imported model. With this, categorical columns hold integers that are their own keys,
-     * and it says which must fit an int32. */
-    bool *narrow;
-    bool *untransformed;   /* NULL, or the numerics that are exempt from the transform */
-    const bool *float_ids; /* NULL, or the numerics that are ids unless they are transformed */
-    bool binary_labels;
-    int64_t max_bad_rows;
-} sheaf_data_options;
+    sheaf_holding holds;
+    char *name;      /* of its tensor; bags have three, which sheaf_bag_input names from this */
+    uint32_t width;  /* elements, or bags, in a row */
+    uint32_t offset; /* in bytes, of those elements or of the bags' sizes */
+    bool is_flat;    /* its tensor is [batch], and not [batch, 1] */
+    bool weighted;   /* each item of its bags is a key and then an f32 factor, in two u64 */
+    int group;       /* of the model's ids, or -1 */
+} sheaf_part;
 
-static inline bool sheaf_data_transforms(const sheaf_data_options *options, uint32_t numeric) {
-    return !options->untransformed || !options->untransformed[numeric];
+/* What features with one `table` share. Tables of one width share a variable of the model. */
+typedef struct {
+    const char *name;
+    int64_t dim;
+    bool has_single_ids; /* some feature of it is no list */
+    char *variable;      /* its scope in the model */
+} sheaf_id_table;
+
+struct sheaf_schema {
+    GArray *features; /* of sheaf_feature */
+    sheaf_cell_rules rules;
+    int64_t default_dim;
+
+    /* sheaf_schema_arrange sets the rest. */
+    GHashTable *by_name; /* the index of each of the model's features */
+    GArray *tables;      /* of sheaf_id_table */
+    GArray *parts;       /* of sheaf_part */
+    GArray *groups;      /* of sheaf_id_group, as a built-in model takes them */
+    GArray *id_features; /* of int: the features that have a table, by their id_column */
+    GArray *bags;        /* of int: the features that hold bags, in the order of a row's items */
+    uint32_t numerics;   /* floats that the model takes, which start at `numerics_offset` */
+    uint32_t numerics_offset, first_item_offset, stride; /* bytes */
+};
+
+sheaf_schema *sheaf_schema_new(int64_t default_dim);
+void sheaf_schema_free(sheaf_schema *schema);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(sheaf_schema, sheaf_schema_free)
+
+/* Pointers to its features last until the next is added. */
+void sheaf_schema_add(sheaf_schema *schema, sheaf_feature feature);
+
+/* Why a schema cannot be arranged. The caller frees `cause`, which is to follow the key's name. */
+typedef struct {
+    const char *feature, *key;
+    char *cause;
+} sheaf_schema_fault;
+
+/* Call it after adding features; it may be called again after adding more. */
+bool sheaf_schema_arrange(sheaf_schema *schema, sheaf_schema_fault *fault);
+
+static inline sheaf_feature *sheaf_schema_feature(const sheaf_schema *schema, size_t index) {
+    return &g_array_index(schema->features, sheaf_feature, index);
 }
 
-static inline bool sheaf_data_is_float_id(const sheaf_data_options *options, uint32_t numeric) {
-    return options->float_ids && options->float_ids[numeric] &&
-           !sheaf_data_transforms(options, numeric);
+static inline sheaf_part *sheaf_schema_part(const sheaf_schema *schema, size_t index) {
+    return &g_array_index(schema->parts, sheaf_part, index);
 }
 
-/* A row is `stride` bytes: a u64 key for each categorical column, then these. */
-typedef struct {
-    uint32_t categorical, numeric, multi_hot;
-    uint32_t bag_start; /* offset of a u64: where its bags' keys start in the list of all of them */
-    uint32_t numerics;  /* offset of an f32 for each numeric column */
-    uint32_t label;     /* offset of an f32, which the f32 weight follows */
-    uint32_t bag_sizes; /* offset of an i32 for each multi_hot column */
-    uint32_t stride;
-    uint32_t item_words; /* u64s for an id in a bag: its key, then an f32 value if it has one */
-} sheaf_row_layout;
+static inline sheaf_id_table *sheaf_schema_table(const sheaf_schema *schema, size_t index) {
+    return &g_array_index(schema->tables, sheaf_id_table, index);
+}
 
-static inline sheaf_row_layout sheaf_row_layout_of(const sheaf_data_options *options) {
-    sheaf_row_layout row = {.categorical = g_strv_length(options->categorical),
-                            .numeric = g_strv_length(options->numeric),
-                            .multi_hot = g_strv_length(options->multi_hot)};
-    row.bag_start = row.categorical * 8;
-    row.numerics = row.bag_start + (row.multi_hot ? 8 : 0);
-    row.label = row.numerics + row.numeric * 4;
-    row.bag_sizes = row.label + 8;
-    row.stride = (row.bag_sizes + row.multi_hot * 4 + 7) / 8 * 8;
-    row.item_words = options->format == SHEAF_DELIMITED ? 1 : 2;
-    return row;
+/* One of the model's features, or NULL. */
+const sheaf_feature *sheaf_schema_find(const sheaf_schema *schema, const char *name);
+/* The first feature of a type, or NULL. */
+const sheaf_feature *sheaf_schema_first(const sheaf_schema *schema, const sheaf_feature_type *type);
+
+/* The u64s that a part's bags have in one row, and that all its bags have. */
+static inline size_t sheaf_part_words(const sheaf_part *part, const guint8 *row) {
+    size_t items = 0;
+    for (uint32_t i = 0; part->holds == SHEAF_HOLDS_BAG && i < part->width; i++)
+        items += ((const uint32_t *)(row + part->offset))[i];
+    return items * (part->weighted ? 2 : 1);
+}
+size_t sheaf_row_words(const sheaf_schema *schema, const guint8 *row);
+
+/* The number of the row's first u64 among the items. The schema must have bags. */
+static inline uint64_t sheaf_row_first_word(const sheaf_schema *schema, const guint8 *row) {
+    return *(const uint64_t *)(row + schema->first_item_offset);
 }

@@ -3,64 +3,75 @@
 #include <math.h>
 
 #include "base/random.h"
-#include "data/segments.h"
 
-enum { REGISTERS = 1 << SHEAF_CENSUS_BITS };
+enum { REGISTERS = 1 << SHEAF_SKETCH_BITS };
 
-sheaf_census *sheaf_census_new(sheaf_row_layout layout) {
-    sheaf_census *census = g_new0(sheaf_census, 1);
-    census->layout = layout;
-    census->means = g_new0(double, layout.numeric + 1);
-    census->squares = g_new0(double, layout.numeric + 1);
-    return census;
+double sheaf_moments_deviation(const sheaf_moments *moments) {
+    double variance = moments->squares / (double)MAX(moments->count, 1);
+    return variance > 0 ? sqrt(variance) : 1;
 }
 
-void sheaf_census_free(sheaf_census *census) {
-    if (!census) return;
-    g_free(census->means);
-    g_free(census->squares);
-    g_free(census);
+sheaf_statistics *sheaf_statistics_new(const sheaf_schema *schema) {
+    sheaf_statistics *statistics = g_new0(sheaf_statistics, 1);
+    statistics->schema = schema;
+    statistics->label = sheaf_schema_first(schema, &sheaf_feature_label);
+    for (guint i = 0; i < schema->features->len && !statistics->numerics; i++)
+        if (sheaf_schema_feature(schema, i)->transform == SHEAF_TRANSFORM_STANDARDIZE)
+            statistics->numerics = g_new0(sheaf_moments, schema->numerics);
+    return statistics;
 }
 
-static void add_keys(sheaf_census *census, const uint64_t *keys, size_t count, size_t pitch) {
-    for (size_t i = 0; i < count; i++) {
-        uint64_t hash = sheaf_mix(keys[i * pitch]);
+void sheaf_statistics_free(sheaf_statistics *statistics) {
+    if (!statistics) return;
+    g_free(statistics->numerics);
+    g_free(statistics);
+}
+
+static void add_keys(sheaf_statistics *statistics, const uint64_t *words, size_t count,
+                     size_t pitch) {
+    for (size_t i = 0; i < count; i += pitch) {
+        uint64_t hash = sheaf_mix(words[i]);
         guint8 rank = (guint8)(__builtin_clzll(hash | (REGISTERS - 1)) + 1);
-        if (rank > census->ranks[hash % REGISTERS]) census->ranks[hash % REGISTERS] = rank;
+        guint8 *highest = &statistics->ranks[hash % REGISTERS];
+        if (rank > *highest) *highest = rank;
     }
 }
 
-void sheaf_census_add(sheaf_census *census, const guint8 *row, const uint64_t *bag_keys) {
-    const sheaf_row_layout *layout = &census->layout;
-    const float *numerics = (const float *)(row + layout->numerics);
-    double share = 1 / (double)++census->rows;
-    census->positives += *(const float *)(row + layout->label) > 0;
-    for (uint32_t i = 0; i < layout->numeric; i++) { /* Welford's update */
-        double gap = numerics[i] - census->means[i];
-        census->means[i] += gap * share;
-        census->squares[i] += gap * (numerics[i] - census->means[i]);
-    }
-    add_keys(census, (const uint64_t *)row, layout->categorical, 1);
-    size_t in_bags = sheaf_row_bag_keys(layout, row);
-    if (in_bags)
-        add_keys(census, bag_keys + *(const uint64_t *)(row + layout->bag_start), in_bags,
-                 layout->item_words);
-    census->bag_keys += (int64_t)in_bags;
+/* Welford's update. */
+static void add_number(sheaf_moments *moments, float x) {
+    if (isnan(x)) return;
+    double gap = x - moments->mean;
+    moments->mean += gap * (1 / (double)++moments->count);
+    moments->squares += gap * (x - moments->mean);
 }
 
-double sheaf_census_keys(const sheaf_census *census) {
+void sheaf_statistics_add(sheaf_statistics *statistics, sheaf_row row) {
+    const sheaf_schema *schema = statistics->schema;
+    statistics->rows++;
+    if (statistics->label)
+        statistics->positives += *(const float *)(row.bytes + statistics->label->offset) > 0;
+    const float *numerics = (const float *)(row.bytes + schema->numerics_offset);
+    for (uint32_t i = 0; statistics->numerics && i < schema->numerics; i++)
+        add_number(&statistics->numerics[i], numerics[i]);
+    for (guint i = 0; i < schema->parts->len; i++) {
+        const sheaf_part *part = sheaf_schema_part(schema, i);
+        size_t words = sheaf_part_words(part, row.bytes);
+        if (part->holds == SHEAF_HOLDS_ID)
+            add_keys(statistics, (const uint64_t *)(row.bytes + part->offset), part->width, 1);
+        if (!words) continue;
+        add_keys(statistics, row.items, words, part->weighted ? 2 : 1);
+        row.items += words;
+    }
+}
+
+double sheaf_statistics_keys(const sheaf_statistics *statistics) {
     double sum = 0;
     int empty = 0;
     for (int i = 0; i < REGISTERS; i++) {
-        sum += ldexp(1, -census->ranks[i]);
-        empty += !census->ranks[i];
+        sum += ldexp(1, -statistics->ranks[i]);
+        empty += !statistics->ranks[i];
     }
     double estimate = 0.7213 * REGISTERS * REGISTERS / sum;
     return empty && estimate < 2.5 * REGISTERS ? REGISTERS * log((double)REGISTERS / empty)
                                                : estimate;
-}
-
-double sheaf_census_deviation(const sheaf_census *census, uint32_t column) {
-    double variance = census->squares[column] / (double)MAX(census->rows, 1);
-    return variance > 0 ? sqrt(variance) : 1;
 }

@@ -1,25 +1,32 @@
 /* What is learned about the training rows as they pass, in constant memory. */
 #pragma once
 
-#include "data/schema.h"
+#include "data/segments.h"
 
-enum { SHEAF_CENSUS_BITS = 12 };
+/* Of the numbers that are not missing. */
+typedef struct {
+    int64_t count;
+    double mean, squares; /* the squares are of the distances from the mean */
+} sheaf_moments;
+
+/* The standard deviation, or 1 if the numbers are all the same. */
+double sheaf_moments_deviation(const sheaf_moments *moments);
+
+enum { SHEAF_SKETCH_BITS = 12 };
 
 typedef struct {
-    sheaf_row_layout layout;
-    int64_t rows, positives, bag_keys;
-    double *means, *squares;              /* by numeric column; squares are about the mean */
-    guint8 ranks[1 << SHEAF_CENSUS_BITS]; /* a HyperLogLog sketch of the keys */
-} sheaf_census;
+    const sheaf_schema *schema;
+    const sheaf_feature *label; /* may be NULL */
+    int64_t rows, positives;
+    sheaf_moments *numerics; /* for each of the model's floats, if any of them is standardized */
+    guint8 ranks[1 << SHEAF_SKETCH_BITS]; /* a HyperLogLog sketch of the keys */
+} sheaf_statistics;
 
-sheaf_census *sheaf_census_new(sheaf_row_layout layout);
-void sheaf_census_free(sheaf_census *census);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(sheaf_census, sheaf_census_free)
+sheaf_statistics *sheaf_statistics_new(const sheaf_schema *schema);
+void sheaf_statistics_free(sheaf_statistics *statistics);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(sheaf_statistics, sheaf_statistics_free)
 
-void sheaf_census_add(sheaf_census *census, const guint8 *row, const uint64_t *bag_keys);
+void sheaf_statistics_add(sheaf_statistics *statistics, sheaf_row row);
 
 /* The number of distinct keys, to within about 2%. */
-double sheaf_census_keys(const sheaf_census *census);
-
-/* The standard deviation of a numeric column, or 1 if it is constant. */
-double sheaf_census_deviation(const sheaf_census *census, uint32_t column);
+double sheaf_statistics_keys(const sheaf_statistics *statistics);

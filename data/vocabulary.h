@@ -1,59 +1,62 @@
-/* The text behind the keys of a job's categories, which only export needs. It is noted while the
- * training files are parsed, so no step ever handles text. docs/runs.md gives the format. */
+/* The text behind the keys of a job's ids, which only export needs. It is noted while the training
+ * files are read, so no step ever handles text. docs/runs.md gives the format. */
 #pragma once
 
 #include "base/key_map.h"
-#include "data/text/record.h"
+#include "data/cells/cell.h"
 
-enum { SHEAF_SPELLINGS_FORMAT = 1 };
+enum { SHEAF_VOCABULARY_FORMAT = 1 };
 
-/* One way in which a category was written. Columns count the categorical, then the multi_hot. */
+/* One way in which an id was written. */
 typedef struct {
-    uint64_t hash; /* from sheaf_cell_key_spelled */
-    uint32_t column;
+    uint64_t hash;   /* the `spelling` of its sheaf_hashes */
+    uint32_t column; /* the id_column of the feature that had it */
     sheaf_cell cell;
 } sheaf_spelling;
 
+/* Writes each spelling once. It remembers the first few million. Any later ones are dealt by their
+ * hash into scratch files beside `path`, whose repeats it drops at the end, a file at a time. */
+typedef struct sheaf_vocabulary sheaf_vocabulary;
+
 enum { SHEAF_RECENT_BITS = 14 };
 
-/* The spellings in a stretch of text. Most repeats are left out. */
+/* The spellings in a piece of a file, with most repeats left out. */
 typedef struct {
     sheaf_spelling *all;
     size_t count, room;
+    size_t kept;         /* the first so many are text that lies in `texts` */
+    GStringChunk *texts;
     uint64_t recent[1 << SHEAF_RECENT_BITS]; /* hashes, each at the place that its top bits give */
-} sheaf_finds;
+} sheaf_sightings;
 
-static inline void sheaf_finds_reset(sheaf_finds *finds) {
-    finds->count = 0;
-    memset(finds->recent, 0, sizeof finds->recent);
-    finds->recent[0] = UINT64_MAX; /* which 0 would match */
-}
+sheaf_sightings *sheaf_sightings_new(void);
+void sheaf_sightings_free(sheaf_sightings *sightings);
+void sheaf_sightings_reset(sheaf_sightings *sightings);
 
 /* New ids and repeats come in no pattern, so it does not branch on which this is. */
-static inline void sheaf_finds_add(sheaf_finds *finds, sheaf_spelling spelling) {
-    if (finds->count == finds->room)
-        finds->all = g_renew(sheaf_spelling, finds->all, finds->room = 2 * finds->room + 1024);
-    uint64_t *recent = &finds->recent[spelling.hash >> (64 - SHEAF_RECENT_BITS)];
-    finds->all[finds->count] = spelling;
-    finds->count += *recent != spelling.hash;
+static inline void sheaf_sightings_add(sheaf_sightings *sightings, sheaf_spelling spelling) {
+    sheaf_sightings *s = sightings;
+    if (s->count == s->room) s->all = g_renew(sheaf_spelling, s->all, s->room = 2 * s->room + 1024);
+    uint64_t *recent = &s->recent[spelling.hash >> (64 - SHEAF_RECENT_BITS)];
+    s->all[s->count] = spelling;
+    s->count += *recent != spelling.hash;
     *recent = spelling.hash;
 }
 
-/* Writes each spelling once. It remembers the first few million. Any later ones are dealt by their
- * hash into scratch files beside `path`, whose repeats it drops at the end, a file at a time. */
-typedef struct sheaf_spellings sheaf_spellings;
+/* Of those added since the last call, copies the ones that the vocabulary lacks, and drops the
+ * rest. Call it while their cells last. Many threads may do so at once. */
+void sheaf_sightings_keep_new(sheaf_sightings *sightings, const sheaf_vocabulary *vocabulary);
 
-sheaf_spellings *sheaf_spellings_new(const char *path, GError **error);
-void sheaf_spellings_free(sheaf_spellings *spellings);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(sheaf_spellings, sheaf_spellings_free)
+sheaf_vocabulary *sheaf_vocabulary_new(const char *path, GError **error);
+void sheaf_vocabulary_free(sheaf_vocabulary *vocabulary);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(sheaf_vocabulary, sheaf_vocabulary_free)
 
-/* Leaves the finds that are not written yet. Many threads may do this at once. */
-void sheaf_spellings_sift(const sheaf_spellings *spellings, sheaf_finds *finds);
-bool sheaf_spellings_add(sheaf_spellings *spellings, const sheaf_finds *finds, GError **error);
+bool sheaf_vocabulary_add(sheaf_vocabulary *vocabulary, const sheaf_sightings *sightings,
+                          GError **error);
 /* Ends the file, and gives its checksum. */
-bool sheaf_spellings_close(sheaf_spellings *spellings, uint64_t *checksum, GError **error);
+bool sheaf_vocabulary_close(sheaf_vocabulary *vocabulary, uint64_t *checksum, GError **error);
 
 /* Refuses a file that does not have the checksum. */
-bool sheaf_spellings_read(const char *path, uint64_t checksum,
-                          void (*visit)(uint32_t column, sheaf_cell cell, void *data), void *data,
-                          GError **error);
+bool sheaf_vocabulary_read(const char *path, uint64_t checksum,
+                           void (*visit)(uint32_t column, sheaf_cell cell, void *data), void *data,
+                           GError **error);

@@ -29,7 +29,7 @@ static bool validate(const sheaf_trainer *t, GError **error) {
     g_autoptr(sheaf_tally) tally = sheaf_tally_new(t->head, SHEAF_VALIDATION_BINS);
     sheaf_evaluator evaluator = evaluator_into(t, tally);
     sheaf_source source = t->source;
-    source.blocks = t->valid;
+    source.rows = t->valid;
     if (!sheaf_evaluate(&evaluator, source, error)) return false;
     if (!isfinite(tally->loss)) return diverged("validation loss", t->steps, error);
     g_autoptr(ProtobufCMessage) share = &sheaf_tally_export(tally, t->steps)->base;

@@ -2,12 +2,6 @@
 
 #include "worker/metrics/tally.h"
 
-static const float *column_named(const sheaf_batch *batch, const char *name) {
-    for (const sheaf_feed *feed = batch->feeds; feed->name; feed++)
-        if (g_str_equal(feed->name, name)) return feed->tensor.data;
-    return NULL;
-}
-
 bool sheaf_evaluate_batch(const sheaf_evaluator *evaluator, const sheaf_source *source,
                           int64_t number, sheaf_batch *batch, GError **error) {
     const sheaf_head *head = evaluator->head;
@@ -19,8 +13,8 @@ bool sheaf_evaluate_batch(const sheaf_evaluator *evaluator, const sheaf_source *
     if (!outputs->data || outputs->count != (size_t)batch->rows)
         return sheaf_refuse(error, "the model must give one number for each example");
     sheaf_scored_rows rows = {.outputs = outputs->data,
-                              .labels = column_named(batch, head->labels),
-                              .weights = column_named(batch, head->weights),
+                              .labels = sheaf_batch_tensor(batch, head->labels)->data,
+                              .weights = sheaf_batch_tensor(batch, head->weights)->data,
                               .count = outputs->count};
     evaluator->sink(batch, &rows, evaluator->data);
     return true;
@@ -28,7 +22,7 @@ bool sheaf_evaluate_batch(const sheaf_evaluator *evaluator, const sheaf_source *
 
 bool sheaf_evaluate(const sheaf_evaluator *evaluator, sheaf_source source, GError **error) {
     sheaf_train_options in_order = {.batch = source.schedule.options.batch, .epochs = 1};
-    source.schedule = sheaf_schedule_of(in_order, source.blocks->count);
+    source.schedule = sheaf_schedule_of(in_order, source.rows->count);
     g_auto(sheaf_batch) batch = {0};
     for (int64_t i = 1; i <= source.schedule.steps; i++)
         if (!sheaf_evaluate_batch(evaluator, &source, i, &batch, error)) return false;

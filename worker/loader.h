@@ -1,4 +1,4 @@
-/* Fills batches ahead of the step loop on a thread of its own, so that page faults on the blocks
+/* Fills batches ahead of the step loop on a thread of its own, so that page faults on the rows
  * do not hold up a step. */
 #pragma once
 

@@ -29,7 +29,7 @@ typedef struct {
     sheaf_reporter *reporter;
     sheaf_clock *clock;
     sheaf_source source;
-    const sheaf_blocks *valid; /* may have no rows */
+    const sheaf_row_set *valid; /* may have no rows */
     sheaf_evaluation_steps evaluations;
     const sheaf_head *head;
     int64_t checkpoint_every; /* steps, or 0 to go by the clock */

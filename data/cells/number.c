@@ -2,13 +2,13 @@
 
 #include <math.h>
 #include <string.h>
-#define XXH_INLINE_ALL
-#include <xxhash.h>
+
+#include "data/cells/key.h"
 
 enum { LONGEST_NUMBER = 400, EXACT_DIGITS = 15 };
 
 static bool is_word(sheaf_cell cell, const char *word) {
-    return cell.length == strlen(word) && !g_ascii_strncasecmp(cell.text, word, cell.length);
+    return cell.kind == SHEAF_CELL_TEXT && cell.length == strlen(word) && !g_ascii_strncasecmp(cell.text, word, cell.length);
 }
 
 static bool is_missing(sheaf_cell cell) {
@@ -35,9 +35,18 @@ static sheaf_number_kind general_number(sheaf_cell cell, double *value, char *ma
     return *end || !isfinite(*value) ? SHEAF_NOT_A_NUMBER : SHEAF_NUMBER;
 }
 
+static sheaf_number_kind typed_number(sheaf_cell cell, double *value) {
+    if (cell.kind == SHEAF_CELL_REAL && isnan(cell.real)) return SHEAF_MISSING;
+    if (cell.kind != SHEAF_CELL_INTEGER && (cell.kind != SHEAF_CELL_REAL || isinf(cell.real)))
+        return SHEAF_NOT_A_NUMBER;
+    *value = cell.kind == SHEAF_CELL_REAL ? cell.real : (double)cell.integer;
+    return SHEAF_NUMBER;
+}
+
 /* Up to 15 digits over a power of ten is one correctly rounded division, as strtod would give. */
 sheaf_number_kind sheaf_cell_number(sheaf_cell cell, double *value, char *mark) {
     *value = 0;
+    if (cell.kind != SHEAF_CELL_TEXT) return typed_number(cell, value);
     if (!cell.length) return SHEAF_MISSING;
     uint32_t first = cell.text[0] == '-';
     if (cell.length - first > EXACT_DIGITS || !g_ascii_isdigit(cell.text[cell.length - 1]))
@@ -69,22 +78,19 @@ bool sheaf_cell_truth(sheaf_cell cell, double *value) {
     return yes || is_word(cell, "false") || is_word(cell, "no");
 }
 
-/* Drops the ".0" that a float column gives an integer. */
-static inline sheaf_cell without_zero_fraction(sheaf_cell cell) {
-    uint32_t end = cell.length;
-    while (end > 0 && cell.text[end - 1] == '0') end--;
-    if (end < 2 || end == cell.length || (cell.text[end - 1] != '.' && cell.text[end - 1] != ','))
-        return cell;
-    /* 1,000 is more likely a thousand than a one. */
-    if (cell.text[end - 1] == ',' && cell.length - end == 3) return cell;
-    for (uint32_t i = cell.text[0] == '-' && end > 2; i < end - 1; i++)
-        if (!g_ascii_isdigit(cell.text[i])) return cell;
-    cell.length = end - 1;
-    return cell;
+/* The cell as text, with a whole number in its plain digits. A list gives empty text. */
+static sheaf_cell plain_text(sheaf_cell cell, sheaf_cell_rules rules, sheaf_digits digits[2]) {
+    cell = sheaf_cell_as_text(cell, &digits[0]);
+    return cell.kind == SHEAF_CELL_TEXT ? sheaf_cell_plain_digits(cell, rules, &digits[1]) : sheaf_cell_of("");
 }
 
 bool sheaf_cell_integer(sheaf_cell cell, int64_t *value) {
-    cell = without_zero_fraction(cell);
+    if (cell.kind == SHEAF_CELL_INTEGER) {
+*value = cell.integer;
+return true;
+}
+    sheaf_digits digits[2];
+    cell = plain_text(cell, SHEAF_CELL_RULES_NEWEST, digits);
     bool negative = cell.length && *cell.text == '-';
     uint32_t first = negative || (cell.length && *cell.text == '+');
     bool whole = cell.length > first;
@@ -100,49 +106,17 @@ bool sheaf_cell_integer(sheaf_cell cell, int64_t *value) {
 }
 
 bool sheaf_cell_is_whole(sheaf_cell cell) {
-    cell = without_zero_fraction(cell);
+    sheaf_digits digits[2];
+    cell = plain_text(cell, SHEAF_CELL_RULES_NEWEST, digits);
     uint32_t first = cell.length && (*cell.text == '-' || *cell.text == '+');
     for (uint32_t i = first; i < cell.length; i++)
         if (!g_ascii_isdigit(cell.text[i])) return false;
     return cell.length > first;
 }
 
-bool sheaf_cell_says(sheaf_cell cell, const char *word) {
-    sheaf_cell a = without_zero_fraction(cell);
-    sheaf_cell b = without_zero_fraction(sheaf_cell_of(word));
+bool sheaf_cell_says_under(sheaf_cell cell, const char *word, sheaf_cell_rules rules) {
+    sheaf_digits digits[4];
+    sheaf_cell a = plain_text(cell, rules, digits);
+    sheaf_cell b = plain_text(sheaf_cell_of(word), rules, digits + 2);
     return a.length == b.length && !g_ascii_strncasecmp(a.text, b.text, a.length);
-}
-
-uint64_t sheaf_column_seed(const char *column) {
-    return XXH3_64bits(column, strlen(column));
-}
-
-char *sheaf_cell_category(sheaf_cell cell) {
-    cell = without_zero_fraction(cell);
-    return g_utf8_normalize(cell.text, cell.length, G_NORMALIZE_NFC);
-}
-
-/* All text below U+0300 is composed already. */
-static inline bool is_composed(sheaf_cell cell) {
-    uint64_t high = 0;
-    uint32_t at = 0;
-    for (uint64_t word; at + sizeof word <= cell.length; at += sizeof word)
-        high |= *(uint64_t *)memcpy(&word, cell.text + at, sizeof word);
-    bool composed = true;
-    for (at = high & 0x8080808080808080U ? 0 : at; at < cell.length; at++)
-        composed &= (guchar)cell.text[at] < 0xcc;
-    return composed;
-}
-
-uint64_t sheaf_cell_key_spelled(sheaf_cell cell, uint64_t column_seed, uint64_t *spelling) {
-    *spelling = XXH3_64bits_withSeed(cell.text, cell.length, column_seed);
-    if (is_composed(cell) && without_zero_fraction(cell).length == cell.length) return *spelling;
-    if (is_composed(cell))
-        return XXH3_64bits_withSeed(cell.text, without_zero_fraction(cell).length, column_seed);
-    g_autofree char *category = sheaf_cell_category(cell);
-    return XXH3_64bits_withSeed(category, strlen(category), column_seed);
-}
-
-uint64_t sheaf_cell_key(sheaf_cell cell, uint64_t column_seed) {
-    return sheaf_cell_key_spelled(cell, column_seed, &(uint64_t){0});
 }

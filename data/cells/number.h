@@ -1,7 +1,7 @@
-/* What a cell's text means: a number, a label or a key. */
+/* The number or the truth that a cell holds. A list is neither. */
 #pragma once
 
-#include "data/text/record.h"
+#include "data/cells/cell.h"
 
 typedef enum { SHEAF_NUMBER, SHEAF_MISSING, SHEAF_NOT_A_NUMBER } sheaf_number_kind;
 
@@ -19,15 +19,8 @@ bool sheaf_cell_is_whole(sheaf_cell cell);
 bool sheaf_cell_truth(sheaf_cell cell, double *value);
 
 /* Whether the cell says `word`, in any letter case, where 1.0 says 1. */
-bool sheaf_cell_says(sheaf_cell cell, const char *word);
+bool sheaf_cell_says_under(sheaf_cell cell, const char *word, sheaf_cell_rules rules);
 
-/* A category's key. Checkpoints store keys, so these two can never change: the XXH3 of the text in
- * Unicode's NFC,
- * seeded with the XXH3 of the column's name. An integer written as 260.0 counts as 260. */
-uint64_t sheaf_column_seed(const char *column);
-uint64_t sheaf_cell_key(sheaf_cell cell, uint64_t column_seed);
-
-/* The text that the key is a hash of. */
-char *sheaf_cell_category(sheaf_cell cell);
-/* Gives the key, and sets the same hash of the text as it stands. */
-uint64_t sheaf_cell_key_spelled(sheaf_cell cell, uint64_t column_seed, uint64_t *spelling);
+static inline bool sheaf_cell_says(sheaf_cell cell, const char *word) {
+    return sheaf_cell_says_under(cell, word, SHEAF_CELL_RULES_NEWEST);
+}

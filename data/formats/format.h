@@ -57,8 +57,9 @@ typedef struct {
     const char *name; /* of the file, in messages */
     const sheaf_format_options *options;
     char *const *columns; /* the names to yield, then NULL */
-    /* Those of options->columns that a file to predict on may lack, and which are not asked for. */
-    const char *absent_label, *absent_weight;
+    /* The job's label and weight columns, or NULL. A file without a header may lack those that are
+     * not asked for. */
+    const char *label, *weight;
     bool training; /* so nothing that would be trained on may be passed over */
 } sheaf_read_request;
 

@@ -1,24 +1,26 @@
-/* The words of a line of libsvm, `label index:value ...`, or of libffm, where each is
- * `field:index:value`. A `#` starts a comment. */
+/* libsvm, whose lines are `label index:value ...`, and libffm, where each term after the label is
+ * `field:index:value`. A `#` starts a comment.
+ *
+ * Such a file has the label's column, and a column of weighted lists for each field. */
 #pragma once
 
-#include "data/schema.h"
+#include "data/formats/format.h"
 #include "data/text/record.h"
 
-typedef struct {
-    sheaf_cell index;
-    uint32_t field; /* 0 in libsvm */
-    float value;    /* 0 for a word that is no feature, like qid:3 */
-} sheaf_feature;
+enum { SHEAF_MOST_FIELDS = 10000 };
+
+static inline bool sheaf_format_has_fields(const sheaf_format *format) {
+    return format == &sheaf_format_libsvm || format == &sheaf_format_libffm;
+}
+
+/* The name of a field's column. libsvm has just field 0. */
+char *sheaf_libsvm_column(const sheaf_format *format, int field);
 
 /* Takes one line, as sheaf_record_split does a record, without finding any cells. */
-sheaf_record sheaf_feature_line(const char *at, const char *end);
+sheaf_record sheaf_libsvm_line(const char *at, const char *end);
 
 /* Moves past the next word, and gives it. It is empty at the end of the line. */
-sheaf_cell sheaf_feature_word(const char **at, const char *end);
+sheaf_cell sheaf_libsvm_word(const char **at, const char *end);
 
-/* Gives NULL, or what is wrong with the word. */
-const char *sheaf_feature_read(sheaf_cell word, sheaf_format format, sheaf_feature *feature);
-
-/* One more than the highest field in the text, or 0 if it has no feature of that format. */
-int64_t sheaf_feature_fields(const char *at, const char *end, sheaf_format format);
+/* One more than the highest field in the text, or 0 if it has no term of that format. */
+int64_t sheaf_libsvm_fields(const char *at, const char *end, const sheaf_format *format);

@@ -1,6 +1,7 @@
 /* Tells numbers from ids, lists from plain text, and both from columns that teach nothing. */
 #include <math.h>
 
+#include "data/cells/key.h"
 #include "data/cells/number.h"
 #include "data/guess/guess.h"
 

@@ -11,14 +11,14 @@
 
 enum { MOST_BYTES = 32 << 20, MOST_CELLS = 4000000, MOST_HEADER_ROWS = 3 };
 
-static sheaf_format format_of(const char *at, const char *end) {
-    for (sheaf_record line; at < end && (line = sheaf_feature_line(at, end)).empty;) at = line.end;
+static const sheaf_format *format_of(const char *at, const char *end) {
+    for (sheaf_record line; at < end && (line = sheaf_libsvm_line(at, end)).empty;) at = line.end;
     end = sheaf_next_line(at, end);
-    if (sheaf_cell_number(sheaf_feature_word(&at, end), &(double){0}, &(char){0}) != SHEAF_NUMBER)
-        return SHEAF_DELIMITED;
-    return sheaf_feature_fields(at, end, SHEAF_LIBFFM)   ? SHEAF_LIBFFM
-           : sheaf_feature_fields(at, end, SHEAF_LIBSVM) ? SHEAF_LIBSVM
-                                                         : SHEAF_DELIMITED;
+    if (sheaf_cell_number(sheaf_libsvm_word(&at, end), &(double){0}, &(char){0}) != SHEAF_NUMBER)
+        return &sheaf_format_delimited;
+    return sheaf_libsvm_fields(at, end, &sheaf_format_libffm)   ? &sheaf_format_libffm
+           : sheaf_libsvm_fields(at, end, &sheaf_format_libsvm) ? &sheaf_format_libsvm
+                                                         : &sheaf_format_delimited;
 }
 
 /* Gives the commonest number of cells above 1 in the top rows, and sets how many rows have it. */
@@ -62,10 +62,10 @@ static bool choose_delimiter(sheaf_sample *s, const sheaf_window *w, size_t *wid
 
 static sheaf_record next_record(const sheaf_sample *s, const sheaf_dialect *dialect, const char *at,
                                 const char *end, sheaf_cell *cells) {
-    if (s->format == SHEAF_DELIMITED)
+    if (s->format == &sheaf_format_delimited)
         return sheaf_record_split(dialect, at, end, cells, s->names->len);
-    sheaf_record record = sheaf_feature_line(at, end);
-    *cells = sheaf_feature_word(&at, record.end);
+    sheaf_record record = sheaf_libsvm_line(at, end);
+    *cells = sheaf_libsvm_word(&at, record.end);
     record.cells = 1;
     return record;
 }
@@ -185,10 +185,10 @@ static void name_columns(sheaf_sample *s) {
 static bool take_first(sheaf_sample *s, sheaf_window *w, const char *label, GError **error) {
     size_t width = 1;
     s->format = format_of(w->at, w->end);
-    if (s->format == SHEAF_DELIMITED && !choose_delimiter(s, w, &width, error)) return false;
+    if (s->format == &sheaf_format_delimited && !choose_delimiter(s, w, &width, error)) return false;
     g_ptr_array_set_size(s->names, (gint)width);
     if (!take_rows(s, w, error) || (!s->rows && !sheaf_refuse(error, "%s has no rows", w->path)) ||
-        (s->format == SHEAF_DELIMITED && !find_label(s, w->path, label, error)))
+        (s->format == &sheaf_format_delimited && !find_label(s, w->path, label, error)))
         return false;
     name_columns(s);
     return true;

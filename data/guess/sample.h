@@ -2,11 +2,11 @@
 #pragma once
 
 #include "base/error.h"
-#include "data/schema.h"
+#include "data/formats/format.h"
 #include "data/text/record.h"
 
 typedef struct {
-    sheaf_format format;
+    const sheaf_format *format;
     const char *delimiter;
     size_t header_rows; /* 0 without a header; it may stand under rows that group its columns */
     GPtrArray *names;   /* made up if there is no header; libsvm and libffm have just the label */

@@ -1,17 +1,15 @@
 /* Reads the top of a file: its delimiter, where its rows start, and which cell holds what. */
 #pragma once
 
-#include "base/error.h"
-#include "data/schema.h"
+#include "data/formats/format.h"
 #include "data/text/record.h"
 
 enum {
-    SHEAF_NO_COLUMN = -1,
     SHEAF_TOP_RECORDS = 50, /* where a header may stand, or that vote on a delimiter */
     SHEAF_TOP_LINES = 1000, /* to have in view for that */
 };
 
-/* Those that are tried, then NULL. */
+/* The delimiters that are tried, then NULL. */
 extern const char *const sheaf_delimiters[];
 
 typedef struct {
@@ -19,13 +17,11 @@ typedef struct {
     size_t cells;      /* in every row */
     const char *rows;  /* where they start */
     size_t first_line; /* of `rows`, from 1 */
-    int label, weight; /* cell numbers; SHEAF_NO_COLUMN where they are not read */
-    int *features;     /* cell numbers: categorical, then numeric, then multi_hot */
+    size_t wanted; /* columns that the request names */
+    int *places; /* of each of those among a row's cells */
 } sheaf_header;
 
-/* Without `labelled`, the label and the weight may be absent, and are ignored if present. An error
- * starts with its line number. */
-sheaf_header *sheaf_header_read(const char *text, const char *end,
-                                const sheaf_data_options *options, bool labelled, GError **error);
+/* An error starts with its line number. */
+sheaf_header *sheaf_header_read(const char *text, const char *end, const sheaf_read_request *request, GError **error);
 void sheaf_header_free(sheaf_header *header);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(sheaf_header, sheaf_header_free)

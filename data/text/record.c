@@ -24,15 +24,6 @@ const char *sheaf_next_line(const char *at, const char *end) {
     return at < end ? at + 1 : end;
 }
 
-/* Spreadsheets also pad with no-break spaces, which are two bytes. */
-sheaf_cell sheaf_cell_trim(const char *from, const char *to) {
-    while (from < to && (is_blank(*from) || (to - from > 1 && !memcmp(from, "\u00a0", 2))))
-        from += is_blank(*from) ? 1 : 2;
-    while (from < to && (is_blank(to[-1]) || (to - from > 1 && !memcmp(to - 2, "\u00a0", 2))))
-        to -= is_blank(to[-1]) ? 1 : 2;
-    return (sheaf_cell){from, (uint32_t)(to - from), false};
-}
-
 static inline bool ends_cell(const sheaf_dialect *d, const char *at, const char *end) {
     if (at == end) return true;
     if (!d->stops[(guchar)*at]) return false;
@@ -63,7 +54,7 @@ static const char *scan_quoted(const sheaf_dialect *d, const char *at, const cha
     const char *after = skip_blanks(d, at + 1, end);
     if (!ends_cell(d, after, end)) return NULL;
     *cell = sheaf_cell_trim(start, at);
-    cell->doubled = doubled;
+    cell->escaped = doubled;
     *lines += breaks;
     return after;
 }
@@ -123,7 +114,7 @@ static bool split_simple(char delimiter, const char *at, const char *end, sheaf_
         for (unsigned stops = (delimiters | breaks) & within; stops; stops &= stops - 1, count++) {
             const char *stop = at + __builtin_ctz(stops);
             sheaf_cell cell = spaced ? sheaf_cell_trim(start, stop)
-                                     : (sheaf_cell){start, (uint32_t)(stop - start), false};
+                                     : sheaf_cell_span(start, (uint32_t)(stop - start));
             if (count < room) cells[count] = cell;
             lengths |= cell.length;
             start = stop + 1;
@@ -147,9 +138,9 @@ sheaf_record sheaf_record_split(const sheaf_dialect *dialect, const char *at, co
 }
 
 sheaf_cell sheaf_cell_plain(sheaf_cell cell, GString *scratch) {
-    if (!cell.doubled) return cell;
+    if (!cell.escaped) return cell;
     g_string_truncate(scratch, 0);
     for (uint32_t i = 0; i < cell.length; i += cell.text[i] == '"' ? 2 : 1)
         g_string_append_c(scratch, cell.text[i]);
-    return (sheaf_cell){scratch->str, (uint32_t)scratch->len, false};
+    return sheaf_cell_span(scratch->str, (uint32_t)scratch->len);
 }

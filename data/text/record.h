@@ -5,23 +5,10 @@
  * closes properly on the same line. */
 #pragma once
 
-#include <glib.h>
-#include <stdbool.h>
-#include <stdint.h>
-#include <string.h>
+#include "data/cells/cell.h"
 
-enum { SHEAF_LONGEST_RECORD = 16 << 20, SHEAF_MOST_COLUMNS = 100000 };
+enum { SHEAF_LONGEST_RECORD = 16 << 20 };
 #define SHEAF_TOO_LONG "the row is longer than the limit of 16 MiB"
-
-typedef struct {
-    const char *text;
-    uint32_t length;
-    bool doubled; /* its quotes still stand doubled */
-} sheaf_cell;
-
-static inline sheaf_cell sheaf_cell_of(const char *text) {
-    return (sheaf_cell){text, (uint32_t)strlen(text), false};
-}
 
 typedef struct {
     const char *delimiter;
@@ -35,7 +22,7 @@ typedef struct {
     const char *end;     /* where the next record starts */
     size_t cells, lines; /* cells beyond the caller's room are only counted */
     bool empty;          /* no cell has any text */
-    bool ascii;          /* it is known to be */
+    bool ascii;          /* it is known to be ASCII, with no escapes */
     const char *problem; /* NULL if it is well formed; otherwise it ends with its line */
 } sheaf_record;
 
@@ -52,8 +39,6 @@ static inline bool sheaf_record_may_go_on(sheaf_record record, const char *at, c
 
 /* The start of the line after the one that `at` is in. */
 const char *sheaf_next_line(const char *at, const char *end);
-
-sheaf_cell sheaf_cell_trim(const char *from, const char *to);
 
 /* The cell with its doubled quotes undone, in `scratch` if it has any. */
 sheaf_cell sheaf_cell_plain(sheaf_cell cell, GString *scratch);

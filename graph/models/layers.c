@@ -14,71 +14,10 @@ void sheaf_layer_begin(const sheaf_net *net, const char *name) {
     sheaf_graph_scope(net->graph, name, (sheaf_label){0});
 }
 
-/* Gives `x` [..., dim + 1] as vectors and weights, or as the one of them that it holds. */
-static sheaf_embedded divide_rows(const sheaf_net *net, sheaf_value x, bool vectors, bool weights) {
-    if (!vectors) return (sheaf_embedded){SHEAF_NO_VALUE, x, SHEAF_NO_VALUE};
-    if (!weights) return (sheaf_embedded){x, SHEAF_NO_VALUE, SHEAF_NO_VALUE};
-    sheaf_value both =
-        sheaf_split(net->graph, x, 1, (int64_t[]){net->options->embedding_dim, 1}, 2);
-    return (sheaf_embedded){both, sheaf_output(both, 1), SHEAF_NO_VALUE};
-}
-
-/* One table serves all the fields in `ids`. With `sizes`, each field is a bag. */
-static sheaf_embedded embed(const sheaf_net *net, const char *name, sheaf_value ids,
-                            sheaf_value sizes, bool vectors, bool weights) {
-    sheaf_graph *graph = net->graph;
-    const sheaf_model_options *options = net->options;
-    int64_t dim = vectors ? options->embedding_dim : 0;
-    sheaf_layer_begin(net, name);
-    sheaf_value table =
-        sheaf_table_variable(graph, "table", dim + weights, options->seed, dim, options->init_std);
-    sheaf_found found = sheaf_lookup(graph, table, ids, net->training);
-    sheaf_embedded out = divide_rows(net, found.rows, vectors, weights);
-    sheaf_value *parts[] = {&out.vectors, &out.weights};
-    for (int i = 0; i < 2; i++) {
-        if (!sheaf_value_exists(*parts[i])) continue;
-        *parts[i] = SHEAF_APPLY(graph, sheaf_op_gather, *parts[i], found.index);
-        if (!sheaf_value_exists(sizes)) continue;
-        if (!options->valued) {
-            *parts[i] = SHEAF_APPLY(graph, sheaf_op_bag_mean, *parts[i], sizes);
-            continue;
-        }
-        sheaf_value values =
-            sheaf_input(graph, SHEAF_INPUT_BAG_VALUES, SHEAF_TYPE(SHEAF_F32, SHEAF_DIM_UNKNOWN, 1));
-        sheaf_value scaled = SHEAF_APPLY(graph, sheaf_op_mul, *parts[i], values);
-        *parts[i] = SHEAF_APPLY(graph, sheaf_op_bag_sum, scaled, sizes);
-        if (options->loose && parts[i] == &out.vectors)
-            out.squares = SHEAF_APPLY(graph, sheaf_op_bag_sum,
-                                      SHEAF_APPLY(graph, sheaf_op_mul, scaled, scaled), sizes);
-    }
-    return out;
-}
-
-sheaf_embedded sheaf_layer_embed(const sheaf_net *net, bool vectors, bool weights) {
-    sheaf_graph *graph = net->graph;
-    const sheaf_model_options *options = net->options;
-    sheaf_embedded single = {SHEAF_NO_VALUE, SHEAF_NO_VALUE, SHEAF_NO_VALUE};
-    if (options->categorical) {
-        sheaf_type type = SHEAF_TYPE(SHEAF_I64, SHEAF_DIM_BATCH, options->categorical);
-        sheaf_value ids = sheaf_input(graph, SHEAF_INPUT_IDS, type);
-        single = embed(net, "embedding", ids, SHEAF_NO_VALUE, vectors, weights);
-    }
-    if (!options->multi_hot) return single;
-    sheaf_value ids =
-        sheaf_input(graph, SHEAF_INPUT_BAG_IDS, SHEAF_TYPE(SHEAF_I64, SHEAF_DIM_UNKNOWN));
-    sheaf_value sizes = sheaf_input(graph, SHEAF_INPUT_BAG_SIZES,
-                                    SHEAF_TYPE(SHEAF_I32, SHEAF_DIM_BATCH, options->multi_hot));
-    sheaf_embedded all = embed(net, "bags", ids, sizes, vectors, weights);
-    if (!options->categorical) return all;
-    if (vectors) all.vectors = sheaf_concat(graph, SHEAF_IN(single.vectors, all.vectors), 1);
-    if (weights) all.weights = sheaf_concat(graph, SHEAF_IN(single.weights, all.weights), 1);
-    return all;
-}
-
 /* The pairs within a bag are half of what the square of its sum has over the sum of its squares. */
 sheaf_value sheaf_layer_pairs(const sheaf_net *net, sheaf_embedded ids) {
     sheaf_graph *graph = net->graph;
-    if (!net->options->loose) return SHEAF_APPLY(graph, sheaf_op_fm, ids.vectors);
+    if (!net->options->pairs_within_bag) return SHEAF_APPLY(graph, sheaf_op_fm, ids.paired);
     sheaf_value square = SHEAF_APPLY(graph, sheaf_op_mul, ids.vectors, ids.vectors);
     sheaf_value twice = sheaf_reshape(graph, SHEAF_APPLY(graph, sheaf_op_sub, square, ids.squares),
                                       (int64_t[]){0, net->options->embedding_dim, 1}, 3);

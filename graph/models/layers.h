@@ -11,15 +11,19 @@ typedef struct {
     bool training;
 } sheaf_net;
 
-/* What the id fields give, or absent values when there are none. */
+/* What the fields of ids give. Each is absent where it is not wanted, or no field has it. */
 typedef struct {
-    sheaf_value vectors; /* [batch, fields, dim] */
+    sheaf_value vectors; /* [batch, fields, dim] of the fields that have the model's dim */
+    sheaf_value others;  /* [batch, n]: the other fields' vectors, side by side */
+    sheaf_value paired;  /* [batch, fields, dim] of all fields, with the others projected to dim */
     sheaf_value weights; /* [batch, fields, 1] */
-    sheaf_value squares; /* like `vectors`, summed over a loose bag */
+    sheaf_value squares; /* like `vectors`, summed over a bag whose ids pair with each other */
 } sheaf_embedded;
 
-/* An id's vector and its weight share one table row, so a step has one lookup. */
-sheaf_embedded sheaf_layer_embed(const sheaf_net *net, bool vectors, bool weights);
+enum { SHEAF_WANT_WEIGHTS = 1, SHEAF_WANT_FLAT = 2, SHEAF_WANT_PAIRED = 4 };
+
+/* An id's vector and its weight share one table row, so a group has one lookup. */
+sheaf_embedded sheaf_layer_embed(const sheaf_net *net, unsigned wanted);
 
 /* The sum of the dot products of all pairs of fields. */
 sheaf_value sheaf_layer_pairs(const sheaf_net *net, sheaf_embedded ids);

@@ -15,11 +15,13 @@ static sheaf_value side_by_side(const sheaf_net *net, sheaf_value a, sheaf_value
     return sheaf_concat(net->graph, present((sheaf_value[]){a, b}, 2), 1);
 }
 
-/* vectors ‖ x */
-static sheaf_value features(const sheaf_net *net, sheaf_value vectors, sheaf_value x) {
+/* Every field's vector, and then `x`, side by side. */
+static sheaf_value features(const sheaf_net *net, sheaf_embedded ids, sheaf_value x) {
     sheaf_layer_begin(net, "features");
-    if (!sheaf_value_exists(vectors)) return x;
-    return side_by_side(net, sheaf_reshape(net->graph, vectors, (int64_t[]){0, -1}, 2), x);
+    sheaf_value parts[] = {ids.vectors, ids.others, x};
+    if (sheaf_value_exists(ids.vectors))
+        parts[0] = sheaf_reshape(net->graph, ids.vectors, (int64_t[]){0, -1}, 2);
+    return sheaf_concat(net->graph, present(parts, 3), 1);
 }
 
 static sheaf_value mlp(const sheaf_net *net, sheaf_value x) {
@@ -30,7 +32,8 @@ static sheaf_value mlp(const sheaf_net *net, sheaf_value x) {
 /* lr, with the pairwise term of fm and the MLP of wide_deep as asked. */
 static sheaf_value wide(const sheaf_net *net, sheaf_value x, bool pairs, bool deep) {
     sheaf_graph *graph = net->graph;
-    sheaf_embedded ids = sheaf_layer_embed(net, pairs || deep, true);
+    sheaf_embedded ids = sheaf_layer_embed(
+        net, SHEAF_WANT_WEIGHTS | (pairs ? SHEAF_WANT_PAIRED : 0) | (deep ? SHEAF_WANT_FLAT : 0));
     sheaf_value terms[] = {SHEAF_NO_VALUE, SHEAF_NO_VALUE, SHEAF_NO_VALUE, SHEAF_NO_VALUE};
     sheaf_layer_begin(net, "linear");
     sheaf_value bias = sheaf_variable(graph, "bias", SHEAF_TYPE(SHEAF_F32, 1), 0, 0, 0);
@@ -42,14 +45,14 @@ static sheaf_value wide(const sheaf_net *net, sheaf_value x, bool pairs, bool de
         terms[1] = sheaf_gemm(graph, SHEAF_IN(x, weight), false, true);
     }
     sheaf_layer_begin(net, "pairs");
-    if (pairs && sheaf_value_exists(ids.vectors)) terms[2] = sheaf_layer_pairs(net, ids);
-    if (deep) terms[3] = mlp(net, features(net, ids.vectors, x));
+    if (pairs && sheaf_value_exists(ids.paired)) terms[2] = sheaf_layer_pairs(net, ids);
+    if (deep) terms[3] = mlp(net, features(net, ids, x));
     sheaf_layer_begin(net, "total");
     return SHEAF_APPLY(graph, sheaf_op_add, sheaf_sum(graph, present(terms, 4)), bias);
 }
 
 static sheaf_value dcn_v2(const sheaf_net *net, sheaf_value x) {
-    sheaf_value first = features(net, sheaf_layer_embed(net, true, false).vectors, x);
+    sheaf_value first = features(net, sheaf_layer_embed(net, SHEAF_WANT_FLAT), x);
     int64_t width = sheaf_graph_type(net->graph, first).dims[1];
     sheaf_value crossed = first;
     for (int i = 0; i < net->options->cross_layers; i++) {
@@ -64,7 +67,7 @@ static sheaf_value dcn_v2(const sheaf_net *net, sheaf_value x) {
 
 static sheaf_value dlrm(const sheaf_net *net, sheaf_value x) {
     sheaf_graph *graph = net->graph;
-    sheaf_value vectors = sheaf_layer_embed(net, true, false).vectors;
+    sheaf_value vectors = sheaf_layer_embed(net, SHEAF_WANT_PAIRED).paired;
     sheaf_value b = SHEAF_NO_VALUE;
     if (sheaf_value_exists(x)) {
         b = sheaf_layer_hidden(net, "bottom", x, net->options->bottom);

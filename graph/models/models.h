@@ -3,19 +3,44 @@
 
 #include "graph/ir/graph.h"
 
-#define SHEAF_INPUT_IDS "ids"         /* i64[batch, categorical]: keys, unique across fields */
-#define SHEAF_INPUT_BAG_IDS "bag_ids" /* i64[?]: every bag's keys, example by example */
-#define SHEAF_INPUT_BAG_VALUES "bag_values" /* f32[?, 1]: a factor for each of those keys */
-#define SHEAF_INPUT_BAG_SIZES "bag_sizes"   /* i32[batch, multi_hot] */
-#define SHEAF_INPUT_NUMERICS "numerics"     /* f32[batch, numeric] */
-#define SHEAF_INPUT_LABELS "labels"         /* f32[batch] */
-#define SHEAF_INPUT_WEIGHTS "weights"       /* f32[batch] */
-#define SHEAF_INPUT_POSITION "position"     /* i64: the job's examples before this slice */
-#define SHEAF_INPUT_EXAMPLES "examples"     /* i64: in this step, over all workers */
-#define SHEAF_INPUT_STEP "step"             /* i64: from 1 */
-#define SHEAF_INPUT_FLUSH "flush"           /* bool: caches write back all rows before this batch */
-#define SHEAF_OUTPUT_LOSS "loss"            /* f32: the sum over this slice */
-#define SHEAF_OUTPUT_RAW "output"           /* f32[batch, 1]: before any sigmoid */
+#define SHEAF_INPUT_IDS "ids" /* i64[batch, fields]: the first group of single ids */
+#define SHEAF_INPUT_BAG "bag" /* the first group of bags; sheaf_bag_input names its tensors */
+#define SHEAF_INPUT_NUMERICS "numerics" /* f32[batch, numeric] */
+#define SHEAF_INPUT_LABELS "labels"     /* f32[batch] */
+#define SHEAF_INPUT_WEIGHTS "weights"   /* f32[batch] */
+#define SHEAF_INPUT_POSITION "position" /* i64: the job's examples before this slice */
+#define SHEAF_INPUT_EXAMPLES "examples" /* i64: in this step, over all workers */
+#define SHEAF_INPUT_STEP "step"         /* i64: from 1 */
+#define SHEAF_INPUT_FLUSH "flush"       /* bool: caches write back all rows before this batch */
+#define SHEAF_OUTPUT_LOSS "loss"        /* f32: the sum over this slice */
+#define SHEAF_OUTPUT_RAW "output"       /* f32[batch, 1]: before any sigmoid */
+
+/* A table is the variable of this name in its scope. */
+#define SHEAF_TABLE_NAME "table"
+
+typedef enum {
+    SHEAF_BAG_IDS,     /* i64[?]: every bag's keys, example by example */
+    SHEAF_BAG_FACTORS, /* f32[?, 1]: a factor for each of those keys */
+    SHEAF_BAG_SIZES,   /* i32[batch, fields] */
+} sheaf_bag_tensor;
+
+char *sheaf_bag_input(const char *bag, sheaf_bag_tensor tensor);
+/* The input of sizes that goes with an input of ids or of factors. */
+char *sheaf_bag_sizes_input(const char *input);
+
+typedef enum { SHEAF_POOL_MEAN, SHEAF_POOL_SUM, SHEAF_POOL_ATTENTION } sheaf_pooling;
+
+/* Fields whose ids come in one input, and are looked up together. */
+typedef struct {
+    char *name;           /* the scope of its nodes */
+    const char *input;    /* its name, or for bags what their inputs' names start with */
+    const char *variable; /* the scope of its table, which other groups may share */
+    int64_t dim;
+    int fields;
+    bool is_bag, weighted;
+    sheaf_pooling pooling;
+    int query_group, query_field; /* the single id that attention compares each item with */
+} sheaf_id_group;
 
 typedef enum {
     SHEAF_MODEL_LR,
@@ -37,9 +62,10 @@ typedef struct {
     sheaf_ints hidden, bottom;
     double dropout, init_std;
     bool batch_norm;
-    int categorical, multi_hot, numeric; /* columns of each kind */
-    bool valued; /* a bag is the sum of its rows times their values, and not their mean */
-    bool loose;  /* there is one bag, and each of its ids pairs with the others as a field would */
+    const GArray *groups;  /* of sheaf_id_group */
+    int numeric;           /* floats in SHEAF_INPUT_NUMERICS */
+    bool pairs_within_bag; /* there is one bag, and each of its ids pairs with the others as a field
+                              would */
     uint64_t seed;
 } sheaf_model_options;
 

@@ -1,40 +1,19 @@
-/* Writes a built-in model as ONNX that takes raw columns, and gives what `predict` prints. */
+/* Writes a built-in model as ONNX nodes, behind those that make its inputs from raw columns. */
 #pragma once
 
 #include "graph/models/models.h"
 #include "graph/onnx/writer.h"
 
-/* A column of ids. Its table has a row of zeros first, which any other text gets. */
-typedef struct {
-    const char *name;
-    const char *separator; /* of a list; else NULL */
-    GPtrArray *texts;
-    GArray *rows; /* of int64_t, for each text */
-} sheaf_served_column;
-
 typedef struct {
     const sheaf_model_options *options;
-    /* The categorical, then the multi_hot. With valued bags, each is a field, and all are read
-     * from one input that has a line of libsvm or libffm. */
-    const sheaf_served_column *columns;
-    char *const *numerics;
-    bool log1p;
-    const double *standard;    /* NULL, or the means and then the deviations */
-    const char *prediction_op; /* NULL, or the op that makes a prediction of the raw output */
+    /* From each input's name to its tensor. Ids are numbers of their table's rows. A batch's bags
+     * are padded to one length, n: their ids are [batch, n] and their factors [batch, n, 1], and in
+     * place of their sizes comes f32[batch, bags, n], which is 1 where an item is in a bag. */
+    GHashTable *inputs;
     /* A dense variable, or a table's rows. The data lasts until the next call. */
     sheaf_tensor (*weights)(const sheaf_node *variable, void *data);
     void *data;
 } sheaf_serving;
 
-bool sheaf_serving_save(const sheaf_serving *serving, sheaf_staged *file, GError **error);
-
-/* What the columns become. A batch's bags are padded to one length, n. */
-typedef struct {
-    const char *ids;        /* [batch, categorical] rows of the table */
-    const char *numerics;   /* [batch, numeric] */
-    const char *bag_ids;    /* [batch, n] */
-    const char *bag_values; /* [batch, n, 1] */
-    const char *pooling;    /* [batch, multi_hot, n]: the share of each id in each bag */
-} sheaf_served_inputs;
-
-sheaf_served_inputs sheaf_serving_inputs(sheaf_writer *writer, const sheaf_serving *serving);
+/* Gives the model's raw output, or NULL. */
+const char *sheaf_serving_write(sheaf_writer *writer, const sheaf_serving *serving, GError **error);

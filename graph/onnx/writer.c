@@ -78,8 +78,16 @@ static Onnx__ValueInfoProto *vector_info(const char *name, int element_type) {
     return info;
 }
 
-const char *sheaf_write_input(sheaf_writer *writer, const char *name, int element_type) {
-    APPEND(writer->model->graph, input, vector_info(name, element_type));
+const char *sheaf_write_input(sheaf_writer *writer, const char *name, sheaf_onnx_type type,
+                              int64_t length) {
+    Onnx__ValueInfoProto *info = vector_info(name, type);
+    if (length) {
+        Onnx__TensorShapeProto__Dimension *second = NEW(tensor_shape_proto__dimension);
+        second->value_case = ONNX__TENSOR_SHAPE_PROTO__DIMENSION__VALUE_DIM_VALUE;
+        second->dim_value = length;
+        APPEND(info->type->tensor_type->shape, dim, second);
+    }
+    APPEND(writer->model->graph, input, info);
     return g_string_chunk_insert(writer->names, name);
 }
 
@@ -128,6 +136,30 @@ const char *sheaf_write_node(sheaf_writer *writer, const char *op, const char *c
     return name;
 }
 
+const char *sheaf_write_second_output(sheaf_writer *writer) {
+    const char *name = new_name(writer, "second");
+    APPEND(last_node(writer), output, g_strdup(name));
+    return name;
+}
+
+const char *sheaf_write_cast(sheaf_writer *writer, const char *x, sheaf_onnx_type to) {
+    return SHEAF_WRITE_WITH(writer, "Cast", SHEAF_ATTRS(SHEAF_INT("to", to)), x);
+}
+
+const char *sheaf_write_axis(sheaf_writer *writer, const char *x, int axis) {
+    return SHEAF_WRITE(writer, "Unsqueeze", x, SHEAF_WRITE_INTS(writer, axis));
+}
+
+const char *sheaf_write_sum(sheaf_writer *writer, const char *x, int axis) {
+    return SHEAF_WRITE_WITH(writer, "ReduceSum", SHEAF_ATTRS(SHEAF_INT("keepdims", 0)), x,
+                            SHEAF_WRITE_INTS(writer, axis));
+}
+
+const char *sheaf_write_nan_as_zero(sheaf_writer *writer, const char *x) {
+    return SHEAF_WRITE(writer, "Where", SHEAF_WRITE(writer, "IsNaN", x),
+                       sheaf_write_scalar(writer, 0), x);
+}
+
 static Onnx__TensorProto *add_initializer(sheaf_writer *w, const char *name, sheaf_type shape,
                                           int element_type, void *data, size_t bytes) {
     Onnx__TensorProto *tensor = NEW(tensor_proto);
@@ -150,6 +182,11 @@ const char *sheaf_write_tensor(sheaf_writer *writer, const char *name, sheaf_ten
 const char *sheaf_write_scalar(sheaf_writer *writer, float value) {
     return sheaf_write_tensor(
         writer, NULL, sheaf_tensor_of(SHEAF_SCALAR(SHEAF_F32), g_memdup2(&value, sizeof value)));
+}
+
+const char *sheaf_write_integer(sheaf_writer *writer, int64_t value) {
+    return sheaf_write_tensor(
+        writer, NULL, sheaf_tensor_of(SHEAF_SCALAR(SHEAF_I64), g_memdup2(&value, sizeof value)));
 }
 
 const char *sheaf_write_ints(sheaf_writer *writer, const int64_t *values, int count) {

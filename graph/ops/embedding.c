@@ -268,3 +268,18 @@ static void bag_grad_run(sheaf_call *call) {
     }
 const sheaf_op sheaf_op_bag_mean_grad = BAG_GRAD_OP("BagMeanGrad", 0);
 const sheaf_op sheaf_op_bag_sum_grad = BAG_GRAD_OP("BagSumGrad", SUMS);
+
+static void bag_repeat_grad(sheaf_grad *g) {
+    g->dx[2] = SHEAF_GRAD(bag_sum, g->dy[0], g->x[1]);
+}
+
+const sheaf_op sheaf_op_bag_repeat = {
+    .name = "BagRepeat",
+    .traits = SHEAF_OP_PURE,
+    .min_inputs = 3,
+    .outputs = 1,
+    .shape = bag_grad_shape,
+    .grad = bag_repeat_grad,
+    .run = bag_grad_run,
+    .variant = SUMS,
+};

@@ -89,6 +89,8 @@ extern const sheaf_op sheaf_op_scatter_add;   /* (like[n,...], i32 index, rows..
 extern const sheaf_op sheaf_op_bag_mean;      /* (rows[n,d], i32 sizes[b,f]) gives [b,f,d] */
 extern const sheaf_op sheaf_op_bag_mean_grad; /* (rows, sizes, dy) */
 extern const sheaf_op sheaf_op_bag_sum, sheaf_op_bag_sum_grad; /* likewise */
+extern const sheaf_op
+    sheaf_op_bag_repeat; /* (like rows, sizes, x[b,f,d]) gives each item its bag's x */
 
 /* interaction.c; v is [batch, fields, dim] */
 extern const sheaf_op sheaf_op_field_sum;      /* (v) gives [batch, dim] */

@@ -36,9 +36,9 @@ static sheaf_value add_portion(const repeater *r, int input, int lap) {
     const sheaf_op *op = !type->rank                          ? &sheaf_op_portion_start
                          : type->dims[0] == SHEAF_DIM_UNKNOWN ? &sheaf_op_portion_bags
                                                               : &sheaf_op_portion;
-    if (op != &sheaf_op_portion)
-        in[1] =
-            sheaf_input(r->graph, type->rank ? SHEAF_INPUT_BAG_SIZES : SHEAF_INPUT_LABELS, *type);
+    g_autofree char *sizes =
+        op == &sheaf_op_portion_bags ? sheaf_bag_sizes_input(r->graph->nodes[input]->name) : NULL;
+    if (op != &sheaf_op_portion) in[1] = sheaf_input(r->graph, sizes ?: SHEAF_INPUT_LABELS, *type);
     return sheaf_graph_declare(r->graph, op, (sheaf_values){in, op->min_inputs},
                                SHEAF_ATTRS(SHEAF_INT("lap", lap), SHEAF_INT("laps", r->laps)), type,
                                1);

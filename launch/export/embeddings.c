@@ -1,4 +1,4 @@
-/* export --embeddings: a file of JSON lines for each column of ids, or for each imported table. */
+/* export --embeddings: a file of JSON lines for each table. */
 #include <inttypes.h>
 #include <limits.h>
 #include <xxhash.h>
@@ -23,9 +23,10 @@ static GArray *listings_of(const sheaf_trained *model) {
     GArray *listings = g_array_new(false, false, sizeof(listing));
     const sheaf_job *job = model->job;
     const GPtrArray *all = model->variables->held;
-    for (int i = 0; !job->onnx && i < job->model.categorical + job->model.multi_hot; i++)
-        g_array_append_val(listings, ((listing){sheaf_export_column(model, (uint32_t)i),
-                                                sheaf_export_table(model, (uint32_t)i)}));
+    for (guint i = 0; i < job->schema->tables->len; i++) {
+        const sheaf_id_table *table = sheaf_schema_table(job->schema, i);
+        g_array_append_val(listings, ((listing){table->name, sheaf_export_table(model, table)}));
+    }
     for (guint i = 0; job->onnx && i < all->len; i++) {
         const sheaf_held *held = all->pdata[i];
         if (held->table) g_array_append_val(listings, ((listing){held->spec.name, held}));
@@ -91,11 +92,13 @@ static void put_row(FILE *file, json_t *id, const sheaf_held *held, uint64_t key
     fputs(sheaf_table_has(held->table, key) ? "}\n" : ", \"trained\": false}\n", file);
 }
 
-static void put_column(FILE *file, const sheaf_held *held, const GArray *ids) {
+static void put_table(FILE *file, const sheaf_held *held, const sheaf_ids *all, guint table) {
+    const GArray *ids = all->tables->pdata[table];
     g_autofree float *row = g_new(float, held->spec.width);
     for (guint i = 0; i < ids->len && !ferror(file); i++) {
         const sheaf_id *id = &g_array_index(ids, sheaf_id, i);
-        put_row(file, json_string(id->text), held, id->key, held->spec.random, row);
+        g_autofree char *shown = sheaf_ids_show(all, id);
+        put_row(file, json_string(shown), held, id->key, held->spec.random, row);
     }
 }
 
@@ -121,7 +124,7 @@ bool sheaf_export_embeddings(const sheaf_trained *model, const sheaf_ids *ids,
         FILE *file = sheaf_staged_open(files->pdata[i], error);
         if (!file) return false;
         if (ids)
-            put_column(file, table, ids->columns->pdata[i]);
+            put_table(file, table, ids, i);
         else
             put_imported_table(file, table);
         if (!sheaf_staged_close(files->pdata[i], error)) return false;

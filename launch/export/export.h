@@ -1,12 +1,12 @@
 /* The forms in which a trained model leaves Sheaf. */
 #pragma once
 
-#include "launch/run/ids.h"
+#include "data/export/ids.h"
 #include "launch/run/trained.h"
 
 bool sheaf_export_safetensors(const sheaf_trained *model, sheaf_staged *output, GError **error);
 
-/* Adds `folder` to the staging, and in it a sheaf_staged for each column of ids or imported table.
+/* Adds `folder` to the staging, and in it a sheaf_staged for each table.
  * Refuses to replace a file there that is no earlier export. */
 GPtrArray *sheaf_export_embedding_files(const sheaf_trained *model, sheaf_staging *staging,
                                         const char *folder, GError **error);
@@ -18,10 +18,10 @@ bool sheaf_export_embeddings(const sheaf_trained *model, const sheaf_ids *ids,
 bool sheaf_export_onnx(const sheaf_trained *model, const sheaf_ids *ids, sheaf_staged *output,
                        GError **error);
 
-/* What they share. A built-in model's columns of ids are its categorical, then its multi_hot. */
+/* The ids that have rows. Refuses a run that lacks the text of any. */
 sheaf_ids *sheaf_export_ids(const sheaf_trained *model, const char *folder, GError **error);
-const char *sheaf_export_column(const sheaf_trained *model, uint32_t column);
-const sheaf_held *sheaf_export_table(const sheaf_trained *model, uint32_t column);
+/* The variable that a table's rows live in. */
+const sheaf_held *sheaf_export_table(const sheaf_trained *model, const sheaf_id_table *table);
 
 /* Fills `weights` with an imported model's trained initializer. `variables` is a sheaf_variables.
  */

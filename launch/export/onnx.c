@@ -1,112 +1,88 @@
 /* export --onnx */
+#include "data/export/exporter.h"
 #include "graph/onnx/export.h"
 #include "graph/onnx/serving.h"
 #include "launch/export/export.h"
 #include "launch/run/console.h"
-#include "launch/run/dataset.h"
 
 typedef struct {
     const sheaf_trained *model;
     const sheaf_ids *ids;
-    GStringChunk *texts; /* spellings that `ids` lacks */
     sheaf_buffer rows;
-} source;
+} weight_source;
 
-static GArray *ids_in(const source *s, const sheaf_held *table, uint32_t column) {
-    return sheaf_export_table(s->model, column) == table ? s->ids->columns->pdata[column] : NULL;
-}
-
-/* A table has a row of zeros, and then the ids of each of its columns in turn. */
-static int64_t rows_in(const source *s, const sheaf_held *table) {
-    int64_t rows = 1;
-    for (uint32_t i = 0; i < s->ids->columns->len; i++)
-        rows += ids_in(s, table, i) ? ids_in(s, table, i)->len : 0;
-    return rows;
+/* The ids of one of the schema's tables, if it lives in that variable; else NULL. */
+static const GArray *ids_in(const weight_source *s, const sheaf_held *variable, guint table) {
+    bool lives_there =
+        sheaf_export_table(s->model, sheaf_schema_table(s->ids->schema, table)) == variable;
+    return lives_there ? s->ids->tables->pdata[table] : NULL;
 }
 
 static sheaf_tensor weights_of(const sheaf_node *variable, void *data) {
-    source *s = data;
+    weight_source *s = data;
     const sheaf_held *held = g_hash_table_lookup(s->model->variables->by_name, variable->name);
     if (held->dense) return sheaf_tensor_of(variable->types[0], held->dense);
     size_t width = held->spec.width;
-    int64_t count = rows_in(s, held);
-    float *row = sheaf_buffer_reserve(&s->rows, (size_t)count * width * sizeof *row);
-    memset(row, 0, width * sizeof *row);
-    for (uint32_t column = 0; column < s->ids->columns->len; column++) {
-        const GArray *ids = ids_in(s, held, column);
-        for (guint i = 0; ids && i < ids->len; i++)
-            sheaf_table_read(held->table, &g_array_index(ids, sheaf_id, i).key, 1,
-                             SHEAF_READ_TO_EVALUATE, row += width);
+    int64_t count = 1;
+    for (guint table = 0; table < s->ids->tables->len; table++)
+        count += ids_in(s, held, table) ? ids_in(s, held, table)->len : 0;
+    float *rows = sheaf_buffer_reserve(&s->rows, (size_t)count * width * sizeof *rows);
+    memset(rows, 0, width * sizeof *rows);
+    for (guint table = 0; table < s->ids->tables->len; table++) {
+        const GArray *ids = ids_in(s, held, table);
+        for (guint i = 0; ids && i < ids->len; i++) {
+            const sheaf_id *id = &g_array_index(ids, sheaf_id, i);
+            sheaf_table_read(held->table, &id->key, 1, SHEAF_READ_TO_EVALUATE,
+                             rows + (size_t)id->row * width);
+        }
     }
-    return sheaf_tensor_of(SHEAF_TYPE(SHEAF_F32, count, (int64_t)width), s->rows.data);
+    return sheaf_tensor_of(SHEAF_TYPE(SHEAF_F32, count, (int64_t)width), rows);
 }
 
-static void add_text(sheaf_served_column *column, const char *text, int64_t row) {
-    g_ptr_array_add(column->texts, (char *)text);
-    g_array_append_val(column->rows, row);
-}
-
-/* ONNX cannot compose accents, so an id is also listed with them taken apart. */
-static void add_spellings(sheaf_served_column *column, const sheaf_id *id, int64_t row,
-                          GStringChunk *texts) {
-    add_text(column, id->text, row);
-    for (const GSList *alias = id->aliases; alias; alias = alias->next)
-        add_text(column, alias->data, row);
-    g_autofree char *decomposed =
-        g_str_is_ascii(id->text) ? NULL : g_utf8_normalize(id->text, -1, G_NORMALIZE_NFD);
-    if (decomposed && !g_str_equal(decomposed, id->text) &&
-        !g_slist_find_custom(id->aliases, decomposed, (GCompareFunc)strcmp))
-        add_text(column, g_string_chunk_insert(texts, decomposed), row);
-}
-
-/* The column's ids have the rows from `row` on. */
-static sheaf_served_column column_of(const source *s, uint32_t index, int64_t row) {
-    const sheaf_job *job = s->model->job;
-    int list = (int)index - job->model.categorical;
-    sheaf_served_column column = {sheaf_export_column(s->model, index),
-                                  list < 0 || job->model.valued ? NULL : job->rows.separators[list],
-                                  g_ptr_array_new(), g_array_new(false, false, sizeof(int64_t))};
-    const GArray *ids = s->ids->columns->pdata[index];
-    for (guint i = 0; i < ids->len; i++)
-        add_spellings(&column, &g_array_index(ids, sheaf_id, i), row + i, s->texts);
-    return column;
+/* Adds underscores to `stem` until no input has that name, or with `as_prefix`, starts with it. */
+static char *unused_name(const sheaf_schema *schema, const char *stem, bool as_prefix) {
+    GString *name = g_string_new(stem);
+    for (guint i = 0; i < schema->features->len;) {
+        const sheaf_feature *feature = sheaf_schema_feature(schema, i++);
+        const char *column = feature->tensor ? NULL : sheaf_feature_column(feature);
+        if (!column ||
+            !(as_prefix ? g_str_has_prefix(column, name->str) : g_str_equal(column, name->str)))
+            continue;
+        g_string_append_c(name, '_');
+        i = 0;
+    }
+    return g_string_free(name, false);
 }
 
 static bool export_built_in(const sheaf_trained *model, const sheaf_ids *ids, sheaf_staged *output,
                             GError **error) {
     const sheaf_job *job = model->job;
-    g_autofree double *standard = NULL;
-    if (!sheaf_dataset_standard(job, model->details, &standard, error)) return false;
-    g_autoptr(GStringChunk) texts = g_string_chunk_new(4096);
-    source s = {.model = model, .ids = ids, .texts = texts};
-    g_autofree sheaf_served_column *columns = g_new(sheaf_served_column, ids->columns->len + 1);
-    int64_t row = 1;
-    for (uint32_t i = 0; i < ids->columns->len; i++) {
-        if (i && sheaf_export_table(model, i) != sheaf_export_table(model, i - 1)) row = 1;
-        columns[i] = column_of(&s, i, row);
-        row += ((const GArray *)ids->columns->pdata[i])->len;
-    }
-    sheaf_serving serving = {.options = &job->model,
-                             .columns = columns,
-                             .numerics = job->rows.numeric,
-                             .log1p = job->rows.numeric_transform == SHEAF_TRANSFORM_LOG1P,
-                             .standard = standard,
-                             .prediction_op = job->objective.head.loss->onnx_prediction,
-                             .weights = weights_of,
-                             .data = &s};
-    bool saved = sheaf_serving_save(&serving, output, error);
-    for (uint32_t i = 0; i < ids->columns->len; i++) {
-        g_ptr_array_unref(columns[i].texts);
-        g_array_unref(columns[i].rows);
-    }
-    sheaf_buffer_clear(&s.rows);
-    return saved;
+    g_autoptr(sheaf_scales) scales = sheaf_scales_new(job->schema, model->details, error);
+    if (!scales) return false;
+    g_autofree char *prefix = unused_name(job->schema, "sheaf/", true);
+    g_autofree char *name = unused_name(job->schema, "prediction", false);
+    g_autoptr(sheaf_writer) w = sheaf_writer_new(prefix);
+    sheaf_exporter exporter = {.writer = w,
+                               .schema = job->schema,
+                               .scales = scales,
+                               .ids = ids,
+                               .format = job->data.files.format};
+    g_autoptr(GHashTable) inputs = sheaf_exporter_write(&exporter, error);
+    weight_source source = {.model = model, .ids = ids};
+    sheaf_serving serving = {
+        .options = &job->model, .inputs = inputs, .weights = weights_of, .data = &source};
+    const char *raw = inputs ? sheaf_serving_write(w, &serving, error) : NULL;
+    sheaf_buffer_clear(&source.rows);
+    if (!raw) return false;
+    const char *op = job->objective.head.loss->onnx_prediction;
+    sheaf_write_output(w, name, op ? SHEAF_WRITE(w, op, raw) : raw);
+    return sheaf_onnx_save(w->model, output, error);
 }
 
 bool sheaf_export_onnx(const sheaf_trained *model, const sheaf_ids *ids, sheaf_staged *output,
                        GError **error) {
     if (ids) return export_built_in(model, ids, output, error);
-    if (model->job->rows.numeric_transform != SHEAF_TRANSFORM_NONE)
+    if (model->job->data.numeric_transform != SHEAF_TRANSFORM_NONE)
         sheaf_warn("the exported graph takes its numerics after data.numeric_transform");
     return sheaf_onnx_export(model->job->onnx, output, sheaf_export_initializer, model->variables,
                              error);

@@ -69,7 +69,7 @@ static bool guess_columns(draft *d, GError **error) {
                                                : sheaf_guess_column(s, i, d->label);
         d->counts[d->columns[i].kind]++;
     }
-    return s->format != SHEAF_DELIMITED || d->counts[SHEAF_LEFT_OUT] < s->names->len ||
+    return s->format != &sheaf_format_delimited || d->counts[SHEAF_LEFT_OUT] < s->names->len ||
            sheaf_refuse(error, "no column is left to learn from: each is a row id, a time or the "
                                "same in every row");
 }
@@ -103,8 +103,8 @@ static void say_data(const draft *d, const char *path, const char *encoding) {
     say_text(d, "data:\n  train: ", path, "\n");
     say(d, "  valid_fraction: %g  # held out, to measure on\n", s->total_rows < 1e7 ? 0.1 : 0.01);
     if (encoding) say_text(d, "  encoding: ", encoding, "\n");
-    if (s->format != SHEAF_DELIMITED) {
-        say(d, "  format: %s\n", s->format == SHEAF_LIBSVM ? "libsvm" : "libffm");
+    if (s->format != &sheaf_format_delimited) {
+        say(d, "  format: %s\n", s->format == &sheaf_format_libsvm ? "libsvm" : "libffm");
     } else {
         if (!s->header_rows) say(d, "  # The file has no header, so these names are made up.\n");
         if (!s->header_rows) say_columns(d, "columns", -1);
@@ -119,7 +119,7 @@ static void say_data(const draft *d, const char *path, const char *encoding) {
 /* Ratings of pairs of ids suit matrix factorisation, with its vectors held back by weight decay.
  * Adagrad moves a weight by about its rate, so rates follow the label's scale. */
 static void say_model(const draft *d) {
-    bool ids = d->sample->format != SHEAF_DELIMITED ||
+    bool ids = d->sample->format != &sheaf_format_delimited ||
                d->counts[SHEAF_CATEGORICAL] + d->counts[SHEAF_LIST] >= 2;
     bool factorises = !d->label->binary && ids && !d->counts[SHEAF_NUMERIC];
     double spread = fmax(fmin(d->label->deviation, 1e15), 1e-6);

@@ -1,9 +1,11 @@
 #include "launch/job/field.h"
 
+#include <float.h>
 #include <math.h>
 #include <string.h>
 
 #include "base/text.h"
+#include "data/features/feature.h"
 #include "graph/onnx/model.h"
 #include "launch/job/paths.h"
 
@@ -66,6 +68,39 @@ static bool read_choice(const sheaf_field *f, const char *text, int *value, GErr
     return *value >= 0 || refuse_text(wanted, text, error);
 }
 
+static bool read_named(const sheaf_field *f, const char *text, const void **value, GError **error) {
+    const char *const *const *all = f->named;
+    g_autoptr(GPtrArray) names = g_ptr_array_new_null_terminated(1, NULL, true);
+    for (size_t i = 0; all[i]; i++) g_ptr_array_add(names, (char *)*all[i]);
+    int place = 0;
+    if (!read_choice(&(sheaf_field){.words = (const char *const *)names->pdata}, text, &place,
+                     error))
+        return false;
+    *value = all[place];
+    return true;
+}
+
+/* Numbers are compared with the edges in float32, so those must differ there. */
+static bool read_buckets(const sheaf_field *f, const sheaf_setting *setting, sheaf_buckets *buckets,
+                         GError **error) {
+    const GPtrArray *items = setting->items;
+    if (setting->form == SHEAF_ENTRY_TEXT)
+        return read_int(f, items->pdata[0], &buckets->quantiles, error);
+    if (!items->len || items->len >= f->most)
+        return sheaf_refuse(error, "must have from 1 to %.0f edges", f->most - 1);
+    buckets->edges = g_array_set_size(g_array_new(false, true, sizeof(double)), items->len);
+    double *edges = (void *)buckets->edges->data;
+    for (guint i = 0; i < items->len; i++) {
+        if (!read_real(&(sheaf_field){.least = -FLT_MAX, .most = FLT_MAX}, items->pdata[i],
+                       &edges[i], error))
+            return false;
+        if (i && (float)edges[i] <= (float)edges[i - 1])
+            return sheaf_refuse(error, "must rise, even as float32, but %s follows %s",
+                                (char *)items->pdata[i], (char *)items->pdata[i - 1]);
+    }
+    return true;
+}
+
 static bool read_ints(const sheaf_field *f, const GPtrArray *items, sheaf_ints *ints,
                       GError **error) {
     *ints = (sheaf_ints){g_new0(int64_t, items->len), (int)items->len};
@@ -106,6 +141,8 @@ static bool check_form(const sheaf_field *f, const sheaf_setting *s, GError **er
     case SHEAF_FIELD_TEXTS:
     case SHEAF_FIELD_INTS:
         return flat || sheaf_refuse(error, "must be a list like [a, b]");
+    case SHEAF_FIELD_BUCKETS:
+        return flat || sheaf_refuse(error, "must be a count, or a list of edges like [10, 100]");
     case SHEAF_FIELD_PAIR:
         return (flat && s->items->len == 2) || sheaf_refuse(error, "must be a list of two numbers");
     case SHEAF_FIELD_MAP:
@@ -139,6 +176,10 @@ bool sheaf_field_read(const sheaf_field *field, const sheaf_setting *setting, vo
         return read_bool(*items, at, error);
     case SHEAF_FIELD_CHOICE:
         return read_choice(field, *items, at, error);
+    case SHEAF_FIELD_NAMED:
+        return read_named(field, *items, at, error);
+    case SHEAF_FIELD_BUCKETS:
+        return read_buckets(field, setting, at, error);
     case SHEAF_FIELD_TEXT:
         *(char **)at = g_strdup(*items);
         return **items || sheaf_refuse(error, "must not be empty");
@@ -201,6 +242,14 @@ static json_t *lists_json(const sheaf_field *field, const GPtrArray *lists) {
     return list;
 }
 
+static json_t *buckets_json(const sheaf_buckets *buckets) {
+    if (!buckets->edges) return buckets->quantiles ? json_integer(buckets->quantiles) : NULL;
+    json_t *list = json_array();
+    for (guint i = 0; i < buckets->edges->len; i++)
+        json_array_append_new(list, json_real(g_array_index(buckets->edges, double, i)));
+    return list;
+}
+
 json_t *sheaf_field_json(const sheaf_field *field, const void *owner) {
     const void *at = (const char *)owner + field->offset;
     const double *reals = at;
@@ -214,6 +263,10 @@ json_t *sheaf_field_json(const sheaf_field *field, const void *owner) {
         return json_boolean(*(const bool *)at);
     case SHEAF_FIELD_CHOICE:
         return json_string(field->words[*(const int *)at]);
+    case SHEAF_FIELD_NAMED:
+        return json_string(**(const char *const *const *)at);
+    case SHEAF_FIELD_BUCKETS:
+        return buckets_json(at);
     case SHEAF_FIELD_TEXT:
         return *(char *const *)at ? text_json(*(char *const *)at) : NULL;
     case SHEAF_FIELD_TEXTS:
@@ -239,6 +292,8 @@ void sheaf_field_clear(const sheaf_field *field, void *owner) {
     if (field->kind == SHEAF_FIELD_TEXT) g_clear_pointer((char **)at, g_free);
     if (field->kind == SHEAF_FIELD_INTS) g_clear_pointer(&((sheaf_ints *)at)->values, g_free);
     if (field->kind == SHEAF_FIELD_BINDINGS) g_clear_pointer((sheaf_binding **)at, bindings_free);
+    if (field->kind == SHEAF_FIELD_BUCKETS)
+        g_clear_pointer(&((sheaf_buckets *)at)->edges, g_array_unref);
     if (field->kind == SHEAF_FIELD_LISTS) g_clear_pointer((GPtrArray **)at, g_ptr_array_unref);
     if (field->kind == SHEAF_FIELD_MAP) g_clear_pointer((GStrv *)at + 1, g_strfreev);
     if (field->kind == SHEAF_FIELD_TEXTS || field->kind == SHEAF_FIELD_MAP)

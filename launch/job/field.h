@@ -10,6 +10,8 @@ typedef enum {
     SHEAF_FIELD_REAL,     /* double, within the bounds */
     SHEAF_FIELD_BOOL,     /* bool */
     SHEAF_FIELD_CHOICE,   /* an enum, by its place in `words` */
+    SHEAF_FIELD_NAMED,    /* one of the pointers in `named` */
+    SHEAF_FIELD_BUCKETS,  /* sheaf_buckets, from a count within the bounds or a list of edges */
     SHEAF_FIELD_TEXT,     /* char * */
     SHEAF_FIELD_TEXTS,    /* GStrv, from one text or a list */
     SHEAF_FIELD_INTS,     /* sheaf_ints, each within the bounds */
@@ -26,6 +28,7 @@ typedef struct {
     bool above, below; /* the bound itself is excluded */
     sheaf_field_kind kind;
     const char *const *words;
+    const void *named; /* pointers to structs that start with their name, then NULL */
 } sheaf_field;
 
 /* An error gives the cause alone, to follow the key's name. */

@@ -14,14 +14,6 @@ static GHashTable *set_of(char *const *names) {
     return set;
 }
 
-/* For each of `names`, whether its being in `list` is `wanted`. */
-static bool *flags_of(char *const *names, char *const *list, bool wanted) {
-    g_autoptr(GHashTable) set = set_of(list);
-    bool *flags = g_new0(bool, g_strv_length((GStrv)names) + 1);
-    for (int i = 0; names[i]; i++) flags[i] = !g_hash_table_contains(set, names[i]) == !wanted;
-    return flags;
-}
-
 static bool check_among(const sheaf_job *job, const char *key, char *const *names,
                         char *const *allowed, const char *otherwise, GError **error) {
     g_autoptr(GHashTable) set = set_of(allowed);
@@ -32,23 +24,27 @@ static bool check_among(const sheaf_job *job, const char *key, char *const *name
 }
 
 static bool check_inputs(const sheaf_job *job, GError **error) {
-    const sheaf_data_options *data = &job->data;
-    const sheaf_data_options *rows = &job->rows;
+    const sheaf_data_keys *data = &job->data;
+    GStrv integers = (GStrv)job->onnx->integers->pdata;
+    GStrv numerics = (GStrv)job->onnx->numerics->pdata;
     for (int i = 0; i < 2; i++) {
-        GStrv columns = i ? rows->numeric : rows->categorical;
+        GStrv columns = i ? numerics : integers;
         if (g_strv_contains((const char *const *)columns, data->label))
             return sheaf_job_refuse(job, "model.inputs", error, "names the label, \"%s\"",
                                     data->label);
-        if (data->columns && !check_among(job, "model.inputs", columns, data->columns,
-                                          "is not in data.columns", error))
+        if (data->files.columns && !check_among(job, "model.inputs", columns, data->files.columns,
+                                                "is not in data.columns", error))
             return false;
     }
+    if (job->features->len)
+        return sheaf_job_refuse(job, "features", error,
+                                "cannot go with model.onnx, whose model.inputs name columns");
     if (*data->multi_hot)
         return sheaf_job_refuse(job, "data.multi_hot", error,
                                 "cannot go with model.onnx; give a list's ids a column each");
-    return check_among(job, "data.numeric", data->numeric, rows->numeric,
+    return check_among(job, "data.numeric", data->numeric, numerics,
                        "feeds no float input of model.inputs", error) &&
-           check_among(job, "data.categorical", data->categorical, rows->categorical,
+           check_among(job, "data.categorical", data->categorical, integers,
                        "feeds no integer input of model.inputs", error);
 }
 
@@ -67,24 +63,46 @@ static bool check_output(const sheaf_job *job, GError **error) {
                             "can be " PROBABILITY " only for loss: bce");
 }
 
-/* Decides what the model's output is, and which of its float inputs' columns are ids. */
-static void interpret_model(sheaf_job *job) {
-    sheaf_data_options *rows = &job->rows;
+static void interpret_output(sheaf_job *job) {
     bool guesses = !job->output_kind && !job->predates_output_kind;
     bool is_probability =
         gives_output(job, PROBABILITY) || (guesses && sheaf_bounds_are_unit(job->onnx->output));
     const sheaf_loss *loss = sheaf_loss_list[job->loss];
     job->objective.head.loss = is_probability && loss->of_probability ? loss->of_probability : loss;
-    rows->float_ids = job->predates_output_kind ? NULL : job->onnx->float_ids;
-    g_free(rows->untransformed);
-    rows->untransformed = *job->data.numeric
-                              ? flags_of(rows->numeric, job->data.numeric, false)
-                              : g_memdup2(rows->float_ids, job->onnx->numerics->len * sizeof(bool));
+}
+
+/* data.numeric lists the columns to transform. Without it, all are but those that hold ids. */
+static void interpret_numbers(sheaf_job *job) {
+    g_autoptr(GHashTable) listed = set_of(job->data.numeric);
+    guint first = g_strv_length((GStrv)job->onnx->integers->pdata);
+    for (guint i = 0; job->onnx->numerics->pdata[i]; i++) {
+        sheaf_feature *number = sheaf_schema_feature(job->schema, first + i);
+        bool is_cast_to_id = job->onnx->float_ids[i] && !job->predates_output_kind;
+        bool is_amount =
+            *job->data.numeric ? g_hash_table_contains(listed, number->name) : !is_cast_to_id;
+        number->transform = is_amount ? job->data.numeric_transform : SHEAF_TRANSFORM_NONE;
+        number->holds_id = is_cast_to_id && !is_amount;
+    }
+}
+
+void sheaf_job_add_model_inputs(sheaf_job *job) {
+    g_autoptr(GHashTable) narrow = set_of((GStrv)job->onnx->narrow->pdata);
+    for (GStrv name = (GStrv)job->onnx->integers->pdata; *name; name++)
+        sheaf_schema_add(job->schema,
+                         (sheaf_feature){.type = &sheaf_feature_integer,
+                                         .name = *name,
+                                         .fits_int32 = g_hash_table_contains(narrow, *name)});
+    for (GStrv name = (GStrv)job->onnx->numerics->pdata; *name; name++)
+        sheaf_schema_add(
+            job->schema,
+            (sheaf_feature){.type = &sheaf_feature_number, .name = *name, .missing_is_zero = true});
+    interpret_numbers(job);
 }
 
 void sheaf_job_predate_output_kind(sheaf_job *job) {
     job->predates_output_kind = true;
-    interpret_model(job);
+    interpret_output(job);
+    interpret_numbers(job);
 }
 
 const char *sheaf_job_output_kind(const sheaf_job *job) {
@@ -95,11 +113,7 @@ bool sheaf_job_import(sheaf_job *job, GError **error) {
     sheaf_onnx_options options = {job->onnx_path, job->bindings, job->freeze, job->trainable};
     job->onnx = sheaf_onnx_model_open(&options, error);
     if (!job->onnx) return false;
-    sheaf_data_options *rows = &job->rows;
-    rows->categorical = (GStrv)job->onnx->integers->pdata;
-    rows->numeric = (GStrv)job->onnx->numerics->pdata;
-    rows->narrow = flags_of(rows->categorical, (GStrv)job->onnx->narrow->pdata, true);
-    interpret_model(job);
+    interpret_output(job);
     return check_inputs(job, error) && check_output(job, error);
 }
 

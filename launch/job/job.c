@@ -18,6 +18,10 @@ static GStrv known_keys(void) {
             g_autofree char *key = g_strconcat(optimizer_sections[i], field->key, NULL);
             g_strv_builder_add(keys, key);
         }
+    for (const sheaf_field *field = sheaf_feature_fields; field->key; field++) {
+        g_autofree char *key = g_strconcat("features" SHEAF_ANY_NAME, field->key, NULL);
+        g_strv_builder_add(keys, key);
+    }
     return g_strv_builder_end(keys);
 }
 
@@ -38,8 +42,8 @@ static bool apply_overrides(sheaf_settings *settings, const sheaf_overrides *ove
                                                            overrides->servers, "--servers", error));
 }
 
-static bool read_field(const sheaf_job *job, const char *section, const sheaf_field *field,
-                       void *owner, GError **error) {
+bool sheaf_job_read_field(const sheaf_job *job, const char *section, const sheaf_field *field,
+                          void *owner, GError **error) {
     g_autofree char *key = g_strconcat(section, field->key, NULL);
     const sheaf_setting *setting = sheaf_settings_get(job->settings, key);
     if (!setting || sheaf_field_read(field, setting, owner, error)) return true;
@@ -53,7 +57,8 @@ static bool read_optimizer(const sheaf_job *job, int sections, sheaf_optimizer *
     optimizer->type = SHEAF_ADAM;
     for (const sheaf_field *field = sheaf_optimizer_fields; field->key; field++) {
         for (int i = 0; i < sections; i++)
-            if (!read_field(job, optimizer_sections[i], field, optimizer, error)) return false;
+            if (!sheaf_job_read_field(job, optimizer_sections[i], field, optimizer, error))
+                return false;
         if (field == sheaf_optimizer_fields) *optimizer = sheaf_optimizer_defaults(optimizer->type);
     }
     return true;
@@ -87,9 +92,10 @@ sheaf_job *sheaf_job_load(const char *path, const sheaf_overrides *overrides, GE
     if (!job->settings || (overrides && !apply_overrides(job->settings, overrides, error)))
         return NULL;
     for (const sheaf_field *field = sheaf_job_fields; field->key; field++)
-        if (!read_field(job, "", field, job, error)) return NULL;
+        if (!sheaf_job_read_field(job, "", field, job, error)) return NULL;
     if (!anchor_paths(job, path, error) || !read_optimizer(job, 1, &job->objective.dense, error) ||
-        !read_optimizer(job, 2, &job->objective.sparse, error) || !sheaf_job_complete(job, error))
+        !read_optimizer(job, 2, &job->objective.sparse, error) ||
+        !sheaf_job_read_features(job, error) || !sheaf_job_complete(job, error))
         return NULL;
     return g_steal_pointer(&job);
 }
@@ -98,8 +104,8 @@ void sheaf_job_free(sheaf_job *job) {
     if (!job) return;
     sheaf_onnx_model_free(job->onnx);
     g_strfreev(job->field_names);
-    g_free(job->rows.narrow);
-    g_free(job->rows.untransformed);
+    sheaf_schema_free(job->schema);
+    if (job->features) g_array_unref(job->features);
     for (const sheaf_field *field = sheaf_job_fields; field->key; field++)
         sheaf_field_clear(field, job);
     sheaf_settings_free(job->settings);
@@ -108,6 +114,10 @@ void sheaf_job_free(sheaf_job *job) {
 
 int sheaf_job_threads(const sheaf_job *job, int workers) {
     return job->threads ? (int)job->threads : MAX(sheaf_machine_cores() / workers, 1);
+}
+
+void sheaf_job_keep_cell_rules(sheaf_job *job, sheaf_cell_rules rules) {
+    job->data.cell_rules = job->schema->rules = rules;
 }
 
 void sheaf_job_unsplit(sheaf_job *job) {
@@ -135,6 +145,7 @@ static void put_fields(json_t *root, const char *section, const sheaf_field *fie
 json_t *sheaf_job_json(const sheaf_job *job) {
     json_t *root = json_object();
     put_fields(root, "", sheaf_job_fields, job);
+    json_object_set_new(root, "features", sheaf_job_features_json(job));
     const char *key = NULL;
     json_t *value = NULL;
     void *next = NULL;
@@ -160,6 +171,7 @@ uint64_t sheaf_job_digest(const sheaf_job *job) {
     drop_folders(json_object_get(json_object_get(json, "data"), "valid"), job->valid_files);
     json_object_del(json_object_get(json, "model"), "onnx");
     json_object_del(json_object_get(json, "data"), "fields");
+    json_object_del(json_object_get(json, "data"), "cell_rules");
     json_object_del(json, "runtime");
     g_autofree char *text = json_dumps(json, JSON_COMPACT);
     return XXH3_64bits_withSeed(text, strlen(text), job->onnx ? job->onnx->file->digest : 0);

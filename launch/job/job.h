@@ -15,13 +15,27 @@ typedef enum { SHEAF_COMPRESSION_NONE, SHEAF_COMPRESSION_BF16 } sheaf_compressio
 
 enum { SHEAF_MOST_STAGES = 256 };
 
+/* The keys under `data` that say how files are read. The three lists of columns are never NULL. */
+typedef struct {
+    sheaf_format_options files;
+    int64_t fields; /* of libffm */
+    char *label;
+    GStrv positive; /* NULL for numeric labels */
+    char *weight;   /* may be NULL */
+    GStrv numeric, categorical, multi_hot;
+    GStrv separators; /* one for each multi_hot column */
+    sheaf_transform numeric_transform;
+    int64_t max_bad_rows;
+    int64_t cell_rules; /* a sheaf_cell_rules */
+} sheaf_data_keys;
+
 typedef struct {
     GStrv train_files, valid_files; /* absolute paths or globs */
-    double valid_fraction;
-    sheaf_data_options data; /* as the job file gives it */
-    sheaf_data_options
-        rows; /* as files are read, with an imported model's columns; it borrows its lists */
-    GStrv field_names; /* of libsvm or libffm; else NULL */
+    double valid_fraction, valid_last;
+    sheaf_data_keys data;
+    GArray *features;     /* of sheaf_feature, as the job file gives them */
+    GStrv field_names;    /* of libsvm or libffm; else NULL */
+    sheaf_schema *schema; /* of all that is read, whichever key asks for it */
     sheaf_model_options model;
     char *onnx_path;
     sheaf_binding *bindings;
@@ -35,6 +49,7 @@ typedef struct {
     sheaf_objective objective;
     sheaf_train_options train;
     int64_t log_every, keep_checkpoints;
+    int64_t eval_every;       /* 0 to evaluate only after each epoch */
     int64_t checkpoint_every; /* 0 to go by the clock */
     int64_t patience;         /* epochs; 0 for no early stopping */
     int64_t workers, servers;
@@ -81,6 +96,9 @@ bool sheaf_job_refuse(const sheaf_job *job, const char *key, GError **error, con
 /* Refuses too few or too many processes for the way it is split. A launcher may set their numbers
  * after the job is loaded. */
 bool sheaf_job_check_size(const sheaf_job *job, GError **error);
+
+/* Has the job read cells by the rules that its run was trained with. */
+void sheaf_job_keep_cell_rules(sheaf_job *job, sheaf_cell_rules rules);
 
 /* Sets `predates_output_kind`, and what follows from that. The job must import a model. */
 void sheaf_job_predate_output_kind(sheaf_job *job);

@@ -2,6 +2,7 @@
 
 #include <float.h>
 
+#include "data/formats/libsvm.h"
 #include "graph/exec/store.h"
 
 #define WORDS(...)                                                                                 \
@@ -11,35 +12,39 @@
 #define JOB(name, type, member) .key = (name), .kind = (type), .offset = offsetof(sheaf_job, member)
 #define OPTIMIZER(type, member)                                                                    \
     .key = #member, .kind = (type), .offset = offsetof(sheaf_optimizer, member)
+#define FEATURE(type, field) .key = #field, .kind = (type), .offset = offsetof(sheaf_feature, field)
 
 #define FROM(bound) .least = (bound), .most = 0x1p63
 #define POSITIVE .above = true, .most = FLT_MAX
 #define NOT_NEGATIVE .most = FLT_MAX
 #define FRACTION .most = 1, .below = true
 #define WIDTH .least = 1, .most = INT32_MAX
+#define TRANSFORMS WORDS("none", "log1p", "standardize")
 #define SECONDS .least = 0.1, .most = 1e6
 
-G_STATIC_ASSERT(offsetof(sheaf_data_options, separators) ==
-                offsetof(sheaf_data_options, multi_hot) + sizeof(GStrv));
+G_STATIC_ASSERT(offsetof(sheaf_data_keys, separators) ==
+                offsetof(sheaf_data_keys, multi_hot) + sizeof(GStrv));
 
 const sheaf_field sheaf_job_fields[] = {
     {JOB("data.train", SHEAF_FIELD_TEXTS, train_files)},
     {JOB("data.valid", SHEAF_FIELD_TEXTS, valid_files)},
     {JOB("data.valid_fraction", SHEAF_FIELD_REAL, valid_fraction), FRACTION},
-    {JOB("data.format", SHEAF_FIELD_CHOICE, data.format), WORDS("delimited", "libsvm", "libffm")},
+    {JOB("data.valid_last", SHEAF_FIELD_REAL, valid_last), .above = true, FRACTION},
+    {JOB("data.format", SHEAF_FIELD_NAMED, data.files.format), .named = sheaf_formats},
     {JOB("data.fields", SHEAF_FIELD_INT, data.fields), .least = 1, .most = SHEAF_MOST_FIELDS},
-    {JOB("data.columns", SHEAF_FIELD_TEXTS, data.columns)},
-    {JOB("data.delimiter", SHEAF_FIELD_TEXT, data.delimiter)},
-    {JOB("data.encoding", SHEAF_FIELD_TEXT, data.encoding)},
+    {JOB("data.columns", SHEAF_FIELD_TEXTS, data.files.columns)},
+    {JOB("data.delimiter", SHEAF_FIELD_TEXT, data.files.delimiter)},
+    {JOB("data.encoding", SHEAF_FIELD_TEXT, data.files.encoding)},
     {JOB("data.label", SHEAF_FIELD_TEXT, data.label)},
     {JOB("data.positive", SHEAF_FIELD_TEXTS, data.positive)},
     {JOB("data.weight", SHEAF_FIELD_TEXT, data.weight)},
     {JOB("data.numeric", SHEAF_FIELD_TEXTS, data.numeric)},
-    {JOB("data.numeric_transform", SHEAF_FIELD_CHOICE, data.numeric_transform),
-     WORDS("none", "log1p", "standardize")},
+    {JOB("data.numeric_transform", SHEAF_FIELD_CHOICE, data.numeric_transform), TRANSFORMS},
     {JOB("data.categorical", SHEAF_FIELD_TEXTS, data.categorical)},
     {JOB("data.multi_hot", SHEAF_FIELD_MAP, data.multi_hot)},
     {JOB("data.max_bad_rows", SHEAF_FIELD_INT, data.max_bad_rows), FROM(0)},
+    {JOB("data.cell_rules", SHEAF_FIELD_INT, data.cell_rules), .least = SHEAF_CELL_RULES_1,
+     .most = SHEAF_CELL_RULES_NEWEST},
 
     {JOB("model.type", SHEAF_FIELD_CHOICE, model.type),
      WORDS("lr", "fm", "wide_deep", "deepfm", "dcn_v2", "dlrm")},
@@ -66,6 +71,7 @@ const sheaf_field sheaf_job_fields[] = {
     {JOB("train.shuffle", SHEAF_FIELD_BOOL, train.shuffle)},
     {JOB("train.seed", SHEAF_FIELD_INT, train.seed), FROM(0)},
     {JOB("train.log_every", SHEAF_FIELD_INT, log_every), FROM(1)},
+    {JOB("train.eval_every", SHEAF_FIELD_INT, eval_every), FROM(1)},
     {JOB("train.checkpoint_every", SHEAF_FIELD_INT, checkpoint_every), FROM(1)},
     {JOB("train.keep_checkpoints", SHEAF_FIELD_INT, keep_checkpoints), FROM(1)},
     {JOB("train.early_stopping", SHEAF_FIELD_INT, patience), WIDTH},
@@ -117,13 +123,32 @@ const sheaf_field sheaf_optimizer_fields[] = {
     {0},
 };
 
+const sheaf_field sheaf_feature_fields[] = {
+    {FEATURE(SHEAF_FIELD_NAMED, type), .named = sheaf_feature_types},
+    {FEATURE(SHEAF_FIELD_TEXT, column)},
+    {FEATURE(SHEAF_FIELD_CHOICE, transform), TRANSFORMS},
+    {FEATURE(SHEAF_FIELD_TEXT, table)},
+    {FEATURE(SHEAF_FIELD_INT, dim), WIDTH},
+    {FEATURE(SHEAF_FIELD_BUCKETS, buckets), .least = 2, .most = SHEAF_MOST_BUCKETS},
+    {FEATURE(SHEAF_FIELD_CHOICE, time), WORDS("none", "hour", "weekday", "month")},
+    {FEATURE(SHEAF_FIELD_TEXT, separator)},
+    {FEATURE(SHEAF_FIELD_INT, length), WIDTH},
+    {FEATURE(SHEAF_FIELD_BOOL, weighted)},
+    {FEATURE(SHEAF_FIELD_CHOICE, pooling), WORDS("mean", "sum", "attention")},
+    {FEATURE(SHEAF_FIELD_TEXT, query)},
+    {FEATURE(SHEAF_FIELD_TEXTS, of)},
+    {0},
+};
+
 static sheaf_ints ints_of(const int64_t *values, int count) {
     return (sheaf_ints){g_memdup2(values, (size_t)count * sizeof *values), count};
 }
 
 sheaf_job sheaf_job_defaults(void) {
     return (sheaf_job){
-        .data = {.numeric = g_new0(char *, 1),
+        .data = {.files.format = &sheaf_format_delimited,
+                 .cell_rules = SHEAF_CELL_RULES_NEWEST,
+                 .numeric = g_new0(char *, 1),
                  .categorical = g_new0(char *, 1),
                  .multi_hot = g_new0(char *, 1),
                  .separators = g_new0(char *, 1)},

@@ -4,9 +4,13 @@
 #include "launch/job/field.h"
 #include "launch/job/job.h"
 
-/* Each ends with a NULL key. The first has fields of sheaf_job, and the second those of
- * sheaf_optimizer, with its type first. */
-extern const sheaf_field sheaf_job_fields[], sheaf_optimizer_fields[];
+/* Each ends with a NULL key. They have the fields of sheaf_job, of sheaf_optimizer and of
+ * sheaf_feature, the last two with their type first. */
+extern const sheaf_field sheaf_job_fields[], sheaf_optimizer_fields[], sheaf_feature_fields[];
+
+/* Reads the field into `owner`, if the job gives its key after `section`. */
+bool sheaf_job_read_field(const sheaf_job *job, const char *section, const sheaf_field *field,
+                          void *owner, GError **error);
 
 sheaf_job sheaf_job_defaults(void);
 
@@ -16,13 +20,24 @@ bool sheaf_job_complete(sheaf_job *job, GError **error);
 bool sheaf_job_complete_cluster(sheaf_job *job, GError **error);
 
 /* The same for data in libsvm or libffm. */
-bool sheaf_job_complete_features(sheaf_job *job, GError **error);
+bool sheaf_job_complete_libsvm(sheaf_job *job, GError **error);
+
+/* Reads the section `features`. */
+bool sheaf_job_read_features(sheaf_job *job, GError **error);
+/* That section with its defaults spelled out, or NULL if it is empty. */
+json_t *sheaf_job_features_json(const sheaf_job *job);
+
+/* Makes the schema, once the model is imported. The next two add its features for libsvm or libffm,
+ * and for an imported model. */
+bool sheaf_job_make_schema(sheaf_job *job, GError **error);
+void sheaf_job_add_fields(sheaf_job *job);
+void sheaf_job_add_model_inputs(sheaf_job *job);
 
 static inline bool sheaf_job_gives(const sheaf_job *job, const char *key) {
     return sheaf_settings_get(job->settings, key) != NULL;
 }
 
-/* Opens the job's ONNX model, and sets the columns to read from its inputs. */
+/* Opens the job's ONNX model, and checks its inputs against the data's keys. */
 bool sheaf_job_import(sheaf_job *job, GError **error);
 
 /* Whether a key under `model` is for an imported model, and not for a built-in one. */

@@ -2,7 +2,6 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "data/text/record.h"
 #include "launch/job/keys.h"
 
 enum { MOST_LAYERS = 1000 };
@@ -21,8 +20,8 @@ static bool check_names(const sheaf_job *job, const char *key, char *const *name
             return sheaf_job_refuse(job, key, error, "names \"%s\", which %s already has", *names,
                                     earlier);
         if (declared && !g_hash_table_contains(declared, *names)) {
-            g_autofree char *hint = sheaf_text_suggest("; did you mean ", *names,
-                                                       (const char *const *)job->data.columns, "?");
+            g_autofree char *hint = sheaf_text_suggest(
+                "; did you mean ", *names, (const char *const *)job->data.files.columns, "?");
             return sheaf_job_refuse(job, key, error, "names \"%s\", which is not in data.columns%s",
                                     *names, hint);
         }
@@ -33,12 +32,12 @@ static bool check_names(const sheaf_job *job, const char *key, char *const *name
 }
 
 static bool check_columns(const sheaf_job *job, GError **error) {
-    const sheaf_data_options *data = &job->data;
+    const sheaf_data_keys *data = &job->data;
     g_autoptr(GHashTable) columns = g_hash_table_new(g_str_hash, g_str_equal);
     g_autoptr(GHashTable) uses = g_hash_table_new(g_str_hash, g_str_equal);
-    GHashTable *declared = data->columns ? columns : NULL;
+    GHashTable *declared = data->files.columns ? columns : NULL;
     return (!declared || require(job, "data.columns", error)) &&
-           check_names(job, "data.columns", data->columns, columns, NULL, error) &&
+           check_names(job, "data.columns", data->files.columns, columns, NULL, error) &&
            check_names(job, "data.label", (char *[]){data->label, NULL}, uses, declared, error) &&
            check_names(job, "data.weight", (char *[]){data->weight, NULL}, uses, declared, error) &&
            check_names(job, "data.numeric", data->numeric, uses, declared, error) &&
@@ -46,24 +45,33 @@ static bool check_columns(const sheaf_job *job, GError **error) {
            check_names(job, "data.multi_hot", data->multi_hot, uses, declared, error);
 }
 
-static bool complete_data(sheaf_job *job, GError **error) {
-    sheaf_data_options *data = &job->data;
-    job->objective.head = sheaf_only_head(sheaf_loss_list[job->loss]);
-    data->binary_labels = job->objective.head.loss->binary_labels;
-    if (!g_strcmp0(data->delimiter, "\\t") || !g_strcmp0(data->delimiter, "tab"))
-        g_strlcpy(data->delimiter, "\t", 2);
-    if (data->delimiter && strpbrk(data->delimiter, "\"\r\n"))
-        return sheaf_job_refuse(job, "data.delimiter", error,
-                                "cannot hold a quote or a line break");
+static bool check_validation(const sheaf_job *job, GError **error) {
     if (job->valid_files && job->valid_fraction > 0)
         return sheaf_job_refuse(job, "data.valid_fraction", error, "cannot go with data.valid");
-    if (job->patience && !job->valid_files && job->valid_fraction == 0)
-        return sheaf_job_refuse(job, "train.early_stopping", error,
-                                "needs data.valid or data.valid_fraction");
+    if (job->valid_last > 0 && (job->valid_files || job->valid_fraction > 0))
+        return sheaf_job_refuse(job, "data.valid_last", error, "cannot go with %s",
+                                job->valid_files ? "data.valid" : "data.valid_fraction");
+    const char *needy = job->patience     ? "train.early_stopping"
+                        : job->eval_every ? "train.eval_every"
+                                          : NULL;
+    return !needy || job->valid_files || job->valid_fraction > 0 || job->valid_last > 0 ||
+           sheaf_job_refuse(job, needy, error,
+                            "needs data.valid, data.valid_fraction or data.valid_last");
+}
+
+static bool complete_data(sheaf_job *job, GError **error) {
+    sheaf_data_keys *data = &job->data;
+    job->objective.head = sheaf_only_head(sheaf_loss_list[job->loss]);
+    if (!g_strcmp0(data->files.delimiter, "\\t") || !g_strcmp0(data->files.delimiter, "tab"))
+        g_strlcpy(data->files.delimiter, "\t", 2);
+    if (data->files.delimiter && strpbrk(data->files.delimiter, "\"\r\n"))
+        return sheaf_job_refuse(job, "data.delimiter", error,
+                                "cannot hold a quote or a line break");
     if (g_strv_contains((const char *const *)data->separators, ""))
         return sheaf_job_refuse(job, "data.multi_hot", error,
                                 "needs a separator for each column, in quotes");
-    return require(job, "data.train", error) && sheaf_job_complete_features(job, error) &&
+    return check_validation(job, error) && require(job, "data.train", error) &&
+           sheaf_job_complete_libsvm(job, error) &&
            (data->label || require(job, "data.label", error)) &&
            (!data->positive || require(job, "data.positive", error)) && check_columns(job, error);
 }
@@ -79,22 +87,17 @@ static bool check_model_keys(const sheaf_job *job, GError **error) {
 }
 
 static bool complete_model(sheaf_job *job, GError **error) {
-    job->rows = job->data;
-    if (job->field_names) job->rows.multi_hot = job->field_names;
-    if (!check_model_keys(job, error) || (job->onnx_path && !sheaf_job_import(job, error)))
+    if (!check_model_keys(job, error) || (job->onnx_path && !sheaf_job_import(job, error)) ||
+        !sheaf_job_make_schema(job, error))
         return false;
     sheaf_model_options *model = &job->model;
-    sheaf_row_layout row = sheaf_row_layout_of(&job->rows);
-    model->categorical = (int)row.categorical;
-    model->multi_hot = (int)row.multi_hot;
-    model->numeric = (int)row.numeric;
     model->seed = job->train.seed;
-    int fields = model->categorical + model->multi_hot;
+    guint fields = job->schema->id_features->len;
     if (job->onnx) return true;
     if (!require(job, "model.type", error)) return false;
     if (!fields && !model->numeric)
         return sheaf_job_refuse(job, "data.categorical", error,
-                                "or data.numeric must name a column to learn from");
+                                "or data.numeric or features must name a column to learn from");
     if (model->type == SHEAF_MODEL_DLRM && fields == 1 && !model->numeric)
         return sheaf_job_refuse(job, "model.type", error,
                                 "dlrm needs two features or more, as it learns from their pairs");

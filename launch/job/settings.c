@@ -6,11 +6,49 @@
 #include "base/text.h"
 
 struct sheaf_settings {
-    char *top;            /* the origin of the file's first line */
-    GPtrArray *names;     /* every key and section, then NULL */
-    GHashTable *values;   /* key to sheaf_setting */
-    GHashTable *sections; /* name to its origin, which is NULL until it is given */
+    char *top;              /* the origin of the file's first line */
+    GPtrArray *names;       /* every key and section, then NULL */
+    GHashTable *values;     /* key to sheaf_setting */
+    GHashTable *sections;   /* name to its origin, which is NULL until it is given */
+    GHashTable *catalogues; /* from a section of named entries to its catalogue */
 };
+
+/* A section whose entries the user names. A name may have any characters, dots too. */
+typedef struct {
+    char *section;
+    GPtrArray *keys;     /* of an entry, then NULL */
+    GQueue names;        /* in the order given */
+    GHashTable *origins; /* by name */
+} catalogue;
+
+enum { MOST_ENTRIES = 100000 };
+
+static void catalogue_free(gpointer data) {
+    catalogue *c = data;
+    g_free(c->section);
+    g_ptr_array_unref(c->keys);
+    g_queue_clear(&c->names);
+    g_hash_table_unref(c->origins);
+    g_free(c);
+}
+
+/* The catalogue that the key lies in, or NULL. Sets `*rest` to what follows its name and a dot. */
+static catalogue *catalogue_of(const sheaf_settings *settings, const char *key, const char **rest) {
+    g_autofree char *section = g_strndup(key, strcspn(key, "."));
+    *rest = key[strlen(section)] ? key + strlen(section) + 1 : NULL;
+    return g_hash_table_lookup(settings->catalogues, section);
+}
+
+/* The name in "NAME" or "NAME.KEY". Sets `*key` to that key, or NULL. */
+static char *entry_name(const catalogue *c, const char *rest, const char **key) {
+    const char *dot = strrchr(rest, '.');
+    bool has_key = dot && !g_hash_table_contains(c->origins, rest);
+    g_autofree char *name = has_key ? g_strndup(rest, (size_t)(dot - rest)) : NULL;
+    has_key = has_key && (g_hash_table_contains(c->origins, name) ||
+                          g_strv_contains((const char *const *)c->keys->pdata, dot + 1));
+    *key = has_key ? dot + 1 : NULL;
+    return has_key ? g_steal_pointer(&name) : g_strdup(rest);
+}
 
 static bool is_null(const sheaf_entry *entry) {
     static const char *const words[] = {"", "~", "null", "Null", "NULL", NULL};
@@ -138,6 +176,72 @@ static bool only_holds_anchor(const sheaf_settings *settings, const char *key,
 static bool take(sheaf_settings *settings, const sheaf_document *document, const char *key,
                  const sheaf_entry *value, size_t line, GError **error);
 
+static bool take_entry_key(sheaf_settings *settings, const catalogue *c, const char *name,
+                           const char *key, const sheaf_entry *value, const char *origin,
+                           GError **error) {
+    g_autofree char *whole = g_strjoin(".", c->section, name, key, NULL);
+    const char *const *keys = (const char *const *)c->keys->pdata;
+    if (!g_strv_contains(keys, key)) {
+        g_autofree char *quoted = sheaf_text_quote(whole, strlen(whole));
+        g_autofree char *hint = sheaf_text_suggest("; did you mean ", key, keys, "?");
+        g_autofree char *listed = g_strjoinv(", ", (char **)keys);
+        return sheaf_refuse(error, "%s: unknown key %s%s%s", origin, quoted,
+                            *hint ? hint : "; the keys there are ", *hint ? "" : listed);
+    }
+    const sheaf_setting *earlier = sheaf_settings_get(settings, whole);
+    if (earlier)
+        return sheaf_refuse(error, "%s: %s is given twice, first at %s", origin, whole,
+                            earlier->origin);
+    if (!is_null(value))
+        g_hash_table_insert(settings->values, g_steal_pointer(&whole), setting_of(value, origin));
+    return true;
+}
+
+static bool add_entry(catalogue *c, const char *name, const char *origin, GError **error) {
+    const char *first = g_hash_table_lookup(c->origins, name);
+    if (first)
+        return sheaf_refuse(error, "%s: %s.%s is given twice, first at %s", origin, c->section,
+                            name, first);
+    if (!*name) return sheaf_refuse(error, "%s: a name under %s is empty", origin, c->section);
+    if (c->names.length == MOST_ENTRIES)
+        return sheaf_refuse(error, "%s: %s passes the limit of %d entries", origin, c->section,
+                            MOST_ENTRIES);
+    g_queue_push_tail(&c->names, g_strdup(name));
+    g_hash_table_insert(c->origins, c->names.tail->data, g_strdup(origin));
+    return true;
+}
+
+/* A word stands for {type: word}. */
+static bool take_entry(sheaf_settings *settings, const sheaf_document *document, catalogue *c,
+                       const char *name, const sheaf_entry *value, size_t line, GError **error) {
+    g_autofree char *origin = sheaf_document_origin(document, line);
+    if (!add_entry(c, name, origin, error)) return false;
+    if (is_null(value) || value->text)
+        return take_entry_key(settings, c, name, "type", value, origin, error);
+    for (guint i = 0; i < MAX(value->items->len, value->form == SHEAF_ENTRY_LIST); i += 2) {
+        const sheaf_entry *key = value->form == SHEAF_ENTRY_MAP ? value->items->pdata[i] : NULL;
+        if (!key || !key->text)
+            return sheaf_refuse(error, "%s: %s.%s must be made of \"key: value\" entries", origin,
+                                c->section, name);
+        g_autofree char *key_origin = sheaf_document_origin(document, key->line);
+        if (!take_entry_key(settings, c, name, key->text, value->items->pdata[i + 1], key_origin,
+                            error))
+            return false;
+    }
+    return true;
+}
+
+/* `rest` is "NAME" or "NAME.KEY", as a flag or a dotted key gives it. */
+static bool take_dotted(sheaf_settings *settings, const sheaf_document *document, catalogue *c,
+                        const char *rest, const sheaf_entry *value, size_t line, GError **error) {
+    const char *key = NULL;
+    g_autofree char *name = entry_name(c, rest, &key);
+    g_autofree char *origin = sheaf_document_origin(document, line);
+    if (!key) return is_null(value) || take_entry(settings, document, c, name, value, line, error);
+    return (g_hash_table_contains(c->origins, name) || add_entry(c, name, origin, error)) &&
+           take_entry_key(settings, c, name, key, value, origin, error);
+}
+
 static bool take_section(sheaf_settings *settings, const sheaf_document *document,
                          const char *section, const sheaf_entry *map, GError **error) {
     if (map->form != SHEAF_ENTRY_MAP)
@@ -149,6 +253,10 @@ static bool take_section(sheaf_settings *settings, const sheaf_document *documen
         const sheaf_entry *value = map->items->pdata[i + 1];
         if (!name->text)
             return sheaf_document_refuse(document, name->line, error, "a key must be a plain word");
+        catalogue *c = section ? g_hash_table_lookup(settings->catalogues, section) : NULL;
+        if (c && !take_entry(settings, document, c, name->text, value, name->line, error))
+            return false;
+        if (c) continue;
         if (!section && only_holds_anchor(settings, name->text, value)) continue;
         g_autofree char *key = g_strconcat(section ?: "", section ? "." : "", name->text, NULL);
         if (!take(settings, document, key, value, name->line, error)) return false;
@@ -159,6 +267,9 @@ static bool take_section(sheaf_settings *settings, const sheaf_document *documen
 static bool take(sheaf_settings *settings, const sheaf_document *document, const char *key,
                  const sheaf_entry *value, size_t line, GError **error) {
     g_autofree char *origin = sheaf_document_origin(document, line);
+    const char *rest = NULL;
+    catalogue *c = catalogue_of(settings, key, &rest);
+    if (c && rest) return take_dotted(settings, document, c, rest, value, line, error);
     if (!is_known(settings, key)) return refuse_key(settings, key, origin, error);
     const sheaf_setting *earlier = sheaf_settings_get(settings, key);
     const char *first = earlier ? earlier->origin : g_hash_table_lookup(settings->sections, key);
@@ -175,6 +286,18 @@ static bool take(sheaf_settings *settings, const sheaf_document *document, const
     return take_section(settings, document, key, value, error);
 }
 
+static void add_catalogue_key(sheaf_settings *settings, const char *section, const char *key) {
+    catalogue *c = g_hash_table_lookup(settings->catalogues, section);
+    if (!c) {
+        c = g_new(catalogue, 1);
+        *c = (catalogue){.section = g_strdup(section),
+                         .keys = g_ptr_array_new_null_terminated(1, g_free, true),
+                         .origins = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free)};
+        g_hash_table_insert(settings->catalogues, c->section, c);
+    }
+    g_ptr_array_add(c->keys, g_strdup(key));
+}
+
 static sheaf_settings *settings_new(const char *path, const char *const *known) {
     sheaf_settings *settings = g_new(sheaf_settings, 1);
     *settings = (sheaf_settings){
@@ -182,13 +305,18 @@ static sheaf_settings *settings_new(const char *path, const char *const *known) 
         .names = g_ptr_array_new_null_terminated(1, g_free, true),
         .values = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, setting_free),
         .sections = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
+        .catalogues = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, catalogue_free),
     };
     for (; *known; known++) {
-        const char *dot = strrchr(*known, '.');
+        const char *any_name = strstr(*known, SHEAF_ANY_NAME);
+        const char *dot = any_name ?: strrchr(*known, '.');
         g_autofree char *section = dot ? g_strndup(*known, (size_t)(dot - *known)) : NULL;
         if (section && g_hash_table_insert(settings->sections, g_strdup(section), NULL))
             g_ptr_array_add(settings->names, g_strdup(section));
-        g_ptr_array_add(settings->names, g_strdup(*known));
+        if (any_name)
+            add_catalogue_key(settings, section, any_name + strlen(SHEAF_ANY_NAME));
+        else
+            g_ptr_array_add(settings->names, g_strdup(*known));
     }
     return settings;
 }
@@ -199,6 +327,7 @@ void sheaf_settings_free(sheaf_settings *settings) {
     g_ptr_array_unref(settings->names);
     g_hash_table_unref(settings->values);
     g_hash_table_unref(settings->sections);
+    g_hash_table_unref(settings->catalogues);
     g_free(settings);
 }
 
@@ -220,12 +349,34 @@ static gboolean lies_within(gpointer key, gpointer value G_GNUC_UNUSED, gpointer
     return !strncmp(key, section, length) && strchr(".", ((const char *)key)[length]);
 }
 
+/* Forgets what an override of the section, of "NAME" or of "NAME.KEY" replaces. */
+static void forget_in_catalogue(sheaf_settings *settings, catalogue *c, const char *rest) {
+    if (!rest) {
+        g_queue_clear(&c->names);
+        g_hash_table_remove_all(c->origins);
+        return;
+    }
+    const char *key = NULL;
+    g_autofree char *name = entry_name(c, rest, &key);
+    for (char **each = (char **)c->keys->pdata; *each; each++) {
+        g_autofree char *whole = g_strjoin(".", c->section, name, *each, NULL);
+        if (!key || g_str_equal(key, *each)) g_hash_table_remove(settings->values, whole);
+    }
+    GList *link = key ? NULL : g_queue_find_custom(&c->names, name, (GCompareFunc)strcmp);
+    if (!link) return;
+    g_queue_delete_link(&c->names, link);
+    g_hash_table_remove(c->origins, name);
+}
+
 bool sheaf_settings_override(sheaf_settings *settings, const char *key, const char *value,
                              const char *origin, GError **error) {
     g_autoptr(sheaf_document) document =
         sheaf_document_parse(origin, false, value, strlen(value), error);
     if (!document) return false;
-    g_hash_table_foreach_remove(settings->values, lies_within, (gpointer)key);
+    const char *rest = NULL;
+    catalogue *c = catalogue_of(settings, key, &rest);
+    if (c) forget_in_catalogue(settings, c, rest);
+    if (!c || !rest) g_hash_table_foreach_remove(settings->values, lies_within, (gpointer)key);
     for (char **name = (char **)settings->names->pdata; *name; name++)
         if (lies_within(*name, NULL, (gpointer)key) &&
             g_hash_table_contains(settings->sections, *name))
@@ -237,9 +388,17 @@ const sheaf_setting *sheaf_settings_get(const sheaf_settings *settings, const ch
     return g_hash_table_lookup(settings->values, key);
 }
 
+const GList *sheaf_settings_names(const sheaf_settings *settings, const char *section) {
+    return ((const catalogue *)g_hash_table_lookup(settings->catalogues, section))->names.head;
+}
+
 const char *sheaf_settings_origin(const sheaf_settings *settings, const char *key) {
     const sheaf_setting *setting = sheaf_settings_get(settings, key);
+    if (setting) return setting->origin;
+    const char *rest = NULL;
+    const catalogue *c = catalogue_of(settings, key, &rest);
+    g_autofree char *name = c && rest ? entry_name(c, rest, &(const char *){0}) : NULL;
+    const char *entry = name ? g_hash_table_lookup(c->origins, name) : NULL;
     g_autofree char *section = g_strndup(key, strcspn(key, "."));
-    return setting ? setting->origin
-                   : g_hash_table_lookup(settings->sections, section) ?: settings->top;
+    return entry ?: g_hash_table_lookup(settings->sections, section) ?: settings->top;
 }

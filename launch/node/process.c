@@ -128,7 +128,7 @@ static bool work(holder *h, const Sheaf__JoinReply *start, Sheaf__FinishRequest 
         .exchange = p->exchange,
         .reporter = h->reporter,
         .clock = p->platform->clock,
-        .source = {data->train, sheaf_schedule_of(job->train, data->train->count), data->standard,
+        .source = {data->train, sheaf_schedule_of(job->train, data->train->count), data->scales,
                    p->index / sheaf_layout_span(sheaf_job_layout(job)), sheaf_job_replicas(job)},
         .valid = data->valid,
         .head = &job->objective.head,

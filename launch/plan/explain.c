@@ -92,20 +92,21 @@ static void doubt_output(const sheaf_job *job, GPtrArray *lines) {
 }
 
 static void doubt_float_ids(const sheaf_job *job, GPtrArray *lines) {
-    const sheaf_data_options *rows = &job->rows;
-    if (rows->numeric_transform == SHEAF_TRANSFORM_NONE) return;
+    if (job->data.numeric_transform == SHEAF_TRANSFORM_NONE) return;
     if (job->onnx->computes_ids && !*job->data.numeric)
         say(lines, "the model computes ids from numbers that data.numeric_transform has changed; "
                    "list the columns to transform in data.numeric");
-    for (uint32_t i = 0; rows->numeric[i]; i++)
-        if (job->onnx->float_ids[i] && sheaf_data_transforms(rows, i)) {
+    for (guint i = 0; i < job->schema->features->len; i++) {
+        const sheaf_feature *feature = sheaf_schema_feature(job->schema, i);
+        if (feature->transform && job->onnx->float_ids[feature->place]) {
             say(lines,
                 "the model casts column \"%s\" to an id, but gets it after "
                 "data.numeric_transform, as %s",
-                rows->numeric[i],
+                feature->name,
                 *job->data.numeric ? "data.numeric lists it" : "this run was trained so");
             return;
         }
+    }
 }
 
 void sheaf_explain_doubts(const sheaf_job *job, void (*warn)(const char *message)) {

@@ -27,7 +27,7 @@ static footprint measure(const sheaf_job *job, const sheaf_graph *graph, int64_t
                          double keys) {
     double workers = sheaf_job_replicas(job);
     double slice = (double)MIN(job->train.batch, rows) / workers;
-    double ids = MIN(keys, slice * (job->model.categorical + job->model.multi_hot));
+    double ids = MIN(keys, slice * job->schema->id_features->len);
     footprint need = {0};
     for (int i = 0; i < graph->n_nodes; i++) {
         const sheaf_node *node = graph->nodes[i];

@@ -130,9 +130,11 @@ static void print_import(const sheaf_job *job, GString *out) {
         g_string_append_printf(out, "Output (change this with model.output): a %s\n",
                                sheaf_job_output_kind(job));
     g_autoptr(GString) ids = g_string_new(NULL);
-    for (uint32_t i = 0; job->rows.numeric[i]; i++)
-        if (sheaf_data_is_float_id(&job->rows, i))
-            g_string_append_printf(ids, "%s%s", ids->len ? ", " : "", job->rows.numeric[i]);
+    for (guint i = 0; i < job->schema->features->len; i++) {
+        const sheaf_feature *feature = sheaf_schema_feature(job->schema, i);
+        if (feature->holds_id)
+            g_string_append_printf(ids, "%s%s", ids->len ? ", " : "", feature->name);
+    }
     if (ids->len) g_string_append_printf(out, "Ids in float inputs: %s\n", ids->str);
     g_string_append_c(out, '\n');
 }

@@ -68,7 +68,7 @@ void sheaf_console_announce(sheaf_console *console, const sheaf_job *job,
                                plural(job->servers));
     else
         g_string_append(text, "in one process");
-    if (job->rows.weight)
+    if (job->data.weight)
         g_string_append(text, "\nThe training loss is weighted and per row, as validation's "
                               "loss_per_row is; validation's loss is per unit of weight");
     sheaf_console_say(console, "%s", text->str);

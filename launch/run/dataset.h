@@ -1,18 +1,17 @@
-/* A job's data as blocks: parsed once into the run's folder, and mapped by every worker. */
+/* A job's data as segments: parsed once into the run's folder, and mapped by every worker. */
 #pragma once
 
-#include "data/segments.h"
+#include "data/scales.h"
 #include "launch/job/job.h"
 
 typedef struct {
-    sheaf_blocks *train, *valid;
-    json_t *details;  /* what prediction and a resumed run must know of it; checkpoints keep them */
-    double *standard; /* from the details, as sheaf_source takes it */
+    sheaf_row_set *train, *valid;
+    json_t *details; /* what prediction and a resumed run must know of it; checkpoints keep them */
+    sheaf_scales *scales; /* from the details */
 } sheaf_dataset;
 
 /* Parses the job's files, and refuses a job that will not fit in `memory` bytes or cannot be split.
- * `resumed` has the details of the checkpoint that it goes on from, if any, whose statistics stay.
- */
+ * `resumed` has the details of the checkpoint that it goes on from, if any, whose scales stay. */
 bool sheaf_dataset_prepare(const sheaf_job *job, const char *folder, const json_t *resumed,
                            double memory, GError **error);
 /* Datasets that are open stay valid. */
@@ -31,10 +30,6 @@ typedef enum { SHEAF_SAME_ROWS, SHEAF_OTHER_ROWS, SHEAF_UNKNOWN_ROWS } sheaf_row
  */
 sheaf_rows_likeness sheaf_dataset_compare(const json_t *earlier, const json_t *details,
                                           const char *key);
-
-/* Sets `*standard` as a dataset has it, if the job standardizes. */
-bool sheaf_dataset_standard(const sheaf_job *job, const json_t *details, double **standard,
-                            GError **error);
 
 /* Parses files for a trained model, which `details` came with, into `valid`. */
 sheaf_dataset *sheaf_dataset_read(const sheaf_job *job, json_t *details, char *const *files,

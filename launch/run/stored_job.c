@@ -27,6 +27,9 @@ sheaf_job *sheaf_stored_job_load(const char *folder, GError **error) {
         return NULL;
     }
     sheaf_job *job = sheaf_job_load(path, NULL, error);
+    /* Every later release stores the key. */
+    if (job && !sheaf_settings_get(job->settings, "data.cell_rules"))
+        sheaf_job_keep_cell_rules(job, SHEAF_CELL_RULES_1);
     if (job && job->onnx && !job->output_kind) sheaf_job_predate_output_kind(job);
     return job;
 }
@@ -34,9 +37,11 @@ sheaf_job *sheaf_stored_job_load(const char *folder, GError **error) {
 void sheaf_stored_job_inherit(sheaf_job *job, const char *folder) {
     g_auto(sheaf_checkpoints) all = sheaf_folder_checkpoints(sheaf_disk(), folder);
     int64_t latest = 0;
-    if (!job->onnx || !sheaf_checkpoint_latest(&all, &latest, NULL) || !latest) return;
+    if (!sheaf_checkpoint_latest(&all, &latest, NULL) || !latest) return;
     g_autoptr(sheaf_job) earlier = sheaf_stored_job_load(folder, NULL);
-    if (earlier && earlier->predates_output_kind) sheaf_job_predate_output_kind(job);
+    if (earlier && !sheaf_settings_get(job->settings, "data.cell_rules"))
+        sheaf_job_keep_cell_rules(job, earlier->schema->rules);
+    if (earlier && job->onnx && earlier->predates_output_kind) sheaf_job_predate_output_kind(job);
 }
 
 /* Only a run that predates model.output is stored without it. */
@@ -71,6 +76,9 @@ static const char *const fixed_keys[] = {
     "data.categorical",
     "data.multi_hot",
     "data.valid_fraction",
+    "data.valid_last",
+    "data.cell_rules",
+    "features",
     "model.type",
     "model.embedding_dim",
     "model.hidden",

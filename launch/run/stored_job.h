@@ -8,8 +8,8 @@
 /* The job of an existing run. */
 sheaf_job *sheaf_stored_job_load(const char *folder, GError **error);
 
-/* Has a job that resumes the run in `folder` read its model as that run does. A run that cannot be
- * read is left for resuming to report. */
+/* Has a job that resumes the run in `folder` read its cells and its model as that run does. A run
+ * that cannot be read is left for resuming to report. */
 void sheaf_stored_job_inherit(sheaf_job *job, const char *folder);
 
 /* Saves the job, with a copy of the model that it imports. */

@@ -93,7 +93,7 @@ bool sheaf_trained_apply(const sheaf_trained *model, char *const *patterns, bool
     g_autoptr(sheaf_dataset) rows =
         files ? sheaf_dataset_read(model->job, model->details, files, labelled, error) : NULL;
     if (!rows) return false;
-    sheaf_source source = {rows->valid, {.options = model->job->train}, rows->standard, 0, 1};
+    sheaf_source source = {rows->valid, {.options = model->job->train}, rows->scales, 0, 1};
     sheaf_evaluator evaluator = {.executor = model->forward,
                                  .head = &model->job->objective.head,
                                  .sink = sink,

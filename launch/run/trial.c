@@ -16,50 +16,47 @@ typedef struct {
     sheaf_batch batch;
 } id_check;
 
-static bool run_slice(sheaf_executor *executor, sheaf_batch *batch, const sheaf_blocks *rows,
-                      const double *standard, int slice, int slices, GError **error) {
+static bool run_slice(sheaf_executor *executor, sheaf_batch *batch, const sheaf_row_set *rows,
+                      const sheaf_scales *scales, int slice, int slices, GError **error) {
     sheaf_train_options whole = {.batch = rows->count, .epochs = 1};
     sheaf_batch_fill(
-        batch,
-        &(sheaf_source){rows, sheaf_schedule_of(whole, rows->count), standard, slice, slices}, 1);
+        batch, &(sheaf_source){rows, sheaf_schedule_of(whole, rows->count), scales, slice, slices},
+        1);
     return sheaf_executor_step(executor, batch->feeds, NULL, error);
 }
 
 static char *complaint(id_check *c, const guint8 *rows, size_t count) {
-    sheaf_blocks blocks = {.layout = sheaf_row_layout_of(&c->job->rows),
-                           .count = (int64_t)count,
-                           .rows = rows,
-                           .storage = sheaf_disk(),
-                           .path = "the parsed rows"};
+    sheaf_row_set parsed = {.schema = c->job->schema,
+                            .count = (int64_t)count,
+                            .segments = &(sheaf_segment){.count = (int64_t)count, .rows = rows},
+                            .n_segments = 1,
+                            .storage = sheaf_disk(),
+                            .path = "the parsed rows"};
     g_autoptr(GError) error = NULL;
-    if (run_slice(c->executor, &c->batch, &blocks, NULL, 0, 1, &error)) return NULL;
+    if (run_slice(c->executor, &c->batch, &parsed, NULL, 0, 1, &error)) return NULL;
     return g_strdup(strstr(error->message, "\": id ") ? strstr(error->message, "\": id ") + 3
                                                       : error->message);
 }
 
-/* Sets a column, which counts the integers and then the numerics, to a small id. */
-static void set_id(const sheaf_row_layout *layout, guint8 *row, uint32_t column, int id) {
-    if (column < layout->categorical)
-        ((int64_t *)row)[column] = id;
+static void set_id(const sheaf_feature *feature, guint8 *row, int id) {
+    if (feature->type->holds == SHEAF_HOLDS_ID)
+        *(int64_t *)(row + feature->offset) = id;
     else
-        ((float *)(row + layout->numerics))[column - layout->categorical] = (float)id;
+        *(float *)(row + feature->offset) = (float)id;
 }
 
 /* The column to blame is one where a small id mends the row, or else changes the complaint. */
 static char *blame(id_check *c, const guint8 *row, const char *cause) {
-    const sheaf_data_options *rows = &c->job->rows;
-    sheaf_row_layout layout = sheaf_row_layout_of(rows);
+    const sheaf_schema *schema = c->job->schema;
     for (int attempt = 0; attempt < 3; attempt++)
-        for (uint32_t i = 0; i < layout.categorical + layout.numeric; i++) {
-            g_autofree guint8 *changed = g_memdup2(row, layout.stride);
-            set_id(&layout, changed, i, attempt % 2);
+        for (guint i = 0; i < schema->features->len; i++) {
+            const sheaf_feature *feature = sheaf_schema_feature(schema, i);
+            if (feature->tensor) continue;
+            g_autofree guint8 *changed = g_memdup2(row, schema->stride);
+            set_id(feature, changed, attempt % 2);
             g_autofree char *other = complaint(c, changed, 1);
             if (!other || (attempt == 2 && !g_str_equal(other, cause)))
-                return g_strdup_printf("column \"%s\": %s",
-                                       i < layout.categorical
-                                           ? rows->categorical[i]
-                                           : rows->numeric[i - layout.categorical],
-                                       cause);
+                return g_strdup_printf("column \"%s\": %s", feature->name, cause);
         }
     return g_strdup(cause);
 }
@@ -70,8 +67,11 @@ static char *object_to(sheaf_row_check *check, const guint8 *rows, size_t count)
 }
 
 static bool leaves_float_ids_alone(const sheaf_job *job) {
-    for (uint32_t i = 0; job->rows.numeric[i]; i++)
-        if (job->onnx->float_ids[i] && sheaf_data_transforms(&job->rows, i)) return false;
+    for (guint i = 0; i < job->schema->features->len; i++) {
+        const sheaf_feature *feature = sheaf_schema_feature(job->schema, i);
+        bool is_number = feature->type == &sheaf_feature_number;
+        if (is_number && job->onnx->float_ids[feature->place] && !feature->holds_id) return false;
+    }
     return true;
 }
 
@@ -79,7 +79,7 @@ static bool leaves_float_ids_alone(const sheaf_job *job) {
  * standardized yet. */
 static bool keep_id_checks(const sheaf_job *job, sheaf_graph *graph) {
     int count = graph->n_nodes;
-    bool standardizes = job->rows.numeric_transform == SHEAF_TRANSFORM_STANDARDIZE;
+    bool standardizes = job->data.numeric_transform == SHEAF_TRANSFORM_STANDARDIZE;
     g_autofree bool *from_amounts = sheaf_nodes_from_numerics(graph, leaves_float_ids_alone(job));
     g_autofree bool *from_row = g_new0(bool, (size_t)count + 1);
     for (int i = 0; i < count; i++) {
@@ -141,7 +141,7 @@ static void stir_weights(const sheaf_variables *variables) {
     }
 }
 
-bool sheaf_trial_split(const sheaf_job *job, const sheaf_blocks *rows, const double *standard,
+bool sheaf_trial_split(const sheaf_job *job, const sheaf_row_set *rows, const sheaf_scales *scales,
                        GError **error) {
     enum { TRIAL_ROWS = 15 };
     g_autoptr(sheaf_variables) variables = sheaf_variables_new();
@@ -153,12 +153,12 @@ bool sheaf_trial_split(const sheaf_job *job, const sheaf_blocks *rows, const dou
     if (!executor) return false;
     stir_weights(variables);
     const sheaf_tensor *output = sheaf_executor_output(executor, SHEAF_OUTPUT_RAW);
-    sheaf_blocks first = *rows;
+    sheaf_row_set first = *rows;
     first.count = MIN(first.count, TRIAL_ROWS);
     g_auto(sheaf_batch) batch = {0};
     float together[TRIAL_ROWS] = {0};
     for (int run = 0; run < 3; run++) {
-        if (!run_slice(executor, &batch, &first, standard, run == 2, run ? 2 : 1, error))
+        if (!run_slice(executor, &batch, &first, scales, run == 2, run ? 2 : 1, error))
             return false;
         if (output->count != (size_t)batch.rows)
             return sheaf_refuse(error, "the model must give one number for each example");

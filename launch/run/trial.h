@@ -14,5 +14,5 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(sheaf_row_check, sheaf_id_check_free)
 
 /* Refuses a model in which one example's output depends on the others, as found by running the
  * first rows together and then in two slices. */
-bool sheaf_trial_split(const sheaf_job *job, const sheaf_blocks *rows, const double *standard,
+bool sheaf_trial_split(const sheaf_job *job, const sheaf_row_set *rows, const sheaf_scales *scales,
                        GError **error);

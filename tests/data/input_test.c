@@ -1,5 +1,6 @@
 #include "data/cells/number.h"
 #include "data/reader.h"
+#include "data/text/record.h"
 #include "tests/support/program.h"
 
 TEST(numbers_read_as_strtod_reads_them) {
@@ -19,16 +20,17 @@ TEST(numbers_read_as_strtod_reads_them) {
 }
 
 TEST(keys_tell_apart_columns_and_leading_zeros_but_not_a_zero_fraction) {
-    uint64_t seed = sheaf_column_seed("item");
+    uint64_t seed = sheaf_table_seed("item");
     uint64_t key = sheaf_cell_key(sheaf_cell_of("260"), seed);
     assert_true(key == sheaf_cell_key(sheaf_cell_of("260.0"), seed));
     assert_true(key != sheaf_cell_key(sheaf_cell_of("0260"), seed));
-    assert_true(key != sheaf_cell_key(sheaf_cell_of("260"), sheaf_column_seed("user")));
+    assert_true(key != sheaf_cell_key(sheaf_cell_of("260"), sheaf_table_seed("user")));
 }
 
-static bool collect_keys(sheaf_piece *piece, void *keys, GError **error G_GNUC_UNUSED) {
-    for (size_t r = 0; r < piece->rows; r++)
-        g_array_append_vals(keys, piece->data->data + r * piece->layout.stride, 1);
+static bool collect_keys(sheaf_encoder *piece, const char *file G_GNUC_UNUSED, void *keys,
+                         GError **error G_GNUC_UNUSED) {
+    for (size_t r = 0; r < piece->count; r++)
+        g_array_append_vals(keys, piece->rows->data + r * piece->options.schema->stride, 1);
     return true;
 }
 
@@ -49,20 +51,18 @@ TEST(quoted_cells_survive_parsing_on_any_number_of_threads) {
         }
         g_string_append(file, ">\",1\n");
         uint64_t key = sheaf_cell_key(sheaf_cell_of(g_string_append_c(plain, '>')->str),
-                                      sheaf_column_seed("id"));
+                                      sheaf_table_seed("id"));
         g_array_append_val(expected, key);
     }
     put_file("rows.csv", file->str);
-    char *none[] = {NULL};
-    sheaf_data_options options = {.label = "y",
-                                  .categorical = (char *[]){"id", NULL},
-                                  .numeric = none,
-                                  .multi_hot = none,
-                                  .separators = none};
+    g_autoptr(sheaf_schema) schema = sheaf_schema_new(1);
+    sheaf_schema_add(schema, (sheaf_feature){.type = &sheaf_feature_category, .name = "id"});
+    assert_true(sheaf_schema_arrange(schema, &(sheaf_schema_fault){0}));
+    sheaf_format_options format = {.format = &sheaf_format_delimited};
     for (int threads = 1; threads <= 3; threads += 2) {
         g_autoptr(GArray) keys = g_array_new(false, false, sizeof(uint64_t));
-        sheaf_reader reader = {.options = &options, .labelled = true, .threads = threads};
-        must(sheaf_reader_read(&reader, "rows.csv", collect_keys, keys, &error));
+        sheaf_reader reader = {.schema = schema, .format = &format, .threads = threads};
+        must(sheaf_reader_read(&reader, (char *[]){"rows.csv", NULL}, collect_keys, keys, &error));
         assert_int_equal(keys->len, ROWS);
         assert_true(!memcmp(keys->data, expected->data, ROWS * sizeof(uint64_t)));
     }

@@ -13,28 +13,28 @@ static void count_spelling(uint32_t column, sheaf_cell cell, void *counts) {
     ((guint8 *)counts)[number]++;
 }
 
-static void add_from(sheaf_spellings *spellings, sheaf_finds *finds, uint32_t first) {
+static void add_from(sheaf_vocabulary *vocabulary, sheaf_sightings *sightings, uint32_t first) {
     static char texts[AT_ONCE][4];
-    sheaf_finds_reset(finds);
+    sheaf_sightings_reset(sightings);
     for (uint32_t number = first; number < first + AT_ONCE; number++) {
         char *letters = texts[number - first];
         for (int i = 0; i < 4; i++) letters[i] = (char)(64 | (number >> (18 - 6 * i) & 63));
-        sheaf_finds_add(finds,
-                        (sheaf_spelling){sheaf_draw(1, number), number % 3, {letters, 4, false}});
+        sheaf_sightings_add(sightings, (sheaf_spelling){sheaf_draw(1, number), number % 3,
+                                                        sheaf_cell_span(letters, 4)});
     }
-    must(sheaf_spellings_add(spellings, finds, &error));
+    sheaf_sightings_keep_new(sightings, vocabulary);
+    must(sheaf_vocabulary_add(vocabulary, sightings, &error));
 }
 
 TEST(millions_of_ids_seen_twice_are_each_written_once) {
-    g_autoptr(sheaf_spellings) spellings = must(sheaf_spellings_new("ids", &error));
-    sheaf_finds *finds = keep(g_new0(sheaf_finds, 1), g_free);
+    g_autoptr(sheaf_vocabulary) vocabulary = must(sheaf_vocabulary_new("ids", &error));
+    sheaf_sightings *sightings = keep(sheaf_sightings_new(), sheaf_sightings_free);
     for (uint32_t at = 0; at < 2 * DISTINCT; at += AT_ONCE)
-        add_from(spellings, finds, at % DISTINCT);
-    g_free(finds->all);
+        add_from(vocabulary, sightings, at % DISTINCT);
     uint64_t checksum = 0;
-    must(sheaf_spellings_close(spellings, &checksum, &error));
+    must(sheaf_vocabulary_close(vocabulary, &checksum, &error));
     guint8 *counts = keep(g_malloc0(DISTINCT), g_free);
-    must(sheaf_spellings_read("ids", checksum, count_spelling, counts, &error));
+    must(sheaf_vocabulary_read("ids", checksum, count_spelling, counts, &error));
     for (int i = 0; i < DISTINCT; i++)
         expect(counts[i] == 1, "id %d was written %d times", i, counts[i]);
     unlink("ids");

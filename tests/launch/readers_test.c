@@ -3,28 +3,53 @@
 #include <zstd.h>
 
 #include "base/file.h"
+#include "data/formats/libsvm.h"
 #include "data/reader.h"
 #include "launch/init/draft.h"
 #include "launch/job/job.h"
 #include "tests/support/test.h"
 
-static char *none[] = {NULL};
-static char *ids[] = {"id", NULL};
-static char *amounts[] = {"x", NULL};
-static char *lists[] = {"tags", NULL};
-static char *fields[] = {"0", "1", "2", NULL};
-static char *bars[] = {"|", NULL};
-static const sheaf_data_options columns = {
-    .label = "y", .categorical = ids, .numeric = amounts, .multi_hot = lists, .separators = bars};
+typedef struct {
+    const sheaf_format *format;
+    char *encoding;
+    int64_t max_bad_rows;
+    bool integer_ids;
+} reading;
+
+static const reading columns = {.format = &sheaf_format_delimited};
+
+static sheaf_schema *schema_for(const sheaf_format *format, bool integer_ids) {
+    sheaf_schema *schema = sheaf_schema_new(1);
+    if (format == &sheaf_format_delimited) {
+        sheaf_schema_add(schema, (sheaf_feature){.type = integer_ids ? &sheaf_feature_integer
+                                                                     : &sheaf_feature_category,
+                                                 .name = "id"});
+        sheaf_schema_add(schema, (sheaf_feature){.type = &sheaf_feature_number, .name = "x"});
+        sheaf_schema_add(schema, (sheaf_feature){.type = &sheaf_feature_list, .name = "tags"});
+    }
+    int fields = format == &sheaf_format_libffm ? 3 : format == &sheaf_format_libsvm;
+    for (int i = 0; i < fields; i++)
+        sheaf_schema_add(schema,
+                         (sheaf_feature){.type = &sheaf_feature_list,
+                                         .name = keep(sheaf_libsvm_column(format, i), g_free),
+                                         .weighted = true});
+    sheaf_schema_add(
+        schema,
+        (sheaf_feature){.type = &sheaf_feature_label, .name = "y", .tensor = SHEAF_INPUT_LABELS});
+    assert_true(sheaf_schema_arrange(schema, &(sheaf_schema_fault){0}));
+    return schema;
+}
 
 static void ignore(const char *message G_GNUC_UNUSED) {}
 
 /* Where a row's bags start depends on how the file fell into pieces, so that is left out. */
-static bool add_up(sheaf_piece *piece, void *checksum, GError **error G_GNUC_UNUSED) {
-    for (size_t r = 0; r < piece->rows; r++) {
-        guint8 *row = piece->data->data + r * piece->layout.stride;
-        memset(row + piece->layout.bag_start, 0, sizeof(uint64_t));
-        g_checksum_update(checksum, row, piece->layout.stride);
+static bool add_up(sheaf_encoder *piece, const char *file G_GNUC_UNUSED, void *checksum,
+                   GError **error G_GNUC_UNUSED) {
+    const sheaf_schema *schema = piece->options.schema;
+    for (size_t r = 0; r < piece->count; r++) {
+        guint8 *row = piece->rows->data + r * schema->stride;
+        memset(row + schema->first_item_offset, 0, sizeof(uint64_t));
+        g_checksum_update(checksum, row, schema->stride);
     }
     return true;
 }
@@ -35,12 +60,20 @@ static const char *put_bytes(const char *path, const GString *bytes) {
     return path;
 }
 
-static char *read_bytes(const GString *bytes, sheaf_data_options options, GError **error) {
+static char *read_bytes(const GString *bytes, reading options, GError **error) {
     put_bytes("rows", bytes);
     g_autoptr(GChecksum) checksum = g_checksum_new(G_CHECKSUM_MD5);
-    g_autoptr(sheaf_spellings) spellings = sheaf_spellings_new("ids", NULL);
-    sheaf_reader reader = {&options, true, 2, ignore, .spellings = spellings};
-    return sheaf_reader_read(&reader, "rows", add_up, checksum, error)
+    g_autoptr(sheaf_vocabulary) vocabulary = sheaf_vocabulary_new("ids", NULL);
+    g_autoptr(sheaf_schema) schema = schema_for(options.format, options.integer_ids);
+    sheaf_format_options format = {.format = options.format, .encoding = options.encoding};
+    sheaf_reader reader = {.schema = schema,
+                           .format = &format,
+                           .labelled = true,
+                           .training = true,
+                           .threads = 2,
+                           .max_bad_rows = options.max_bad_rows,
+                           .vocabulary = vocabulary};
+    return sheaf_reader_read(&reader, (char *[]){"rows", NULL}, add_up, checksum, error)
                ? text("%s", g_checksum_get_string(checksum))
                : NULL;
 }
@@ -98,7 +131,7 @@ TEST(compressed_and_encoded_files_give_the_same_rows) {
     gsize size = 0;
     g_autofree char *wide =
         g_convert(plain->str, (gssize)plain->len, "UTF-16", "UTF-8", NULL, &size, NULL);
-    sheaf_data_options options = columns;
+    reading options = columns;
     options.encoding = "UTF-16";
     GString *encoded = g_string_append_len(string_of(""), wide, (gssize)size);
     assert_string_equal(must(read_bytes(packed_in_two(encoded, true), options, &error)), expected);
@@ -163,8 +196,8 @@ TEST(a_file_that_is_not_text_is_named_for_what_it_is) {
 }
 
 TEST(an_id_beyond_int64_is_called_too_large_for_an_imported_model) {
-    sheaf_data_options options = columns;
-    options.narrow = (bool[]){false};
+    reading options = columns;
+    options.integer_ids = true;
     assert_fails(read_bytes(string_of("id,x,tags,y\n18446744073709551615,1,,1\n"), options, &error),
                  "\"18446744073709551615\" does not fit in int64");
     assert_fails(read_bytes(string_of("id,x,tags,y\n1.5,1,,1\n"), options, &error),
@@ -175,7 +208,7 @@ TEST(an_id_beyond_int64_is_called_too_large_for_an_imported_model) {
 TEST(a_damaged_archive_is_never_read_as_whole) {
     GString *plain = some_rows(40);
     char *expected = must(read_bytes(plain, columns, &error));
-    sheaf_data_options lenient = columns;
+    reading lenient = columns;
     lenient.max_bad_rows = 1000;
     for (int zstd = 0; zstd < 2; zstd++) {
         GString *whole = string_of("");
@@ -201,7 +234,7 @@ TEST(a_row_past_a_limit_is_refused_or_skipped_whole) {
     g_string_append(endless, ",1,b,0\r\na,1,b,1\n");
     char *expected = must(read_bytes(g_string_append(rows, "a,1,b,1\n"), columns, &error));
     assert_fails(read_bytes(endless, columns, &error), "rows:82: the row is longer than the limit");
-    sheaf_data_options lenient = columns;
+    reading lenient = columns;
     lenient.max_bad_rows = 1;
     assert_string_equal(must(read_bytes(endless, lenient, &error)), expected);
     assert_fails(read_bytes(string_of(keep(g_strnfill(100001, ','), g_free)), columns, &error),
@@ -239,13 +272,9 @@ TEST(randomly_damaged_rows_are_read_or_refused) {
     int read = 0;
     int drafted = 0;
     for (int round = 0; round < rounds(1500, 100000); round++) {
-        sheaf_data_options options = columns;
-        options.format = (sheaf_format)(round % 3);
-        options.max_bad_rows = round % 2;
-        if (options.format) options.categorical = options.numeric = none;
-        if (options.format == SHEAF_LIBFFM) options.multi_hot = fields;
+        reading options = {.format = sheaf_formats[round % 3], .max_bad_rows = round % 2};
         GError *error = NULL;
-        read += refused_or(read_bytes(damaged(sound[options.format]), options, &error), &error);
+        read += refused_or(read_bytes(damaged(sound[round % 3]), options, &error), &error);
         g_autoptr(sheaf_sample) sample =
             sheaf_sample_new((char *[]){"rows", NULL}, NULL, round % 2 ? "y" : "4", ignore, &error);
         g_autoptr(GString) draft = sample ? sheaf_draft_job(sample, "rows", NULL, &error) : NULL;

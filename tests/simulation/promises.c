@@ -84,15 +84,10 @@ static double score(const phase *done, const sheaf_checkpoint *kept, uint64_t *h
         &error));
     must(sheaf_checkpoint_restore(kept, variables, true, &error));
     *hash = hash_of(variables);
-    sheaf_row_layout layout = sheaf_row_layout_of(&done->job->rows);
-    sheaf_blocks rows = {.layout = layout,
-                         .count =
-                             (int64_t)(g_bytes_get_size(done->data[VALID_ROWS]) / layout.stride),
-                         .rows = g_bytes_get_data(done->data[VALID_ROWS], NULL),
-                         .storage = kept->storage};
     g_autoptr(sheaf_tally) tally =
         sheaf_tally_new(&done->job->objective.head, SHEAF_VALIDATION_BINS);
-    sheaf_source source = {.blocks = &rows, .schedule.options = done->job->train, .workers = 1};
+    sheaf_source source = {
+        .rows = done->data->valid, .schedule.options = done->job->train, .workers = 1};
     sheaf_evaluator evaluator = {
         .executor = forward, .head = &tally->head, .sink = sheaf_sink_tally, .data = tally};
     must(sheaf_evaluate(&evaluator, source, &error));
@@ -103,8 +98,7 @@ static double score(const phase *done, const sheaf_checkpoint *kept, uint64_t *h
  * better than the model kept, where the job stops early. */
 static void check_log(world *w, const phase *done, const result *r, double kept_loss) {
     const sheaf_job *job = done->job;
-    int64_t rows = (int64_t)(g_bytes_get_size(done->data[TRAIN_ROWS]) /
-                             sheaf_row_layout_of(&job->rows).stride);
+    int64_t rows = done->data->train->count;
     int64_t per_epoch = sheaf_schedule_of(job->train, rows).steps_per_epoch;
     int64_t logged = 0, evaluated = 0;
     g_auto(GStrv) lines = g_strsplit(r->metrics, "\n", 0);

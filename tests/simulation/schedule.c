@@ -14,17 +14,25 @@
 #define FIXED_ADDRESS "192.0.2.1:7070"
 enum { MOST_FAULTS = 6 };
 
-static const char *const data_names[DATA_FILES] = {"train.rows", "train.bags", "valid.rows",
-                                                   "valid.bags", "details.json"};
+static GHashTable *files_in(const char *folder) {
+    GHashTable *files =
+        g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)g_bytes_unref);
+    g_autoptr(GPtrArray) names = must(sheaf_storage_list(sheaf_disk(), folder, &error));
+    for (guint i = 0; i < names->len; i++)
+        g_hash_table_insert(
+            files, g_strdup(names->pdata[i]),
+            must(sheaf_storage_map(sheaf_disk(), text("%s/%s", folder, (char *)names->pdata[i]),
+                                   &error)));
+    return files;
+}
 
 void story_add_phase(story *s, char **settings, bool diverges) {
     phase *added = &s->phases[s->n_phases++];
     added->diverges = diverges;
     added->job = must(sheaf_job_load("job.yaml", &(sheaf_overrides){.set = settings}, &error));
     must(sheaf_dataset_prepare(added->job, "parsed", NULL, 1e9, &error));
-    for (int i = 0; i < DATA_FILES; i++)
-        added->data[i] =
-            must(sheaf_storage_map(sheaf_disk(), text("parsed/blocks/%s", data_names[i]), &error));
+    added->files = files_in("parsed/blocks");
+    added->data = must(sheaf_dataset_open(added->job, sheaf_disk(), "parsed", &error));
     added->plans = must(sheaf_plans_new(added->job, sheaf_disk(), "parsed", &error));
     g_autoptr(sheaf_job) alone =
         must(sheaf_job_load("job.yaml", &(sheaf_overrides){.set = settings}, &error));
@@ -37,7 +45,8 @@ void story_free(story *s) {
         sheaf_plans_free(s->phases[i].plans);
         sheaf_job_free(s->phases[i].job);
         sheaf_graph_free(s->phases[i].scoring);
-        for (int file = 0; file < DATA_FILES; file++) g_bytes_unref(s->phases[i].data[file]);
+        sheaf_dataset_free(s->phases[i].data);
+        g_hash_table_unref(s->phases[i].files);
         g_free(s->calm[i].metrics);
     }
     g_free(s);
@@ -77,9 +86,11 @@ static bool write_parsed(sheaf_inputs *self, const json_t *resumed G_GNUC_UNUSED
     const parsed_inputs *in = (parsed_inputs *)self;
     sheaf_storage *storage = &in->process->storage;
     bool written = sheaf_storage_make_folder(storage, SIM_FOLDER "/blocks", error);
-    for (int i = 0; i < DATA_FILES && written; i++) {
-        g_autofree char *path = g_strconcat(SIM_FOLDER "/blocks/", data_names[i], NULL);
-        GBytes *bytes = in->phase->data[i];
+    g_autoptr(GList) names =
+        g_list_sort(g_hash_table_get_keys(in->phase->files), (GCompareFunc)strcmp);
+    for (const GList *name = names; name && written; name = name->next) {
+        g_autofree char *path = g_strconcat(SIM_FOLDER "/blocks/", name->data, NULL);
+        GBytes *bytes = g_hash_table_lookup(in->phase->files, name->data);
         g_autoptr(sheaf_file_writer) file =
             sheaf_file_writer_new(storage, path, SHEAF_WRITE_NEW, error);
         if (file)
@@ -343,7 +354,8 @@ static void run_phases(schedule *s, result *results) {
     for (int i = 0; i < s->story->n_phases && !w->violation; i++) {
         phase current = s->story->phases[i];
         bool other_rows =
-            i && !g_bytes_equal(current.data[VALID_ROWS], s->story->phases[0].data[VALID_ROWS]);
+            sheaf_dataset_compare(s->story->phases[0].data->details, current.data->details,
+                                  SHEAF_VALID_ROWS) == SHEAF_OTHER_ROWS;
         current.comparable_from = other_rows ? steps : 0;
         s->phase = &s->story->phases[i];
         for (int starts = 0; !run_start(s); starts++) {

@@ -3,19 +3,20 @@
 #pragma once
 
 #include "launch/node/plans.h"
+#include "launch/run/dataset.h"
 #include "tests/simulation/world.h"
 
 #define SIM_FOLDER "/run"
 
 enum { MOST_PHASES = 3 };
-enum { TRAIN_ROWS, TRAIN_BAGS, VALID_ROWS, VALID_BAGS, DETAILS, DATA_FILES };
 
 /* One job that the user trains in the run's folder until it ends. */
 typedef struct {
     sheaf_job *job;
     sheaf_plans *plans;
-    GBytes *data[DATA_FILES]; /* as parsing leaves them */
-    sheaf_graph *scoring;     /* for one process */
+    GHashTable *files; /* from each name that parsing leaves to its GBytes */
+    sheaf_dataset *data;
+    sheaf_graph *scoring; /* for one process */
     bool diverges;
     int64_t comparable_from; /* the first step whose line in the log is on these validation rows */
 } phase;

@@ -107,6 +107,12 @@ SAMPLE(bag_mean) {
     return bags(g, &sheaf_op_bag_mean, a, b, c);
 }
 
+SAMPLE(bag_repeat) {
+    sheaf_value sums = bags(g, &sheaf_op_bag_sum, a, b, c);
+    const sheaf_value *in = g->nodes[sums.node]->edges;
+    return SHEAF_APPLY(g, sheaf_op_bag_repeat, in[0], in[1], sums);
+}
+
 SAMPLE(bag_sum) {
     return bags(g, &sheaf_op_bag_sum, a, b, c);
 }
@@ -218,6 +224,7 @@ const sample samples[] = {
     S(table_read_twice),
     S(bag_mean),
     S(bag_sum),
+    S(bag_repeat),
     S(field_sum),
     S(scalar_field_sum),
     S(pooled_lookup),

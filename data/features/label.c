@@ -1,0 +1,49 @@
+/* What the model is to predict. */
+#include <math.h>
+
+#include "data/encoder.h"
+
+#define NOT_BINARY                                                                                 \
+    "is not 0 or 1; list the values that mean 1 in data.positive, or use \"loss: mse\""
+
+static bool is_positive(const sheaf_encoder *e, const sheaf_feature *feature, sheaf_cell cell) {
+    for (GStrv word = feature->positive; *word; word++)
+        if (sheaf_cell_says_under(cell, *word, e->options.schema->rules)) return true;
+    return false;
+}
+
+static bool is_empty(sheaf_cell cell) {
+    return cell.kind == SHEAF_CELL_TEXT ? !cell.length
+                                        : cell.kind == SHEAF_CELL_REAL && isnan(cell.real);
+}
+
+static bool read_label(sheaf_encoder *e, const sheaf_feature *feature, size_t row, sheaf_cell cell,
+                       float *out) {
+    double y = 0;
+    if (is_empty(cell)) return sheaf_encoder_refuse_row(e, feature, row, "the label is empty");
+    if (cell.kind == SHEAF_CELL_LIST)
+        return sheaf_encoder_refuse(e, feature, row, cell, "is a list, but a label is one value");
+    if (feature->positive || sheaf_cell_truth(cell, &y)) {
+        *out = feature->positive ? is_positive(e, feature, cell) : (float)y;
+        return true;
+    }
+    if (feature->binary && (sheaf_cell_number(cell, &y, &(char){0}) != SHEAF_NUMBER ||
+                            !(y == -1 || (y >= 0 && y <= 1))))
+        return sheaf_encoder_refuse(e, feature, row, cell, NOT_BINARY);
+    if (!sheaf_encoder_float(e, feature, row, cell, out)) return false;
+    if (feature->binary) *out = MAX(*out, 0);
+    return !isnan(*out) || sheaf_encoder_refuse(e, feature, row, cell, "is not a number");
+}
+
+static void encode(sheaf_encoder *e, const sheaf_feature *feature, sheaf_column column) {
+    for (size_t row = 0; column.cells && row < e->chunk->rows; row++)
+        read_label(e, feature, row, sheaf_column_cell(column, row),
+                   sheaf_encoder_place(e, feature, row));
+}
+
+const sheaf_feature_type sheaf_feature_label = {
+    .name = "label",
+    .holds = SHEAF_HOLDS_FLOATS,
+    .is_target = true,
+    .encode = encode,
+};
