@@ -145,8 +145,8 @@ static bool work(holder *h, const Sheaf__JoinReply *start, Sheaf__FinishRequest 
         .steps = start->resumed_step,
         .cached = p->caches != NULL,
     };
-    trainer.evaluations =
-        (sheaf_evaluation_steps){.steps_per_epoch = trainer.source.schedule.steps_per_epoch};
+    trainer.evaluations = (sheaf_evaluation_steps){
+        .steps_per_epoch = trainer.source.schedule.steps_per_epoch, .every = job->eval_every};
     bool done = (sheaf_job_is_relaxed(job) ? sheaf_trainer_run_relaxed
                                            : sheaf_trainer_run)(&trainer, error);
     outcome->cache_hits = p->caches ? p->caches->hits : 0;

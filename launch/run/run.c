@@ -45,7 +45,8 @@ void sheaf_restart_point_clear(sheaf_restart_point *point) {
 static bool evaluation_is_due(const sheaf_run *run) {
     const sheaf_schedule *schedule = &run->progress.schedule;
     int64_t step = run->state.step;
-    sheaf_evaluation_steps evaluations = {.steps_per_epoch = schedule->steps_per_epoch};
+    sheaf_evaluation_steps evaluations = {.steps_per_epoch = schedule->steps_per_epoch,
+                                          .every = run->setting.job->eval_every};
     return run->validates && step > run->state.latest.step &&
            (sheaf_evaluation_follows(evaluations, step) || step >= schedule->steps);
 }

@@ -146,16 +146,48 @@ TEST(a_best_model_without_a_score_is_scored_again) {
     assert_same_run("run", "whole");
 }
 
+/* An epoch has 12 steps. */
+TEST(evaluations_within_an_epoch_change_no_bit) {
+    static const char *const splits[] = {"", "--servers 2 --set cluster.cache_rows=500"};
+    write_job();
+    for (size_t i = 0; i < G_N_ELEMENTS(splits); i++) {
+        char *job = text(JOB "--set train.epochs=2 %s", splits[i]);
+        sheaf_ok("%s --out plain%zu", job, i);
+        sheaf_ok("%s --set train.eval_every=5 --out often%zu", job, i);
+        assert_string_equal(sheaf_ok("predict often%zu valid.csv", i),
+                            sheaf_ok("predict plain%zu valid.csv", i));
+        assert_string_equal(
+            command_ok("awk -F'[ ,]' '/valid/ { printf \"%%s \", $2 }' often%zu/metrics.jsonl", i),
+            "5 10 12 15 20 24 ");
+    }
+}
+
+TEST(the_best_model_may_be_from_within_an_epoch) {
+    write_job();
+    assert_contains(sheaf_ok(JOB "--set train.early_stopping=1 --set train.eval_every=1"),
+                    "It is the best one, from step");
+    assert_int_equal(summary("run", "steps"), summary("run", "best_step") + 12);
+    assert_reports_its_model("run", "valid.csv");
+}
+
+TEST(a_model_that_a_constant_would_match_is_warned_of) {
+    write_job();
+    assert_exit(sheaf(JOB "--set train.epochs=10"), 0, "no better than a constant prediction");
+    process *good = sheaf(JOB "--set train.epochs=10 --set data.valid=clicks.csv --out good");
+    assert_null(strstr(assert_exit(good, 0, "")->err, "warning"));
+}
+
 TEST(it_needs_rows_to_validate_on) {
     write_job();
     assert_exit(sheaf("train job.yaml --set train.early_stopping=1"), 2, "needs data.valid");
 }
 
-TEST_MAIN(CASE(the_best_model_is_kept_in_every_way_to_split),
-          CASE(a_resumed_run_remembers_its_best),
-          CASE(a_kill_changes_neither_the_stop_nor_the_best),
-          CASE(the_log_has_no_say_in_what_is_best),
-          CASE(scores_on_other_validation_rows_are_never_compared),
-          CASE(the_best_stays_when_a_resumed_job_does_not_stop_early),
-          CASE(a_best_model_that_is_gone_is_named),
-          CASE(a_best_model_without_a_score_is_scored_again), CASE(it_needs_rows_to_validate_on))
+TEST_MAIN(
+    CASE(the_best_model_is_kept_in_every_way_to_split), CASE(a_resumed_run_remembers_its_best),
+    CASE(a_kill_changes_neither_the_stop_nor_the_best), CASE(the_log_has_no_say_in_what_is_best),
+    CASE(scores_on_other_validation_rows_are_never_compared),
+    CASE(the_best_stays_when_a_resumed_job_does_not_stop_early),
+    CASE(a_best_model_that_is_gone_is_named), CASE(a_best_model_without_a_score_is_scored_again),
+    CASE(evaluations_within_an_epoch_change_no_bit),
+    CASE(the_best_model_may_be_from_within_an_epoch),
+    CASE(a_model_that_a_constant_would_match_is_warned_of), CASE(it_needs_rows_to_validate_on))

@@ -94,8 +94,14 @@ static double score(const phase *done, const sheaf_checkpoint *kept, uint64_t *h
     return tally->loss / tally->weight;
 }
 
-/* Each step that is logged has one line, and each epoch one evaluation. None on today's rows is
- * better than the model kept, where the job stops early. */
+static int64_t next_evaluation(const sheaf_job *job, int64_t per_epoch, int64_t step) {
+    step++;
+    while (step % per_epoch && (!job->eval_every || step % job->eval_every)) step++;
+    return step;
+}
+
+/* Each step that is logged has one line, and so has each evaluation that is due. None on today's
+ * rows is better than the model kept, where the job stops early. */
 static void check_log(world *w, const phase *done, const result *r, double kept_loss) {
     const sheaf_job *job = done->job;
     int64_t rows = done->data->train->count;
@@ -105,7 +111,8 @@ static void check_log(world *w, const phase *done, const result *r, double kept_
     for (GStrv text = lines; *text && **text; text++) {
         json_auto_t *line = json_loads(*text, 0, NULL);
         bool evaluation = json_object_get(line, "valid");
-        int64_t step = evaluation ? (evaluated += per_epoch) : (logged += job->log_every);
+        int64_t step = evaluation ? (evaluated = next_evaluation(job, per_epoch, evaluated))
+                                  : (logged += job->log_every);
         if (integer_in(line, "step") != step)
             world_violate(w, "the log has %s in place of step %d", *text, (int)step);
         if (evaluation && job->patience && step >= done->comparable_from &&

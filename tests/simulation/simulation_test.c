@@ -44,6 +44,7 @@ static const char *const plots[][MOST_PHASES] = {
     {"train.epochs=1",
      "train.epochs=2 train.checkpoint_every=1 train.keep_checkpoints=1 optimizer.lr=2e38",
      "train.epochs=2"},
+    {"train.epochs=4 train.eval_every=3 train.early_stopping=1 train.keep_checkpoints=1"},
 };
 
 enum { STORIES = G_N_ELEMENTS(modes) * G_N_ELEMENTS(plots) };
