@@ -26,7 +26,6 @@ typedef struct {
 /* All metrics in the order in which they are reported, then NULL. */
 extern const sheaf_metric *const sheaf_metric_list[];
 
-extern const sheaf_metric sheaf_metric_auc, sheaf_metric_rmse, sheaf_metric_pr_auc,
-    sheaf_metric_calibration, sheaf_metric_constant_loss;
+extern const sheaf_metric sheaf_metric_constant_loss;
 
 bool sheaf_metric_suits(const sheaf_metric *metric, const sheaf_loss *loss);

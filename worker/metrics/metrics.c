@@ -1,6 +1,9 @@
 /* The list of metrics. */
 #include "worker/metrics/metric.h"
 
+extern const sheaf_metric sheaf_metric_auc, sheaf_metric_rmse, sheaf_metric_pr_auc,
+    sheaf_metric_calibration;
+
 const sheaf_metric *const sheaf_metric_list[] = {
     &sheaf_metric_auc,         &sheaf_metric_rmse,          &sheaf_metric_pr_auc,
     &sheaf_metric_calibration, &sheaf_metric_constant_loss, NULL,
