@@ -80,6 +80,16 @@ static sheaf_value dlrm(const sheaf_net *net, sheaf_value x) {
     return mlp(net, side_by_side(net, b, SHEAF_APPLY(graph, sheaf_op_dots, vectors)));
 }
 
+static sheaf_value rescale(const sheaf_net *net, sheaf_value y) {
+    sheaf_graph *graph = net->graph;
+    float scale = (float)net->options->output_scale;
+    float offset = (float)net->options->output_offset;
+    sheaf_layer_begin(net, "rescale");
+    if (scale != 1) y = SHEAF_APPLY(graph, sheaf_op_mul, y, sheaf_scalar(graph, scale));
+    if (offset != 0) y = SHEAF_APPLY(graph, sheaf_op_add, y, sheaf_scalar(graph, offset));
+    return y;
+}
+
 sheaf_model *sheaf_model_new(void) {
     sheaf_model *model = g_new(sheaf_model, 1);
     *model = (sheaf_model){sheaf_graph_new(), SHEAF_NO_VALUE,
@@ -110,6 +120,7 @@ sheaf_model *sheaf_model_build(const sheaf_model_options *options, bool training
     else
         model->output = wide(&net, x, type == SHEAF_MODEL_FM || type == SHEAF_MODEL_DEEPFM,
                              type == SHEAF_MODEL_WIDE_DEEP || type == SHEAF_MODEL_DEEPFM);
+    model->output = rescale(&net, model->output);
     sheaf_layer_begin(&net, "");
     return sheaf_graph_check(model->graph, error) ? g_steal_pointer(&model) : NULL;
 }

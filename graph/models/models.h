@@ -61,6 +61,7 @@ typedef struct {
     int64_t embedding_dim, cross_layers;
     sheaf_ints hidden, bottom;
     double dropout, init_std;
+    double output_offset, output_scale; /* the output is offset + scale * the last layer's */
     bool batch_norm;
     const GArray *groups;  /* of sheaf_id_group */
     int numeric;           /* floats in SHEAF_INPUT_NUMERICS */

@@ -26,6 +26,8 @@ static void arguments_clear(sheaf_arguments *a) {
                      a->label,
                      a->encoding,
                      a->link,
+                     a->keep,
+                     a->group_by,
                      a->latency};
     for (size_t i = 0; i < G_N_ELEMENTS(texts); i++) g_free(texts[i]);
     g_strfreev(a->overrides.set);
@@ -64,6 +66,8 @@ static GArray *flags_of(const sheaf_command *command, sheaf_arguments *a) {
         VALUE("embeddings", embeddings, "DIR", "Write each column's ids with their vectors"),
         VALUE("inputs", inputs, "DIR", "The folder with input_0.pb and so on"),
         VALUE("outputs", outputs, "DIR", "The folder for output_0.pb and so on"),
+        VALUE("keep", keep, "COLUMNS", "Print these columns first, like user,item"),
+        VALUE("group-by", group_by, "COLUMN", "Add gauc, the AUC within this column's groups"),
         SWITCH("raw", raw, "Print the output before the sigmoid"),
         VALUE("role", role, "ROLE", "coordinator, worker or server"),
         VALUE("rank", rank, "N", "Its number within that role, from 0 (any that is free)"),

@@ -9,7 +9,7 @@ typedef struct {
     sheaf_overrides overrides;
     char *out, *after, *role, *rank, *coordinator, *save, *onnx, *inputs, *outputs;
     char *host, *hosts, *program, *image, *volume, *safetensors, *embeddings, *label, *encoding;
-    char *link, *latency;
+    char *link, *latency, *keep, *group_by;
     GStrv sbatch;
     gboolean json, dot, raw, resume, in_process, tethered, slurm, kubernetes, dry_run, trace,
         estimate, help;

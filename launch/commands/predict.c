@@ -1,71 +1,110 @@
 /* sheaf predict and sheaf eval */
-#include <inttypes.h>
-
 #include "launch/commands/command.h"
 #include "launch/plan/explain.h"
 #include "launch/run/console.h"
 #include "launch/run/trained.h"
-#include "serve/metrics_report.h"
+#include "serve/assessment.h"
+#include "serve/predictions.h"
+#include "serve/unseen.h"
 
-typedef struct {
-    const sheaf_loss *loss; /* NULL to print raw outputs */
-    const char *header;     /* until it is printed */
-    int64_t rows, not_finite;
-    int64_t first_not_finite; /* counted from 1 */
-} printer;
+/* `predict` needs the share of unseen ids only for a warning, so it looks at this many rows. */
+enum { ROWS_CHECKED_FOR_UNSEEN_IDS = 10000 };
 
-static void print_header(printer *p) {
-    fputs(p->header, stdout);
-    p->header = "";
-}
-
-static void print_rows(const sheaf_batch *batch, const sheaf_scored_rows *rows, void *data) {
-    printer *p = data;
-    print_header(p);
-    g_autofree float *predictions = g_new(float, rows->count);
-    if (p->loss) sheaf_loss_predict(p->loss, rows, predictions);
-    for (int64_t i = 0; i < batch->rows; i++) {
-        float prediction = p->loss ? predictions[i] : rows->outputs[i];
-        printf("%.9g\n", prediction);
-        p->rows++;
-        if (!isfinite(prediction) && !p->not_finite++) p->first_not_finite = p->rows;
+/* The list is a line of CSV, so a name that has a comma can be given in quotes. */
+static bool split_names(const char *list, GPtrArray *names, GError **error) {
+    g_autoptr(GString) name = g_string_new(NULL);
+    bool quoted = false;
+    for (const char *at = list;; at++) {
+        if (!*at || (*at == ',' && !quoted)) {
+            if (quoted || !name->len)
+                return sheaf_refuse(error, "--keep takes columns' names with commas between them");
+            g_ptr_array_add(names, g_strdup(name->str));
+            g_string_truncate(name, 0);
+            if (!*at) return true;
+        } else if (*at == '"' && quoted && at[1] == '"') {
+            g_string_append_c(name, *at++);
+        } else if (*at == '"' && (quoted || !name->len)) {
+            quoted = !quoted;
+        } else {
+            g_string_append_c(name, *at);
+        }
     }
 }
 
+static bool print_predictions(const sheaf_trained *model, const sheaf_arguments *arguments,
+                              GError **error) {
+    sheaf_scorer *scorer = model->scorer;
+    g_autoptr(sheaf_row_set) rows =
+        sheaf_trained_read(model, arguments->operands + 1, false, error);
+    if (!rows) return false;
+    g_autofree sheaf_unseen_count *counts =
+        sheaf_unseen_count_rows(scorer, rows, ROWS_CHECKED_FOR_UNSEEN_IDS);
+    sheaf_unseen_warn(scorer, counts, sheaf_warn);
+    g_autoptr(sheaf_prediction_printer) printer =
+        sheaf_prediction_printer_new(stdout, rows->schema, scorer->options.head, arguments->raw);
+    return sheaf_scorer_score(scorer, rows, sheaf_sink_predictions, printer, error) &&
+           sheaf_prediction_printer_finish(printer, error);
+}
+
 static int predict(const sheaf_arguments *arguments, GError **error) {
-    g_autoptr(sheaf_trained) model = sheaf_trained_open(arguments->operands[0], error);
+    g_autoptr(GPtrArray) names = g_ptr_array_new_with_free_func(g_free);
+    if (arguments->keep && !split_names(arguments->keep, names, error)) return 0;
+    g_autoptr(GPtrArray) tensors = g_ptr_array_new_with_free_func(g_free);
+    g_autofree sheaf_feature *kept = g_new0(sheaf_feature, names->len + 1);
+    for (guint i = 0; i < names->len; i++) {
+        g_ptr_array_add(tensors, g_strdup_printf("kept%u", i));
+        kept[i] = (sheaf_feature){
+            .type = &sheaf_feature_text, .name = names->pdata[i], .tensor = tensors->pdata[i]};
+    }
+    g_autoptr(sheaf_trained) model = sheaf_trained_open(arguments->operands[0], kept, error);
     if (!model) return 0;
     sheaf_explain_doubts(model->job, sheaf_warn);
-    printer p = {.loss = arguments->raw ? NULL : model->job->objective.head.loss,
-                 .header = "prediction\n"};
-    if (!sheaf_trained_apply(model, arguments->operands + 1, false, print_rows, &p, error))
-        return 0;
-    print_header(&p);
-    if (p.not_finite)
-        g_set_error(error, SHEAF_ERROR, SHEAF_ERROR_FAILED,
-                    "the model's output is not finite for %" PRId64 " of %" PRId64
-                    " rows, first for row %" PRId64 "; look for extreme numbers there, or for "
-                    "training that diverged",
-                    p.not_finite, p.rows, p.first_not_finite);
+    print_predictions(model, arguments, error);
     return 0;
 }
 
 const sheaf_command sheaf_command_predict = {
-    "predict", "RUN DATA...", "Print the trained model's prediction for each row.", "raw", predict};
+    .name = "predict",
+    .operands = "RUN DATA...",
+    .summary = "Print the trained model's prediction for each row.",
+    .flags = "keep raw",
+    .run = predict,
+};
+
+static bool print_metrics(const sheaf_trained *model, const sheaf_arguments *arguments,
+                          GError **error) {
+    const sheaf_loss *loss = model->scorer->options.head->loss;
+    if (arguments->group_by && !loss->binary_labels)
+        return sheaf_refuse(
+            error,
+            "--group-by gives an AUC, which needs labels of two classes, but %s was "
+            "trained with loss: %s",
+            arguments->operands[0], loss->name);
+    g_autoptr(sheaf_row_set) rows = sheaf_trained_read(model, arguments->operands + 1, true, error);
+    json_auto_t *metrics = rows ? sheaf_assess(model->scorer, rows, sheaf_warn, error) : NULL;
+    if (!metrics) return false;
+    json_dumpf(metrics, stdout, JSON_REAL_PRECISION(15));
+    putchar('\n');
+    return true;
+}
 
 static int eval(const sheaf_arguments *arguments, GError **error) {
-    g_autoptr(sheaf_trained) model = sheaf_trained_open(arguments->operands[0], error);
+    const sheaf_feature group[] = {{.type = &sheaf_feature_category,
+                                    .name = arguments->group_by,
+                                    .tensor = SHEAF_GROUP_TENSOR},
+                                   {0}};
+    g_autoptr(sheaf_trained) model =
+        sheaf_trained_open(arguments->operands[0], arguments->group_by ? group : NULL, error);
     if (!model) return 0;
     sheaf_explain_doubts(model->job, sheaf_warn);
-    g_autoptr(sheaf_tally) tally =
-        sheaf_tally_new(&model->job->objective.head, SHEAF_VALIDATION_BINS);
-    if (!sheaf_trained_apply(model, arguments->operands + 1, true, sheaf_sink_tally, tally, error))
-        return 0;
-    json_auto_t *json = sheaf_metrics_json(tally);
-    json_dumpf(json, stdout, JSON_REAL_PRECISION(15));
-    putchar('\n');
+    print_metrics(model, arguments, error);
     return 0;
 }
 
 const sheaf_command sheaf_command_eval = {
-    "eval", "RUN DATA...", "Print the trained model's metrics on the rows, as JSON.", "", eval};
+    .name = "eval",
+    .operands = "RUN DATA...",
+    .summary = "Print the trained model's metrics on the rows, as JSON.",
+    .flags = "group-by",
+    .run = eval,
+};

@@ -22,10 +22,11 @@ typedef struct {
 static GArray *listings_of(const sheaf_trained *model) {
     GArray *listings = g_array_new(false, false, sizeof(listing));
     const sheaf_job *job = model->job;
-    const GPtrArray *all = model->variables->held;
+    const GPtrArray *all = model->scorer->variables->held;
     for (guint i = 0; i < job->schema->tables->len; i++) {
         const sheaf_id_table *table = sheaf_schema_table(job->schema, i);
-        g_array_append_val(listings, ((listing){table->name, sheaf_export_table(model, table)}));
+        g_array_append_val(listings,
+                           ((listing){table->name, sheaf_scorer_table(model->scorer, table)}));
     }
     for (guint i = 0; job->onnx && i < all->len; i++) {
         const sheaf_held *held = all->pdata[i];

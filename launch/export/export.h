@@ -20,8 +20,6 @@ bool sheaf_export_onnx(const sheaf_trained *model, const sheaf_ids *ids, sheaf_s
 
 /* The ids that have rows. Refuses a run that lacks the text of any. */
 sheaf_ids *sheaf_export_ids(const sheaf_trained *model, const char *folder, GError **error);
-/* The variable that a table's rows live in. */
-const sheaf_held *sheaf_export_table(const sheaf_trained *model, const sheaf_id_table *table);
 
 /* Fills `weights` with an imported model's trained initializer. `variables` is a sheaf_variables.
  */

@@ -14,13 +14,14 @@ typedef struct {
 /* The ids of one of the schema's tables, if it lives in that variable; else NULL. */
 static const GArray *ids_in(const weight_source *s, const sheaf_held *variable, guint table) {
     bool lives_there =
-        sheaf_export_table(s->model, sheaf_schema_table(s->ids->schema, table)) == variable;
+        sheaf_scorer_table(s->model->scorer, sheaf_schema_table(s->ids->schema, table)) == variable;
     return lives_there ? s->ids->tables->pdata[table] : NULL;
 }
 
 static sheaf_tensor weights_of(const sheaf_node *variable, void *data) {
     weight_source *s = data;
-    const sheaf_held *held = g_hash_table_lookup(s->model->variables->by_name, variable->name);
+    const sheaf_held *held =
+        g_hash_table_lookup(s->model->scorer->variables->by_name, variable->name);
     if (held->dense) return sheaf_tensor_of(variable->types[0], held->dense);
     size_t width = held->spec.width;
     int64_t count = 1;
@@ -57,14 +58,12 @@ static char *unused_name(const sheaf_schema *schema, const char *stem, bool as_p
 static bool export_built_in(const sheaf_trained *model, const sheaf_ids *ids, sheaf_staged *output,
                             GError **error) {
     const sheaf_job *job = model->job;
-    g_autoptr(sheaf_scales) scales = sheaf_scales_new(job->schema, model->details, error);
-    if (!scales) return false;
     g_autofree char *prefix = unused_name(job->schema, "sheaf/", true);
     g_autofree char *name = unused_name(job->schema, "prediction", false);
     g_autoptr(sheaf_writer) w = sheaf_writer_new(prefix);
     sheaf_exporter exporter = {.writer = w,
                                .schema = job->schema,
-                               .scales = scales,
+                               .scales = model->scorer->scales,
                                .ids = ids,
                                .format = job->data.files.format};
     g_autoptr(GHashTable) inputs = sheaf_exporter_write(&exporter, error);
@@ -84,6 +83,6 @@ bool sheaf_export_onnx(const sheaf_trained *model, const sheaf_ids *ids, sheaf_s
     if (ids) return export_built_in(model, ids, output, error);
     if (model->job->data.numeric_transform != SHEAF_TRANSFORM_NONE)
         sheaf_warn("the exported graph takes its numerics after data.numeric_transform");
-    return sheaf_onnx_export(model->job->onnx, output, sheaf_export_initializer, model->variables,
-                             error);
+    return sheaf_onnx_export(model->job->onnx, output, sheaf_export_initializer,
+                             model->scorer->variables, error);
 }

@@ -20,7 +20,7 @@ static void put_imported(FILE *file, const sheaf_trained *model) {
     for (guint i = 0; i < all->len; i++) {
         const sheaf_initializer *entry = &g_array_index(all, sheaf_initializer, i);
         g_autofree float *weights = g_new(float, entry->value.count + 1);
-        sheaf_export_initializer(entry, weights, model->variables);
+        sheaf_export_initializer(entry, weights, model->scorer->variables);
         fwrite(weights, sizeof *weights, entry->value.count, file);
     }
 }
@@ -54,7 +54,7 @@ static void put_weights(FILE *file, const sheaf_held *held, const GArray *keys) 
 
 /* Keys go first, which keeps every tensor aligned. */
 static void put_built_in(FILE *file, const sheaf_trained *model, const sheaf_graph *graph) {
-    const GPtrArray *all = model->variables->held;
+    const GPtrArray *all = model->scorer->variables->held;
     g_autoptr(GPtrArray) keys = g_ptr_array_new_with_free_func((GDestroyNotify)g_array_unref);
     g_autoptr(GHashTable) types = g_hash_table_new(g_str_hash, g_str_equal);
     for (int i = 0; i < graph->n_nodes; i++)

@@ -2,22 +2,16 @@
 #include "launch/export/export.h"
 #include "launch/run/folder.h"
 
-const sheaf_held *sheaf_export_table(const sheaf_trained *model, const sheaf_id_table *table) {
-    char name[64];
-    g_snprintf(name, sizeof name, "%s/" SHEAF_TABLE_NAME, table->variable);
-    return g_hash_table_lookup(model->variables->by_name, name);
-}
-
-static bool has_row(const sheaf_id_table *table, uint64_t key, const void *model) {
-    return sheaf_table_has(sheaf_export_table(model, table)->table, key);
+static bool has_row(const sheaf_id_table *table, uint64_t key, const void *scorer) {
+    return sheaf_table_has(sheaf_scorer_table(scorer, table)->table, key);
 }
 
 sheaf_ids *sheaf_export_ids(const sheaf_trained *model, const char *folder, GError **error) {
     g_autofree char *vocabularies = g_build_filename(folder, SHEAF_RUN_IDS, NULL);
     g_autoptr(sheaf_ids) ids =
-        sheaf_ids_load(vocabularies, model->job->schema, has_row, model, error);
+        sheaf_ids_load(vocabularies, model->job->schema, has_row, model->scorer, error);
     if (!ids) return NULL;
-    size_t rows = sheaf_variables_rows(model->variables);
+    size_t rows = sheaf_variables_rows(model->scorer->variables);
     if (ids->count >= rows) return g_steal_pointer(&ids);
     g_set_error(
         error, SHEAF_ERROR, SHEAF_ERROR_INPUT,

@@ -58,7 +58,7 @@ static bool check_output(const sheaf_job *job, GError **error) {
     if (!gives_output(job, PROBABILITY))
         return sheaf_job_refuse(job, "model.output", error,
                                 "must be one of " LOGIT ", " PROBABILITY ", not %s", quoted);
-    return sheaf_loss_list[job->loss]->of_probability ||
+    return job->loss->of_probability ||
            sheaf_job_refuse(job, "model.output", error,
                             "can be " PROBABILITY " only for loss: bce");
 }
@@ -67,7 +67,7 @@ static void interpret_output(sheaf_job *job) {
     bool guesses = !job->output_kind && !job->predates_output_kind;
     bool is_probability =
         gives_output(job, PROBABILITY) || (guesses && sheaf_bounds_are_unit(job->onnx->output));
-    const sheaf_loss *loss = sheaf_loss_list[job->loss];
+    const sheaf_loss *loss = job->loss;
     job->objective.head.loss = is_probability && loss->of_probability ? loss->of_probability : loss;
 }
 
@@ -106,7 +106,7 @@ void sheaf_job_predate_output_kind(sheaf_job *job) {
 }
 
 const char *sheaf_job_output_kind(const sheaf_job *job) {
-    return job->objective.head.loss == sheaf_loss_list[job->loss] ? LOGIT : PROBABILITY;
+    return job->objective.head.loss == job->loss ? LOGIT : PROBABILITY;
 }
 
 bool sheaf_job_import(sheaf_job *job, GError **error) {

@@ -45,7 +45,7 @@ typedef struct {
     /* Its run was made before model.output existed. Its model's output then goes on being a logit,
      * and the ids in its float inputs go on being read as amounts. */
     bool predates_output_kind;
-    int loss; /* its place in sheaf_loss_list; the objective's follows from the output too */
+    const sheaf_loss *loss; /* as the job names it; the head's follows from the output too */
     sheaf_objective objective;
     sheaf_train_options train;
     int64_t log_every, keep_checkpoints;

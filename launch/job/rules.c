@@ -61,7 +61,7 @@ static bool check_validation(const sheaf_job *job, GError **error) {
 
 static bool complete_data(sheaf_job *job, GError **error) {
     sheaf_data_keys *data = &job->data;
-    job->objective.head = sheaf_only_head(sheaf_loss_list[job->loss]);
+    job->objective.head = sheaf_only_head(job->loss);
     if (!g_strcmp0(data->files.delimiter, "\\t") || !g_strcmp0(data->files.delimiter, "tab"))
         g_strlcpy(data->files.delimiter, "\t", 2);
     if (data->files.delimiter && strpbrk(data->files.delimiter, "\"\r\n"))

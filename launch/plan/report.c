@@ -126,7 +126,7 @@ static void print_traffic(const sheaf_report *report, GString *out) {
 
 static void print_import(const sheaf_job *job, GString *out) {
     sheaf_initializers_print(job->onnx->initializers, out);
-    if (sheaf_loss_list[job->loss]->of_probability)
+    if (job->loss->of_probability)
         g_string_append_printf(out, "Output (change this with model.output): a %s\n",
                                sheaf_job_output_kind(job));
     g_autoptr(GString) ids = g_string_new(NULL);

@@ -235,24 +235,22 @@ sheaf_dataset *sheaf_dataset_open(const sheaf_job *job, sheaf_storage *storage, 
     return dataset->scales ? g_steal_pointer(&dataset) : NULL;
 }
 
-sheaf_dataset *sheaf_dataset_read(const sheaf_job *job, json_t *details, char *const *files,
-                                  bool labelled, GError **error) {
-    g_autoptr(sheaf_dataset) dataset = g_new0(sheaf_dataset, 1);
-    dataset->details = json_incref(details);
-    dataset->scales = sheaf_scales_new(job->schema, details, error);
+sheaf_row_set *sheaf_dataset_read(const sheaf_job *job, const sheaf_scales *scales,
+                                  char *const *files, bool labelled, GError **error) {
     sheaf_reader reader;
-    if (!dataset->scales || !reader_for(job, labelled, &reader, error)) return NULL;
+    if (!reader_for(job, labelled, &reader, error)) return NULL;
     G_GNUC_UNUSED g_autoptr(sheaf_row_check) check = reader.check;
-    reader.scales = dataset->scales;
+    reader.scales = scales;
     g_autofree char *folder = g_dir_make_tmp("sheaf-XXXXXX", error);
     if (!folder) return NULL;
     g_autoptr(sheaf_row_set_writer) writer = writer_for(job, folder, VALID);
+    sheaf_row_set *rows = NULL;
     if (sheaf_convert(&reader, files, &(sheaf_conversion){.kept = writer}, error) &&
         publish_all(writer, VALID, error))
-        dataset->valid = sheaf_row_set_open(sheaf_disk(), folder, VALID, job->schema, error);
+        rows = sheaf_row_set_open(sheaf_disk(), folder, VALID, job->schema, error);
     sheaf_row_set_remove(sheaf_disk(), folder, VALID);
     rmdir(folder);
-    return dataset->valid ? g_steal_pointer(&dataset) : NULL;
+    return rows;
 }
 
 void sheaf_dataset_free(sheaf_dataset *dataset) {

@@ -31,9 +31,9 @@ typedef enum { SHEAF_SAME_ROWS, SHEAF_OTHER_ROWS, SHEAF_UNKNOWN_ROWS } sheaf_row
 sheaf_rows_likeness sheaf_dataset_compare(const json_t *earlier, const json_t *details,
                                           const char *key);
 
-/* Parses files for a trained model, which `details` came with, into `valid`. */
-sheaf_dataset *sheaf_dataset_read(const sheaf_job *job, json_t *details, char *const *files,
-                                  bool labelled, GError **error);
+/* Parses files for a trained model, which `scales` came with. */
+sheaf_row_set *sheaf_dataset_read(const sheaf_job *job, const sheaf_scales *scales,
+                                  char *const *files, bool labelled, GError **error);
 
 void sheaf_dataset_free(sheaf_dataset *dataset);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(sheaf_dataset, sheaf_dataset_free)

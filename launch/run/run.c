@@ -4,6 +4,7 @@
 
 #include "launch/run/folder.h"
 #include "serve/metrics_report.h"
+#include "serve/unseen.h"
 #include "worker/evaluation_steps.h"
 
 /* A best checkpoint that cannot be read is no reason not to go on, unless the storage is at fault.
@@ -78,7 +79,7 @@ sheaf_run *sheaf_run_new(const sheaf_run_setting *setting, const sheaf_dataset *
     g_autoptr(sheaf_run) run = g_new(sheaf_run, 1);
     *run = (sheaf_run){
         .setting = *setting,
-        .data_details = json_incref(dataset->details),
+        .data_details = json_copy(dataset->details),
         .validates = validates,
         .early_stopping = {validates ? job->patience : 0, schedule.steps_per_epoch},
         .checkpoints = sheaf_folder_checkpoints(storage, setting->folder),
@@ -87,6 +88,7 @@ sheaf_run *sheaf_run_new(const sheaf_run_setting *setting, const sheaf_dataset *
         .earlier_seconds = json_number_value(json_object_get(point->details, "seconds")),
         .recoveries = json_integer_value(json_object_get(point->details, "recoveries")),
     };
+    sheaf_unseen_keep_sample(dataset->valid, run->data_details);
     run->committer = sheaf_committer_new(
         &run->checkpoints, sheaf_layout_holders(sheaf_job_layout(job)), job->keep_checkpoints);
     return run->log && sheaf_run_rewind(run, point, error) ? g_steal_pointer(&run) : NULL;

@@ -86,6 +86,8 @@ static const char *const fixed_keys[] = {
     "model.cross_layers",
     "model.batch_norm",
     "model.init_std",
+    "model.output_offset",
+    "model.output_scale",
     "model.inputs",
     "model.freeze",
     "model.trainable",

@@ -45,58 +45,53 @@ static void fit_batch(sheaf_job *job, const json_t *details) {
     job->train.batch = MIN(job->train.batch, MAX(rows, SMALL_BATCH));
 }
 
-sheaf_trained *sheaf_trained_open(const char *folder, GError **error) {
-    g_autoptr(sheaf_trained) model = g_new0(sheaf_trained, 1);
-    model->job = sheaf_stored_job_load(folder, error);
-    if (!model->job) return NULL;
-    sheaf_job_unsplit(model->job);
-    /* A plan is for the cluster that it was saved for, and a run's folder holds no plug-ins. */
-    g_clear_pointer(&model->job->plan_path, g_free);
-    for (GStrv name = model->job->providers; *name; name++)
+/* A saved plan is for the cluster that it was made for, and a run's folder holds no plug-ins. */
+static void fit_to_this_process(sheaf_job *job) {
+    sheaf_job_unsplit(job);
+    g_clear_pointer(&job->plan_path, g_free);
+    for (GStrv name = job->providers; *name; name++)
         if (strchr(*name, '/')) {
             g_free(*name);
             *name = g_strdup("fused");
         }
+}
+
+static bool add_features(sheaf_schema *schema, const sheaf_feature *extra, GError **error) {
+    for (; extra->type; extra++) sheaf_schema_add(schema, *extra);
+    sheaf_schema_fault fault = {0};
+    if (sheaf_schema_arrange(schema, &fault)) return true;
+    g_autofree char *cause = fault.cause;
+    return sheaf_refuse(error, "column \"%s\" %s", fault.feature, cause);
+}
+
+sheaf_trained *sheaf_trained_open(const char *folder, const sheaf_feature *extra, GError **error) {
+    g_autoptr(sheaf_trained) model = g_new0(sheaf_trained, 1);
+    sheaf_job *job = model->job = sheaf_stored_job_load(folder, error);
+    if (!job || (extra && !add_features(job->schema, extra, error))) return NULL;
+    fit_to_this_process(job);
     g_autoptr(sheaf_checkpoint) checkpoint = open_checkpoint(folder, error);
     if (!checkpoint) return NULL;
-    model->details = json_incref(checkpoint->details);
-    fit_batch(model->job, model->details);
-    sheaf_graph *graph = sheaf_pipeline_run(model->job, SHEAF_PROGRAM_EVALUATE, NULL, NULL, error);
+    fit_batch(job, checkpoint->details);
+    sheaf_graph *graph = sheaf_pipeline_run(job, SHEAF_PROGRAM_EVALUATE, NULL, NULL, error);
     if (!graph) return NULL;
-    model->variables = sheaf_variables_new();
-    model->pool = sheaf_pool_new(sheaf_job_threads(model->job, 1));
-    sheaf_executor_options options = {SHEAF_PROGRAM_EVALUATE,
-                                      &model->variables->store,
-                                      NULL,
-                                      model->pool,
-                                      sheaf_job_slice(model->job),
-                                      NULL};
-    model->forward = sheaf_executor_new(graph, options, error);
-    return model->forward && sheaf_checkpoint_restore(checkpoint, model->variables, true, error)
-               ? g_steal_pointer(&model)
-               : NULL;
+    sheaf_scorer_options options = {.schema = job->schema,
+                                    .head = &job->objective.head,
+                                    .batch = job->train.batch,
+                                    .threads = sheaf_job_threads(job, 1)};
+    model->scorer = sheaf_scorer_new(graph, checkpoint, options, error);
+    return model->scorer ? g_steal_pointer(&model) : NULL;
 }
 
 void sheaf_trained_free(sheaf_trained *model) {
     if (!model) return;
-    json_decref(model->details);
-    sheaf_executor_free(model->forward);
-    sheaf_pool_free(model->pool);
-    sheaf_variables_free(model->variables);
+    sheaf_scorer_free(model->scorer);
     sheaf_job_free(model->job);
     g_free(model);
 }
 
-bool sheaf_trained_apply(const sheaf_trained *model, char *const *patterns, bool labelled,
-                         sheaf_output_sink sink, void *data, GError **error) {
+sheaf_row_set *sheaf_trained_read(const sheaf_trained *model, char *const *patterns, bool labelled,
+                                  GError **error) {
     g_auto(GStrv) files = sheaf_paths_expand(patterns, error);
-    g_autoptr(sheaf_dataset) rows =
-        files ? sheaf_dataset_read(model->job, model->details, files, labelled, error) : NULL;
-    if (!rows) return false;
-    sheaf_source source = {rows->valid, {.options = model->job->train}, rows->scales, 0, 1};
-    sheaf_evaluator evaluator = {.executor = model->forward,
-                                 .head = &model->job->objective.head,
-                                 .sink = sink,
-                                 .data = data};
-    return sheaf_evaluate(&evaluator, source, error);
+    return files ? sheaf_dataset_read(model->job, model->scorer->scales, files, labelled, error)
+                 : NULL;
 }

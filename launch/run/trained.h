@@ -1,16 +1,12 @@
-/* A finished run's model, whole in this process. */
+/* Builds a scorer from a run's folder. */
 #pragma once
 
 #include "launch/job/job.h"
-#include "ps/checkpoint.h"
-#include "worker/evaluate.h"
+#include "serve/scorer.h"
 
 typedef struct {
     sheaf_job *job;
-    sheaf_variables *variables;
-    sheaf_pool *pool;
-    sheaf_executor *forward;
-    json_t *details;
+    sheaf_scorer *scorer;
 } sheaf_trained;
 
 /* The checkpoint of a run's model: the latest that is sound, or under early stopping the best one
@@ -18,10 +14,12 @@ typedef struct {
 sheaf_checkpoint *sheaf_trained_checkpoint(const sheaf_checkpoints *all, GPtrArray *warnings,
                                            GError **error);
 
-sheaf_trained *sheaf_trained_open(const char *folder, GError **error);
+/* `extra` may be NULL. It has features to read beside the model's own, each with a `tensor`, and
+ * ends with one that has no type. Their text must outlive the result. */
+sheaf_trained *sheaf_trained_open(const char *folder, const sheaf_feature *extra, GError **error);
 void sheaf_trained_free(sheaf_trained *model);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(sheaf_trained, sheaf_trained_free)
 
-/* Passes every row's output to `sink`, in order. Nothing is passed unless all files are sound. */
-bool sheaf_trained_apply(const sheaf_trained *model, char *const *patterns, bool labelled,
-                         sheaf_output_sink sink, void *data, GError **error);
+/* Encodes the files that `patterns` match, as the model takes them. */
+sheaf_row_set *sheaf_trained_read(const sheaf_trained *model, char *const *patterns, bool labelled,
+                                  GError **error);

@@ -6,7 +6,7 @@ import json
 import numpy as np
 import pandas as pd
 from sklearn import metrics
-from support import SheafCase
+from support import SheafCase, assert_scores
 
 
 def make_rows(seed, count, users=40):
@@ -96,6 +96,13 @@ class Metrics(SheafCase):
         }
         self.assert_metrics(run, expected, 1e-6)
         self.assertNotIn("pr_auc", self.evaluate(run))
+
+    def test_a_rescaled_output_reaches_the_export(self):
+        keys = ["--set", "model.output_offset=-3", "--set", "model.output_scale=0.5"]
+        run = self.fit(*keys, label="amount", loss="mse", valid=make_rows(2, 30))
+        self.sheaf("export", run, "--onnx", "model.onnx")
+        feeds = {"item": self.rows.item.astype(str).to_numpy(object)}
+        assert_scores(self.folder / "model.onnx", feeds, self.predictions.to_numpy())
 
     def test_one_class(self):
         for label, defined in ((0, set()), (1, {"pr_auc", "calibration"})):

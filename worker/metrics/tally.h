@@ -17,7 +17,7 @@ typedef struct {
     double loss, labels; /* weighted sums */
     double *sums;        /* the weighted sum of each metric's term, by its place in the list */
     sheaf_histogram histogram; /* empty unless the labels are binary */
-    sheaf_buffer predictions;  /* scratch */
+    sheaf_buffer predictions;  /* f32: those of the rows that were added last */
 } sheaf_tally;
 
 /* Ranking metrics are exact for up to `most_bins` distinct predictions. */
