@@ -58,7 +58,9 @@ class Twin:
         found = torch.stack([self.fields(row) for row in rows])
         x = torch.tensor([[float(r["views"]), float(r["price"])] for r in rows]).double().log1p()
         v = found[:, :, :DIM]
-        flat = torch.cat([v.flatten(1), x], 1)
+        return self.from_fields(torch.cat([v.flatten(1), x], 1), v, found[:, :, -1], x)
+
+    def from_fields(self, flat, v, weights, x):
         if self.kind == "dcn_v2":
             crossed = flat
             for i in range(2):
@@ -68,7 +70,7 @@ class Twin:
             b = self.linear("bottom_out", self.layers("bottom", x)).relu()
             top = torch.cat([b, pair_products(torch.cat([b[:, None], v], 1))], 1)
             return self.linear("head", self.layers("hidden", top))[:, 0]
-        y = found[:, :, -1].sum(1) + self.linear("linear", x)[:, 0]
+        y = weights.sum(1) + self.linear("linear", x)[:, 0]
         if self.kind in ("fm", "deepfm"):
             y = y + pair_products(v).sum(1)
         if self.kind in ("wide_deep", "deepfm"):
