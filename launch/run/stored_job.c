@@ -78,7 +78,6 @@ static const char *const fixed_keys[] = {
     "data.valid_fraction",
     "data.valid_last",
     "data.cell_rules",
-    "features",
     "model.type",
     "model.embedding_dim",
     "model.hidden",
@@ -116,6 +115,26 @@ static bool same_model(const sheaf_onnx_model *a, const sheaf_onnx_model *b) {
     return same;
 }
 
+/* Their order counts too, since it is that of the model's inputs. */
+static bool check_features(const sheaf_job *job, json_t *now, json_t *then, const char *folder,
+                           GError **error) {
+    void *old = json_object_iter(then);
+    for (void *new = json_object_iter(now); new || old;
+         new = json_object_iter_next(now, new), old = json_object_iter_next(then, old)) {
+        if (new &&old && g_str_equal(json_object_iter_key(new), json_object_iter_key(old)) &&
+            json_equal(json_object_iter_value(new), json_object_iter_value(old)))
+            continue;
+        g_autofree char *key = g_strconcat("features.", json_object_iter_key(old ?: new), NULL);
+        g_autofree char *was = json_dumps(json_object_iter_value(old), JSON_REAL_PRECISION(15));
+        return was ? sheaf_job_refuse(job, key, error,
+                                      "must keep its place and stay %s, to resume %s", was, folder)
+                   : sheaf_job_refuse(job, key, error,
+                                      "is new, but to resume %s the features must stay the same",
+                                      folder);
+    }
+    return true;
+}
+
 bool sheaf_stored_job_check_continues(const sheaf_job *job, const sheaf_job *earlier,
                                       const char *folder, GError **error) {
     json_auto_t *now = sheaf_job_json(job);
@@ -127,6 +146,9 @@ bool sheaf_stored_job_check_continues(const sheaf_job *job, const sheaf_job *ear
             return sheaf_job_refuse(job, fixed_keys[i], error,
                                     "is %s, but to resume %s it must stay %s", is, folder, was);
     }
+    if (!check_features(job, json_object_get(now, "features"), json_object_get(then, "features"),
+                        folder, error))
+        return false;
     if (job->onnx && !same_model(job->onnx, earlier->onnx))
         return sheaf_job_refuse(job, "model.onnx", error,
                                 "is not the model that %s was trained from", folder);
