@@ -176,7 +176,7 @@ static bool have_same_bytes(const char *path, const char *other) {
 }
 
 /* What it is that has `absolute` or one of its folders, or NULL. */
-static const char *owner_of(const sheaf_staging *staging, const char *absolute) {
+static const char *protected_as(const sheaf_staging *staging, const char *absolute) {
     const char *what = NULL;
     for (g_autofree char *place = g_strdup(absolute); !what && place[strspn(place, "/")];) {
         g_autofree char *identity = identity_of(place);
@@ -191,7 +191,7 @@ static const char *owner_of(const sheaf_staging *staging, const char *absolute) 
 static bool check_unprotected(const sheaf_staging *staging, const char *path, const char *resolved,
                               GError **error) {
     g_autofree char *as_given = g_canonicalize_filename(path, NULL);
-    const char *what = owner_of(staging, resolved) ?: owner_of(staging, as_given);
+    const char *what = protected_as(staging, resolved) ?: protected_as(staging, as_given);
     for (guint i = 0; !what && i < staging->originals->len; i++) {
         const original *entry = &g_array_index(staging->originals, original, i);
         if (have_same_bytes(resolved, entry->path)) what = entry->what;

@@ -26,7 +26,7 @@ static sheaf_value join(sheaf_graph *graph, const sheaf_op *op, sheaf_value valu
 /* One server's updates share their First nodes. */
 static sheaf_value take_first(sheaf_graph *graph, GHashTable *taken, sheaf_value value) {
     g_autofree char *name =
-        g_strdup_printf("%s/first%d", graph->nodes[value.node]->name, graph->label.rank);
+        g_strdup_printf("%s/first%d", graph->nodes[value.node]->name, graph->owner.rank);
     gpointer found = NULL;
     if (g_hash_table_lookup_extended(taken, name, NULL, &found))
         return (sheaf_value){GPOINTER_TO_INT(found), 0};
@@ -38,10 +38,10 @@ static sheaf_value take_first(sheaf_graph *graph, GHashTable *taken, sheaf_value
 static void fan_in(sheaf_graph *graph, GHashTable *taken, int index) {
     sheaf_update update = sheaf_update_read(graph, index);
     const sheaf_node *variable = graph->nodes[update.variable.node];
-    sheaf_graph_scope(graph, "", variable->label);
+    sheaf_graph_scope(graph, "", variable->owner);
     update.step = take_first(graph, taken, update.step);
     update.examples = take_first(graph, taken, update.examples);
-    sheaf_graph_scope(graph, variable->name, variable->label);
+    sheaf_graph_scope(graph, variable->name, variable->owner);
     if (sheaf_value_exists(update.gradient.ids)) {
         sheaf_value ids = join(graph, &sheaf_op_concat, update.gradient.ids, "concat_ids");
         sheaf_value rows = join(graph, &sheaf_op_concat, update.gradient.values, "concat_rows");
@@ -62,7 +62,7 @@ bool sheaf_pass_accumulate(sheaf_graph *graph, GError **error) {
         if (!sheaf_node_is(node, SHEAF_OP_UPDATE) || !per_worker(graph, node->edges[1])) continue;
         if (sheaf_attr_int(graph->nodes[node->edges[0].node]->attrs, "capacity"))
             continue; /* a cache */
-        if (node->label.role != SHEAF_SERVER)
+        if (node->owner.role != SHEAF_SERVER)
             return sheaf_refuse(error, "\"%s\" is shared by the workers, so it must be on a server",
                                 graph->nodes[node->edges[0].node]->name);
         fan_in(graph, taken, i);

@@ -8,14 +8,14 @@
 static sheaf_value add_loss(sheaf_model *model, const sheaf_head *head) {
     sheaf_graph *graph = model->graph;
     sheaf_type column = SHEAF_TYPE(SHEAF_F32, SHEAF_DIM_BATCH);
-    sheaf_graph_scope(graph, "", (sheaf_label){0});
+    sheaf_graph_scope(graph, "", (sheaf_owner){0});
     sheaf_value labels = sheaf_input(graph, head->labels, column);
     sheaf_value weights = sheaf_input(graph, head->weights, column);
-    if (sheaf_value_exists(model->output)) graph->label = graph->nodes[model->output.node]->label;
+    if (sheaf_value_exists(model->output)) graph->owner = graph->nodes[model->output.node]->owner;
     sheaf_value loss =
         sheaf_graph_add(graph, &sheaf_op_loss, SHEAF_IN(model->output, labels, weights),
                         SHEAF_ATTRS(SHEAF_INT("kind", head->loss->kind)));
-    graph->label = (sheaf_label){0};
+    graph->owner = (sheaf_owner){0};
     sheaf_fetch(graph, SHEAF_OUTPUT_LOSS, loss);
     return loss;
 }
@@ -31,7 +31,7 @@ static void add_update(sheaf_graph *graph, sheaf_update update, int variable,
     update.attrs = attrs;
     update.variable = (sheaf_value){variable, 0};
     update.gradient = gradient;
-    sheaf_graph_scope(graph, node->name, node->label);
+    sheaf_graph_scope(graph, node->name, node->owner);
     sheaf_update_add(graph, &update);
     sheaf_attrs_free(attrs);
 }

@@ -20,7 +20,7 @@ typedef struct {
 bool sheaf_pass_differentiate(sheaf_model *model, const sheaf_objective *objective, GError **error);
 
 /* Joins the data-parallel workers on each server.
- * Needs:   a labelled graph. With one copy of it, there is nothing to do.
+ * Needs:   a graph whose nodes have owners. With one copy of it, there is nothing to do.
  * Gives:   in front of each update's mean, a sum over workers in rank order; for a table, the
  *          concatenation of ids and of rows and a merge of equal ids; and the first worker's step
  *          and example count. Any other server node that reads a worker's value runs once for

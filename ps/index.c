@@ -18,7 +18,7 @@ static bool split(sheaf_index *index, size_t low, GError **error) {
                              index->name, error))
         return false;
     index->bits[high] = ++index->bits[low];
-    for (size_t i = high; i < SHEAF_INDEX_PARTS; i += 2 * step) index->owners[i] = (uint8_t)high;
+    for (size_t i = high; i < SHEAF_INDEX_PARTS; i += 2 * step) index->part_of[i] = (uint8_t)high;
     return true;
 }
 

@@ -10,7 +10,7 @@ enum { SHEAF_INDEX_PARTS = 256 };
 typedef struct {
     sheaf_key_map parts[SHEAF_INDEX_PARTS]; /* without slots until they are used */
     uint8_t bits[SHEAF_INDEX_PARTS];        /* of the hash that each goes by */
-    uint8_t owners[SHEAF_INDEX_PARTS];      /* the part, by all such bits */
+    uint8_t part_of[SHEAF_INDEX_PARTS];     /* the part, by all such bits */
     bool grown;                             /* in this step */
     const char *name;
 } sheaf_index;
@@ -20,7 +20,7 @@ void sheaf_index_clear(sheaf_index *index);
 
 /* The hash's top bits chose the server, so they are all alike here. This uses the next ones. */
 static inline sheaf_key_map *sheaf_index_part(const sheaf_index *index, uint64_t hash) {
-    return (sheaf_key_map *)&index->parts[index->owners[(hash >> 32) % SHEAF_INDEX_PARTS]];
+    return (sheaf_key_map *)&index->parts[index->part_of[(hash >> 32) % SHEAF_INDEX_PARTS]];
 }
 
 /* Parts fill at the same rate, so one grows in a step, and the others wait unless they are nearly

@@ -146,7 +146,7 @@ void sheaf_channels_resend(sheaf_channels *channels, int64_t first) {
 
 bool sheaf_channels_blame(const sheaf_channels *channels, int peer, GError **error) {
     g_prefix_error(error,
-                   "from %s: ", sheaf_label_name(sheaf_layout_label(channels->layout, peer)).text);
+                   "from %s: ", sheaf_owner_name(sheaf_layout_owner(channels->layout, peer)).text);
     return false;
 }
 

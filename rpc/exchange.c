@@ -190,7 +190,7 @@ static bool await_greetings(sheaf_exchange *x, const char *endpoint, GError **er
             if (sheaf_clock_now(options->clock) > deadline)
                 return sheaf_interrupt(
                     error, "was not reached at %s by %s within %g s (cluster.peer_timeout)",
-                    endpoint, sheaf_label_name(sheaf_layout_label(options->layout, peer)).text,
+                    endpoint, sheaf_owner_name(sheaf_layout_owner(options->layout, peer)).text,
                     options->peer_timeout);
             if (!receive(x, &(int){0}, error)) return false;
         }

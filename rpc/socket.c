@@ -153,7 +153,7 @@ static bool connections_hold(sheaf_transport *self, GError **error) {
     return socket->lost_peer < 0 ||
            sheaf_interrupt(
                error, "lost the connection to %s",
-               sheaf_label_name(sheaf_layout_label(socket->options.layout, socket->lost_peer))
+               sheaf_owner_name(sheaf_layout_owner(socket->options.layout, socket->lost_peer))
                    .text);
 }
 

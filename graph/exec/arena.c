@@ -12,7 +12,7 @@ typedef struct {
     sheaf_graph *part;
     sheaf_arena *arena;
     region **region_of; /* by node; NULL outside known clusters */
-    int *owner;         /* by value: the value whose memory it is, which differs for a view */
+    int *viewed;        /* by value: the value whose memory it is, which differs for a view */
     int *readers;       /* by value: the reads yet to come, or KEPT */
 } planner;
 
@@ -50,18 +50,18 @@ static void find_regions(const planner *p, GHashTable *regions, GPtrArray *in_or
     }
 }
 
-static int owner_of(const planner *p, sheaf_value value) {
-    return p->owner[p->arena->first[value.node] + value.output];
+static int memory_of(const planner *p, sheaf_value value) {
+    return p->viewed[p->arena->first[value.node] + value.output];
 }
 
 static void count_readers(const planner *p) {
     for (int i = 0; i < p->part->n_nodes; i++) {
         const sheaf_node *node = p->part->nodes[i];
         for (int o = 0, value = p->arena->first[i]; o < node->n_out; o++, value++)
-            p->owner[value] =
-                sheaf_node_is(node, SHEAF_OP_VIEW) ? owner_of(p, node->edges[0]) : value;
+            p->viewed[value] =
+                sheaf_node_is(node, SHEAF_OP_VIEW) ? memory_of(p, node->edges[0]) : value;
         for (int e = 0; e < node->n_in; e++) {
-            int *readers = &p->readers[owner_of(p, node->edges[e])];
+            int *readers = &p->readers[memory_of(p, node->edges[e])];
             bool leaves = !p->region_of[i] ||
                           p->region_of[node->edges[e].node] != p->region_of[i] ||
                           sheaf_node_is(node, SHEAF_OP_OUTPUT);
@@ -98,7 +98,7 @@ static void place_node(const planner *p, int index, int64_t batch) {
     }
     for (int o = 0; o < owned; o++) release_if_dead(p, r, first + o);
     for (int e = 0; e < node->n_in; e++) {
-        int value = owner_of(p, node->edges[e]);
+        int value = memory_of(p, node->edges[e]);
         if (p->readers[value] == KEPT) continue;
         p->readers[value]--;
         release_if_dead(p, r, value);
@@ -125,11 +125,11 @@ sheaf_arena *sheaf_arena_plan(sheaf_graph *part, int64_t batch) {
     size_t values = (size_t)arena->first[part->n_nodes] + 1;
     arena->extents = g_new0(sheaf_extent, values);
     g_autofree region **region_of = g_new0(region *, (size_t)part->n_nodes + 1);
-    g_autofree int *owner = g_new0(int, values);
+    g_autofree int *viewed = g_new0(int, values);
     g_autofree int *readers = g_new0(int, values);
     g_autoptr(GHashTable) by_cluster = g_hash_table_new(NULL, NULL);
     g_autoptr(GPtrArray) regions = g_ptr_array_new_with_free_func(region_free);
-    planner p = {part, arena, region_of, owner, readers};
+    planner p = {part, arena, region_of, viewed, readers};
     find_regions(&p, by_cluster, regions);
     count_readers(&p);
     for (int i = 0; i < part->n_nodes; i++)

@@ -123,7 +123,7 @@ static bool receive(const sheaf_executor *executor, task *t, GError **error) {
         bool optional = executor->only == SHEAF_AHEAD || executor->part->branches;
         if (got->data ? !sheaf_type_fits(&got->type, &t->node->types[i]) : !optional)
             return sheaf_fail(error, "%s sent a tensor of the wrong type or shape",
-                              sheaf_label_name(t->node->link.peer).text);
+                              sheaf_owner_name(t->node->link.peer).text);
     }
     return true;
 }

@@ -32,10 +32,10 @@ bool sheaf_graph_check(const sheaf_graph *graph, GError **error) {
     return !graph->error;
 }
 
-void sheaf_graph_scope(sheaf_graph *graph, const char *scope, sheaf_label label) {
+void sheaf_graph_scope(sheaf_graph *graph, const char *scope, sheaf_owner owner) {
     g_free(graph->scope);
     graph->scope = g_strconcat(scope, *scope ? "/" : "", NULL);
-    graph->label = label;
+    graph->owner = owner;
 }
 
 bool sheaf_graph_admits(sheaf_graph *graph, const sheaf_op *op, sheaf_values inputs) {
@@ -57,8 +57,8 @@ sheaf_value sheaf_graph_declare(sheaf_graph *graph, const sheaf_op *op, sheaf_va
         .n_edges = inputs.count,
         .types = g_memdup2(types, (size_t)n_types * sizeof *types),
         .n_out = n_types,
-        .label = graph->label,
-        .per_worker = sheaf_label_is_replicated(graph->label),
+        .owner = graph->owner,
+        .per_worker = sheaf_owner_is_replicated(graph->owner),
         .phase = op->traits & (SHEAF_OP_VARIABLE | SHEAF_OP_CONSTANT) ? SHEAF_BOTH : SHEAF_NOW,
     };
     sheaf_attrs_merge(&node->attrs, attrs);

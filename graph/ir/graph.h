@@ -1,6 +1,6 @@
 /* The IR: a graph owns its nodes, which refer to each other by index.
  *
- * One graph describes the whole job. Data-parallel workers appear in it once, under the label
+ * One graph describes the whole job. Data-parallel workers appear in it once, under the owner
  * "worker:*", so its size does not grow with their number; graph/passes/part.h unfolds one
  * process's share. Passes edit it freely and then call sheaf_graph_settle.
  *
@@ -27,7 +27,7 @@ typedef enum {
 
 /* What a Send and its Recv agree on. */
 typedef struct {
-    sheaf_label peer; /* the other end; the node's own label for a value kept for the next step */
+    sheaf_owner peer; /* the other end; the node's own owner for a value kept for the next step */
     int key;
     int lane;     /* the replica that this copy serves, in an unfolded part */
     bool delayed; /* sent in one step and taken in the next */
@@ -42,7 +42,7 @@ typedef struct {
     int n_out;
     void **known; /* NULL, or its outputs' data at each probe in turn, then NULL */
     sheaf_attr *attrs;
-    sheaf_label label;
+    sheaf_owner owner;
     bool per_worker; /* it stands for one node for each replica */
     int lap;         /* its micro-batch, from 0 */
     sheaf_phase phase;
@@ -62,7 +62,7 @@ struct sheaf_graph {
     size_t folded_bytes;
     bool branches;     /* so some of its values may be absent in a step */
     char *scope;       /* new nodes are named under it, */
-    sheaf_label label; /* and get this label */
+    sheaf_owner owner; /* and get this owner */
     GError *error;
 };
 
@@ -82,8 +82,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(sheaf_graph, sheaf_graph_free)
 
 bool sheaf_graph_check(const sheaf_graph *graph, GError **error);
 
-/* Sets the name prefix and the label of the nodes added from here on. */
-void sheaf_graph_scope(sheaf_graph *graph, const char *scope, sheaf_label label);
+/* Sets the name prefix and the owner of the nodes added from here on. */
+void sheaf_graph_scope(sheaf_graph *graph, const char *scope, sheaf_owner owner);
 
 /* Adds a node and gives its first output. The op's shape rule decides the types. A
  * lone output that can be computed now becomes a constant. */

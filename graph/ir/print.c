@@ -19,9 +19,9 @@ static void print_edges(const sheaf_graph *graph, const sheaf_node *node, GStrin
 
 static void print_link(const sheaf_node *node, GString *out) {
     bool sends = sheaf_node_is(node, SHEAF_OP_SEND);
-    bool kept = sheaf_label_equal(node->link.peer, node->label);
+    bool kept = sheaf_owner_equal(node->link.peer, node->owner);
     g_string_append_printf(out, " %s=%s key=%d", sends ? "to" : "from",
-                           kept ? "itself" : sheaf_label_name(node->link.peer).text,
+                           kept ? "itself" : sheaf_owner_name(node->link.peer).text,
                            node->link.key);
     if (node->link.delayed) g_string_append(out, sends ? " for=next_step" : " sent=last_step");
 }
@@ -36,7 +36,7 @@ void sheaf_node_print(const sheaf_graph *graph, const sheaf_node *node, GString 
         sheaf_type_print(&node->types[i], out);
     }
     if (node->phase == SHEAF_AHEAD) g_string_append(out, " [next batch]");
-    if (node->per_worker && node->label.role == SHEAF_SERVER) g_string_append(out, " [per worker]");
+    if (node->per_worker && node->owner.role == SHEAF_SERVER) g_string_append(out, " [per worker]");
     if (node->provider) g_string_append_printf(out, " [%s]", node->provider);
     if (node->cluster)
         g_string_append_printf(out, " [%s cluster %d]", node->dynamic ? "dynamic" : "known",
@@ -48,7 +48,7 @@ uint64_t sheaf_graph_fingerprint(const sheaf_graph *graph, uint64_t seed) {
     g_autoptr(GString) line = g_string_new(NULL);
     for (int i = 0; i < graph->n_nodes; i++) {
         g_assert(!graph->nodes[i]->provider);
-        g_string_assign(line, sheaf_label_name(graph->nodes[i]->label).text);
+        g_string_assign(line, sheaf_owner_name(graph->nodes[i]->owner).text);
         sheaf_node_print(graph, graph->nodes[i], line);
         seed = XXH3_64bits_withSeed(line->str, line->len, seed);
     }

@@ -11,7 +11,7 @@
 #define BATCH_NORM_MOMENTUM 0.1
 
 void sheaf_layer_begin(const sheaf_net *net, const char *name) {
-    sheaf_graph_scope(net->graph, name, (sheaf_label){0});
+    sheaf_graph_scope(net->graph, name, (sheaf_owner){0});
 }
 
 /* The pairs within a bag are half of what the square of its sum has over the sum of its squares. */

@@ -83,7 +83,7 @@ static void import_branch(importer *im, scope *s, sheaf_onnx_node *n, const char
         import_graph(im, &inner, body->g, n);
     else
         sheaf_onnx_refuse(n, "a branch is missing");
-    sheaf_graph_scope(im->graph, name, (sheaf_label){0});
+    sheaf_graph_scope(im->graph, name, (sheaf_owner){0});
 }
 
 static void import_if(importer *im, scope *s, sheaf_onnx_node *n, const char *name) {
@@ -182,7 +182,7 @@ static void import_node(importer *im, scope *s, const Onnx__NodeProto *proto) {
                          out,
                          (int)proto->n_input,
                          .n_out = (int)proto->n_output};
-    sheaf_graph_scope(im->graph, name, (sheaf_label){0});
+    sheaf_graph_scope(im->graph, name, (sheaf_owner){0});
     gather_attributes(s, proto, attributes);
     if (s->depth > DEEPEST)
         sheaf_onnx_refuse(&n, "functions and branches nest more than %d deep", DEEPEST);
@@ -222,7 +222,7 @@ sheaf_value *sheaf_onnx_import(const sheaf_import *import, GError **error) {
         .import = import, .graph = graph, .out = outputs, .n_out = (int)model->graph->n_output};
     if (!graph->error && sheaf_catalogue_check(catalogue, &graph->error))
         import_graph(&im, &top, model->graph, &whole);
-    sheaf_graph_scope(graph, "", (sheaf_label){0});
+    sheaf_graph_scope(graph, "", (sheaf_owner){0});
     if (sheaf_graph_check(graph, error)) return g_steal_pointer(&outputs);
     g_prefix_error(error, "%s: ", import->file->path);
     return NULL;

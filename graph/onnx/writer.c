@@ -16,15 +16,16 @@ static void *message_new(const ProtobufCMessageDescriptor *descriptor) {
 #define NEW(type) message_new(&onnx__##type##__descriptor)
 
 /* A list doubles whenever its length is a power of two. */
-#define APPEND(owner, list, item)                                                                  \
+#define APPEND(message, list, item)                                                                \
     do {                                                                                           \
-        size_t count_ = (owner)->n_##list++;                                                       \
+        size_t count_ = (message)->n_##list++;                                                     \
         if (!(count_ & (count_ - 1)))                                                              \
-            (owner)->list = g_realloc_n((owner)->list, 2 * count_ + 1, sizeof *(owner)->list);     \
-        (owner)->list[count_] = (item);                                                            \
+            (message)->list =                                                                      \
+                g_realloc_n((message)->list, 2 * count_ + 1, sizeof *(message)->list);             \
+        (message)->list[count_] = (item);                                                          \
     } while (0)
 
-#define SET(owner, field, value) ((owner)->has_##field = true, (owner)->field = (value))
+#define SET(message, field, value) ((message)->has_##field = true, (message)->field = (value))
 
 static ProtobufCBinaryData bytes_of(const char *text) {
     return (ProtobufCBinaryData){strlen(text), (uint8_t *)g_strdup(text)};

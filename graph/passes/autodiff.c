@@ -93,14 +93,14 @@ sheaf_gradient *sheaf_graph_gradients(sheaf_graph *graph, sheaf_value loss, GErr
         bool variable = sheaf_node_is(node, SHEAF_OP_VARIABLE);
         g_autofree char *scope = g_strconcat(node->name, "/grad", NULL);
         /* A variable's terms are added up before they go to its server. */
-        bool served = variable && node->label.role == SHEAF_SERVER;
-        sheaf_graph_scope(graph, scope, served ? (sheaf_label){0} : node->label);
+        bool served = variable && node->owner.role == SHEAF_SERVER;
+        sheaf_graph_scope(graph, scope, served ? (sheaf_owner){0} : node->owner);
         gradients[i] = (sheaf_gradient){SHEAF_NO_VALUE, SHEAF_NO_VALUE};
         if (variable)
             gradients[i] = take_total(&t, (sheaf_value){i, 0});
         else
             propagate(&t, i);
     }
-    sheaf_graph_scope(graph, "", (sheaf_label){0});
+    sheaf_graph_scope(graph, "", (sheaf_owner){0});
     return sheaf_graph_check(graph, error) ? g_steal_pointer(&gradients) : NULL;
 }

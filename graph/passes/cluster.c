@@ -63,11 +63,11 @@ void sheaf_pass_cluster(sheaf_graph *graph) {
     find_places(graph, places);
     for (int i = 0; i < graph->n_nodes; i++) {
         sheaf_node *node = graph->nodes[i];
-        sheaf_label_text label = sheaf_label_name(node->label);
-        char *key = sheaf_node_is(node, SHEAF_OP_CONSTANT) ? g_strdup(label.text)
+        sheaf_owner_text owner = sheaf_owner_name(node->owner);
+        char *key = sheaf_node_is(node, SHEAF_OP_CONSTANT) ? g_strdup(owner.text)
                     : is_given(node) || sheaf_node_is(node, SHEAF_OP_SEND | SHEAF_OP_RECV)
                         ? NULL
-                        : g_strdup_printf("%s %d %d %d %d %d %d", label.text, places[i].recv,
+                        : g_strdup_printf("%s %d %d %d %d %d %d", owner.text, places[i].recv,
                                           places[i].send, places[i].level, node->dynamic,
                                           node->phase, node->per_worker);
         if (!key) continue;

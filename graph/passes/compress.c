@@ -17,7 +17,7 @@ static sheaf_value convert(sheaf_graph *graph, const sheaf_op *op, sheaf_value v
                            const sheaf_node *end) {
     sheaf_type type = sheaf_graph_type(graph, value);
     type.dtype = (sheaf_dtype)op->variant;
-    sheaf_graph_scope(graph, end->name, end->label);
+    sheaf_graph_scope(graph, end->name, end->owner);
     sheaf_value made = sheaf_graph_declare(graph, op, SHEAF_IN(value), NULL, &type, 1);
     sheaf_node *node = graph->nodes[made.node];
     node->phase = end->phase;
@@ -37,7 +37,7 @@ bool sheaf_pass_compress(sheaf_graph *graph, GError **error) {
             if (node->edges[e].node < count && unpacked[node->edges[e].node])
                 node->edges[e].node = unpacked[node->edges[e].node];
         if (!sheaf_node_is(node, SHEAF_OP_RECV) || !node->n_out ||
-            node->types[0].dtype != SHEAF_F32 || sheaf_label_equal(node->label, node->link.peer))
+            node->types[0].dtype != SHEAF_F32 || sheaf_owner_equal(node->owner, node->link.peer))
             continue;
         sheaf_node *send = graph->nodes[sends[node->link.key]];
         if (computed_on[i] &&

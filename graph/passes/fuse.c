@@ -56,11 +56,11 @@ static void assign_groups(fuser *f, const sheaf_fusion *fusion) {
         if (sheaf_node_is(node, SHEAF_OP_RECV)) f->recv_of[node->link.key] = i;
         if (!sheaf_node_is(node, SHEAF_OP_SEND)) continue;
         char *pair =
-            g_strdup_printf("%s %s %d %d %d", sheaf_label_name(node->label).text,
-                            sheaf_label_name(node->link.peer).text, node->link.delayed,
+            g_strdup_printf("%s %s %d %d %d", sheaf_owner_name(node->owner).text,
+                            sheaf_owner_name(node->link.peer).text, node->link.delayed,
                             node->per_worker, sheaf_transfer_joins_workers(node) ? node->lap : 0);
         int edge = GPOINTER_TO_INT(g_hash_table_lookup(edges, pair));
-        bool kept = sheaf_label_equal(node->label, node->link.peer);
+        bool kept = sheaf_owner_equal(node->owner, node->link.peer);
         f->group_of[i] = find_group(f, groups, pair, kept ? 0 : segment_of(fusion, edge));
         g_hash_table_insert(edges, pair, GINT_TO_POINTER(edge + 1));
     }
@@ -97,8 +97,8 @@ static void merge(const fuser *f, const int *sends, int count) {
     for (int i = 0; i < count; i++)
         g_array_append_vals(values, graph->nodes[sends[i]]->edges,
                             (guint)graph->nodes[sends[i]]->n_in);
-    sheaf_graph_scope(graph, "bundle", first->label);
-    int recv = sheaf_transfer_add_bundle(graph, sheaf_values_of(values), first->label, first->link,
+    sheaf_graph_scope(graph, "bundle", first->owner);
+    int recv = sheaf_transfer_add_bundle(graph, sheaf_values_of(values), first->owner, first->link,
                                          first->per_worker);
     sheaf_node *bundle = graph->nodes[recv - 1];
     bundle->phase = first->phase;

@@ -49,7 +49,7 @@ static void add_copy(const repeater *r, int index, int lap) {
     g_autofree char *name = g_strdup_printf("lap%d", lap);
     g_autofree sheaf_value *inputs = g_new(sheaf_value, (size_t)node->n_in + 1);
     for (int e = 0; e < node->n_in; e++) inputs[e] = in_lap(r, node->edges[e], lap);
-    sheaf_graph_scope(r->graph, node->name, node->label);
+    sheaf_graph_scope(r->graph, node->name, node->owner);
     sheaf_value copy =
         sheaf_node_is(node, SHEAF_OP_INPUT)
             ? sheaf_graph_name(r->graph, add_portion(r, index, lap), name)
@@ -67,7 +67,7 @@ static sheaf_value join_laps(const repeater *r, const sheaf_op *op, sheaf_value 
 /* Each sum is taken where its terms arise, so that they cross as one. */
 static sheaf_gradient add_up(const repeater *r, sheaf_gradient terms) {
     const sheaf_node *source = r->graph->nodes[terms.values.node];
-    sheaf_graph_scope(r->graph, source->name, source->label);
+    sheaf_graph_scope(r->graph, source->name, source->owner);
     if (!sheaf_value_exists(terms.ids))
         return (sheaf_gradient){join_laps(r, &sheaf_op_sum, terms.values), terms.ids};
     sheaf_value ids = join_laps(r, &sheaf_op_concat, terms.ids);
@@ -81,7 +81,7 @@ static void read_all_laps(const repeater *r, int index) {
     if (!sheaf_node_is(node, SHEAF_OP_UPDATE)) return;
     sheaf_update update = sheaf_update_read(r->graph, index);
     update.gradient = add_up(r, update.gradient);
-    sheaf_graph_scope(r->graph, r->graph->nodes[update.variable.node]->name, node->label);
+    sheaf_graph_scope(r->graph, r->graph->nodes[update.variable.node]->name, node->owner);
     sheaf_update_add(r->graph, &update);
     sheaf_graph_replace(r->graph, index, SHEAF_NO_VALUE);
 }

@@ -24,9 +24,9 @@ bool sheaf_pass_micro(sheaf_graph *graph, int laps, GError **error);
 /* Whether a glob is a node's name, or matches it or a name that it lies under. */
 bool sheaf_glob_covers(const char *glob, const char *name);
 /* Labels the nodes that the user has placed.
- * Gives:   a node has the label of the glob that covers it, and among several, of the one that
+ * Gives:   a node has the owner of the glob that covers it, and among several, of the one that
  *          spells out most. Inputs and outputs stay with the driver. */
-void sheaf_pass_place(sheaf_graph *graph, char *const *globs, char *const *labels);
+void sheaf_pass_place(sheaf_graph *graph, char *const *globs, char *const *owners);
 
 /* Makes a server's update independent of which workers it comes from.
  * Needs:   an accumulated graph.
@@ -35,7 +35,7 @@ void sheaf_pass_place(sheaf_graph *graph, char *const *globs, char *const *label
 bool sheaf_pass_relax(sheaf_graph *graph, GError **error);
 
 /* Leaves a pipeline with edges between neighbouring stages only.
- * Needs:   a labelled graph.
+ * Needs:   a graph whose nodes have owners.
  * Gives:   a value that skips stages, in either direction, has one Relay in each of them. */
 bool sheaf_pass_relay(sheaf_graph *graph, sheaf_layout layout, GError **error);
 

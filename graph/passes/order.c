@@ -8,8 +8,8 @@
 
 static bool ends_match(const sheaf_node *send, const sheaf_node *recv) {
     return send->n_in == recv->n_out && send->link.delayed == recv->link.delayed &&
-           sheaf_label_equal(send->link.peer, recv->label) &&
-           sheaf_label_equal(recv->link.peer, send->label);
+           sheaf_owner_equal(send->link.peer, recv->owner) &&
+           sheaf_owner_equal(recv->link.peer, send->owner);
 }
 
 static bool check_pairs(const sheaf_graph *graph, GError **error) {
@@ -31,7 +31,7 @@ static bool check_pairs(const sheaf_graph *graph, GError **error) {
 static bool check_stages(const sheaf_graph *graph, GError **error) {
     for (int i = 0; i < graph->n_nodes; i++) {
         const sheaf_node *node = graph->nodes[i];
-        if (sheaf_transfer_joins_workers(node) && ABS(node->label.rank - node->link.peer.rank) > 1)
+        if (sheaf_transfer_joins_workers(node) && ABS(node->owner.rank - node->link.peer.rank) > 1)
             return sheaf_refuse(error, "\"%s\" passes over a stage", node->name);
     }
     return true;
@@ -47,7 +47,7 @@ static void follow_own_sends(const sheaf_graph *graph, int recv, guint8 *state) 
         if (state[i] == UNREACHED) continue;
         const sheaf_node *node = graph->nodes[i];
         if (state[i] == OPEN && sheaf_node_is(node, SHEAF_OP_SEND) &&
-            sheaf_label_equal(node->label, self->label)) {
+            sheaf_owner_equal(node->owner, self->owner)) {
             sheaf_node_follow(self, i, SHEAF_EDGE_AFTER);
             state[i] = COVERED;
         }
@@ -57,7 +57,7 @@ static void follow_own_sends(const sheaf_graph *graph, int recv, guint8 *state) 
 }
 
 static bool sends_to_peer(const sheaf_node *node) {
-    return sheaf_node_is(node, SHEAF_OP_SEND) && !sheaf_label_equal(node->label, node->link.peer);
+    return sheaf_node_is(node, SHEAF_OP_SEND) && !sheaf_owner_equal(node->owner, node->link.peer);
 }
 
 bool sheaf_pass_order(sheaf_graph *graph, sheaf_layout layout, GError **error) {

@@ -10,29 +10,29 @@ typedef struct {
 } pacer;
 
 /* Unlabelled for a driver. */
-static sheaf_label leader_of(const pacer *p, sheaf_label label) {
-    int leader = sheaf_layout_leader(p->layout, sheaf_layout_index(p->layout, label));
-    return leader < 0 ? (sheaf_label){0} : sheaf_layout_share(p->layout, leader);
+static sheaf_owner leader_of(const pacer *p, sheaf_owner owner) {
+    int leader = sheaf_layout_leader(p->layout, sheaf_layout_index(p->layout, owner));
+    return leader < 0 ? (sheaf_owner){0} : sheaf_layout_share(p->layout, leader);
 }
 
-static int add_signal(sheaf_graph *graph, sheaf_label from, sheaf_label to, bool delayed) {
+static int add_signal(sheaf_graph *graph, sheaf_owner from, sheaf_owner to, bool delayed) {
     sheaf_graph_scope(graph, "pace", from);
     return sheaf_transfer_add_bundle(
         graph, SHEAF_NO_INPUTS, from, (sheaf_link){.peer = to, .delayed = delayed},
-        sheaf_label_is_replicated(from) || sheaf_label_is_replicated(to));
+        sheaf_owner_is_replicated(from) || sheaf_owner_is_replicated(to));
 }
 
 static bool from_leader(const pacer *p, const sheaf_node *node) {
     return sheaf_node_is(node, SHEAF_OP_RECV) && !node->link.delayed &&
-           sheaf_label_equal(node->link.peer, leader_of(p, node->label));
+           sheaf_owner_equal(node->link.peer, leader_of(p, node->owner));
 }
 
 static void follow_start(const pacer *p, sheaf_node *send) {
-    sheaf_label leader = leader_of(p, send->label);
-    int *start = &p->starts[sheaf_layout_index(p->layout, send->label)];
+    sheaf_owner leader = leader_of(p, send->owner);
+    int *start = &p->starts[sheaf_layout_index(p->layout, send->owner)];
     if (!leader.role) return;
     if (!*start) {
-        *start = add_signal(p->graph, leader, send->label, false);
+        *start = add_signal(p->graph, leader, send->owner, false);
         follow_start(p, p->graph->nodes[*start - 1]);
     }
     sheaf_node_follow(send, *start, SHEAF_EDGE_AFTER);
@@ -60,17 +60,17 @@ static void complete_pairs(const pacer *p) {
     g_autofree bool *answers = g_new0(bool, (size_t)processes);
     for (int i = 0; i < p->graph->n_nodes; i++) {
         const sheaf_node *node = p->graph->nodes[i];
-        int process = sheaf_layout_index(p->layout, node->label);
+        int process = sheaf_layout_index(p->layout, node->owner);
         hears[process] |= from_leader(p, node);
         answers[process] |= sheaf_node_is(node, SHEAF_OP_SEND) &&
-                            sheaf_label_equal(node->link.peer, leader_of(p, node->label));
+                            sheaf_owner_equal(node->link.peer, leader_of(p, node->owner));
     }
     for (int process = 0; process < processes; process++) {
-        sheaf_label label = sheaf_layout_share(p->layout, process);
-        sheaf_label leader = leader_of(p, label);
-        if (!leader.role || sheaf_layout_index(p->layout, label) != process) continue;
-        if (!hears[process]) add_signal(p->graph, leader, label, false);
-        if (!answers[process]) add_signal(p->graph, label, leader, false);
+        sheaf_owner owner = sheaf_layout_share(p->layout, process);
+        sheaf_owner leader = leader_of(p, owner);
+        if (!leader.role || sheaf_layout_index(p->layout, owner) != process) continue;
+        if (!hears[process]) add_signal(p->graph, leader, owner, false);
+        if (!answers[process]) add_signal(p->graph, owner, leader, false);
     }
 }
 
@@ -86,14 +86,14 @@ bool sheaf_pass_pace(sheaf_graph *graph, sheaf_layout layout, GError **error) {
 bool sheaf_pass_pace_relaxed(sheaf_graph *graph, sheaf_layout layout, GError **error) {
     for (int i = 0; i < graph->n_nodes; i++) {
         const sheaf_node *node = graph->nodes[i];
-        if (sheaf_node_is(node, SHEAF_OP_SEND) && node->label.role == SHEAF_SERVER &&
+        if (sheaf_node_is(node, SHEAF_OP_SEND) && node->owner.role == SHEAF_SERVER &&
             !node->link.delayed)
             return sheaf_refuse(error, "the ids of \"%s\" depend on weights",
                                 graph->nodes[node->edges[0].node]->name);
     }
-    sheaf_label driver = sheaf_layout_driver(layout);
+    sheaf_owner driver = sheaf_layout_driver(layout);
     for (int rank = 0; rank < layout.servers; rank++) {
-        sheaf_label server = {SHEAF_SERVER, rank};
+        sheaf_owner server = {SHEAF_SERVER, rank};
         int ask = add_signal(graph, driver, server, false);
         graph->nodes[ask - 1]->phase = graph->nodes[ask]->phase = SHEAF_AHEAD;
         add_signal(graph, server, driver, true);

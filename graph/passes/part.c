@@ -5,7 +5,7 @@ typedef struct {
     const sheaf_graph *whole;
     sheaf_graph *part;
     sheaf_layout layout;
-    sheaf_label self;
+    sheaf_owner self;
     int *first; /* by node of the whole: its first copy in the part, or -1 */
 } unfolder;
 
@@ -49,13 +49,13 @@ static void add_copy(const unfolder *u, const sheaf_node *node, int copy) {
 
 sheaf_graph *sheaf_graph_part(const sheaf_graph *graph, sheaf_layout layout, int process) {
     g_autofree int *first = g_new(int, (size_t)graph->n_nodes + 1);
-    unfolder u = {graph, sheaf_graph_new(), layout, sheaf_layout_label(layout, process), first};
-    u.part->label = u.self;
+    unfolder u = {graph, sheaf_graph_new(), layout, sheaf_layout_owner(layout, process), first};
+    u.part->owner = u.self;
     u.part->branches = graph->branches;
-    sheaf_label share = sheaf_layout_share(layout, process);
+    sheaf_owner share = sheaf_layout_share(layout, process);
     for (int i = 0; i < graph->n_nodes; i++) {
         const sheaf_node *node = graph->nodes[i];
-        bool mine = sheaf_label_equal(node->label, share);
+        bool mine = sheaf_owner_equal(node->owner, share);
         first[i] = mine ? u.part->n_nodes : -1;
         for (int copy = 0; mine && copy < copies_of(&u, node); copy++) add_copy(&u, node, copy);
     }

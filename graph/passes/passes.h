@@ -6,21 +6,21 @@
 #include "graph/ir/graph.h"
 
 /* Says which process runs each node.
- * Needs:   a settled graph; a label that a node already has is kept, except by a pipeline's
+ * Needs:   a settled graph; an owner that a node already has is kept, except by a pipeline's
  *          variables.
  * Gives:   variables on servers, if there are any: each table as one shard for each server, and
  *          the dense ones laid end to end and cut into equal shares, slicing where a cut falls.
  *          Lookups and updates follow their variable. All other nodes go to the driving worker.
- * Refuses: several replicas without a server; a label that names no process. */
-bool sheaf_pass_label(sheaf_graph *graph, sheaf_layout layout, GError **error);
+ * Refuses: several replicas without a server; an owner that names no process. */
+bool sheaf_pass_owners(sheaf_graph *graph, sheaf_layout layout, GError **error);
 /* Adds a shard of the table on each server, as that pass does, and gives the first one's index. */
 int sheaf_table_shards_add(sheaf_graph *graph, const sheaf_node *table, int servers);
 
 /* Replaces each edge between processes with a Send and a Recv.
- * Needs:   every node has a label.
+ * Needs:   every node has an owner.
  * Gives:   one pair for each value and consuming process, keyed alike everywhere. An ordering
  *          edge crosses as a pair without a payload, and a constant is copied instead.
- * Refuses: an unlabelled node; a table or an update apart from what it belongs with. */
+ * Refuses: a node without an owner; a table or an update apart from what it belongs with. */
 bool sheaf_pass_split(sheaf_graph *graph, GError **error);
 
 /* Moves remote reads one batch ahead, so that a step needs one round trip and not two.

@@ -14,14 +14,14 @@ static int spelled_out(const char *glob) {
     return count;
 }
 
-void sheaf_pass_place(sheaf_graph *graph, char *const *globs, char *const *labels) {
+void sheaf_pass_place(sheaf_graph *graph, char *const *globs, char *const *owners) {
     for (int i = 0; i < graph->n_nodes; i++) {
         sheaf_node *node = graph->nodes[i];
         if (sheaf_node_is(node, SHEAF_OP_INPUT | SHEAF_OP_OUTPUT)) continue;
         for (int g = 0, best = 0; globs[g]; g++) {
             if (spelled_out(globs[g]) < best || !sheaf_glob_covers(globs[g], node->name)) continue;
             best = spelled_out(globs[g]);
-            node->label = sheaf_label_named(labels[g]);
+            node->owner = sheaf_owner_named(owners[g]);
         }
     }
 }

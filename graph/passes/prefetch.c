@@ -40,7 +40,7 @@ static bool only_handles_ids(const sheaf_graph *graph, const sheaf_node *node) {
  * or across a cut, it goes with the step's other values all the same, which saves a message. */
 static bool sends_early(const sheaf_graph *graph, sheaf_layout layout, const sheaf_node *send) {
     if (!sheaf_node_is(send, SHEAF_OP_SEND) || send->n_in != 1) return false;
-    if (send->label.role == SHEAF_WORKER &&
+    if (send->owner.role == SHEAF_WORKER &&
         (send->link.peer.role == SHEAF_SERVER || layout.stages > 1))
         return false;
     const sheaf_node *source = graph->nodes[send->edges[0].node];

@@ -7,7 +7,7 @@
  */
 static void feed_locally(sheaf_graph *graph, sheaf_value first, const char *name) {
     if (graph->nodes[first.node]->removed) return;
-    sheaf_graph_scope(graph, "", graph->nodes[first.node]->label);
+    sheaf_graph_scope(graph, "", graph->nodes[first.node]->owner);
     sheaf_value input = sheaf_graph_declare(graph, &sheaf_op_input, SHEAF_NO_INPUTS, NULL,
                                             graph->nodes[first.node]->types, 1);
     sheaf_graph_replace(graph, first.node, sheaf_graph_name(graph, input, name));
@@ -17,10 +17,10 @@ static void feed_locally(sheaf_graph *graph, sheaf_value first, const char *name
 static void send_ids_again(sheaf_graph *graph, sheaf_node *reader, int step) {
     for (int e = 0; e < reader->n_in; e++) {
         const sheaf_node *source = graph->nodes[reader->edges[e].node];
-        if (source->label.role != SHEAF_WORKER ||
+        if (source->owner.role != SHEAF_WORKER ||
             sheaf_graph_type(graph, reader->edges[e]).dtype == SHEAF_F32)
             continue;
-        sheaf_graph_scope(graph, source->name, source->label);
+        sheaf_graph_scope(graph, source->name, source->owner);
         reader->edges[e] = SHEAF_APPLY(graph, sheaf_op_relay, reader->edges[e]);
         sheaf_node_follow(graph->nodes[reader->edges[e].node], step, SHEAF_EDGE_AFTER);
     }
@@ -37,7 +37,7 @@ bool sheaf_pass_relax(sheaf_graph *graph, GError **error) {
     }
     for (int i = 0; i < count; i++) {
         sheaf_node *node = graph->nodes[i];
-        if (node->label.role == SHEAF_SERVER && !node->per_worker && !node->removed)
+        if (node->owner.role == SHEAF_SERVER && !node->per_worker && !node->removed)
             send_ids_again(graph, node, step);
     }
     return sheaf_graph_settle(graph, error);

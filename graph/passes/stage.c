@@ -143,11 +143,11 @@ static void gather_lookups(const stager *s) {
     pull_inputs_forward(s);
 }
 
-static sheaf_label last_label_read(const sheaf_graph *graph, const sheaf_node *node,
+static sheaf_owner last_owner_read(const sheaf_graph *graph, const sheaf_node *node,
                                    sheaf_layout layout) {
     int stage = 0;
     for (int e = 0; e < node->n_in; e++)
-        stage = MAX(stage, sheaf_label_stage(graph->nodes[node->edges[e].node]->label));
+        stage = MAX(stage, sheaf_owner_stage(graph->nodes[node->edges[e].node]->owner));
     return sheaf_layout_stage(layout, stage);
 }
 
@@ -167,11 +167,11 @@ bool sheaf_pass_stage(sheaf_model *model, sheaf_layout layout, const GPtrArray *
     if (cuts ? !follow_cuts(&s, cuts, error) : !balance(&s, (double)batch, error)) return false;
     gather_lookups(&s);
     for (int i = 0; i < graph->n_nodes; i++)
-        graph->nodes[i]->label = live[i] ? sheaf_layout_stage(layout, stage[i])
-                                         : last_label_read(graph, graph->nodes[i], layout);
+        graph->nodes[i]->owner = live[i] ? sheaf_layout_stage(layout, stage[i])
+                                         : last_owner_read(graph, graph->nodes[i], layout);
     for (guint i = 0; i < model->averages->len; i++) {
         const sheaf_average *average = &g_array_index(model->averages, sheaf_average, i);
-        graph->nodes[average->variable.node]->label = graph->nodes[average->total.node]->label;
+        graph->nodes[average->variable.node]->owner = graph->nodes[average->total.node]->owner;
     }
     return true;
 }
@@ -179,5 +179,5 @@ bool sheaf_pass_stage(sheaf_model *model, sheaf_layout layout, const GPtrArray *
 void sheaf_pass_stage_by_variables(sheaf_graph *graph, sheaf_layout layout) {
     for (int i = 0; i < graph->n_nodes; i++)
         if (!sheaf_node_is(graph->nodes[i], SHEAF_OP_VARIABLE | SHEAF_OP_OUTPUT))
-            graph->nodes[i]->label = last_label_read(graph, graph->nodes[i], layout);
+            graph->nodes[i]->owner = last_owner_read(graph, graph->nodes[i], layout);
 }

@@ -19,7 +19,7 @@ bool sheaf_claim_absorb(sheaf_claim *claim, int input, const sheaf_op *op) {
     const sheaf_node *node = claim->node;
     if (source->op != op || !is_open(claim, index) || claim->readers[index] != 1 ||
         source->n_edges != source->n_in || source->phase != node->phase ||
-        source->per_worker != node->per_worker || !sheaf_label_equal(source->label, node->label))
+        source->per_worker != node->per_worker || !sheaf_owner_equal(source->owner, node->owner))
         return false;
     g_array_remove_index(claim->inputs, (guint)input);
     g_array_insert_vals(claim->inputs, (guint)input, source->edges, (guint)source->n_in);

@@ -11,7 +11,7 @@ static int member(const sheaf_arguments *arguments, GError **error) {
     char *const *word = arguments->operands;
     sheaf_orders orders = {
         .folder = word[0],
-        .label = {sheaf_role_named(word[1]), atoi(word[2])},
+        .owner = {sheaf_role_named(word[1]), atoi(word[2])},
         .life = (uint32_t)atoi(word[3]),
         .threads = atoi(word[4]),
         .coordinator = word[5],

@@ -15,8 +15,8 @@ static bool read_role(const sheaf_arguments *arguments, sheaf_assignment *a, GEr
         return sheaf_refuse(error, "--rank must be a whole number, not \"%s\"", arguments->rank);
     a->task = -1;
     a->coordinates = g_str_equal(arguments->role, "coordinator");
-    a->label = (sheaf_label){sheaf_role_named(arguments->role), arguments->rank ? (int)rank : -1};
-    return a->coordinates || a->label.role ||
+    a->owner = (sheaf_owner){sheaf_role_named(arguments->role), arguments->rank ? (int)rank : -1};
+    return a->coordinates || a->owner.role ||
            sheaf_refuse(error, "--role must be coordinator, worker or server, not \"%s\"",
                         arguments->role);
 }
@@ -56,17 +56,17 @@ static sheaf_job *load_job(const sheaf_arguments *arguments, const sheaf_assignm
 
 static bool check_post(const sheaf_job *job, const sheaf_post *post, bool coordinates,
                        GError **error) {
-    int count = (int)(post->label.role == SHEAF_SERVER ? job->servers : job->workers);
+    int count = (int)(post->owner.role == SHEAF_SERVER ? job->servers : job->workers);
     int port = 0;
     g_autofree char *host =
         post->coordinator ? sheaf_address_split(post->coordinator, &port, error) : NULL;
     if (post->coordinator && !host) return false;
-    if (!job->servers && job->workers == 1 && !(coordinates && post->label.role))
+    if (!job->servers && job->workers == 1 && !(coordinates && post->owner.role))
         return sheaf_job_refuse(job, "cluster.servers", error,
                                 "is 0, but a cluster needs a server");
     if (!sheaf_job_check_size(job, error)) return false;
-    return !post->label.role || post->label.rank < count ||
-           sheaf_refuse(error, "--rank %d: the job has %d of that role", post->label.rank, count);
+    return !post->owner.role || post->owner.rank < count ||
+           sheaf_refuse(error, "--rank %d: the job has %d of that role", post->owner.rank, count);
 }
 
 static int supervise(const sheaf_job *job, const sheaf_post *post, GError **error) {
@@ -93,7 +93,7 @@ static int node(const sheaf_arguments *arguments, GError **error) {
         return 0;
     if (!arguments->coordinator && !sheaf_assignment_locate(&a, error)) return 0;
     const char *fallback = g_getenv("SHEAF_COORDINATOR");
-    sheaf_post post = {a.label,
+    sheaf_post post = {a.owner,
                        arguments->coordinator ?: a.coordinator ?: fallback && *fallback ? fallback : NULL,
                        arguments->host ?: a.host,
                        a.port,

@@ -14,7 +14,7 @@ typedef struct coordinator coordinator;
 
 /* A node on a thread of this process. */
 typedef struct {
-    coordinator *owner;
+    coordinator *coordinator;
     sheaf_post post;
     sheaf_thread *thread;
 } own_node;
@@ -142,8 +142,8 @@ static bool find_restart_point(coordinator *c, GError **error) {
 /* Its failures reach the coordinator as those of any node do. */
 static gpointer run_node(gpointer data) {
     own_node *n = data;
-    sheaf_supervise(n->owner->platform, n->owner->job, &n->post, NULL, NULL);
-    n->owner->running_nodes--;
+    sheaf_supervise(n->coordinator->platform, n->coordinator->job, &n->post, NULL, NULL);
+    n->coordinator->running_nodes--;
     return NULL;
 }
 
@@ -151,16 +151,16 @@ static void start_nodes(coordinator *c) {
     const sheaf_post *cluster = c->options->cluster;
     sheaf_layout layout = sheaf_job_layout(c->job);
     c->running_nodes = c->n_nodes =
-        cluster ? cluster->label.role != SHEAF_UNLABELLED : sheaf_layout_size(layout);
+        cluster ? cluster->owner.role != SHEAF_NO_ROLE : sheaf_layout_size(layout);
     c->nodes = g_new(own_node, (size_t)c->n_nodes);
     for (int i = 0; i < c->n_nodes; i++) {
-        sheaf_post post = {.label = cluster ? cluster->label : sheaf_layout_label(layout, i),
+        sheaf_post post = {.owner = cluster ? cluster->owner : sheaf_layout_owner(layout, i),
                            .coordinator = c->address,
                            .host = cluster ? cluster->host : NULL,
                            .folder = c->options->folder,
                            .secret = c->secret,
                            .in_process = c->options->in_process};
-        c->nodes[i] = (own_node){.owner = c, .post = post};
+        c->nodes[i] = (own_node){.coordinator = c, .post = post};
         c->nodes[i].thread = c->clock->start(c->clock, "node", run_node, &c->nodes[i]);
     }
 }

@@ -8,7 +8,7 @@ typedef struct {
     const char *folder;
     bool resume, in_process;
     /* NULL for a local job, in which this process runs every node. Otherwise the nodes come by
-     * themselves to its `coordinator`, and this process runs the one that it labels, if any. */
+     * themselves to its `coordinator`, and this process runs the one that it owners, if any. */
     const sheaf_post *cluster;
 } sheaf_lead_options;
 

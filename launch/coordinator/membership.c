@@ -60,7 +60,7 @@ void sheaf_membership_free(sheaf_membership *membership) {
 
 char *sheaf_membership_name(const sheaf_membership *membership, int process) {
     const char *host = membership->options.local ? NULL : membership->seats[process].host;
-    return g_strconcat(sheaf_label_name(sheaf_layout_label(membership->layout, process)).text,
+    return g_strconcat(sheaf_owner_name(sheaf_layout_owner(membership->layout, process)).text,
                        host ? " on " : NULL, host, NULL);
 }
 
@@ -71,11 +71,11 @@ bool sheaf_membership_publish(sheaf_membership *membership, GError **error) {
         json_pack("[o]", sheaf_cluster_entry("coordinator", 0, platform->host, platform->pid));
     for (int i = 0; i < membership->size; i++) {
         const seat *s = &membership->seats[i];
-        sheaf_label label = sheaf_layout_label(membership->layout, i);
+        sheaf_owner owner = sheaf_layout_owner(membership->layout, i);
         if (!s->pid && membership->options.local) return true;
         if (s->pid)
-            json_array_append_new(processes, sheaf_cluster_entry(sheaf_role_name(label.role),
-                                                                 label.rank, s->host, s->pid));
+            json_array_append_new(processes, sheaf_cluster_entry(sheaf_role_name(owner.role),
+                                                                 owner.rank, s->host, s->pid));
     }
     membership->stale = false;
     return sheaf_folder_save_cluster(platform->storage, membership->folder,

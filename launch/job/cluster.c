@@ -12,7 +12,7 @@ static bool complete_placement(sheaf_job *job, GError **error) {
         if (!g_hash_table_add(seen, job->placement[0][i]))
             return sheaf_job_refuse(job, "cluster.placement", error, "has \"%s\" twice",
                                     job->placement[0][i]);
-        if (!sheaf_label_named(job->placement[1][i]).role)
+        if (!sheaf_owner_named(job->placement[1][i]).role)
             return sheaf_job_refuse(job, "cluster.placement", error,
                                     "has \"%s\", but a process is written worker:N or server:N",
                                     job->placement[1][i]);
@@ -84,13 +84,13 @@ bool sheaf_job_check_size(const sheaf_job *job, GError **error) {
                                 "is 0, but %d %s need a server to share their weights",
                                 sheaf_job_replicas(job), job->stages > 1 ? "pipelines" : "workers");
     for (int i = 0; job->placement[0] && job->placement[0][i]; i++) {
-        sheaf_label label = sheaf_label_named(job->placement[1][i]);
-        int count = (int)(label.role == SHEAF_WORKER ? job->workers : job->servers);
-        if (label.rank >= count)
+        sheaf_owner owner = sheaf_owner_named(job->placement[1][i]);
+        int count = (int)(owner.role == SHEAF_WORKER ? job->workers : job->servers);
+        if (owner.rank >= count)
             return sheaf_job_refuse(job, "cluster.placement", error,
                                     "puts \"%s\" on %s, but the job has %d %s%s, counted from 0",
                                     job->placement[0][i], job->placement[1][i], count,
-                                    sheaf_role_name(label.role), count == 1 ? "" : "s");
+                                    sheaf_role_name(owner.role), count == 1 ? "" : "s");
     }
     return true;
 }

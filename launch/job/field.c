@@ -161,12 +161,12 @@ static bool check_form(const sheaf_field *f, const sheaf_setting *s, GError **er
     }
 }
 
-bool sheaf_field_read(const sheaf_field *field, const sheaf_setting *setting, void *owner,
+bool sheaf_field_read(const sheaf_field *field, const sheaf_setting *setting, void *record,
                       GError **error) {
     if (!check_form(field, setting, error)) return false;
-    void *at = (char *)owner + field->offset;
+    void *at = (char *)record + field->offset;
     char **items = (char **)setting->items->pdata;
-    sheaf_field_clear(field, owner);
+    sheaf_field_clear(field, record);
     switch (field->kind) {
     case SHEAF_FIELD_INT:
         return read_int(field, *items, at, error);
@@ -250,8 +250,8 @@ static json_t *buckets_json(const sheaf_buckets *buckets) {
     return list;
 }
 
-json_t *sheaf_field_json(const sheaf_field *field, const void *owner) {
-    const void *at = (const char *)owner + field->offset;
+json_t *sheaf_field_json(const sheaf_field *field, const void *record) {
+    const void *at = (const char *)record + field->offset;
     const double *reals = at;
     switch (field->kind) {
     case SHEAF_FIELD_INT:
@@ -287,8 +287,8 @@ json_t *sheaf_field_json(const sheaf_field *field, const void *owner) {
     }
 }
 
-void sheaf_field_clear(const sheaf_field *field, void *owner) {
-    void *at = (char *)owner + field->offset;
+void sheaf_field_clear(const sheaf_field *field, void *record) {
+    void *at = (char *)record + field->offset;
     if (field->kind == SHEAF_FIELD_TEXT) g_clear_pointer((char **)at, g_free);
     if (field->kind == SHEAF_FIELD_INTS) g_clear_pointer(&((sheaf_ints *)at)->values, g_free);
     if (field->kind == SHEAF_FIELD_BINDINGS) g_clear_pointer((sheaf_binding **)at, bindings_free);

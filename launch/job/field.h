@@ -32,10 +32,10 @@ typedef struct {
 } sheaf_field;
 
 /* An error gives the cause alone, to follow the key's name. */
-bool sheaf_field_read(const sheaf_field *field, const sheaf_setting *setting, void *owner,
+bool sheaf_field_read(const sheaf_field *field, const sheaf_setting *setting, void *record,
                       GError **error);
 
 /* NULL if the field is unset. */
-json_t *sheaf_field_json(const sheaf_field *field, const void *owner);
+json_t *sheaf_field_json(const sheaf_field *field, const void *record);
 
-void sheaf_field_clear(const sheaf_field *field, void *owner);
+void sheaf_field_clear(const sheaf_field *field, void *record);

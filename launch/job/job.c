@@ -43,10 +43,10 @@ static bool apply_overrides(sheaf_settings *settings, const sheaf_overrides *ove
 }
 
 bool sheaf_job_read_field(const sheaf_job *job, const char *section, const sheaf_field *field,
-                          void *owner, GError **error) {
+                          void *record, GError **error) {
     g_autofree char *key = g_strconcat(section, field->key, NULL);
     const sheaf_setting *setting = sheaf_settings_get(job->settings, key);
-    if (!setting || sheaf_field_read(field, setting, owner, error)) return true;
+    if (!setting || sheaf_field_read(field, setting, record, error)) return true;
     g_prefix_error(error, "%s: %s ", setting->origin, key);
     return false;
 }
@@ -128,9 +128,9 @@ void sheaf_job_unsplit(sheaf_job *job) {
 }
 
 static void put_fields(json_t *root, const char *section, const sheaf_field *field,
-                       const void *owner) {
+                       const void *record) {
     for (; field->key; field++) {
-        json_t *value = sheaf_field_json(field, owner);
+        json_t *value = sheaf_field_json(field, record);
         if (!value) continue;
         g_autofree char *key = g_strconcat(section, field->key, NULL);
         g_auto(GStrv) path = g_strsplit(key, ".", 0);

@@ -31,8 +31,8 @@ static bool read_word(entry *e, const char *word, GError **error) {
         return g_ascii_string_to_unsigned(word + strlen("slots="), 10, 1, MOST_SLOTS, &e->slots,
                                           NULL) ||
                sheaf_refuse(error, "%s: slots must be from 1 to %d", quoted, MOST_SLOTS);
-    e->role = g_str_has_prefix(word, "role=") ? sheaf_role_named(word + strlen("role="))
-                                              : SHEAF_UNLABELLED;
+    e->role =
+        g_str_has_prefix(word, "role=") ? sheaf_role_named(word + strlen("role=")) : SHEAF_NO_ROLE;
     return e->role ||
            sheaf_refuse(error, "%s is not slots=N, role=worker or role=server; a line has one host",
                         quoted);

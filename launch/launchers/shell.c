@@ -78,19 +78,19 @@ void sheaf_tool_end(sheaf_tool *tool) {
     collect(tool, 0);
 }
 
-static char *word_after(const char *label, int output) {
+static char *word_after(const char *prefix, int output) {
     g_autoptr(GMappedFile) file = g_mapped_file_new_from_fd(output, false, NULL);
     if (!file || !g_mapped_file_get_length(file)) return NULL;
     g_autofree char *text =
         g_strndup(g_mapped_file_get_contents(file), g_mapped_file_get_length(file));
-    for (const char *at = text; (at = strstr(at, label)); at++) {
-        const char *word = at + strlen(label);
+    for (const char *at = text; (at = strstr(at, prefix)); at++) {
+        const char *word = at + strlen(prefix);
         if (at == text || g_ascii_isspace(at[-1])) return g_strndup(word, strcspn(word, " \r\n"));
     }
     return NULL;
 }
 
-char *sheaf_tool_ask(const char *const *argv, const char *label) {
+char *sheaf_tool_ask(const char *const *argv, const char *prefix) {
     sheaf_tool tool;
     char *answer = NULL;
     int output = memfd_create("answer", MFD_CLOEXEC);
@@ -100,7 +100,7 @@ char *sheaf_tool_ask(const char *const *argv, const char *label) {
         double until = sheaf_now() + ANSWER_SECONDS;
         while (!sheaf_tool_has_ended(&tool) && sheaf_now() < until) sheaf_sleep(POLL_SECONDS);
         sheaf_tool_end(&tool);
-        if (!tool.status) answer = word_after(label, output);
+        if (!tool.status) answer = word_after(prefix, output);
     }
     close(output);
     close(unread);

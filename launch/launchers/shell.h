@@ -25,6 +25,6 @@ int sheaf_tool_wait(sheaf_tool *tool);
 /* Kills it if it still runs. */
 void sheaf_tool_end(sheaf_tool *tool);
 
-/* Runs a program that answers a question, and gives the word that follows `label` in its output.
- * `label` starts a word. NULL if there is none, or if the program fails or takes over 20 s. */
-char *sheaf_tool_ask(const char *const *argv, const char *label);
+/* Runs a program that answers a question, and gives the word that follows `prefix` in its output.
+ * `prefix` starts a word. NULL if there is none, or if the program fails or takes over 20 s. */
+char *sheaf_tool_ask(const char *const *argv, const char *prefix);

@@ -97,23 +97,23 @@ static void add_ssh_options(GStrvBuilder *argv, const sheaf_job *job) {
 }
 
 static remote *remote_new(const sheaf_launch *launch, char **ssh, const char *host,
-                          sheaf_label label, const char *coordinator) {
-    const char *role = label.role ? sheaf_role_name(label.role) : "coordinator";
+                          sheaf_owner owner, const char *coordinator) {
+    const char *role = owner.role ? sheaf_role_name(owner.role) : "coordinator";
     g_autoptr(GString) command = sheaf_launch_command(launch);
     sheaf_shell_words(command, (const char *[]){"--coordinator", coordinator, "--tethered",
                                                 "--role", role, NULL});
-    if (label.role) g_string_append_printf(command, " --rank %d", label.rank);
+    if (owner.role) g_string_append_printf(command, " --rank %d", owner.rank);
     g_autoptr(GStrvBuilder) argv = g_strv_builder_new();
     g_strv_builder_addv(argv, (const char **)ssh);
     add_ssh_options(argv, launch->job);
     g_strv_builder_add_many(argv, host, command->str, NULL);
     remote *r = g_new0(remote, 1);
     r->host = host;
-    r->name = g_strdup(label.role ? sheaf_label_name(label).text : "the coordinator");
+    r->name = g_strdup(owner.role ? sheaf_owner_name(owner).text : "the coordinator");
     r->argv = g_strv_builder_end(argv);
-    if (label.role)
+    if (owner.role)
         r->log = g_strdup_printf("%s/" SHEAF_RUN_LOGS "/%s-%d.ssh.log", launch->folder, role,
-                                 label.rank);
+                                 owner.rank);
     return r;
 }
 
@@ -122,12 +122,12 @@ static GPtrArray *plan_remotes(const sheaf_launch *launch, const sheaf_hosts *ho
                                const char *coordinator) {
     sheaf_layout layout = sheaf_job_layout(launch->job);
     GPtrArray *remotes = g_ptr_array_new_with_free_func(remote_free);
-    g_ptr_array_add(remotes, remote_new(launch, ssh, hosts->first, (sheaf_label){0}, coordinator));
+    g_ptr_array_add(remotes, remote_new(launch, ssh, hosts->first, (sheaf_owner){0}, coordinator));
     for (int i = 0; i < sheaf_layout_size(layout); i++) {
-        sheaf_label label = sheaf_layout_label(layout, i);
-        const GPtrArray *slots = label.role == SHEAF_WORKER ? hosts->workers : hosts->servers;
+        sheaf_owner owner = sheaf_layout_owner(layout, i);
+        const GPtrArray *slots = owner.role == SHEAF_WORKER ? hosts->workers : hosts->servers;
         g_ptr_array_add(remotes,
-                        remote_new(launch, ssh, slots->pdata[(guint)label.rank % slots->len], label,
+                        remote_new(launch, ssh, slots->pdata[(guint)owner.rank % slots->len], owner,
                                    coordinator));
     }
     return remotes;

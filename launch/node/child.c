@@ -117,13 +117,13 @@ static int open_log(const char *path) {
 static bool spawn(own_child *child, const sheaf_orders *orders, const cpu_set_t *cores, int input,
                   GError **error) {
     g_autofree char *program = sheaf_machine_program();
-    g_autofree char *rank = g_strdup_printf("%d", orders->label.rank);
+    g_autofree char *rank = g_strdup_printf("%d", orders->owner.rank);
     g_autofree char *life = g_strdup_printf("%u", orders->life);
     g_autofree char *threads = g_strdup_printf("%d", orders->threads);
     const char *argv[] = {program,
                           "member",
                           orders->folder,
-                          sheaf_role_name(orders->label.role),
+                          sheaf_role_name(orders->owner.role),
                           rank,
                           life,
                           threads,
@@ -154,8 +154,8 @@ sheaf_child *sheaf_child_spawn(const sheaf_orders *orders, const cpu_set_t *core
         !g_unix_open_pipe(ends, FD_CLOEXEC, error))
         return NULL;
     own_child *child = child_new(ends[1]);
-    child->log = g_strdup_printf("%s/%s-%d.log", logs, sheaf_role_name(orders->label.role),
-                                 orders->label.rank);
+    child->log = g_strdup_printf("%s/%s-%d.log", logs, sheaf_role_name(orders->owner.role),
+                                 orders->owner.rank);
     bool started = spawn(child, orders, cores, ends[0], error);
     close(ends[0]);
     if (started) return &child->interface;

@@ -46,11 +46,11 @@ static bool read_script(sheaf_assignment *a, char **environment, const script *s
     const char *role = get(environment, a->source);
     if (g_str_equal(role, "MS_SERVER")) role = "MS_PSERVER"; /* its name in older scripts */
     a->coordinates = g_str_equal(role, s->roles[0]);
-    a->label = (sheaf_label){g_str_equal(role, s->roles[1])   ? SHEAF_WORKER
+    a->owner = (sheaf_owner){g_str_equal(role, s->roles[1])   ? SHEAF_WORKER
                              : g_str_equal(role, s->roles[2]) ? SHEAF_SERVER
-                                                              : SHEAF_UNLABELLED,
+                                                              : SHEAF_NO_ROLE,
                              -1};
-    if (!a->coordinates && !a->label.role)
+    if (!a->coordinates && !a->owner.role)
         return sheaf_refuse(error, "%s must be %s, %s or %s, not \"%s\"", a->source, s->roles[0],
                             s->roles[1], s->roles[2], role);
     int port = 0;
@@ -122,8 +122,8 @@ static bool read_tf_config(sheaf_assignment *a, char **environment, GError **err
     a->workers = task_count(cluster, "worker");
     a->servers = task_count(cluster, "ps");
     if (!leads)
-        a->label = (sheaf_label){g_str_equal(type, "ps") ? SHEAF_SERVER : SHEAF_WORKER, index};
-    a->coordinates = leads || (!chief && a->label.role == SHEAF_WORKER && !index);
+        a->owner = (sheaf_owner){g_str_equal(type, "ps") ? SHEAF_SERVER : SHEAF_WORKER, index};
+    a->coordinates = leads || (!chief && a->owner.role == SHEAF_WORKER && !index);
     if (!a->coordinates) a->host = sheaf_address_split(own, &a->port, error);
     return a->coordinates || a->host;
 }
@@ -226,6 +226,6 @@ bool sheaf_assignment_place(sheaf_assignment *assignment, sheaf_layout layout, G
             assignment->task, tasks, layout.workers, layout.servers, size, size + 1);
     int process = assignment->task - (tasks - size);
     assignment->coordinates = assignment->task == 0;
-    if (process >= 0) assignment->label = sheaf_layout_label(layout, process);
+    if (process >= 0) assignment->owner = sheaf_layout_owner(layout, process);
     return true;
 }

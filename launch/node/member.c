@@ -150,7 +150,7 @@ static bool run_generation(life *l, GError **error) {
 bool sheaf_run_member_on(sheaf_platform *platform, const sheaf_job *job, const sheaf_plans *plans,
                          const sheaf_orders *orders, const atomic_int *signal, GError **error) {
     sheaf_layout layout = sheaf_job_layout(job);
-    int index = sheaf_layout_index(layout, orders->label);
+    int index = sheaf_layout_index(layout, orders->owner);
     sheaf_access access = {orders->secret, job->encrypt};
     sheaf_member *member = sheaf_member_new(&(sheaf_member_options){
         .client = platform->network->dial(platform->network, orders->coordinator, &access),
@@ -193,7 +193,7 @@ bool sheaf_run_member(const sheaf_orders *orders, const atomic_int *signal, GErr
     job->threads = orders->threads;
     sheaf_layout layout = sheaf_job_layout(job);
     sheaf_platform platform = sheaf_this_platform();
-    if (!sheaf_descriptors_check_member(layout, sheaf_layout_index(layout, orders->label), error))
+    if (!sheaf_descriptors_check_member(layout, sheaf_layout_index(layout, orders->owner), error))
         return false;
     g_autoptr(sheaf_plans) plans = sheaf_plans_new(job, platform.storage, orders->folder, error);
     return plans && sheaf_run_member_on(&platform, job, plans, orders, signal, error);

@@ -11,7 +11,7 @@
 struct sheaf_orders {
     const char *folder, *coordinator, *secret;
     const char *address; /* to take tensors at */
-    sheaf_label label;
+    sheaf_owner owner;
     uint32_t life;
     int threads;
 };

@@ -134,9 +134,9 @@ static sheaf_child *start_child(const node *n, const Sheaf__WatchReply *reply, G
     g_autofree char *address = folder ? own_address(n, error) : NULL;
     if (!address) return NULL;
     int sharers = (int)CLAMP(reply->sharers, 1, INT16_MAX);
-    sheaf_label label = sheaf_layout_label(sheaf_job_layout(n->job), reply->process);
-    int threads = label.role == SHEAF_WORKER ? sheaf_job_threads(n->job, sharers) : 1;
-    sheaf_orders orders = {folder, n->coordinator, n->secret, address, label, reply->life, threads};
+    sheaf_owner owner = sheaf_layout_owner(sheaf_job_layout(n->job), reply->process);
+    int threads = owner.role == SHEAF_WORKER ? sheaf_job_threads(n->job, sharers) : 1;
+    sheaf_orders orders = {folder, n->coordinator, n->secret, address, owner, reply->life, threads};
     cpu_set_t cores =
         sheaf_machine_share((int)(reply->place % (uint32_t)sharers), sharers, threads);
     return n->platform->start_child(n->platform, &orders, n->post->in_process ? NULL : &cores,
@@ -193,8 +193,8 @@ int sheaf_supervise(sheaf_platform *platform, const sheaf_job *job, const sheaf_
     n.watch.protocol = SHEAF_PROTOCOL;
     n.watch.job = sheaf_job_digest(job);
     n.watch.node = platform->random_id(platform);
-    n.watch.serves = post->label.role == SHEAF_SERVER;
-    n.watch.rank = post->label.rank;
+    n.watch.serves = post->owner.role == SHEAF_SERVER;
+    n.watch.rank = post->owner.rank;
     n.watch.host = (char *)platform->host;
     n.watch.cores = sheaf_machine_cores_id();
     for (;;) {

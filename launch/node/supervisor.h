@@ -8,7 +8,7 @@
 #include "launch/run/platform.h"
 
 typedef struct {
-    sheaf_label label;       /* a rank of -1 leaves the choice to the coordinator */
+    sheaf_owner owner;       /* a rank of -1 leaves the choice to the coordinator */
     const char *coordinator; /* or NULL, to read it from `folder` */
     const char *host;        /* to be reached at; NULL for the one that faces the coordinator */
     int port;                /* 0 for a free one */

@@ -17,7 +17,7 @@ typedef enum {
     MICRO,
     PLACE,
     CACHE,
-    LABEL,
+    OWNERS,
     ACCUMULATE,
     RELAX,
     RELAY,
@@ -111,9 +111,9 @@ static bool run_pass(pass which, const sheaf_job *job, bool training, sheaf_mode
         return (training ? sheaf_place_training : sheaf_place_evaluation)(job, graph, error);
     case CACHE:
         return sheaf_pass_cache(graph, layout, job->cache_rows, job->cache_staleness, error);
-    case LABEL:
+    case OWNERS:
         return sheaf_memory_check(job, graph, 0, 0, SHEAF_MEMORY_OF_ANY_CLUSTER, error) &&
-               sheaf_pass_label(graph, layout, error);
+               sheaf_pass_owners(graph, layout, error);
     case ACCUMULATE:
         return sheaf_pass_accumulate(graph, error);
     case RELAX:

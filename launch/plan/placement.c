@@ -35,11 +35,11 @@ bool sheaf_place_evaluation(const sheaf_job *job, sheaf_graph *graph, GError **e
     g_autoptr(GHashTable) homes = g_hash_table_new(g_str_hash, g_str_equal);
     for (int i = 0; i < training->n_nodes; i++)
         if (sheaf_node_is(training->nodes[i], SHEAF_OP_VARIABLE))
-            g_hash_table_insert(homes, training->nodes[i]->name, &training->nodes[i]->label);
+            g_hash_table_insert(homes, training->nodes[i]->name, &training->nodes[i]->owner);
     for (int i = 0; i < graph->n_nodes; i++)
         if (sheaf_node_is(graph->nodes[i], SHEAF_OP_VARIABLE))
-            graph->nodes[i]->label =
-                *(sheaf_label *)g_hash_table_lookup(homes, graph->nodes[i]->name);
+            graph->nodes[i]->owner =
+                *(sheaf_owner *)g_hash_table_lookup(homes, graph->nodes[i]->name);
     if (job->stages > 1) sheaf_pass_stage_by_variables(graph, sheaf_job_layout(job));
     return true;
 }

@@ -32,11 +32,11 @@ static GArray *shares_of(const sheaf_graph *graph, sheaf_layout layout) {
     g_array_set_size(shares, (guint)sheaf_layout_size(layout));
     g_array_set_clear_func(shares, share_clear);
     for (int i = 0; i < graph->n_nodes; i++) {
-        sheaf_label label = graph->nodes[i]->label;
-        sheaf_share *share = &g_array_index(shares, sheaf_share, sheaf_layout_index(layout, label));
+        sheaf_owner owner = graph->nodes[i]->owner;
+        sheaf_share *share = &g_array_index(shares, sheaf_share, sheaf_layout_index(layout, owner));
         if (!share->nodes)
             *share = (sheaf_share){
-                label, sheaf_label_is_replicated(label) ? sheaf_layout_replicas(layout) : 1,
+                owner, sheaf_owner_is_replicated(owner) ? sheaf_layout_replicas(layout) : 1,
                 .nodes = g_ptr_array_new()};
         g_ptr_array_add(share->nodes, graph->nodes[i]);
     }
@@ -50,7 +50,7 @@ static void measure_arenas(const sheaf_report *report) {
     for (guint i = 0; i < report->shares->len && report->graph->clusters; i++) {
         sheaf_share *share = &g_array_index(report->shares, sheaf_share, i);
         g_autoptr(sheaf_graph) part =
-            sheaf_graph_part(report->graph, layout, sheaf_layout_index(layout, share->label));
+            sheaf_graph_part(report->graph, layout, sheaf_layout_index(layout, share->owner));
         g_autoptr(sheaf_arena) arena = sheaf_arena_plan(part, sheaf_job_slice(report->job));
         share->arena_bytes = arena->bytes;
         share->bytes_without_reuse = arena->bytes_without_reuse;
@@ -90,7 +90,7 @@ void sheaf_load_print(const sheaf_load *load, GString *out) {
 }
 
 static void print_share(const sheaf_report *report, const sheaf_share *share, GString *out) {
-    g_string_append_printf(out, "%s, %u nodes", sheaf_label_name(share->label).text,
+    g_string_append_printf(out, "%s, %u nodes", sheaf_owner_name(share->owner).text,
                            share->nodes->len);
     if (share->copies > 1) g_string_append_printf(out, " on each of %d workers", share->copies);
     g_string_append_c(out, '\n');
@@ -109,8 +109,8 @@ static void print_traffic(const sheaf_report *report, GString *out) {
         const sheaf_flow *flow = &g_array_index(report->flows, sheaf_flow, i);
         const sheaf_load *loads[] = {&g_array_index(report->unfused, sheaf_flow, i).load,
                                      &flow->load};
-        g_string_append_printf(out, "  %-11s %-11s", sheaf_label_name(flow->from).text,
-                               sheaf_label_name(flow->to).text);
+        g_string_append_printf(out, "  %-11s %-11s", sheaf_owner_name(flow->from).text,
+                               sheaf_owner_name(flow->to).text);
         for (int after = 0; after < 2; after++) {
             g_autoptr(GString) cell = g_string_new(NULL);
             int64_t messages = loads[after]->messages;

@@ -4,9 +4,9 @@
 #include "launch/plan/estimate.h"
 #include "launch/plan/traffic.h"
 
-/* The nodes under one label. "worker:*" is `copies` processes. */
+/* The nodes under one owner. "worker:*" is `copies` processes. */
 typedef struct {
-    sheaf_label label;
+    sheaf_owner owner;
     int copies;
     GPtrArray *nodes;
     size_t arena_bytes, bytes_without_reuse; /* of one process */

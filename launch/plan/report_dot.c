@@ -10,12 +10,12 @@ static int boxes_for(int copies) {
     return copies <= MOST_DRAWN ? copies : 1;
 }
 
-static sheaf_label_text box_name(sheaf_layout layout, sheaf_label label, int copies, int box) {
-    return sheaf_label_name(copies <= MOST_DRAWN ? sheaf_layout_resolve(layout, label, box)
-                                                 : label);
+static sheaf_owner_text box_name(sheaf_layout layout, sheaf_owner owner, int copies, int box) {
+    return sheaf_owner_name(copies <= MOST_DRAWN ? sheaf_layout_resolve(layout, owner, box)
+                                                 : owner);
 }
 
-/* Names come from the user's model, and must stay text inside a quoted label. */
+/* Names come from the user's model, and must stay text inside a quoted caption. */
 static void append_escaped(GString *out, const char *text) {
     for (; *text; text++) {
         if (*text == '"' || *text == '\\') g_string_append_c(out, '\\');
@@ -27,9 +27,9 @@ static void append_escaped(GString *out, const char *text) {
 }
 
 static void draw_box(sheaf_layout layout, const sheaf_share *share, int box, GString *out) {
-    sheaf_label_text name = box_name(layout, share->label, share->copies, box);
+    sheaf_owner_text name = box_name(layout, share->owner, share->copies, box);
     g_string_append_printf(out, "  \"%s\" [fillcolor=\"%s\", label=\"%s", name.text,
-                           share->label.role == SHEAF_SERVER ? "#fdebd0" : "#d6eaf8", name.text);
+                           share->owner.role == SHEAF_SERVER ? "#fdebd0" : "#d6eaf8", name.text);
     if (share->copies > MOST_DRAWN) g_string_append_printf(out, " (%d of them)", share->copies);
     g_string_append_printf(out, "\\n%u nodes\\n", share->nodes->len);
     for (guint i = 0; i < share->nodes->len; i++) {

@@ -14,7 +14,7 @@ static json_t *node_json(const sheaf_graph *graph, const sheaf_node *node) {
         json_array_append_new(types, json_string(type->str));
     }
     bool linked = sheaf_node_is(node, SHEAF_OP_SEND | SHEAF_OP_RECV);
-    sheaf_label_text peer = sheaf_label_name(node->link.peer);
+    sheaf_owner_text peer = sheaf_owner_name(node->link.peer);
     return json_pack("{s:s, s:s, s:o, s:o, s:o, s:s*, s:o*, s:b, s:s*}", "name", node->name, "op",
                      node->op->name, "inputs", edges[0], "after", edges[1], "outputs", types,
                      "provider", node->provider, "cluster",
@@ -26,7 +26,7 @@ static json_t *share_json(const sheaf_graph *graph, const sheaf_share *share) {
     json_t *nodes = json_array();
     for (guint i = 0; i < share->nodes->len; i++)
         json_array_append_new(nodes, node_json(graph, share->nodes->pdata[i]));
-    return json_pack("{s:s, s:i, s:I, s:I, s:o}", "label", sheaf_label_name(share->label).text,
+    return json_pack("{s:s, s:i, s:I, s:I, s:o}", "label", sheaf_owner_name(share->owner).text,
                      "copies", share->copies, "arena_bytes", (json_int_t)share->arena_bytes,
                      "bytes_without_reuse", (json_int_t)share->bytes_without_reuse, "nodes", nodes);
 }
@@ -46,8 +46,8 @@ void sheaf_report_json(const sheaf_report *report, GString *out) {
         const sheaf_flow *flow = &g_array_index(report->flows, sheaf_flow, i);
         json_array_append_new(
             links,
-            json_pack("{s:s, s:s, s:i, s:o, s:o}", "from", sheaf_label_name(flow->from).text, "to",
-                      sheaf_label_name(flow->to).text, "pairs", flow->pairs, "before_fusion",
+            json_pack("{s:s, s:s, s:i, s:o, s:o}", "from", sheaf_owner_name(flow->from).text, "to",
+                      sheaf_owner_name(flow->to).text, "pairs", flow->pairs, "before_fusion",
                       load_json(&g_array_index(report->unfused, sheaf_flow, i).load),
                       "after_fusion", load_json(&flow->load)));
     }

@@ -9,7 +9,7 @@ json_t *sheaf_saved_nodes(const sheaf_graph *graph) {
             json_array_append_new(inputs, json_string(graph->nodes[node->edges[e].node]->name));
         json_array_append_new(
             nodes, json_pack("{s:s, s:s, s:s, s:o}", "name", node->name, "op", node->op->name,
-                             "label", sheaf_label_name(node->label).text, "inputs", inputs));
+                             "label", sheaf_owner_name(node->owner).text, "inputs", inputs));
     }
     return nodes;
 }
@@ -25,8 +25,8 @@ bool sheaf_saved_write(sheaf_staged *output, json_t *train, json_t *evaluate, GE
 }
 
 /* Passes number the nodes that they make, and a later release may count differently. */
-static char *key_of(const char *name, const char *op, const char *label) {
-    GString *key = g_string_new(label);
+static char *key_of(const char *name, const char *op, const char *owner) {
+    GString *key = g_string_new(owner);
     g_string_append_printf(key, " %s ", op);
     for (const char *at = name; *at; at++) {
         size_t digits = *at == '_' && at > name ? strspn(at + 1, G_CSET_DIGITS) : 0;
@@ -58,13 +58,13 @@ static bool match_nodes(json_t *nodes, const sheaf_graph *graph, const char **pr
     for (int i = 0; i < graph->n_nodes; i++) {
         const sheaf_node *node = graph->nodes[i];
         g_autofree char *key =
-            key_of(node->name, node->op->name, sheaf_label_name(node->label).text);
+            key_of(node->name, node->op->name, sheaf_owner_name(node->owner).text);
         GQueue *queue = g_hash_table_lookup(saved, key);
         providers[i] = queue ? g_queue_pop_head(queue) : NULL;
         if (!providers[i] && sheaf_node_is(node, SHEAF_OP_VARIABLE))
             return sheaf_refuse(
                 error, "it has no \"%s\" on %s, so it was saved for another model or cluster",
-                node->name, sheaf_label_name(node->label).text);
+                node->name, sheaf_owner_name(node->owner).text);
     }
     return true;
 }

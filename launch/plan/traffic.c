@@ -13,15 +13,15 @@ static sheaf_load load_of(const sheaf_graph *graph, const sheaf_node *send, doub
     return load;
 }
 
-static int compare_labels(sheaf_label a, sheaf_label b) {
+static int compare_owners(sheaf_owner a, sheaf_owner b) {
     return a.role != b.role ? (int)a.role - (int)b.role
-                            : sheaf_label_stage(a) - sheaf_label_stage(b);
+                            : sheaf_owner_stage(a) - sheaf_owner_stage(b);
 }
 
 static gint by_ends(gconstpointer x, gconstpointer y) {
     const sheaf_flow *a = x;
     const sheaf_flow *b = y;
-    return compare_labels(a->from, b->from) ?: compare_labels(a->to, b->to);
+    return compare_owners(a->from, b->from) ?: compare_owners(a->to, b->to);
 }
 
 static void merge_equal_ends(GArray *flows) {
@@ -45,10 +45,10 @@ GArray *sheaf_flows_of(const sheaf_graph *graph, sheaf_layout layout, double bat
     GArray *flows = g_array_new(false, false, sizeof(sheaf_flow));
     for (int i = 0; i < graph->n_nodes; i++) {
         const sheaf_node *node = graph->nodes[i];
-        if (!sheaf_node_is(node, SHEAF_OP_SEND) || sheaf_label_equal(node->label, node->link.peer))
+        if (!sheaf_node_is(node, SHEAF_OP_SEND) || sheaf_owner_equal(node->owner, node->link.peer))
             continue;
         int pairs = node->per_worker ? sheaf_layout_replicas(layout) : 1;
-        sheaf_flow flow = {node->label, node->link.peer, pairs,
+        sheaf_flow flow = {node->owner, node->link.peer, pairs,
                            load_of(graph, node, batch / pairs)};
         g_array_append_val(flows, flow);
     }

@@ -9,10 +9,10 @@ typedef struct {
     double bytes_per_id; /* more for each distinct id of the worker's that the server owns */
 } sheaf_load;
 
-/* One direction between two labels. "worker:*" stands for `pairs` pairs of peers, each with this
+/* One direction between two owners. "worker:*" stands for `pairs` pairs of peers, each with this
  * load. */
 typedef struct {
-    sheaf_label from, to;
+    sheaf_owner from, to;
     int pairs;
     sheaf_load load;
 } sheaf_flow;

@@ -29,7 +29,7 @@ bool sheaf_trace_save(sheaf_storage *storage, const char *folder, sheaf_layout l
     put_event(file, "",
               json_pack("{s:s, s:s, s:i, s:i, s:{s:s}}", "ph", "M", "name", "process_name", "pid",
                         pid, "tid", pid, "args", "name",
-                        sheaf_label_name(sheaf_layout_label(layout, process)).text));
+                        sheaf_owner_name(sheaf_layout_owner(layout, process)).text));
     json_int_t offset = g_get_real_time() - g_get_monotonic_time();
     for (guint i = 0; i < timeline->spans->len; i++) {
         const sheaf_span_of_time *span = &g_array_index(timeline->spans, sheaf_span_of_time, i);

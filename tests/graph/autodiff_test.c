@@ -14,15 +14,15 @@ static void doubling_grad(sheaf_grad *g) {
     g->dx[0] = SHEAF_APPLY(g->graph, sheaf_op_add, g->dy[0], g->dy[0]);
 }
 
-TEST(a_gradient_node_takes_its_forward_nodes_label) {
+TEST(a_gradient_node_takes_its_forward_nodes_owner) {
     sheaf_op op = sheaf_op_relu;
     op.grad = doubling_grad;
     g_autoptr(sheaf_graph) graph = sheaf_graph_new();
     sheaf_value x = some(graph, SHEAF_SCALAR(SHEAF_F32));
-    sheaf_graph_scope(graph, "there", (sheaf_label){SHEAF_SERVER, 3});
+    sheaf_graph_scope(graph, "there", (sheaf_owner){SHEAF_SERVER, 3});
     sheaf_value y = SHEAF_APPLY(graph, op, x);
     sheaf_gradient *gradients = keep(must(sheaf_graph_gradients(graph, y, &error)), g_free);
-    assert_string_equal(sheaf_label_name(graph->nodes[gradients[x.node].values.node]->label).text,
+    assert_string_equal(sheaf_owner_name(graph->nodes[gradients[x.node].values.node]->owner).text,
                         "server:3");
 }
 
@@ -36,5 +36,5 @@ TEST(an_op_without_a_gradient_is_refused_by_name) {
 }
 
 TEST_MAIN(CASE(every_gradient_matches_finite_differences),
-          CASE(a_gradient_node_takes_its_forward_nodes_label),
+          CASE(a_gradient_node_takes_its_forward_nodes_owner),
           CASE(an_op_without_a_gradient_is_refused_by_name))

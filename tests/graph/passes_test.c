@@ -5,15 +5,15 @@
 #include "graph/passes/transfer.h"
 #include "tests/support/rig.h"
 
-#define ON_WORKER ((sheaf_label){SHEAF_WORKER, 0})
-#define ON_SERVER ((sheaf_label){SHEAF_SERVER, 0})
+#define ON_WORKER ((sheaf_owner){SHEAF_WORKER, 0})
+#define ON_SERVER ((sheaf_owner){SHEAF_SERVER, 0})
 
 static sheaf_graph *new_graph(void) {
     return keep(sheaf_graph_new(), sheaf_graph_free);
 }
 
-static sheaf_value relu_on(sheaf_graph *g, sheaf_label label, sheaf_value x) {
-    sheaf_graph_scope(g, "", label);
+static sheaf_value relu_on(sheaf_graph *g, sheaf_owner owner, sheaf_value x) {
+    sheaf_graph_scope(g, "", owner);
     return SHEAF_APPLY(g, sheaf_op_relu, x);
 }
 
@@ -27,11 +27,11 @@ static void fetch_on_worker(sheaf_graph *g, sheaf_value y) {
     sheaf_fetch(g, text("y%d", g->n_nodes), y);
 }
 
-static int sends_of(const sheaf_graph *g, sheaf_label label) {
+static int sends_of(const sheaf_graph *g, sheaf_owner owner) {
     int count = 0;
     for (int i = 0; i < g->n_nodes; i++)
         count += sheaf_node_is(g->nodes[i], SHEAF_OP_SEND) &&
-                 sheaf_label_equal(g->nodes[i]->label, label);
+                 sheaf_owner_equal(g->nodes[i]->owner, owner);
     return count;
 }
 
@@ -78,23 +78,23 @@ TEST(one_huge_variable_is_sliced_evenly) {
     sheaf_graph *g = new_graph();
     sheaf_fetch(g, "huge", some(g, F32(1000, 701)));
     sheaf_fetch(g, "small", some(g, F32(10)));
-    must(sheaf_pass_label(g, (sheaf_layout){1, .servers = 7}, &error));
+    must(sheaf_pass_owners(g, (sheaf_layout){1, .servers = 7}, &error));
     double held[7] = {0};
     for (int i = 0; i < g->n_nodes; i++)
         if (sheaf_node_is(g->nodes[i], SHEAF_OP_VARIABLE))
-            held[g->nodes[i]->label.rank] += (double)sheaf_type_count(g->nodes[i]->types);
+            held[g->nodes[i]->owner.rank] += (double)sheaf_type_count(g->nodes[i]->types);
     for (int s = 0; s < 7; s++) assert_close(held[s], 701010.0 / 7, 0.01);
 }
 
-TEST(bad_labels_are_refused_by_name) {
+TEST(bad_owners_are_refused_by_name) {
     sheaf_graph *g = new_graph();
-    sheaf_value far = relu_on(g, (sheaf_label){SHEAF_SERVER, 2}, input_on_worker(g));
+    sheaf_value far = relu_on(g, (sheaf_owner){SHEAF_SERVER, 2}, input_on_worker(g));
     fetch_on_worker(g, sheaf_graph_name(g, far, "far"));
-    assert_fails(sheaf_pass_label(g, (sheaf_layout){1, .servers = 2}, &error),
+    assert_fails(sheaf_pass_owners(g, (sheaf_layout){1, .servers = 2}, &error),
                  "\"far\" is labelled server:2");
     g = new_graph();
     fetch_on_worker(g,
-                    sheaf_graph_name(g, relu_on(g, (sheaf_label){0}, input_on_worker(g)), "bare"));
+                    sheaf_graph_name(g, relu_on(g, (sheaf_owner){0}, input_on_worker(g)), "bare"));
     assert_fails(sheaf_pass_split(g, &error), "\"bare\" has no label");
 }
 
@@ -120,6 +120,6 @@ TEST(order_refuses_a_send_without_its_recv) {
 
 TEST_MAIN(CASE(a_value_crosses_to_a_peer_once), CASE(fusion_gives_one_bundle_for_each_segment),
           CASE(fusion_leaves_apart_what_would_make_a_cycle),
-          CASE(one_huge_variable_is_sliced_evenly), CASE(bad_labels_are_refused_by_name),
+          CASE(one_huge_variable_is_sliced_evenly), CASE(bad_owners_are_refused_by_name),
           CASE(order_refuses_parts_that_would_deadlock),
           CASE(order_refuses_a_send_without_its_recv))

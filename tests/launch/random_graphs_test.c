@@ -1,4 +1,4 @@
-/* Random graphs under random labels, cut into parts that run on threads over real sockets. */
+/* Random graphs under random owners, cut into parts that run on threads over real sockets. */
 #include "graph/passes/passes.h"
 #include "launch/job/keys.h"
 #include "launch/plan/pipeline.h"
@@ -10,8 +10,8 @@ enum { WIDTH = 12, FIELDS = 2, BATCH = 7, STEPS = 5, MOST_WORKERS = 3, MOST_PROC
 
 typedef struct {
     sheaf_graph *g;
-    GRand *shape, *labels;
-    int workers, servers; /* that nodes may be labelled with */
+    GRand *shape, *owners;
+    int workers, servers; /* that nodes may be given to */
     sheaf_value pool[64], weights[2], tables[2];
     int count;
 } builder;
@@ -20,23 +20,23 @@ static int pick(GRand *from, int count) {
     return g_rand_int_range(from, 0, count);
 }
 
-static void relabel(const builder *b) {
-    sheaf_label label = {0};
-    if (b->servers && !pick(b->labels, 3))
-        label = (sheaf_label){SHEAF_SERVER, pick(b->labels, b->servers)};
+static void pick_owner(const builder *b) {
+    sheaf_owner owner = {0};
+    if (b->servers && !pick(b->owners, 3))
+        owner = (sheaf_owner){SHEAF_SERVER, pick(b->owners, b->servers)};
     else if (b->workers)
-        label = (sheaf_label){SHEAF_WORKER, pick(b->labels, b->workers)};
-    sheaf_graph_scope(b->g, "", label);
+        owner = (sheaf_owner){SHEAF_WORKER, pick(b->owners, b->workers)};
+    sheaf_graph_scope(b->g, "", owner);
 }
 
 static sheaf_value embed(builder *b) {
     const char *name = pick(b->shape, 2) ? "ids" : "other_ids";
-    sheaf_graph_scope(b->g, "", (sheaf_label){0});
+    sheaf_graph_scope(b->g, "", (sheaf_owner){0});
     sheaf_value ids = sheaf_input(b->g, name, SHEAF_TYPE(SHEAF_I64, SHEAF_DIM_BATCH, FIELDS));
     sheaf_found found = sheaf_lookup(b->g, b->tables[pick(b->shape, 2)], ids, true);
-    relabel(b);
+    pick_owner(b);
     sheaf_value rows = SHEAF_APPLY(b->g, sheaf_op_gather, found.rows, found.index);
-    relabel(b);
+    pick_owner(b);
     return SHEAF_APPLY(b->g, sheaf_op_field_sum, rows);
 }
 
@@ -44,7 +44,7 @@ static sheaf_value grow(builder *b) {
     sheaf_graph *g = b->g;
     sheaf_value x = b->pool[b->count - 1 - pick(b->shape, MIN(b->count, 3))];
     sheaf_value other = b->pool[pick(b->shape, b->count)];
-    relabel(b);
+    pick_owner(b);
     switch (pick(b->shape, 6)) {
     case 0:
         return sheaf_gemm(g, SHEAF_IN(x, b->weights[pick(b->shape, 2)]), false, true);
@@ -64,22 +64,22 @@ static sheaf_value grow(builder *b) {
     }
 }
 
-/* `seed` decides what it computes, and `labelling` where. */
-static sheaf_model *random_model(guint32 seed, guint32 labelling, int workers, int servers) {
+/* `seed` decides what it computes, and `placing` where. */
+static sheaf_model *random_model(guint32 seed, guint32 placing, int workers, int servers) {
     sheaf_model *model = sheaf_model_new();
     builder b = {model->graph, keep(g_rand_new_with_seed(seed), g_rand_free),
-                 keep(g_rand_new_with_seed(labelling), g_rand_free), .workers = workers,
+                 keep(g_rand_new_with_seed(placing), g_rand_free), .workers = workers,
                  .servers = servers};
     b.pool[b.count++] = sheaf_input(b.g, "x", F32(SHEAF_DIM_BATCH, WIDTH));
     for (int i = 0; i < 2; i++) {
-        relabel(&b);
+        pick_owner(&b);
         b.weights[i] = sheaf_variable(b.g, text("w%d", i), F32(WIDTH, WIDTH), 1, 0, 0.3);
-        relabel(&b);
+        pick_owner(&b);
         b.tables[i] = sheaf_table_variable(b.g, text("t%d", i), WIDTH, 1, WIDTH, 0.3);
     }
     b.pool[b.count++] = embed(&b);
     for (int nodes = 1 + pick(b.shape, 14); nodes--; b.count++) b.pool[b.count] = grow(&b);
-    relabel(&b);
+    pick_owner(&b);
     sheaf_value head = sheaf_variable(b.g, "head", F32(1, WIDTH), 1, 0, 0.2);
     sheaf_value last = SHEAF_APPLY(b.g, sheaf_op_add, b.pool[b.count - 1], b.pool[1]);
     model->output = sheaf_gemm(b.g, SHEAF_IN(last, head), false, true);
@@ -192,7 +192,7 @@ static losses run_parts(const sheaf_graph *graph, sheaf_layout layout, batch *ba
     return total;
 }
 
-/* A placement comes as labels on the nodes. */
+/* A placement comes as owners of the nodes. */
 static losses train(guint32 seed, batch *batches, sheaf_layout layout, int micro_batches) {
     g_autoptr(sheaf_job) job = g_new(sheaf_job, 1);
     *job = sheaf_job_defaults();

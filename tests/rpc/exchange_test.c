@@ -27,7 +27,7 @@ TEST(a_peer_that_never_dials_is_named) {
     g_autoptr(sheaf_exchange) server = sheaf_exchange_new(
         &(sheaf_exchange_options){layout, 1, sheaf_system_clock(), .peer_timeout = 0.2});
     sheaf_rendezvous *at = sheaf_exchange_rendezvous(server);
-    at->open(at, 0, &(sheaf_link){.peer = sheaf_layout_label(layout, 0)});
+    at->open(at, 0, &(sheaf_link){.peer = sheaf_layout_owner(layout, 0)});
     assert_fails(sheaf_exchange_connect(server, p->sockets[1],
                                         &(sheaf_generation){1, 0, p->endpoints}, &error),
                  text("was not reached at %s by worker:0", p->endpoints[1]));

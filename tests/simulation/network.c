@@ -62,7 +62,7 @@ typedef struct {
 
 typedef struct transport {
     sheaf_transport interface;
-    sim_process *owner;
+    sim_process *process;
     sheaf_socket_options options;
     bool closed;
     inbox inbox;
@@ -78,7 +78,7 @@ static void disconnect(transport *a, int peer, double delay) {
     if (!b) return;
     a->peers[peer] = b->peers[a->options.self] = NULL;
     transport *dialler = a->options.self < peer ? a : b;
-    double at = a->owner->world->now + delay;
+    double at = a->process->world->now + delay;
     if (at >= dialler->lost_at) return;
     dialler->lost_at = at;
     dialler->lost_peer = MAX(a->options.self, peer);
@@ -93,10 +93,10 @@ static void close_transport(transport *t) {
 static bool connect_all(sheaf_transport *self, const sheaf_generation *generation,
                         const bool *dialled, GError **error G_GNUC_UNUSED) {
     transport *t = (transport *)self;
-    const sim_network *n = t->owner->world->network;
+    const sim_network *n = t->process->world->network;
     const GPtrArray *all = n->transports;
     if (n->keeps_steps && generation->step < n->furthest_step - REPEATED_STEPS && !t->closed)
-        world_violate(t->owner->world, "the job goes back from step %d to %d",
+        world_violate(t->process->world, "the job goes back from step %d to %d",
                       (int)n->furthest_step, (int)generation->step);
     for (guint i = 0; i < all->len && !t->closed; i++) {
         transport *other = all->pdata[i];
@@ -111,13 +111,13 @@ static bool connect_all(sheaf_transport *self, const sheaf_generation *generatio
 }
 
 static void count_frame(transport *t, int peer, const sheaf_frame_header *header) {
-    world *w = t->owner->world;
+    world *w = t->process->world;
     if (header->round.kind != SHEAF_ROUND_TRAIN || header->key == SHEAF_NO_CHANNEL ||
         header->round.step >= 64)
         return;
     uint64_t bit = (uint64_t)1 << header->round.step;
     if (w->network->one_frame_a_step && t->steps_sent[peer] & bit)
-        world_violate(w, "%s sent a peer two frames in step %d", t->owner->name,
+        world_violate(w, "%s sent a peer two frames in step %d", t->process->name,
                       (int)header->round.step);
     t->steps_sent[peer] |= bit;
     w->network->furthest_step = MAX(w->network->furthest_step, header->round.step);
@@ -125,9 +125,9 @@ static void count_frame(transport *t, int peer, const sheaf_frame_header *header
 
 static void send_letter(sheaf_transport *self, int peer, sheaf_outgoing *outgoing) {
     transport *t = (transport *)self;
-    world *w = t->owner->world;
+    world *w = t->process->world;
     count_frame(t, peer, outgoing->buffer.data);
-    if (process_pass(t->owner, AT_SEND) == FAILS) disconnect(t, peer, 0);
+    if (process_pass(t->process, AT_SEND) == FAILS) disconnect(t, peer, 0);
     if (!t->peers[peer]) return;
     int copies = 1 + one_in(w, w->network->duplicate);
     w->network->duplicated += copies - 1;
@@ -137,26 +137,26 @@ static void send_letter(sheaf_transport *self, int peer, sheaf_outgoing *outgoin
         memcpy(l->bytes, outgoing->buffer.data, l->size);
         if (one_in(w, w->network->damage))
             l->bytes[draw_below(w, (int)l->size)] ^= (char)(1 << draw_below(w, 8));
-        post(w, &t->peers[peer]->inbox, arrival_from(t->owner), l);
+        post(w, &t->peers[peer]->inbox, arrival_from(t->process), l);
     }
 }
 
 static bool connections_hold(sheaf_transport *self, GError **error) {
     const transport *t = (transport *)self;
-    return t->lost_at > t->owner->world->now ||
+    return t->lost_at > t->process->world->now ||
            sheaf_interrupt(
                error, "lost the connection to %s",
-               sheaf_label_name(sheaf_layout_label(t->options.layout, t->lost_peer)).text);
+               sheaf_owner_name(sheaf_layout_owner(t->options.layout, t->lost_peer)).text);
 }
 
 static int receive_letter(sheaf_transport *self, sheaf_parcel *parcel, GError **error) {
     transport *t = (transport *)self;
-    world *w = t->owner->world;
-    if (atomic_load(t->options.interrupted) || t->owner->gone) {
+    world *w = t->process->world;
+    if (atomic_load(t->options.interrupted) || t->process->gone) {
         g_set_error(error, SHEAF_ERROR, SHEAF_ERROR_INTERRUPTED, "was interrupted");
         return SHEAF_TRANSPORT_FAILED;
     }
-    g_autofree letter *l = take(t->owner, &t->inbox, QUIET_SECONDS);
+    g_autofree letter *l = take(t->process, &t->inbox, QUIET_SECONDS);
     if (!l && !connections_hold(self, error)) return SHEAF_TRANSPORT_FAILED;
     /* Of what was on its way when the connection broke, only some arrives. */
     if (!l || (!t->peers[l->from] && one_in(w, 2))) return SHEAF_TRANSPORT_QUIET;
@@ -170,7 +170,7 @@ static int receive_letter(sheaf_transport *self, sheaf_parcel *parcel, GError **
 static void transport_free(sheaf_transport *self) {
     transport *t = (transport *)self;
     close_transport(t);
-    g_ptr_array_remove(t->owner->world->network->transports, t);
+    g_ptr_array_remove(t->process->world->network->transports, t);
     for (guint i = 0; i < t->inbox.flights->len; i++)
         g_free(g_array_index(t->inbox.flights, flight, i).content);
     g_array_unref(t->inbox.flights);
@@ -185,7 +185,7 @@ static sheaf_transport *open_transport(sheaf_network *self, const sheaf_socket_o
     transport *t = g_new(transport, 1);
     *t = (transport){.interface = {g_strdup_printf("%s:%d", p->host->name, ++n->ports), connect_all,
                                    send_letter, receive_letter, connections_hold, transport_free},
-                     .owner = p,
+                     .process = p,
                      .options = *options,
                      .closed = p->gone,
                      .inbox.flights = g_array_new(false, false, sizeof(flight)),
@@ -198,7 +198,7 @@ static sheaf_transport *open_transport(sheaf_network *self, const sheaf_socket_o
 
 typedef struct {
     sheaf_control_server interface;
-    sim_process *owner;
+    sim_process *process;
     char *secret;
     inbox inbox;
     GPtrArray *requests; /* that are not answered yet */
@@ -233,12 +233,12 @@ static void request_release(gpointer r) {
 }
 
 static void answer(request *r, const ProtobufCMessage *reply, const char *refusal) {
-    sim_process *owner = r->server->owner;
-    if (!owner->gone && !r->loses_answer) {
+    sim_process *process = r->server->process;
+    if (!process->gone && !r->loses_answer) {
         r->reply = reply ? copy_message(reply) : NULL;
         r->refusal = g_strdup(refusal);
-        r->answer_due = arrival_from(owner);
-        world_set(owner->world, &r->answered);
+        r->answer_due = arrival_from(process);
+        world_set(process->world, &r->answered);
     }
     g_ptr_array_remove(r->server->requests, r);
 }
@@ -252,14 +252,14 @@ static void refuse(sheaf_request *self, const char *reason) {
 }
 
 static sheaf_request *next_request(sheaf_control_server *self, double timeout) {
-    return take(((server *)self)->owner, &((server *)self)->inbox, timeout);
+    return take(((server *)self)->process, &((server *)self)->inbox, timeout);
 }
 
 /* Those who wait for an answer learn that none will come. */
 static void close_server(server *s) {
-    g_ptr_array_remove(s->owner->world->network->servers, s);
+    g_ptr_array_remove(s->process->world->network->servers, s);
     for (guint i = 0; i < s->requests->len; i++)
-        world_set(s->owner->world, &((request *)s->requests->pdata[i])->answered);
+        world_set(s->process->world, &((request *)s->requests->pdata[i])->answered);
 }
 
 static void server_free(sheaf_control_server *self) {
@@ -277,7 +277,7 @@ static sheaf_control_server *listen_at(sheaf_network *self, const char *host G_G
     sim_network *n = p->world->network;
     server *s = g_new(server, 1);
     *s = (server){.interface = {port ?: ++n->ports, next_request, server_free},
-                  .owner = p,
+                  .process = p,
                   .secret = g_strdup(access->secret),
                   .inbox.flights = g_array_new(false, false, sizeof(flight)),
                   .requests = g_ptr_array_new_with_free_func(request_release)};
@@ -295,13 +295,13 @@ static server *server_at(const sim_network *n, const char *address) {
 
 typedef struct {
     sheaf_control_client interface;
-    sim_process *owner;
+    sim_process *process;
     char *address, *secret;
 } client;
 
 static request *send_request(const client *c, server *s, const ProtobufCMessage *message,
                              fate drawn) {
-    world *w = c->owner->world;
+    world *w = c->process->world;
     request *r = g_rc_box_new0(request);
     *r = (request){.interface = {copy_message(message), reply_to, refuse},
                    .server = s,
@@ -311,14 +311,14 @@ static request *send_request(const client *c, server *s, const ProtobufCMessage 
     if (!g_str_equal(c->secret, s->secret))
         answer(r, NULL, SHEAF_WRONG_SECRET);
     else if (drawn != STALLS)
-        post(w, &s->inbox, arrival_from(c->owner) + delay, r);
+        post(w, &s->inbox, arrival_from(c->process) + delay, r);
     return r;
 }
 
 static ProtobufCMessage *call(sheaf_control_client *self, const char *method G_GNUC_UNUSED,
                               const ProtobufCMessage *message, double timeout, GError **error) {
     const client *c = (client *)self;
-    sim_process *p = c->owner;
+    sim_process *p = c->process;
     world *w = p->world;
     fate drawn = process_pass(p, AT_CALL);
     double until = w->now + timeout;
@@ -375,10 +375,10 @@ const sheaf_network network_operations = {listen_at, dial, open_transport, probe
 void network_close_all(sim_process *p) {
     const sim_network *n = p->world->network;
     for (guint i = 0; i < n->transports->len; i++)
-        if (((transport *)n->transports->pdata[i])->owner == p)
+        if (((transport *)n->transports->pdata[i])->process == p)
             close_transport(n->transports->pdata[i]);
     for (guint i = n->servers->len; i--;)
-        if (((server *)n->servers->pdata[i])->owner == p) close_server(n->servers->pdata[i]);
+        if (((server *)n->servers->pdata[i])->process == p) close_server(n->servers->pdata[i]);
 }
 
 /* TCP gives up on a connection that is cut for longer than the job's timeout. */
@@ -387,7 +387,7 @@ void network_cut(world *w, sim_host *host, double seconds) {
     for (guint i = 0; i < w->network->transports->len; i++) {
         transport *t = w->network->transports->pdata[i];
         for (int peer = 0; peer < MOST_PROCESSES; peer++)
-            if (t->owner->host == host && seconds > t->options.peer_timeout)
+            if (t->process->host == host && seconds > t->options.peer_timeout)
                 disconnect(t, peer, t->options.peer_timeout);
     }
 }

@@ -112,11 +112,11 @@ static int lead(sim_process *p, void *data, GError **error) {
     return sheaf_lead_on(&p->platform, &inputs.inputs, job, &options, error);
 }
 
-/* A node's process is named by its label. */
+/* A node's process is named by its owner. */
 static int supervise(sim_process *p, void *data, GError **error) {
     const schedule *s = data;
     const sheaf_job *job = s->phase->job;
-    sheaf_post post = {.label = sheaf_label_named(p->name + strlen("node of ")),
+    sheaf_post post = {.owner = sheaf_owner_named(p->name + strlen("node of ")),
                        .coordinator = s->address,
                        .host = p->host->name,
                        .folder = SIM_FOLDER};
@@ -278,7 +278,7 @@ static void start_job(schedule *s) {
     s->leader = process_start(w, host, LEADER, "the leader", draw_between(w, 0, 0.3), lead, s);
     for (int i = 0; s->cluster && i < sheaf_layout_size(layout); i++) {
         g_autofree char *name =
-            g_strconcat("node of ", sheaf_label_name(sheaf_layout_label(layout, i)).text, NULL);
+            g_strconcat("node of ", sheaf_owner_name(sheaf_layout_owner(layout, i)).text, NULL);
         process_start(w, &w->hosts[1 + i], NODE, name, draw_between(w, 0, 0.3), supervise, s);
     }
 }

@@ -281,9 +281,9 @@ static sheaf_child *start_child(sheaf_platform *self, const sheaf_orders *orders
     g_strlcpy(kept->secret, orders->secret, sizeof kept->secret);
     kept->orders = (sheaf_orders){.coordinator = kept->coordinator,
                                   .secret = kept->secret,
-                                  .label = orders->label,
+                                  .owner = orders->owner,
                                   .life = orders->life};
-    sim_process *p = process_start(w, parent->host, MEMBER, sheaf_label_name(orders->label).text,
+    sim_process *p = process_start(w, parent->host, MEMBER, sheaf_owner_name(orders->owner).text,
                                    draw_between(w, 0, 0.05), member_main, kept);
     p->parent = parent;
     if (parent->gone) process_kill(p);

@@ -20,7 +20,7 @@ pair *new_pair(bool encrypt) {
             &(sheaf_exchange_options){layout, i, sheaf_system_clock(), .peer_timeout = 30});
         p->at[i] = sheaf_exchange_rendezvous(p->ends[i]);
         p->channel[i] =
-            p->at[i]->open(p->at[i], 0, &(sheaf_link){.peer = sheaf_layout_label(layout, !i)});
+            p->at[i]->open(p->at[i], 0, &(sheaf_link){.peer = sheaf_layout_owner(layout, !i)});
     }
     return p;
 }

@@ -18,7 +18,7 @@ typedef struct {
 } entry;
 
 typedef struct {
-    sheaf_caches *owner;
+    sheaf_caches *all;
     sheaf_variable_spec spec;
     size_t floats;       /* in a row */
     sheaf_key_map index; /* to a place plus 1 */
@@ -128,7 +128,7 @@ static bool want(cache *c, uint64_t key, GError **error) {
     c->entries[place] = (entry){key, c->now, c->now, .held = true};
     g_array_append_val(trade_for(c, key)->wanted, key);
     g_array_append_val(trade_for(c, key)->places, place);
-    c->owner->misses++;
+    c->all->misses++;
     return true;
 }
 
@@ -141,7 +141,7 @@ static void note_hits(cache *c, const uint64_t *keys, size_t count) {
         e->used = c->now;
         e->credits = MIN(e->credits + 1, MOST_CREDITS);
         c->needed++;
-        c->owner->hits++;
+        c->all->hits++;
     }
 }
 
@@ -213,7 +213,7 @@ static sheaf_table *open_cache(sheaf_store *store, const sheaf_variable_spec *sp
     *c = (cache){(sheaf_caches *)store, *spec, sheaf_row_floats(spec),
                  .vacant = emptied(NULL, sizeof(uint32_t)),
                  .missing = emptied(NULL, sizeof(uint64_t))};
-    g_ptr_array_add(c->owner->caches, c);
+    g_ptr_array_add(c->all->caches, c);
     c->entries = sheaf_pages_new(mapped_bytes(c), "cluster.cache_rows", error);
     if (!c->entries) return NULL;
     c->rows = (float *)(c->entries + spec->capacity);

@@ -33,7 +33,7 @@ static int64_t floats_that_add_up(const sheaf_attr *update, int64_t width, int64
 static sheaf_value add_service(const cacher *c, int shard, sheaf_value trade,
                                const sheaf_attr *attrs) {
     sheaf_graph *graph = c->graph;
-    sheaf_label server = graph->nodes[shard]->label;
+    sheaf_owner server = graph->nodes[shard]->owner;
     sheaf_value table = {shard, 0};
     sheaf_value keys = sheaf_output(trade, trade.output + SHEAF_SWAP_KEYS);
     sheaf_value rows = sheaf_output(trade, trade.output + SHEAF_SWAP_ROWS);

@@ -4,7 +4,7 @@
 #include "graph/ir/graph.h"
 
 /* Gives each worker a cache of `rows` rows for each table that trains.
- * Needs:   a differentiated graph without labels, and servers.
+ * Needs:   a differentiated graph without owners, and servers.
  * Gives:   lookups and updates work on the cache. After its update, a swap sends the servers the
  *          rows that it gives up and the ids that the next batch lacks. They write the one, fetch
  *          the other, and the next step fills the cache from that. A table whose ids depend on

@@ -1,4 +1,4 @@
-/* The Label pass. */
+/* The Owners pass, which `sheaf plan --after` calls "label". */
 #include "graph/ir/walk.h"
 #include "graph/ops/build.h"
 #include "graph/passes/passes.h"
@@ -16,22 +16,22 @@ typedef struct {
     sheaf_layout layout;
     pieces *pieces; /* by node */
     int64_t dense_total, dense_placed;
-} labeller;
+} chooser;
 
-static sheaf_label server(int rank) {
-    return (sheaf_label){SHEAF_SERVER, rank};
+static sheaf_owner server(int rank) {
+    return (sheaf_owner){SHEAF_SERVER, rank};
 }
 
 /* A pipeline's variables come labelled with the stage that reads them first. */
-static bool is_free_variable(const labeller *l, const sheaf_node *node) {
+static bool is_free_variable(const chooser *l, const sheaf_node *node) {
     return sheaf_node_is(node, SHEAF_OP_VARIABLE) &&
-           (node->label.role == SHEAF_UNLABELLED || l->layout.stages > 1);
+           (node->owner.role == SHEAF_NO_ROLE || l->layout.stages > 1);
 }
 
 /* For the nodes that cut up and join what `node` exchanges with the servers. */
 static void scope_beside(sheaf_graph *graph, const sheaf_node *node) {
     sheaf_graph_scope(graph, node->name,
-                      node->label.role == SHEAF_WORKER ? node->label : (sheaf_label){0});
+                      node->owner.role == SHEAF_WORKER ? node->owner : (sheaf_owner){0});
 }
 
 static bool is_table(const sheaf_node *node) {
@@ -55,7 +55,7 @@ int sheaf_table_shards_add(sheaf_graph *graph, const sheaf_node *table, int serv
     return graph->n_nodes - servers;
 }
 
-static void shard_table(labeller *l, int table) {
+static void shard_table(chooser *l, int table) {
     int servers = l->layout.servers;
     l->pieces[table] =
         (pieces){sheaf_table_shards_add(l->graph, l->graph->nodes[table], servers), servers};
@@ -63,7 +63,7 @@ static void shard_table(labeller *l, int table) {
 }
 
 /* Takes the next slice off the `left` weights of a variable, and gives its length and server. */
-static int64_t next_slice(labeller *l, int64_t left, int *rank) {
+static int64_t next_slice(chooser *l, int64_t left, int *rank) {
     int64_t share = (l->dense_total + l->layout.servers - 1) / l->layout.servers;
     *rank = (int)((l->dense_placed + MIN(left, SMALLEST_SLICE) - 1) / share);
     int64_t length = (*rank + 1) * share - l->dense_placed;
@@ -72,7 +72,7 @@ static int64_t next_slice(labeller *l, int64_t left, int *rank) {
     return length;
 }
 
-static void place_dense(labeller *l, int variable) {
+static void place_dense(chooser *l, int variable) {
     sheaf_graph *graph = l->graph;
     sheaf_node *node = graph->nodes[variable];
     const sheaf_type *type = &node->types[0];
@@ -82,7 +82,7 @@ static void place_dense(labeller *l, int variable) {
         int rank = 0;
         int64_t length = next_slice(l, total - offset, &rank);
         if (length == total) {
-            node->label = server(rank);
+            node->owner = server(rank);
             return;
         }
         sheaf_value slice = add_piece(graph, node, rank, SHEAF_TYPE(SHEAF_F32, length),
@@ -97,7 +97,7 @@ static void place_dense(labeller *l, int variable) {
 }
 
 /* Has the Distinct behind `ids` group them by server, and cuts `rows`, which follow the ids. */
-static sheaf_value split_by_shard(const labeller *l, sheaf_value ids, sheaf_value rows) {
+static sheaf_value split_by_shard(const chooser *l, sheaf_value ids, sheaf_value rows) {
     sheaf_node *distinct = l->graph->nodes[ids.node];
     g_assert(sheaf_node_is(distinct, SHEAF_OP_DISTINCT));
     sheaf_attrs_merge(&distinct->attrs, SHEAF_ATTRS(SHEAF_INT("shards", l->layout.servers)));
@@ -107,13 +107,13 @@ static sheaf_value split_by_shard(const labeller *l, sheaf_value ids, sheaf_valu
 
 /* A lookup and an update of the same ids share one cut, so that the ids cross once. It is noted
  * as the Distinct's pieces. */
-static sheaf_value ids_by_shard(const labeller *l, sheaf_value ids) {
+static sheaf_value ids_by_shard(const chooser *l, sheaf_value ids) {
     pieces *cut = &l->pieces[ids.node];
     if (!cut->count) *cut = (pieces){split_by_shard(l, ids, ids).node, 1};
     return (sheaf_value){cut->first, 0};
 }
 
-static void spread_lookup(const labeller *l, int lookup, pieces shards) {
+static void spread_lookup(const chooser *l, int lookup, pieces shards) {
     sheaf_graph *graph = l->graph;
     const sheaf_node *node = graph->nodes[lookup];
     scope_beside(graph, node);
@@ -130,7 +130,7 @@ static void spread_lookup(const labeller *l, int lookup, pieces shards) {
 }
 
 /* Gives the first of the gradient's pieces, one for each piece of the variable. */
-static sheaf_gradient cut_gradient(const labeller *l, sheaf_gradient whole, pieces cut) {
+static sheaf_gradient cut_gradient(const chooser *l, sheaf_gradient whole, pieces cut) {
     if (sheaf_value_exists(whole.ids)) {
         sheaf_value ids = ids_by_shard(l, whole.ids);
         return (sheaf_gradient){split_by_shard(l, whole.ids, whole.values), ids};
@@ -143,7 +143,7 @@ static sheaf_gradient cut_gradient(const labeller *l, sheaf_gradient whole, piec
     return (sheaf_gradient){sheaf_split_rows(l->graph, flat, sizes, cut.count), SHEAF_NO_VALUE};
 }
 
-static void spread_update(const labeller *l, int index, pieces cut) {
+static void spread_update(const chooser *l, int index, pieces cut) {
     sheaf_graph *graph = l->graph;
     sheaf_update update = sheaf_update_read(graph, index);
     scope_beside(graph, graph->nodes[index]);
@@ -153,13 +153,13 @@ static void spread_update(const labeller *l, int index, pieces cut) {
         update.variable = (sheaf_value){cut.first + i, 0};
         update.gradient =
             (sheaf_gradient){sheaf_output(first.values, i), sheaf_output(first.ids, i)};
-        sheaf_graph_scope(graph, piece->name, piece->label);
+        sheaf_graph_scope(graph, piece->name, piece->owner);
         sheaf_update_add(graph, &update);
     }
     sheaf_graph_replace(graph, index, SHEAF_NO_VALUE);
 }
 
-static void follow_variable(const labeller *l, int index) {
+static void follow_variable(const chooser *l, int index) {
     sheaf_node *node = l->graph->nodes[index];
     int variable = node->edges[0].node;
     bool updates = sheaf_node_is(node, SHEAF_OP_UPDATE);
@@ -167,11 +167,11 @@ static void follow_variable(const labeller *l, int index) {
         (updates ? spread_update : spread_lookup)(l, index, l->pieces[variable]);
         return;
     }
-    node->label = l->graph->nodes[variable]->label;
-    if (updates) l->graph->nodes[node->edges[node->n_in - 1].node]->label = node->label;
+    node->owner = l->graph->nodes[variable]->owner;
+    if (updates) l->graph->nodes[node->edges[node->n_in - 1].node]->owner = node->owner;
 }
 
-static void place_variables(labeller *l, int count) {
+static void place_variables(chooser *l, int count) {
     sheaf_graph *graph = l->graph;
     for (int i = 0; i < count; i++)
         if (is_free_variable(l, graph->nodes[i]) && !is_table(graph->nodes[i]))
@@ -179,38 +179,38 @@ static void place_variables(labeller *l, int count) {
     for (int i = 0; i < count; i++) {
         if (!is_free_variable(l, graph->nodes[i])) continue;
         if (l->layout.servers == 1)
-            graph->nodes[i]->label = server(0);
+            graph->nodes[i]->owner = server(0);
         else
             (is_table(graph->nodes[i]) ? shard_table : place_dense)(l, i);
     }
 }
 
-static bool exists(sheaf_layout layout, sheaf_label label) {
-    int index = sheaf_layout_index(layout, label);
+static bool exists(sheaf_layout layout, sheaf_owner owner) {
+    int index = sheaf_layout_index(layout, owner);
     return index < sheaf_layout_size(layout) &&
-           sheaf_label_equal(sheaf_layout_share(layout, index), label);
+           sheaf_owner_equal(sheaf_layout_share(layout, index), owner);
 }
 
-bool sheaf_pass_label(sheaf_graph *graph, sheaf_layout layout, GError **error) {
-    sheaf_label driver = sheaf_layout_driver(layout);
-    if (sheaf_label_is_replicated(driver) && !layout.servers)
+bool sheaf_pass_owners(sheaf_graph *graph, sheaf_layout layout, GError **error) {
+    sheaf_owner driver = sheaf_layout_driver(layout);
+    if (sheaf_owner_is_replicated(driver) && !layout.servers)
         return sheaf_refuse(error, "%d workers need at least one server to share their weights",
                             layout.workers);
     int count = graph->n_nodes;
     g_autofree pieces *placed = g_new0(pieces, (size_t)count + 1);
-    labeller l = {graph, layout, placed, 0, 0};
+    chooser l = {graph, layout, placed, 0, 0};
     if (layout.servers) place_variables(&l, count);
     for (int i = 0; i < count; i++)
         if (sheaf_node_is(graph->nodes[i], SHEAF_OP_LOOKUP | SHEAF_OP_UPDATE))
             follow_variable(&l, i);
     for (int i = 0; i < graph->n_nodes; i++) {
         sheaf_node *node = graph->nodes[i];
-        if (node->label.role == SHEAF_UNLABELLED) node->label = driver;
-        node->per_worker = sheaf_label_is_replicated(node->label);
-        if (!exists(layout, node->label))
+        if (node->owner.role == SHEAF_NO_ROLE) node->owner = driver;
+        node->per_worker = sheaf_owner_is_replicated(node->owner);
+        if (!exists(layout, node->owner))
             return sheaf_refuse(error,
                                 "node \"%s\" is labelled %s, but the job has no such process",
-                                node->name, sheaf_label_name(node->label).text);
+                                node->name, sheaf_owner_name(node->owner).text);
     }
     return sheaf_graph_settle(graph, error);
 }
