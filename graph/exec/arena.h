@@ -1,4 +1,4 @@
-/* Plans the memory of a part's known clusters, so that values whose lives do not overlap share it.
+/* Plans the memory of a part's known regions, so that values whose lives do not overlap share it.
  */
 #pragma once
 
@@ -15,7 +15,7 @@ typedef struct {
     sheaf_extent *extents; /* each aligned to 64 bytes */
 } sheaf_arena;
 
-/* Plans for slices of up to `batch` rows. The plan holds only if each cluster's nodes run in the
+/* Plans for slices of up to `batch` rows. The plan holds only if each region's nodes run in the
  * part's order, so this adds the edges that say so. */
 sheaf_arena *sheaf_arena_plan(sheaf_graph *part, int64_t batch);
 void sheaf_arena_free(sheaf_arena *arena);

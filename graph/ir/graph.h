@@ -49,7 +49,7 @@ typedef struct {
     sheaf_link link;
     const char *provider; /* NULL until one claims it */
     sheaf_kernel kernel;
-    int cluster;  /* from 1; 0 for a node in none */
+    int region;   /* from 1; 0 for a node in none */
     bool dynamic; /* its buffers are sized when it runs, and not planned */
     bool removed;
     sheaf_value successor; /* what its readers read once it is removed */
@@ -58,7 +58,7 @@ typedef struct {
 struct sheaf_graph {
     sheaf_node **nodes;
     int n_nodes, capacity;
-    int next_key, next_serial, clusters;
+    int next_key, next_serial, regions;
     size_t folded_bytes;
     bool branches;     /* so some of its values may be absent in a step */
     char *scope;       /* new nodes are named under it, */

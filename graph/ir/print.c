@@ -38,9 +38,9 @@ void sheaf_node_print(const sheaf_graph *graph, const sheaf_node *node, GString 
     if (node->phase == SHEAF_AHEAD) g_string_append(out, " [next batch]");
     if (node->per_worker && node->owner.role == SHEAF_SERVER) g_string_append(out, " [per worker]");
     if (node->provider) g_string_append_printf(out, " [%s]", node->provider);
-    if (node->cluster)
+    if (node->region)
         g_string_append_printf(out, " [%s cluster %d]", node->dynamic ? "dynamic" : "known",
-                               node->cluster);
+                               node->region);
     g_string_append_c(out, '\n');
 }
 

@@ -1,6 +1,6 @@
 /* Conditionals without nested graphs. Values enter a branch through a Gate, which gives nothing
  * when the branch is not taken, and the executor skips any node that has an absent input. So the
- * nodes of a branch are differentiated, fused and clustered like any others. */
+ * nodes of a branch are differentiated, fused and grouped like any others. */
 #include <string.h>
 
 #include "graph/ops/build.h"

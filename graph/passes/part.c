@@ -38,7 +38,7 @@ static void add_copy(const unfolder *u, const sheaf_node *node, int copy) {
     made->phase = node->phase;
     made->provider = node->provider;
     made->kernel = node->kernel;
-    made->cluster = node->cluster;
+    made->region = node->region;
     made->dynamic = node->dynamic;
     made->link = node->link;
     if (node->per_worker)

@@ -68,9 +68,9 @@ bool sheaf_pass_order(sheaf_graph *graph, sheaf_layout layout, GError **error);
 /* Groups the nodes by whether their shapes are known, for graph/exec/arena.h to plan memory.
  * Needs:   the final graph; a node that is already `dynamic` stays so.
  * Gives:   a node that reads or writes a tensor of unknown shape is dynamic. Connected nodes of one
- *          kind share a cluster wherever that makes no cycle and holds up no Send or Recv, and a
- *          process's constants are one cluster. Inputs, variables and transfers are in none. */
-void sheaf_pass_cluster(sheaf_graph *graph);
+ *          kind share a region wherever that makes no cycle and holds up no Send or Recv, and a
+ *          process's constants are one region. Inputs, variables and transfers are in none. */
+void sheaf_pass_regions(sheaf_graph *graph);
 
 /* Gives the nodes that process number `process` runs, as a graph of their own. On a server, a
  * per-worker node becomes one node for each worker, and a fan-in reads them all, in rank order. */

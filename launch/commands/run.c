@@ -67,7 +67,7 @@ static sheaf_executor *prepare(const sheaf_import *import, sheaf_pool *pool, GEr
     if (!sheaf_graph_settle(graph, error) ||
         !sheaf_providers_assign(defaults, SHEAF_PROGRAM_EVALUATE, graph, NULL, error))
         return NULL;
-    sheaf_pass_cluster(graph);
+    sheaf_pass_regions(graph);
     return sheaf_executor_new(g_steal_pointer(&import->model->graph),
                               (sheaf_executor_options){.pool = pool}, error);
 }

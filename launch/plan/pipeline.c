@@ -28,7 +28,7 @@ typedef enum {
     FUSE,
     ORDER,
     ASSIGN,
-    CLUSTER,
+    REGIONS,
     PASSES
 } pass;
 
@@ -45,7 +45,7 @@ static bool finish_forward(sheaf_model *model, GError **error) {
 
 /* A glob also covers what lies under a name, such as the nodes that one ONNX node became. Gradient
  * nodes are only in the training graph, so only there must it match. */
-static bool cluster(const sheaf_job *job, sheaf_graph *graph, bool training, GError **error) {
+static bool find_regions(const sheaf_job *job, sheaf_graph *graph, bool training, GError **error) {
     for (GStrv glob = job->force_dynamic; glob && *glob; glob++) {
         bool found = !training;
         for (int i = 0; i < graph->n_nodes; i++)
@@ -56,7 +56,7 @@ static bool cluster(const sheaf_job *job, sheaf_graph *graph, bool training, GEr
                                     "has \"%s\", which matches no node that `sheaf plan` shows",
                                     *glob);
     }
-    sheaf_pass_cluster(graph);
+    sheaf_pass_regions(graph);
     return true;
 }
 
@@ -139,7 +139,7 @@ static bool run_pass(pass which, const sheaf_job *job, bool training, sheaf_mode
         return sheaf_providers_assign(job, training ? SHEAF_PROGRAM_TRAIN : SHEAF_PROGRAM_EVALUATE,
                                       graph, NULL, error);
     default:
-        return cluster(job, graph, training, error);
+        return find_regions(job, graph, training, error);
     }
 }
 

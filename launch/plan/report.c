@@ -47,7 +47,7 @@ static GArray *shares_of(const sheaf_graph *graph, sheaf_layout layout) {
 
 static void measure_arenas(const sheaf_report *report) {
     sheaf_layout layout = sheaf_job_layout(report->job);
-    for (guint i = 0; i < report->shares->len && report->graph->clusters; i++) {
+    for (guint i = 0; i < report->shares->len && report->graph->regions; i++) {
         sheaf_share *share = &g_array_index(report->shares, sheaf_share, i);
         g_autoptr(sheaf_graph) part =
             sheaf_graph_part(report->graph, layout, sheaf_layout_index(layout, share->owner));
@@ -96,7 +96,7 @@ static void print_share(const sheaf_report *report, const sheaf_share *share, GS
     g_string_append_c(out, '\n');
     for (guint i = 0; i < share->nodes->len; i++)
         sheaf_node_print(report->graph, share->nodes->pdata[i], g_string_append(out, "  "));
-    if (report->graph->clusters)
+    if (report->graph->regions)
         g_string_append_printf(out, "  Arena: %zu bytes, against %zu without reuse\n",
                                share->arena_bytes, share->bytes_without_reuse);
     g_string_append_c(out, '\n');

@@ -18,7 +18,7 @@ static json_t *node_json(const sheaf_graph *graph, const sheaf_node *node) {
     return json_pack("{s:s, s:s, s:o, s:o, s:o, s:s*, s:o*, s:b, s:s*}", "name", node->name, "op",
                      node->op->name, "inputs", edges[0], "after", edges[1], "outputs", types,
                      "provider", node->provider, "cluster",
-                     node->cluster ? json_integer(node->cluster) : NULL, "dynamic", node->dynamic,
+                     node->region ? json_integer(node->region) : NULL, "dynamic", node->dynamic,
                      "peer", linked ? peer.text : NULL);
 }
 

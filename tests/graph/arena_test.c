@@ -1,4 +1,4 @@
-/* Fusing, clustering and the arena, on random graphs. */
+/* Fusing, grouping and the arena, on random graphs. */
 #include "graph/exec/arena.h"
 
 #include "graph/ir/walk.h"
@@ -70,7 +70,7 @@ static void assert_same_outputs(rig actual, rig expected, double tolerance) {
     }
 }
 
-TEST(fusing_keeps_results_and_clustering_changes_no_bit) {
+TEST(fusing_keeps_results_and_grouping_changes_no_bit) {
     for (int round = 0; round < 300; round++) {
         guint32 seed = (guint32)random_bits();
         sheaf_graph *unplanned = random_graph(seed);
@@ -81,16 +81,16 @@ TEST(fusing_keeps_results_and_clustering_changes_no_bit) {
     }
 }
 
-/* With each cluster as one node, the graph must still sort. */
+/* With each region as one node, the graph must still sort. */
 static void assert_no_cycle(const sheaf_graph *g) {
     g_autoptr(sheaf_graph) merged = sheaf_graph_new();
-    for (int i = 0; i <= g->clusters; i++)
+    for (int i = 0; i <= g->regions; i++)
         sheaf_graph_declare(merged, &sheaf_op_send, SHEAF_NO_INPUTS, NULL, NULL, 0);
     for (int i = 0; i < g->n_nodes; i++)
         for (int e = 0; e < g->nodes[i]->n_edges; e++) {
-            int from = g->nodes[g->nodes[i]->edges[e].node]->cluster;
-            if (from != g->nodes[i]->cluster)
-                sheaf_node_follow(merged->nodes[g->nodes[i]->cluster], from, SHEAF_EDGE_AFTER);
+            int from = g->nodes[g->nodes[i]->edges[e].node]->region;
+            if (from != g->nodes[i]->region)
+                sheaf_node_follow(merged->nodes[g->nodes[i]->region], from, SHEAF_EDGE_AFTER);
         }
     must(sheaf_graph_sort(merged, NULL, &error));
 }
@@ -132,12 +132,12 @@ static int check_reuse(const sheaf_graph *g, const sheaf_arena *arena, int i, in
     return reused;
 }
 
-TEST(clusters_have_no_cycle_and_no_two_live_buffers_overlap) {
+TEST(regions_have_no_cycle_and_no_two_live_buffers_overlap) {
     int reused = 0, dynamic = 0;
     for (int round = 0; round < 200; round++) {
         g_autoptr(sheaf_graph) g = random_graph((guint32)random_bits());
         must(sheaf_graph_settle(g, &error));
-        sheaf_pass_cluster(g);
+        sheaf_pass_regions(g);
         assert_no_cycle(g);
         g_autoptr(sheaf_arena) arena = sheaf_arena_plan(g, 0);
         for (int i = 0; i < g->n_nodes; i++) {
@@ -149,5 +149,5 @@ TEST(clusters_have_no_cycle_and_no_two_live_buffers_overlap) {
     assert_true(reused > 0 && dynamic > 0);
 }
 
-TEST_MAIN(CASE(fusing_keeps_results_and_clustering_changes_no_bit),
-          CASE(clusters_have_no_cycle_and_no_two_live_buffers_overlap))
+TEST_MAIN(CASE(fusing_keeps_results_and_grouping_changes_no_bit),
+          CASE(regions_have_no_cycle_and_no_two_live_buffers_overlap))

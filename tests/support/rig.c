@@ -12,7 +12,7 @@ rig rig_open(sheaf_graph *graph, sheaf_isa isa) {
     rig r = {.variables = keep(sheaf_variables_new(), sheaf_variables_free), .graph = graph};
     sheaf_executor_options options = {.store = &r.variables->store};
     if (isa != SHEAF_ISA_PLAIN) {
-        sheaf_pass_cluster(graph);
+        sheaf_pass_regions(graph);
         options.pool = keep(sheaf_pool_new(graph->n_nodes % 3 + 1), sheaf_pool_free);
     }
     r.executor = must(sheaf_executor_new(graph, options, &error));

@@ -1,8 +1,8 @@
-/* The Cluster pass.
+/* The Regions pass, which `sheaf plan --after` calls "cluster".
  *
  * Three numbers never fall along an edge: the latest Recv that a node waits for, the earliest Send
  * that waits for it, and how often a path to it has changed kind. Nodes that agree on all three
- * form a cluster, so clusters have no cycle, and none makes a node wait for a peer or a peer for a
+ * form a region, so regions have no cycle, and none makes a node wait for a peer or a peer for a
  * node. */
 #include "graph/ir/walk.h"
 #include "graph/passes/passes.h"
@@ -55,7 +55,7 @@ static void find_places(const sheaf_graph *graph, place *places) {
         }
 }
 
-void sheaf_pass_cluster(sheaf_graph *graph) {
+void sheaf_pass_regions(sheaf_graph *graph) {
     g_autofree place *places = g_new0(place, (size_t)graph->n_nodes + 1);
     g_autoptr(GHashTable) numbers = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     for (int i = 0; i < graph->n_nodes; i++)
@@ -71,7 +71,7 @@ void sheaf_pass_cluster(sheaf_graph *graph) {
                                           places[i].send, places[i].level, node->dynamic,
                                           node->phase, node->per_worker);
         if (!key) continue;
-        node->cluster = GPOINTER_TO_INT(g_hash_table_lookup(numbers, key)) ?: ++graph->clusters;
-        g_hash_table_insert(numbers, key, GINT_TO_POINTER(node->cluster));
+        node->region = GPOINTER_TO_INT(g_hash_table_lookup(numbers, key)) ?: ++graph->regions;
+        g_hash_table_insert(numbers, key, GINT_TO_POINTER(node->region));
     }
 }
