@@ -44,7 +44,7 @@ typedef struct {
     sheaf_attr *attrs;
     sheaf_owner owner;
     bool per_worker; /* it stands for one node for each replica */
-    int lap;         /* its micro-batch, from 0 */
+    int micro_batch; /* its micro-batch, from 0 */
     sheaf_phase phase;
     sheaf_link link;
     const char *provider; /* NULL until one claims it */

@@ -40,7 +40,7 @@ static sheaf_value product_for(const sheaf_grad *g, int input, sheaf_values fact
     return g->op == &sheaf_op_gemm ? all : sheaf_sum_to(g->graph, all, g->x[input]);
 }
 
-/* The weights' gradients come first, so that with segments they can leave early. */
+/* The weights' gradients come first, so that with cluster.segments they can leave early. */
 static void product_grad(sheaf_grad *g) {
     bool trans_a = sheaf_attr_int(g->attrs, "transA");
     bool trans_b = sheaf_attr_int(g->attrs, "transB");

@@ -30,13 +30,13 @@ static void merge_axes(sheaf_loop *loop) {
     loop->space.rank = kept;
 }
 
-void sheaf_loop_visit(sheaf_loop *loop, void (*visit)(const sheaf_run *run, const void *data),
+void sheaf_loop_visit(sheaf_loop *loop, void (*visit)(const sheaf_loop_run *run, const void *data),
                       const void *data) {
     if (!sheaf_type_count(&loop->space)) return;
     merge_axes(loop);
     int last = loop->space.rank - 1;
     int64_t index[SHEAF_MAX_RANK] = {0};
-    sheaf_run run = {.count = loop->space.dims[last]};
+    sheaf_loop_run run = {.count = loop->space.dims[last]};
     for (int i = 0; i < loop->operands; i++) {
         run.at[i] = loop->data[i];
         run.step[i] = loop->strides[i][last];
@@ -53,12 +53,12 @@ void sheaf_loop_visit(sheaf_loop *loop, void (*visit)(const sheaf_run *run, cons
     }
 }
 
-static inline void copy_elements(sheaf_run run, size_t size) {
+static inline void copy_elements(sheaf_loop_run run, size_t size) {
     for (int64_t i = 0; i < run.count; i++)
         memcpy(run.at[0] + i * run.step[0], run.at[1] + i * run.step[1], size);
 }
 
-static void copy_run(const sheaf_run *run, const void *data) {
+static void copy_run(const sheaf_loop_run *run, const void *data) {
     int64_t size = *(const int64_t *)data;
     g_assert(run->at[0] && run->at[1]);
     if (run->step[0] == size && run->step[1] == size)

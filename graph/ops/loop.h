@@ -10,7 +10,7 @@ typedef struct {
     char *at[SHEAF_MOST_OPERANDS];
     int64_t step[SHEAF_MOST_OPERANDS]; /* bytes */
     int64_t count;
-} sheaf_run;
+} sheaf_loop_run;
 
 typedef struct {
     sheaf_type space;
@@ -23,7 +23,7 @@ typedef struct {
 void sheaf_loop_add(sheaf_loop *loop, const sheaf_tensor *operand);
 
 /* Merges the axes that it can, so runs are as long as possible, and visits them in order. */
-void sheaf_loop_visit(sheaf_loop *loop, void (*visit)(const sheaf_run *run, const void *data),
+void sheaf_loop_visit(sheaf_loop *loop, void (*visit)(const sheaf_loop_run *run, const void *data),
                       const void *data);
 
 /* Copies operand 1 to operand 0. */

@@ -47,7 +47,7 @@ typedef struct {
     const sheaf_float_kernel *kernels;
 } mapping;
 
-static void map_float_run(const sheaf_run *run, const void *data) {
+static void map_float_run(const sheaf_loop_run *run, const void *data) {
     const mapping *m = data;
     const sheaf_call *call = m->call;
     bool direct = call->out[0].type.dtype == SHEAF_F32;
@@ -76,7 +76,7 @@ static void map_float_run(const sheaf_run *run, const void *data) {
     }
 }
 
-static void map_integer_run(const sheaf_run *run, const void *data) {
+static void map_integer_run(const sheaf_loop_run *run, const void *data) {
     static void (*const kernels[])(size_t, int64_t *,
                                    int64_t[][BLOCK]) = {SHEAF_FUNCTIONS(INTEGER_KERNEL_NAME)};
     const mapping *m = data;
@@ -93,7 +93,7 @@ static void map_integer_run(const sheaf_run *run, const void *data) {
     }
 }
 
-static void map(const mapping *m, void (*visit)(const sheaf_run *, const void *)) {
+static void map(const mapping *m, void (*visit)(const sheaf_loop_run *, const void *)) {
     sheaf_loop loop = {.space = m->call->out[0].type};
     sheaf_loop_add(&loop, m->call->out);
     for (int i = 0; i < m->call->n_in; i++) sheaf_loop_add(&loop, &m->call->in[i]);

@@ -69,7 +69,7 @@ extern const sheaf_op sheaf_op_gate;     /* (x, bool condition); when. Gives x, 
 extern const sheaf_op sheaf_op_choose;   /* (bool condition, then, else) */
 extern const sheaf_op sheaf_op_or_zeros; /* (like, x) gives x, or zeros if that is absent */
 
-/* layout.c */
+/* reshape.c */
 extern const sheaf_op sheaf_op_reshape; /* ONNX (x, i64 shape); allowzero, open */
 /* (x); ends. Axis i of the output is x's axes from ends[i - 1] to ends[i], merged. */
 extern const sheaf_op sheaf_op_regroup;

@@ -20,7 +20,7 @@ static bool reduce_shape(sheaf_call *call, GError **error G_GNUC_UNUSED) {
 
 /* Operand 0 is the result so far, and stays put along a run that is reduced. */
 #define REDUCER(name, element, combined)                                                           \
-    static void name(const sheaf_run *run, const void *data) {                                     \
+    static void name(const sheaf_loop_run *run, const void *data) {                                \
         reduction kind = *(const reduction *)data;                                                 \
         for (int64_t i = 0; i < run->count; i++) {                                                 \
             __auto_type y = (element *)(run->at[0] + i * run->step[0]);                            \
@@ -35,7 +35,7 @@ REDUCER(reduce_i32, int32_t, kind == SUM ? WRAP(*y, +, x) : WRAP(*y, *, x))
 REDUCER(reduce_bool, bool, kind == SUM ? *y || x : *y && x)
 
 /* The common case, in a form that the compiler vectorises. */
-static void sum_f32(const sheaf_run *run, const void *data G_GNUC_UNUSED) {
+static void sum_f32(const sheaf_loop_run *run, const void *data G_GNUC_UNUSED) {
     enum { CHAINS = 8 };
     float *y = (float *)run->at[0];
     const float *x = (const float *)run->at[1];
@@ -58,7 +58,7 @@ static void reduce_run(sheaf_call *call) {
     static const bool truth[] = {false, true, false, true};
     static const struct {
         const void *starts;
-        void (*visit)(const sheaf_run *, const void *);
+        void (*visit)(const sheaf_loop_run *, const void *);
     } by_type[] = {[SHEAF_F32] = {f32, reduce_f32},
                    [SHEAF_I64] = {i64, reduce_i64},
                    [SHEAF_I32] = {i32, reduce_i32},

@@ -1,9 +1,10 @@
 /* The Fuse pass.
  *
  * It plays the step through: every node runs as soon as it can, but Sends are held in groups by
- * peer and segment. When nothing can run, the groups with the most hops still ahead of them leave,
- * each as one bundle. A bundle thus holds only Sends that were ready together, which rules out a
- * cycle, and a Send waits for company whenever that delays nothing. */
+ * peer and by the stretch between two `bundle_ends`. When nothing can run, the groups with the most
+ * hops still ahead of them leave, each as one bundle. A bundle thus holds only Sends that were
+ * ready together, which rules out a cycle, and a Send waits for company whenever that delays
+ * nothing. */
 #include "graph/ir/walk.h"
 #include "graph/passes/passes.h"
 #include "graph/passes/transfer.h"
@@ -29,15 +30,15 @@ static void group_free(gpointer data) {
     g_free(data);
 }
 
-static int segment_of(const sheaf_fusion *fusion, int edge) {
+static int bundle_of(const sheaf_fusion *fusion, int edge) {
     if (!fusion->by_peer) return edge;
-    int segment = 0;
-    while (segment < fusion->n_segments && fusion->segments[segment] < edge) segment++;
-    return segment;
+    int bundle = 0;
+    while (bundle < fusion->n_bundle_ends && fusion->bundle_ends[bundle] < edge) bundle++;
+    return bundle;
 }
 
-static group *find_group(fuser *f, GHashTable *groups, const char *pair, int segment) {
-    g_autofree char *key = g_strdup_printf("%s %d", pair, segment);
+static group *find_group(fuser *f, GHashTable *groups, const char *pair, int bundle) {
+    g_autofree char *key = g_strdup_printf("%s %d", pair, bundle);
     group *found = g_hash_table_lookup(groups, key);
     if (found) return found;
     found = g_new0(group, 1);
@@ -55,13 +56,13 @@ static void assign_groups(fuser *f, const sheaf_fusion *fusion) {
         const sheaf_node *node = f->graph->nodes[i];
         if (sheaf_node_is(node, SHEAF_OP_RECV)) f->recv_of[node->link.key] = i;
         if (!sheaf_node_is(node, SHEAF_OP_SEND)) continue;
-        char *pair =
-            g_strdup_printf("%s %s %d %d %d", sheaf_owner_name(node->owner).text,
-                            sheaf_owner_name(node->link.peer).text, node->link.delayed,
-                            node->per_worker, sheaf_transfer_joins_workers(node) ? node->lap : 0);
+        char *pair = g_strdup_printf("%s %s %d %d %d", sheaf_owner_name(node->owner).text,
+                                     sheaf_owner_name(node->link.peer).text, node->link.delayed,
+                                     node->per_worker,
+                                     sheaf_transfer_joins_workers(node) ? node->micro_batch : 0);
         int edge = GPOINTER_TO_INT(g_hash_table_lookup(edges, pair));
         bool kept = sheaf_owner_equal(node->owner, node->link.peer);
-        f->group_of[i] = find_group(f, groups, pair, kept ? 0 : segment_of(fusion, edge));
+        f->group_of[i] = find_group(f, groups, pair, kept ? 0 : bundle_of(fusion, edge));
         g_hash_table_insert(edges, pair, GINT_TO_POINTER(edge + 1));
     }
 }

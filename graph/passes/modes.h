@@ -15,11 +15,11 @@ bool sheaf_pass_stage(sheaf_model *model, sheaf_layout layout, const GPtrArray *
  */
 void sheaf_pass_stage_by_variables(sheaf_graph *graph, sheaf_layout layout);
 
-/* Runs the model on each of `laps` micro-batches in turn.
+/* Runs the model on each of `micro_batches` micro-batches in turn.
  * Needs:   a differentiated graph.
- * Gives:   a copy, for each lap, of every node that depends on the batch. Updates and the loss take
- *          the laps' sum. */
-bool sheaf_pass_micro(sheaf_graph *graph, int laps, GError **error);
+ * Gives:   a copy, for each micro-batch, of every node that depends on the batch. Updates and the
+ * loss take the micro-batches' sum. */
+bool sheaf_pass_micro(sheaf_graph *graph, int micro_batches, GError **error);
 
 /* Whether a glob is a node's name, or matches it or a name that it lies under. */
 bool sheaf_glob_covers(const char *glob, const char *name);

@@ -44,17 +44,17 @@ bool sheaf_pass_pace_relaxed(sheaf_graph *graph, sheaf_layout layout, GError **e
 
 typedef struct {
     bool by_peer;
-    /* Ascending indices of the edges that end a segment, counted from 0 for each direction of
+    /* Ascending indices of the edges that end a bundle, counted from 0 for each direction of
      * each pair of peers, in the order the values are computed. */
-    const int64_t *segments;
-    int n_segments;
+    const int64_t *bundle_ends;
+    int n_bundle_ends;
 } sheaf_fusion;
 
 /* Merges Sends, and their Recvs, into bundles.
  * Needs:   a split graph.
- * Gives:   one bundle for each source, destination and segment, and between workers for each
- *          micro-batch, or more where one would make a cycle. Without `by_peer`, only what a
- * process keeps for itself is merged. */
+ * Gives:   one bundle for each source, destination and stretch between two `bundle_ends`, and
+ * between workers for each micro-batch, or more where one would make a cycle. Without `by_peer`,
+ * only what a process keeps for itself is merged. */
 bool sheaf_pass_fuse(sheaf_graph *graph, const sheaf_fusion *fusion, GError **error);
 
 /* Fixes the order in which each process prefers to run its nodes.

@@ -12,7 +12,7 @@ static sheaf_value relay_in(sheaf_graph *graph, GHashTable *relays, sheaf_value 
     graph->owner = owner;
     sheaf_value relay = sheaf_graph_declare(graph, &sheaf_op_relay, SHEAF_IN(value), NULL,
                                             &source->types[value.output], 1);
-    graph->nodes[relay.node]->lap = source->lap;
+    graph->nodes[relay.node]->micro_batch = source->micro_batch;
     g_hash_table_insert(relays, g_steal_pointer(&key), GINT_TO_POINTER(relay.node));
     return relay;
 }

@@ -33,7 +33,7 @@ static int add_for_edge(sheaf_graph *graph, sheaf_value edge, sheaf_owner to, bo
     int recv = sheaf_transfer_add_bundle(graph, (sheaf_values){&edge, payload}, source->owner,
                                          (sheaf_link){.peer = to, .delayed = delayed},
                                          source->per_worker || sheaf_owner_is_replicated(to));
-    graph->nodes[recv - 1]->lap = source->lap;
+    graph->nodes[recv - 1]->micro_batch = source->micro_batch;
     if (!payload) sheaf_node_follow(graph->nodes[recv - 1], edge.node, SHEAF_EDGE_AFTER);
     return recv;
 }

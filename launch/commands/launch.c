@@ -6,7 +6,7 @@
 #include "launch/job/keys.h"
 #include "launch/job/paths.h"
 #include "launch/launchers/launcher.h"
-#include "launch/plan/pipeline.h"
+#include "launch/plan/lowering.h"
 #include "launch/run/claim.h"
 #include "launch/run/secret.h"
 #include "rpc/address.h"
@@ -59,7 +59,7 @@ static sheaf_job *load_job(const sheaf_arguments *a, const sheaf_hosts *hosts, G
     if (!job->servers && job->workers == 1 &&
         !sheaf_job_refuse(job, "cluster.servers", error, "is 0, but a cluster needs a server"))
         return NULL;
-    g_autoptr(sheaf_graph) plan = sheaf_pipeline_run(job, SHEAF_PROGRAM_TRAIN, NULL, NULL, error);
+    g_autoptr(sheaf_graph) plan = sheaf_lower_job(job, SHEAF_PROGRAM_TRAIN, NULL, NULL, error);
     return plan ? g_steal_pointer(&job) : NULL;
 }
 

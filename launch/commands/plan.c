@@ -4,7 +4,7 @@
 #include "launch/commands/command.h"
 #include "launch/export/protect.h"
 #include "launch/plan/explain.h"
-#include "launch/plan/pipeline.h"
+#include "launch/plan/lowering.h"
 #include "launch/plan/report.h"
 #include "launch/run/console.h"
 #include "launch/run/costs.h"
@@ -52,7 +52,7 @@ static bool save(const sheaf_arguments *arguments, const sheaf_job *job, GError 
     if (g_file_test("/dev/stdout", G_FILE_TEST_IS_REGULAR))
         sheaf_staging_protect(staging, "/dev/stdout", "the report, which is printed there");
     sheaf_staged *output = sheaf_staging_add(staging, arguments->save, error);
-    return output && sheaf_pipeline_save(job, output, error) &&
+    return output && sheaf_lowering_save(job, output, error) &&
            sheaf_staging_commit(staging, error);
 }
 

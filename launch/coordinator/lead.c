@@ -5,8 +5,8 @@
 #include "launch/node/descriptors.h"
 #include "launch/node/this_platform.h"
 #include "launch/node/watchdog.h"
+#include "launch/plan/lowering.h"
 #include "launch/plan/memory.h"
-#include "launch/plan/pipeline.h"
 #include "launch/run/claim.h"
 #include "launch/run/folder.h"
 #include "launch/run/prepare.h"
@@ -43,7 +43,7 @@ int sheaf_lead_on(sheaf_platform *platform, sheaf_inputs *inputs, const sheaf_jo
 int sheaf_lead(const sheaf_job *job, const sheaf_lead_options *options, GError **error) {
     signal(SHEAF_SIGNAL_CHECKPOINT, SIG_IGN); /* until there is a model to save */
     /* A job that cannot be planned is refused before its data is read. */
-    sheaf_graph *plan = sheaf_pipeline_run(job, SHEAF_PROGRAM_TRAIN, NULL, NULL, error);
+    sheaf_graph *plan = sheaf_lower_job(job, SHEAF_PROGRAM_TRAIN, NULL, NULL, error);
     if (!plan) return 0;
     sheaf_graph_free(plan);
     if (needs_a_coordinator(job) &&

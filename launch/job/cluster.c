@@ -46,7 +46,7 @@ static bool check_combination(const sheaf_job *job, GError **error) {
                          : job->objective.evict_after   ? "tables.evict_after"
                                                         : NULL;
     const char *unfused = job->fusion != SHEAF_FUSION_PEER ? "cluster.fusion: none"
-                          : job->segments.count            ? "cluster.segments"
+                          : job->bundle_ends.count         ? "cluster.segments"
                                                            : NULL;
     const char *clashes[][3] = {
         {placed, staged, "each of the two says where every node runs"},
@@ -67,8 +67,8 @@ bool sheaf_job_complete_cluster(sheaf_job *job, GError **error) {
     if (!sheaf_job_gives(job, "cluster.servers")) job->servers = job->workers > 1;
     if (!sheaf_job_gives(job, "cluster.staleness") && job->consistency == SHEAF_BOUNDED)
         job->staleness = USUAL_STALENESS;
-    for (int i = 1; i < job->segments.count; i++)
-        if (job->segments.values[i] <= job->segments.values[i - 1])
+    for (int i = 1; i < job->bundle_ends.count; i++)
+        if (job->bundle_ends.values[i] <= job->bundle_ends.values[i - 1])
             return sheaf_job_refuse(job, "cluster.segments", error, "must ascend");
     return complete_placement(job, error) && complete_stages(job, error) &&
            check_combination(job, error);

@@ -330,17 +330,17 @@ void sheaf_document_free(sheaf_document *document) {
 }
 
 /* With all the digits that a double may need, 0.1 is 0.10000000000000001, so fewer come first. */
-static char *exact_text(const json_t *json, size_t layout) {
+static char *exact_text(const json_t *json, size_t json_flags) {
     for (int digits = DBL_DIG;; digits++) {
-        g_autofree char *text = json_dumps(json, layout | JSON_REAL_PRECISION(digits));
+        g_autofree char *text = json_dumps(json, json_flags | JSON_REAL_PRECISION(digits));
         json_auto_t *read = json_loads(text, 0, NULL);
         if (digits == DBL_DECIMAL_DIG || json_equal(read, json))
             return g_strconcat(text, "\n", NULL);
     }
 }
 
-char *sheaf_document_write(const json_t *json, size_t layout, GError **error) {
-    g_autofree char *text = exact_text(json, layout);
+char *sheaf_document_write(const json_t *json, size_t json_flags, GError **error) {
+    g_autofree char *text = exact_text(json, json_flags);
     g_autoptr(sheaf_document) within_limits = sheaf_document_parse(
         "with its defaults, paths and aliases written out", false, text, strlen(text), error);
     return within_limits ? g_steal_pointer(&text) : NULL;

@@ -30,8 +30,8 @@ void sheaf_document_free(sheaf_document *document);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(sheaf_document, sheaf_document_free)
 
 /* Text that parses to the same values, to a number's last bit. Refuses what would pass a limit.
- * `layout` is for json_dumps. */
-char *sheaf_document_write(const json_t *json, size_t layout, GError **error);
+ * `json_flags` is for json_dumps. */
+char *sheaf_document_write(const json_t *json, size_t json_flags, GError **error);
 
 /* NULL if the text is empty. */
 const sheaf_entry *sheaf_document_root(const sheaf_document *document);

@@ -54,7 +54,7 @@ typedef struct {
     int64_t patience;         /* epochs; 0 for no early stopping */
     int64_t workers, servers;
     sheaf_fusion_kind fusion;
-    sheaf_ints segments;
+    sheaf_ints bundle_ends;
     sheaf_consistency_kind consistency;
     int64_t staleness;
     GStrv placement[2]; /* globs, and a label for each; both NULL without one */

@@ -82,7 +82,7 @@ const sheaf_field sheaf_job_fields[] = {
     {JOB("cluster.workers", SHEAF_FIELD_INT, workers), .least = 1, .most = 65536},
     {JOB("cluster.servers", SHEAF_FIELD_INT, servers), .most = 4096},
     {JOB("cluster.fusion", SHEAF_FIELD_CHOICE, fusion), WORDS("peer", "none")},
-    {JOB("cluster.segments", SHEAF_FIELD_INTS, segments), .most = INT32_MAX},
+    {JOB("cluster.segments", SHEAF_FIELD_INTS, bundle_ends), .most = INT32_MAX},
     {JOB("cluster.join_timeout", SHEAF_FIELD_REAL, join_timeout), SECONDS},
     {JOB("cluster.peer_timeout", SHEAF_FIELD_REAL, peer_timeout), SECONDS},
     {JOB("cluster.max_restarts", SHEAF_FIELD_INT, max_restarts), FROM(0)},

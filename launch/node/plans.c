@@ -1,7 +1,7 @@
 #include "launch/node/plans.h"
 
 #include "graph/ir/print.h"
-#include "launch/plan/pipeline.h"
+#include "launch/plan/lowering.h"
 #include "launch/run/dataset.h"
 
 static void take_fingerprint(const char *pass, const sheaf_graph *graph, void *fingerprint) {
@@ -37,7 +37,7 @@ sheaf_plans *sheaf_plans_new(const sheaf_job *job, sheaf_storage *storage, const
         largest_slice(job, MAX(data->train->count, data->valid->count));
     sheaf_watcher watcher = {take_fingerprint, &plans->fingerprint};
     for (size_t program = 0; program < G_N_ELEMENTS(plans->graphs); program++) {
-        plans->graphs[program] = sheaf_pipeline_run(&fitted, program, NULL, &watcher, error);
+        plans->graphs[program] = sheaf_lower_job(&fitted, program, NULL, &watcher, error);
         if (!plans->graphs[program]) return NULL;
     }
     return g_steal_pointer(&plans);

@@ -1,7 +1,7 @@
 #include "launch/plan/placement.h"
 
 #include "graph/passes/modes.h"
-#include "launch/plan/pipeline.h"
+#include "launch/plan/lowering.h"
 
 /* An imported node may have become a constant or nothing at all, and is no slip of the user's. */
 static bool matches(const sheaf_job *job, const sheaf_graph *graph, const char *glob) {
@@ -29,7 +29,7 @@ bool sheaf_place_training(const sheaf_job *job, sheaf_graph *graph, GError **err
 
 bool sheaf_place_evaluation(const sheaf_job *job, sheaf_graph *graph, GError **error) {
     g_autoptr(sheaf_graph) training =
-        sheaf_pipeline_run(job, SHEAF_PROGRAM_TRAIN, "place", NULL, error);
+        sheaf_lower_job(job, SHEAF_PROGRAM_TRAIN, "place", NULL, error);
     if (!training) return false;
     if (job->placement[0]) sheaf_pass_place(graph, job->placement[0], job->placement[1]);
     g_autoptr(GHashTable) homes = g_hash_table_new(g_str_hash, g_str_equal);

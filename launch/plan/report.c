@@ -7,7 +7,7 @@
 #include "graph/ir/print.h"
 #include "graph/passes/passes.h"
 #include "launch/plan/explain.h"
-#include "launch/plan/pipeline.h"
+#include "launch/plan/lowering.h"
 
 GArray *sheaf_report_flows(const sheaf_report *report, const sheaf_graph *graph) {
     const sheaf_job *job = report->job;
@@ -61,9 +61,9 @@ sheaf_report *sheaf_report_new(const sheaf_job *job, const char *after, GError *
     g_autoptr(sheaf_report) report = g_new(sheaf_report, 1);
     *report = (sheaf_report){.job = job, .after = after};
     sheaf_watcher watcher = {note_flows, report};
-    report->graph = sheaf_pipeline_run(job, SHEAF_PROGRAM_TRAIN, after, &watcher, error);
+    report->graph = sheaf_lower_job(job, SHEAF_PROGRAM_TRAIN, after, &watcher, error);
     if (report->graph && !report->flows)
-        sheaf_graph_free(sheaf_pipeline_run(job, SHEAF_PROGRAM_TRAIN, "fuse", &watcher, error));
+        sheaf_graph_free(sheaf_lower_job(job, SHEAF_PROGRAM_TRAIN, "fuse", &watcher, error));
     if (!report->graph || !report->flows) return NULL;
     report->shares = shares_of(report->graph, sheaf_job_layout(job));
     measure_arenas(report);

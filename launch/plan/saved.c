@@ -30,9 +30,9 @@ static char *key_of(const char *name, const char *op, const char *owner) {
     g_string_append_printf(key, " %s ", op);
     for (const char *at = name; *at; at++) {
         size_t digits = *at == '_' && at > name ? strspn(at + 1, G_CSET_DIGITS) : 0;
-        const char *segment = at;
-        while (digits && segment > name && segment[-1] != '/') segment--;
-        if (digits && g_ascii_isupper(*segment))
+        const char *component = at;
+        while (digits && component > name && component[-1] != '/') component--;
+        if (digits && g_ascii_isupper(*component))
             at += digits;
         else
             g_string_append_c(key, *at);

@@ -8,8 +8,8 @@
 #include "data/convert.h"
 #include "data/export/ids.h"
 #include "launch/job/paths.h"
+#include "launch/plan/lowering.h"
 #include "launch/plan/memory.h"
-#include "launch/plan/pipeline.h"
 #include "launch/run/console.h"
 #include "launch/run/folder.h"
 #include "launch/run/trial.h"
@@ -181,7 +181,7 @@ bool sheaf_dataset_prepare(const sheaf_job *job, const char *folder, const json_
     g_auto(GStrv) valid_files =
         train_files ? expand(job, "data.valid", job->valid_files, error) : NULL;
     g_autoptr(sheaf_graph) graph =
-        valid_files ? sheaf_pipeline_run(job, SHEAF_PROGRAM_TRAIN, "differentiate", NULL, error)
+        valid_files ? sheaf_lower_job(job, SHEAF_PROGRAM_TRAIN, "differentiate", NULL, error)
                     : NULL;
     if (!graph || !sheaf_memory_check(job, graph, 0, 0, memory, error)) return false;
     g_autofree char *blocks = blocks_path(folder, NULL);

@@ -4,7 +4,7 @@
 
 #include "base/machine.h"
 #include "launch/job/paths.h"
-#include "launch/plan/pipeline.h"
+#include "launch/plan/lowering.h"
 #include "launch/run/console.h"
 #include "launch/run/dataset.h"
 #include "launch/run/stored_job.h"
@@ -72,7 +72,7 @@ sheaf_trained *sheaf_trained_open(const char *folder, const sheaf_feature *extra
     g_autoptr(sheaf_checkpoint) checkpoint = open_checkpoint(folder, error);
     if (!checkpoint) return NULL;
     fit_batch(job, checkpoint->details);
-    sheaf_graph *graph = sheaf_pipeline_run(job, SHEAF_PROGRAM_EVALUATE, NULL, NULL, error);
+    sheaf_graph *graph = sheaf_lower_job(job, SHEAF_PROGRAM_EVALUATE, NULL, NULL, error);
     if (!graph) return NULL;
     sheaf_scorer_options options = {.schema = job->schema,
                                     .head = &job->objective.head,

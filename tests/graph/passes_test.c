@@ -50,7 +50,7 @@ TEST(a_value_crosses_to_a_peer_once) {
     assert_int_equal(sends_of(g, ON_SERVER), 3);
 }
 
-TEST(fusion_gives_one_bundle_for_each_segment) {
+TEST(fusion_ends_a_bundle_where_it_is_told) {
     const sheaf_fusion fusions[] = {
         {true, NULL, 0}, {true, (int64_t[]){0, 2}, 2}, {false, NULL, 0}};
     const int bundles[] = {1, 3, 5};
@@ -118,7 +118,7 @@ TEST(order_refuses_a_send_without_its_recv) {
     assert_fails(sheaf_pass_order(g, (sheaf_layout){0}, &error), "nothing receives");
 }
 
-TEST_MAIN(CASE(a_value_crosses_to_a_peer_once), CASE(fusion_gives_one_bundle_for_each_segment),
+TEST_MAIN(CASE(a_value_crosses_to_a_peer_once), CASE(fusion_ends_a_bundle_where_it_is_told),
           CASE(fusion_leaves_apart_what_would_make_a_cycle),
           CASE(one_huge_variable_is_sliced_evenly), CASE(bad_owners_are_refused_by_name),
           CASE(order_refuses_parts_that_would_deadlock),

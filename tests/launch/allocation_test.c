@@ -2,7 +2,7 @@
 #include <stdio.h>
 
 #include "data/batch.h"
-#include "launch/plan/pipeline.h"
+#include "launch/plan/lowering.h"
 #include "launch/run/dataset.h"
 #include "ps/variables.h"
 #include "tests/support/program.h"
@@ -21,7 +21,7 @@ static void on_free(const void *block G_GNUC_UNUSED) {}
 
 static void assert_steady(const sheaf_job *job, const sheaf_dataset *data) {
     g_autoptr(sheaf_variables) variables = sheaf_variables_new();
-    sheaf_graph *graph = must(sheaf_pipeline_run(job, SHEAF_PROGRAM_TRAIN, NULL, NULL, &error));
+    sheaf_graph *graph = must(sheaf_lower_job(job, SHEAF_PROGRAM_TRAIN, NULL, NULL, &error));
     g_autoptr(sheaf_executor) executor = must(sheaf_executor_new(
         graph, (sheaf_executor_options){.store = &variables->store, .batch = job->train.batch},
         &error));

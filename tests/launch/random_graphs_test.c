@@ -1,7 +1,7 @@
 /* Random graphs under random owners, cut into parts that run on threads over real sockets. */
 #include "graph/passes/passes.h"
 #include "launch/job/keys.h"
-#include "launch/plan/pipeline.h"
+#include "launch/plan/lowering.h"
 #include "ps/serve.h"
 #include "rpc/socket.h"
 #include "tests/support/rig.h"
@@ -203,7 +203,7 @@ static losses train(guint32 seed, batch *batches, sheaf_layout layout, int micro
     for (int side = 0; side < 2 && layout.placed; side++) job->placement[side] = g_new0(char *, 1);
     job->fusion = random_below(3) ? SHEAF_FUSION_PEER : SHEAF_FUSION_NONE;
     int64_t ends[] = {random_below(3), 3 + random_below(4)};
-    job->segments = (sheaf_ints){g_memdup2(ends, sizeof ends), random_below(3)};
+    job->bundle_ends = (sheaf_ints){g_memdup2(ends, sizeof ends), random_below(3)};
     job->objective.head = sheaf_only_head(&sheaf_loss_bce);
     job->objective.dense = sheaf_optimizer_defaults(SHEAF_SGD);
     job->objective.dense.lr = 0.05;
@@ -213,7 +213,7 @@ static losses train(guint32 seed, batch *batches, sheaf_layout layout, int micro
         random_model(seed, (guint32)random_bits(), layout.placed ? layout.workers : 0,
                      random_below(4) && !layout.stages ? layout.servers : 0);
     g_autoptr(sheaf_graph) graph =
-        must(sheaf_pipeline_lower(job, model, SHEAF_PROGRAM_TRAIN, NULL, NULL, &error));
+        must(sheaf_lower_model(job, model, SHEAF_PROGRAM_TRAIN, NULL, NULL, &error));
     return run_parts(graph, sheaf_job_layout(job), batches);
 }
 

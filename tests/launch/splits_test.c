@@ -59,20 +59,20 @@ TEST(the_glob_that_spells_out_most_places_a_node) {
 
 TEST(each_cut_has_one_message_each_way_for_each_micro_batch) {
     write_click_job(1);
-    for (int laps = 1; laps <= 3; laps += 2)
+    for (int micro_batches = 1; micro_batches <= 3; micro_batches += 2)
         for (int servers = 0; servers <= 2; servers += 2) {
             json_t *links =
                 member(parse_json(sheaf_ok(
                            "plan job.yaml --json --workers 4 --servers %d --set cluster.stages=4 "
                            "--set cluster.micro_batches=%d",
-                           servers, laps)),
+                           servers, micro_batches)),
                        "links");
             int across = 0;
             for (size_t i = 0; i < json_array_size(links); i++) {
                 json_t *link = json_array_get(links, i);
                 bool cut = *json_string_value(member(link, "from")) ==
                            *json_string_value(member(link, "to"));
-                assert_int_equal(number(link, "after_fusion.messages"), cut ? laps : 1);
+                assert_int_equal(number(link, "after_fusion.messages"), cut ? micro_batches : 1);
                 across += cut;
             }
             assert_int_equal(across, 2 * 3);

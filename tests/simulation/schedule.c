@@ -2,7 +2,7 @@
 
 #include "launch/coordinator/lead.h"
 #include "launch/node/watchdog.h"
-#include "launch/plan/pipeline.h"
+#include "launch/plan/lowering.h"
 #include "launch/run/dataset.h"
 #include "tests/simulation/network.h"
 #include "tests/simulation/promises.h"
@@ -37,7 +37,7 @@ void story_add_phase(story *s, char **settings, bool diverges) {
     g_autoptr(sheaf_job) alone =
         must(sheaf_job_load("job.yaml", &(sheaf_overrides){.set = settings}, &error));
     sheaf_job_unsplit(alone);
-    added->scoring = must(sheaf_pipeline_run(alone, SHEAF_PROGRAM_EVALUATE, NULL, NULL, &error));
+    added->scoring = must(sheaf_lower_job(alone, SHEAF_PROGRAM_EVALUATE, NULL, NULL, &error));
 }
 
 void story_free(story *s) {

@@ -15,12 +15,12 @@ typedef struct {
 
 /* Runs the passes up to and including `last`, or all of them if that is NULL. `watcher` may be
  * NULL. */
-sheaf_graph *sheaf_pipeline_run(const sheaf_job *job, sheaf_program program, const char *last,
-                                const sheaf_watcher *watcher, GError **error);
+sheaf_graph *sheaf_lower_job(const sheaf_job *job, sheaf_program program, const char *last,
+                             const sheaf_watcher *watcher, GError **error);
 
 /* The same for a model that is already built, whose graph it takes. */
-sheaf_graph *sheaf_pipeline_lower(const sheaf_job *job, sheaf_model *model, sheaf_program program,
-                                  const char *last, const sheaf_watcher *watcher, GError **error);
+sheaf_graph *sheaf_lower_model(const sheaf_job *job, sheaf_model *model, sheaf_program program,
+                               const char *last, const sheaf_watcher *watcher, GError **error);
 
 /* Writes which provider gets each node, for runtime.plan. */
-bool sheaf_pipeline_save(const sheaf_job *job, sheaf_staged *output, GError **error);
+bool sheaf_lowering_save(const sheaf_job *job, sheaf_staged *output, GError **error);

@@ -1,4 +1,4 @@
-/* Vector twins of the kernels in graph/ops/layout.c, and of the sums. */
+/* Vector twins of the kernels in graph/ops/reshape.c, and of the sums. */
 #include <string.h>
 
 #include "graph/ops/ops.h"
@@ -90,7 +90,7 @@ static bool floats_on_an_inner_axis(sheaf_claim *claim) {
            sheaf_attr_int(claim->node->attrs, "axis") > 0;
 }
 
-const sheaf_rule SHEAF_SIMD(sheaf_layout_rules)[] = {
+const sheaf_rule SHEAF_SIMD(sheaf_reshape_rules)[] = {
     {&sheaf_op_sum, sum, NULL},
     {&sheaf_op_sum_to, sum_rows, sums_rows},
     {&sheaf_op_concat, concat, floats_on_an_inner_axis},

@@ -1,4 +1,4 @@
-#include "launch/plan/pipeline.h"
+#include "launch/plan/lowering.h"
 
 #include "graph/ir/walk.h"
 #include "graph/ops/build.h"
@@ -93,8 +93,8 @@ static bool run_pass(pass which, const sheaf_job *job, bool training, sheaf_mode
                      GError **error) {
     sheaf_graph *graph = model->graph;
     sheaf_layout layout = sheaf_job_layout(job);
-    sheaf_fusion fusion = {job->fusion == SHEAF_FUSION_PEER, job->segments.values,
-                           job->segments.count};
+    sheaf_fusion fusion = {job->fusion == SHEAF_FUSION_PEER, job->bundle_ends.values,
+                           job->bundle_ends.count};
     switch (which) {
     case BUILD:
         return sheaf_job_check_size(job, error);
@@ -143,8 +143,8 @@ static bool run_pass(pass which, const sheaf_job *job, bool training, sheaf_mode
     }
 }
 
-sheaf_graph *sheaf_pipeline_lower(const sheaf_job *job, sheaf_model *model, sheaf_program program,
-                                  const char *last, const sheaf_watcher *watcher, GError **error) {
+sheaf_graph *sheaf_lower_model(const sheaf_job *job, sheaf_model *model, sheaf_program program,
+                               const char *last, const sheaf_watcher *watcher, GError **error) {
     bool training = program == SHEAF_PROGRAM_TRAIN;
     for (pass which = BUILD; which < PASSES; which++) {
         if (is_asked_for(which, job, training) && !run_pass(which, job, training, model, error))
@@ -155,18 +155,18 @@ sheaf_graph *sheaf_pipeline_lower(const sheaf_job *job, sheaf_model *model, shea
     return g_steal_pointer(&model->graph);
 }
 
-sheaf_graph *sheaf_pipeline_run(const sheaf_job *job, sheaf_program program, const char *last,
-                                const sheaf_watcher *watcher, GError **error) {
+sheaf_graph *sheaf_lower_job(const sheaf_job *job, sheaf_program program, const char *last,
+                             const sheaf_watcher *watcher, GError **error) {
     bool training = program == SHEAF_PROGRAM_TRAIN;
     g_autoptr(sheaf_model) model =
         job->onnx ? sheaf_onnx_model_build(job->onnx, training, job->train.seed, error)
                   : sheaf_model_build(&job->model, training, error);
-    return model ? sheaf_pipeline_lower(job, model, program, last, watcher, error) : NULL;
+    return model ? sheaf_lower_model(job, model, program, last, watcher, error) : NULL;
 }
 
 static json_t *assigned_nodes(const sheaf_job *job, sheaf_program program, GError **error) {
     g_autoptr(sheaf_graph) graph =
-        sheaf_pipeline_run(job, program, sheaf_pass_names[ASSIGN - 1], NULL, error);
+        sheaf_lower_job(job, program, sheaf_pass_names[ASSIGN - 1], NULL, error);
     if (!graph) return NULL;
     json_auto_t *nodes = sheaf_saved_nodes(graph);
     g_autofree const char **providers = g_new0(const char *, (size_t)graph->n_nodes + 1);
@@ -176,7 +176,7 @@ static json_t *assigned_nodes(const sheaf_job *job, sheaf_program program, GErro
     return json_incref(nodes);
 }
 
-bool sheaf_pipeline_save(const sheaf_job *job, sheaf_staged *output, GError **error) {
+bool sheaf_lowering_save(const sheaf_job *job, sheaf_staged *output, GError **error) {
     json_auto_t *train = assigned_nodes(job, SHEAF_PROGRAM_TRAIN, error);
     json_t *evaluate = train ? assigned_nodes(job, SHEAF_PROGRAM_EVALUATE, error) : NULL;
     return evaluate && sheaf_saved_write(output, json_incref(train), evaluate, error);
