@@ -1,8 +1,8 @@
 /* A worker's or a server's side of the control plane. A thread of its own sends heartbeats and
  * progress, so neither a long step nor a slow coordinator holds up the other.
  *
- * A call is repeated until it is answered or refused. It is the member's node that decides when the
- * coordinator is lost, and then ends the member. */
+ * A call is repeated until it is answered or refused. It is the member's supervisor that decides
+ * when the coordinator is lost, and then ends the member. */
 #pragma once
 
 #include <stdatomic.h>

@@ -1,5 +1,5 @@
-/* How a process reaches the others, on both planes. The coordinator, the nodes and their members
- * are given one, so that the tests can run them on a simulated network. */
+/* How a process reaches the others, on both planes. The coordinator, the supervisors and their
+ * members are given one, so that the tests can run them on a simulated network. */
 #pragma once
 
 #include "rpc/address.h"

@@ -1,5 +1,5 @@
-/* sheaf member, which is how a node starts its child. Users have no need of it. */
-#include "launch/node/member.h"
+/* sheaf member, which is how a supervisor starts its child. Users have no need of it. */
+#include "launch/processes/member.h"
 
 #include <stdlib.h>
 
@@ -9,7 +9,7 @@
 
 static int member(const sheaf_arguments *arguments, GError **error) {
     char *const *word = arguments->operands;
-    sheaf_orders orders = {
+    sheaf_member_orders orders = {
         .folder = word[0],
         .owner = {sheaf_role_named(word[1]), atoi(word[2])},
         .life = (uint32_t)atoi(word[3]),

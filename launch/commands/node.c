@@ -2,9 +2,9 @@
 #include "launch/commands/command.h"
 #include "launch/coordinator/lead.h"
 #include "launch/launchers/tether.h"
-#include "launch/node/environment.h"
-#include "launch/node/this_platform.h"
-#include "launch/node/watchdog.h"
+#include "launch/processes/environment.h"
+#include "launch/processes/this_platform.h"
+#include "launch/processes/watchdog.h"
 #include "launch/run/stored_job.h"
 #include "rpc/address.h"
 
@@ -54,26 +54,29 @@ static sheaf_job *load_job(const sheaf_arguments *arguments, const sheaf_assignm
     return job;
 }
 
-static bool check_post(const sheaf_job *job, const sheaf_post *post, bool coordinates,
-                       GError **error) {
-    int count = (int)(post->owner.role == SHEAF_SERVER ? job->servers : job->workers);
+static bool check_post(const sheaf_job *job, const sheaf_supervisor_options *supervision,
+                       bool coordinates, GError **error) {
+    int count = (int)(supervision->owner.role == SHEAF_SERVER ? job->servers : job->workers);
     int port = 0;
-    g_autofree char *host =
-        post->coordinator ? sheaf_address_split(post->coordinator, &port, error) : NULL;
-    if (post->coordinator && !host) return false;
-    if (!job->servers && job->workers == 1 && !(coordinates && post->owner.role))
+    g_autofree char *host = supervision->coordinator
+                                ? sheaf_address_split(supervision->coordinator, &port, error)
+                                : NULL;
+    if (supervision->coordinator && !host) return false;
+    if (!job->servers && job->workers == 1 && !(coordinates && supervision->owner.role))
         return sheaf_job_refuse(job, "cluster.servers", error,
                                 "is 0, but a cluster needs a server");
     if (!sheaf_job_check_size(job, error)) return false;
-    return !post->owner.role || post->owner.rank < count ||
-           sheaf_refuse(error, "--rank %d: the job has %d of that role", post->owner.rank, count);
+    return !supervision->owner.role || supervision->owner.rank < count ||
+           sheaf_refuse(error, "--rank %d: the job has %d of that role", supervision->owner.rank,
+                        count);
 }
 
-static int supervise(const sheaf_job *job, const sheaf_post *post, GError **error) {
+static int supervise(const sheaf_job *job, const sheaf_supervisor_options *supervision,
+                     GError **error) {
     sheaf_platform platform = sheaf_this_platform();
     G_GNUC_UNUSED g_autoptr(sheaf_watchdog) watchdog =
         sheaf_watchdog_new(&platform, "the node", job->peer_timeout);
-    return sheaf_supervise(&platform, job, post, &sheaf_signals_catch()->stop, error);
+    return sheaf_supervise(&platform, job, supervision, &sheaf_signals_catch()->stop, error);
 }
 
 /* A pod's name may resolve only later, but a host that ssh has reached has its name already. */
@@ -93,19 +96,22 @@ static int node(const sheaf_arguments *arguments, GError **error) {
         return 0;
     if (!arguments->coordinator && !sheaf_assignment_locate(&a, error)) return 0;
     const char *fallback = g_getenv("SHEAF_COORDINATOR");
-    sheaf_post post = {a.owner,
+    sheaf_supervisor_options supervision = {a.owner,
                        arguments->coordinator ?: a.coordinator ?: fallback && *fallback ? fallback : NULL,
                        arguments->host ?: a.host,
                        a.port,
                        arguments->out ?: "run",
                        NULL,
                        arguments->in_process};
-    if (!check_post(job, &post, a.coordinates, error)) return 0;
-    if (arguments->tethered && !a.coordinates && !check_resolves(post.coordinator, error)) return 0;
-    if (!a.coordinates) return supervise(job, &post, error);
-    if (arguments->resume) sheaf_stored_job_inherit(job, post.folder);
-    return sheaf_lead(
-        job, &(sheaf_lead_options){post.folder, arguments->resume, post.in_process, &post}, error);
+    if (!check_post(job, &supervision, a.coordinates, error)) return 0;
+    if (arguments->tethered && !a.coordinates && !check_resolves(supervision.coordinator, error))
+        return 0;
+    if (!a.coordinates) return supervise(job, &supervision, error);
+    if (arguments->resume) sheaf_stored_job_inherit(job, supervision.folder);
+    return sheaf_lead(job,
+                      &(sheaf_lead_options){supervision.folder, arguments->resume,
+                                            supervision.in_process, &supervision},
+                      error);
 }
 
 const sheaf_command sheaf_command_node = {

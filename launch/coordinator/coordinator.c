@@ -12,12 +12,12 @@
 
 typedef struct coordinator coordinator;
 
-/* A node on a thread of this process. */
+/* A supervisor on a thread of this process. */
 typedef struct {
     coordinator *coordinator;
-    sheaf_post post;
+    sheaf_supervisor_options supervision;
     sheaf_thread *thread;
-} own_node;
+} own_supervisor;
 
 struct coordinator {
     const sheaf_run_setting *setting;
@@ -31,28 +31,28 @@ struct coordinator {
     sheaf_generations *generations;
     sheaf_run *run; /* NULL while the data is read */
     sheaf_restart_point restart_point;
-    own_node *nodes;
-    int n_nodes;
-    atomic_int running_nodes;
+    own_supervisor *supervisors;
+    int n_supervisors;
+    atomic_int running_supervisors;
     double last_tick;
 };
 
 static void coordinator_clear(coordinator *c) {
-    for (int i = 0; i < c->n_nodes; i++) c->clock->join(c->clock, c->nodes[i].thread);
+    for (int i = 0; i < c->n_supervisors; i++) c->clock->join(c->clock, c->supervisors[i].thread);
     sheaf_generations_free(c->generations);
     sheaf_run_free(c->run);
     sheaf_restart_point_clear(&c->restart_point);
     if (c->server) c->server->free(c->server);
     if (c->secret) sheaf_secret_withdraw(c->platform->storage, c->options->folder);
-    g_free(c->nodes);
+    g_free(c->supervisors);
     g_free(c->secret);
     g_free(c->address);
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(coordinator, coordinator_clear)
 
-/* Without an address, nodes read the one that it takes from the folder. */
-static bool listen_for_nodes(coordinator *c, GError **error) {
-    const sheaf_post *cluster = c->options->cluster;
+/* Without an address, supervisors read the one that it takes from the folder. */
+static bool listen_for_supervisors(coordinator *c, GError **error) {
+    const sheaf_supervisor_options *cluster = c->options->cluster;
     sheaf_network *network = c->platform->network;
     int port = 0;
     g_autofree char *host = !cluster ? g_strdup(SHEAF_LOOPBACK)
@@ -113,7 +113,7 @@ static gpointer run_task(gpointer data) {
     return NULL;
 }
 
-/* Work that reads much may take longer than nodes wait for an answer, so they get answers
+/* Work that reads much may take longer than supervisors wait for an answer, so they get answers
  * meanwhile.
  */
 static bool while_serving(coordinator *c, bool (*work)(coordinator *c, GError **error),
@@ -139,29 +139,32 @@ static bool find_restart_point(coordinator *c, GError **error) {
     return sheaf_restart_point_find(&c->run->checkpoints, &c->restart_point, error);
 }
 
-/* Its failures reach the coordinator as those of any node do. */
-static gpointer run_node(gpointer data) {
-    own_node *n = data;
-    sheaf_supervise(n->coordinator->platform, n->coordinator->job, &n->post, NULL, NULL);
-    n->coordinator->running_nodes--;
+/* Its failures reach the coordinator as those of any supervisor do. */
+static gpointer run_supervisor(gpointer data) {
+    own_supervisor *own = data;
+    sheaf_supervise(own->coordinator->platform, own->coordinator->job, &own->supervision, NULL,
+                    NULL);
+    own->coordinator->running_supervisors--;
     return NULL;
 }
 
-static void start_nodes(coordinator *c) {
-    const sheaf_post *cluster = c->options->cluster;
+static void start_supervisors(coordinator *c) {
+    const sheaf_supervisor_options *cluster = c->options->cluster;
     sheaf_layout layout = sheaf_job_layout(c->job);
-    c->running_nodes = c->n_nodes =
+    c->running_supervisors = c->n_supervisors =
         cluster ? cluster->owner.role != SHEAF_NO_ROLE : sheaf_layout_size(layout);
-    c->nodes = g_new(own_node, (size_t)c->n_nodes);
-    for (int i = 0; i < c->n_nodes; i++) {
-        sheaf_post post = {.owner = cluster ? cluster->owner : sheaf_layout_owner(layout, i),
-                           .coordinator = c->address,
-                           .host = cluster ? cluster->host : NULL,
-                           .folder = c->options->folder,
-                           .secret = c->secret,
-                           .in_process = c->options->in_process};
-        c->nodes[i] = (own_node){.coordinator = c, .post = post};
-        c->nodes[i].thread = c->clock->start(c->clock, "node", run_node, &c->nodes[i]);
+    c->supervisors = g_new(own_supervisor, (size_t)c->n_supervisors);
+    for (int i = 0; i < c->n_supervisors; i++) {
+        sheaf_supervisor_options supervision = {.owner = cluster ? cluster->owner
+                                                                 : sheaf_layout_owner(layout, i),
+                                                .coordinator = c->address,
+                                                .host = cluster ? cluster->host : NULL,
+                                                .folder = c->options->folder,
+                                                .secret = c->secret,
+                                                .in_process = c->options->in_process};
+        c->supervisors[i] = (own_supervisor){.coordinator = c, .supervision = supervision};
+        c->supervisors[i].thread =
+            c->clock->start(c->clock, "node", run_supervisor, &c->supervisors[i]);
     }
 }
 
@@ -169,7 +172,7 @@ static bool train(coordinator *c, GError **error) {
     const sheaf_requests *requests = c->platform->catch_signals(c->platform);
     sheaf_generations *generations = c->generations;
     sheaf_generations_open(generations, c->run);
-    start_nodes(c);
+    start_supervisors(c);
     for (unsigned saves = 0; !sheaf_generations_outcomes(generations);) {
         if (atomic_load(&requests->stop)) sheaf_generations_stop(generations, requests->stop);
         for (; saves != atomic_load(&requests->saves); saves++)
@@ -183,7 +186,7 @@ static bool train(coordinator *c, GError **error) {
     return sheaf_run_conclude(c->run, sheaf_generations_outcomes(generations), error);
 }
 
-/* Tells the nodes how the job ended, even those that are only now starting. */
+/* Tells the supervisors how the job ended, even those that are only now starting. */
 static void see_off(const coordinator *c, const GError *failure) {
     for (double since = sheaf_clock_now(c->clock), pause = BRIEF_SECONDS;;
          pause = MIN(1.1 * pause, POLL_SECONDS)) {
@@ -191,11 +194,11 @@ static void see_off(const coordinator *c, const GError *failure) {
         int vacant = 0;
         sheaf_membership_count(sheaf_generations_membership(c->generations), &staying, &vacant);
         double waited = sheaf_clock_now(c->clock) - since;
-        if (!c->running_nodes &&
+        if (!c->running_supervisors &&
             !(staying && waited < MIN(c->job->peer_timeout / 10, LATECOMER_SECONDS)) &&
             !(vacant && c->options->cluster && waited < LATECOMER_SECONDS))
             return;
-        if (failure && c->running_nodes && waited > c->job->peer_timeout + LATECOMER_SECONDS)
+        if (failure && c->running_supervisors && waited > c->job->peer_timeout + LATECOMER_SECONDS)
             c->platform->abort(c->platform, failure->message); /* a thread of its own is stuck */
         serve_for(c, pause, NULL);
     }
@@ -209,7 +212,7 @@ int sheaf_coordinate(const sheaf_run_setting *setting, sheaf_inputs *inputs,
                              .clock = setting->platform->clock,
                              .inputs = inputs,
                              .options = options};
-    if (!listen_for_nodes(&c, error)) return 0;
+    if (!listen_for_supervisors(&c, error)) return 0;
     GError *failure = NULL;
     bool prepared = options->cluster ? while_serving(&c, prepare, &failure) : prepare(&c, &failure);
     if (prepared && c.run) train(&c, &failure);

@@ -1,5 +1,5 @@
 /* The coordinator's loop: it serves the control plane from before the data is read until the last
- * node has left. */
+ * supervisor has left. */
 #pragma once
 
 #include "launch/coordinator/lead.h"

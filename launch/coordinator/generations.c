@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "launch/coordinator/reports.h"
-#include "launch/node/watchdog.h"
+#include "launch/processes/watchdog.h"
 #include "ps/serve.h"
 
 #define JOB_ENDED "the job has ended"
@@ -346,7 +346,8 @@ bool sheaf_generations_handle(sheaf_generations *generations, sheaf_request *req
     return true;
 }
 
-/* Those without a node, since they hold up the rest; failing that, those that have not joined. */
+/* Those without a supervisor, since they hold up the rest; failing that, those that have not
+ * joined. */
 static char *missing(const sheaf_generations *r, bool or_unjoined) {
     GString *names = g_string_new(NULL);
     for (int pass = 0; pass <= or_unjoined && !names->len; pass++)

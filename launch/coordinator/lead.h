@@ -1,15 +1,16 @@
 /* Runs a job to its end from the process that owns the run's folder. */
 #pragma once
 
-#include "launch/node/supervisor.h"
+#include "launch/processes/supervisor.h"
 #include "launch/run/inputs.h"
 
 typedef struct {
     const char *folder;
     bool resume, in_process;
-    /* NULL for a local job, in which this process runs every node. Otherwise the nodes come by
-     * themselves to its `coordinator`, and this process runs the one that it owners, if any. */
-    const sheaf_post *cluster;
+    /* NULL for a local job, in which this process runs every supervisor. Otherwise the supervisors
+     * come by themselves to its `coordinator`, and this process runs the one that it owners, if
+     * any. */
+    const sheaf_supervisor_options *cluster;
 } sheaf_lead_options;
 
 /* Gives the exit status. No process of its own outlives the call. */

@@ -8,16 +8,17 @@
 #define SLACK_SECONDS 0.25
 
 typedef struct {
-    uint64_t node; /* 0 while vacant */
+    uint64_t supervisor; /* 0 while vacant */
     uint64_t cores;
     char *host, *endpoint;
     uint32_t life, generation;
     int pid;
-    bool heard;     /* this life has called */
-    bool away;      /* neither it nor its node can be reached, so another node may take the seat */
-    bool gone;      /* its node has left the ended job */
+    bool heard; /* this life has called */
+    bool away;  /* neither it nor its supervisor can be reached, so another supervisor may take the
+                   seat */
+    bool gone;  /* its supervisor has left the ended job */
     double silence; /* seconds, of the member */
-    double absence; /* and of both it and its node */
+    double absence; /* and of both it and its supervisor */
 } seat;
 
 struct sheaf_membership {
@@ -130,13 +131,13 @@ static range seats_for(const sheaf_membership *membership, const Sheaf__WatchReq
     return w->rank < 0 ? role : (range){role.first + w->rank, role.first + w->rank + 1};
 }
 
-/* Its own, a vacant one, or one whose node is away or dead; else -1. */
+/* Its own, a vacant one, or one whose supervisor is away or dead; else -1. */
 static int find_seat(const sheaf_membership *membership, const Sheaf__WatchRequest *w, range r) {
     double overdue = 3 * sheaf_heartbeat_interval(membership->options.job->peer_timeout);
     for (int i = r.first; i < r.end; i++)
-        if (membership->seats[i].node == w->node) return i;
+        if (membership->seats[i].supervisor == w->node) return i;
     for (int i = r.first; i < r.end; i++)
-        if (!membership->seats[i].node) return i;
+        if (!membership->seats[i].supervisor) return i;
     for (int i = r.first; i < r.end; i++) {
         const seat *s = &membership->seats[i];
         if (s->away ||
@@ -146,7 +147,7 @@ static int find_seat(const sheaf_membership *membership, const Sheaf__WatchReque
     return -1;
 }
 
-/* A newcomer waits until the seats' nodes have been heard from since it came. */
+/* A newcomer waits until the seats' supervisors have been heard from since it came. */
 static char *objection_to(const sheaf_membership *membership, const Sheaf__WatchRequest *w, range r,
                           int found) {
     if (w->protocol != SHEAF_PROTOCOL)
@@ -168,8 +169,8 @@ static bool take_seat(sheaf_membership *membership, int process, const Sheaf__Wa
                       GError **error) {
     seat *s = &membership->seats[process];
     bool well = !s->life || s->away || lose(membership, process, "has ended with its node", error);
-    membership->taken += !s->node;
-    s->node = w->node;
+    membership->taken += !s->supervisor;
+    s->supervisor = w->node;
     s->cores = w->cores;
     g_clear_pointer(&s->endpoint, g_free);
     g_free(s->host);
@@ -179,10 +180,10 @@ static bool take_seat(sheaf_membership *membership, int process, const Sheaf__Wa
     return well;
 }
 
-static bool hear_node(sheaf_membership *membership, int process, const Sheaf__WatchRequest *w,
-                      GError **error) {
+static bool hear_supervisor(sheaf_membership *membership, int process, const Sheaf__WatchRequest *w,
+                            GError **error) {
     seat *s = &membership->seats[process];
-    /* After a break in the network, the member needs as long as its node to get through. */
+    /* After a break in the network, the member needs as long as its supervisor to get through. */
     if (s->absence > sheaf_silence_limit(membership->options.job->peer_timeout) / 2) s->silence = 0;
     s->absence = 0;
     s->away = false;
@@ -220,10 +221,9 @@ bool sheaf_membership_watch(sheaf_membership *membership, sheaf_request *request
         sheaf_request_refuse(request, objection);
         return true;
     }
-    bool well =
-        process < 0 ||
-        ((membership->seats[process].node == w->node || take_seat(membership, process, w, error)) &&
-         hear_node(membership, process, w, error));
+    bool well = process < 0 || ((membership->seats[process].supervisor == w->node ||
+                                 take_seat(membership, process, w, error)) &&
+                                hear_supervisor(membership, process, w, error));
     Sheaf__WatchReply reply = membership->ending;
     reply.session = membership->session;
     reply.folder = membership->folder;
@@ -267,7 +267,7 @@ static bool on_absent(sheaf_membership *membership, int process, const char *sil
                       GError **error) {
     seat *s = &membership->seats[process];
     if (!s->life) {
-        s->node = 0;
+        s->supervisor = 0;
         membership->taken--;
         return true;
     }
@@ -284,7 +284,7 @@ bool sheaf_membership_elapse(sheaf_membership *membership, double seconds, GErro
     g_snprintf(silent, sizeof silent, "has been silent for %g s (cluster.peer_timeout)", limit);
     for (int i = 0; i < membership->size; i++) {
         seat *s = &membership->seats[i];
-        if (!s->node || s->away) continue;
+        if (!s->supervisor || s->away) continue;
         s->silence += seconds;
         s->absence += seconds;
         if (s->absence > limit && !on_absent(membership, i, silent, error)) return false;
@@ -295,7 +295,7 @@ bool sheaf_membership_elapse(sheaf_membership *membership, double seconds, GErro
 }
 
 bool sheaf_membership_held(const sheaf_membership *membership, int process) {
-    return membership->seats[process].node && !membership->seats[process].away;
+    return membership->seats[process].supervisor && !membership->seats[process].away;
 }
 
 void sheaf_membership_end(sheaf_membership *membership, int status, const char *failure) {

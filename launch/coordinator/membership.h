@@ -1,5 +1,5 @@
-/* Which node holds each process's place, which life it should be running, and whether both are
- * heard from. It is told of time passing. */
+/* Which supervisor holds each process's place, which life it should be running, and whether both
+ * are heard from. It is told of time passing. */
 #pragma once
 
 #include "launch/job/job.h"
@@ -26,7 +26,7 @@ bool sheaf_membership_publish(sheaf_membership *membership, GError **error);
 /* The first lives start once this has been called and every seat is taken. */
 void sheaf_membership_open(sheaf_membership *membership);
 
-/* Answers a Watch, and sets `*signal` if an accepted node has had one. */
+/* Answers a Watch, and sets `*signal` if an accepted supervisor has had one. */
 bool sheaf_membership_watch(sheaf_membership *membership, sheaf_request *request, int *signal,
                             GError **error);
 
@@ -36,12 +36,13 @@ bool sheaf_membership_hear(sheaf_membership *membership, const Sheaf__Caller *ca
 /* The latest generation that the member has said it is in. */
 uint32_t sheaf_membership_generation(const sheaf_membership *membership, int process);
 
-/* Counts the member as lost, and has its node start another. `how` follows its name in the message.
+/* Counts the member as lost, and has its supervisor start another. `how` follows its name in the
+ * message.
  */
 bool sheaf_membership_replace(sheaf_membership *membership, int process, const char *how,
                               GError **error);
 
-/* Where the latest member of this node to say so takes tensors, or NULL. */
+/* Where the latest member of this supervisor to say so takes tensors, or NULL. */
 const char *sheaf_membership_endpoint(const sheaf_membership *membership, int process);
 void sheaf_membership_set_endpoint(sheaf_membership *membership, int process, const char *endpoint);
 
@@ -50,11 +51,11 @@ bool sheaf_membership_elapse(sheaf_membership *membership, double seconds, GErro
 /* Like "server:1", with " on HOST" in a job that is not local. */
 char *sheaf_membership_name(const sheaf_membership *membership, int process);
 
-/* Whether it has a node that can be reached. */
+/* Whether it has a supervisor that can be reached. */
 bool sheaf_membership_held(const sheaf_membership *membership, int process);
 
-/* Tells the nodes from now on that the job is over. `failure` may be NULL. */
+/* Tells the supervisors from now on that the job is over. `failure` may be NULL. */
 void sheaf_membership_end(sheaf_membership *membership, int status, const char *failure);
 
-/* Counts the seats whose node has yet to leave, and those that none has come for. */
+/* Counts the seats whose supervisor has yet to leave, and those that none has come for. */
 void sheaf_membership_count(const sheaf_membership *membership, int *staying, int *vacant);

@@ -1,5 +1,5 @@
-/* Describes the job to Kubernetes: an indexed Job with a pod for each node, a headless Service that
- * names the coordinator, and a ConfigMap with the job file. */
+/* Describes the job to Kubernetes: an indexed Job with a pod for each supervisor, a headless
+ * Service that names the coordinator, and a ConfigMap with the job file. */
 #include <stdio.h>
 #include <string.h>
 

@@ -1,4 +1,4 @@
-/* The ways to start a job's nodes on a cluster. Each gives the exit status. */
+/* The ways to start a job's supervisors on a cluster. Each gives the exit status. */
 #pragma once
 
 #include "launch/job/job.h"
@@ -24,5 +24,5 @@ int sheaf_launch_slurm(const sheaf_launch *launch, char *const *options, GError 
 int sheaf_launch_kubernetes(const sheaf_launch *launch, const char *image, const char *volume,
                             GError **error);
 
-/* The command that every node runs, for a POSIX shell. */
+/* The command that every supervisor runs, for a POSIX shell. */
 GString *sheaf_launch_command(const sheaf_launch *launch);

@@ -1,4 +1,5 @@
-/* Submits a batch script that runs a node for each task, and shows the job's log until it ends. */
+/* Submits a batch script that runs a supervisor for each task, and shows the job's log until it
+ * ends. */
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>

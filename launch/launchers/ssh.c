@@ -1,4 +1,4 @@
-/* Starts each node over its own ssh connection, and stays until the coordinator ends. */
+/* Starts each supervisor over its own ssh connection, and stays until the coordinator ends. */
 #include <errno.h>
 #include <fcntl.h>
 #include <math.h>
@@ -11,13 +11,13 @@
 #include "launch/launchers/launcher.h"
 #include "launch/launchers/shell.h"
 #include "launch/launchers/tether.h"
-#include "launch/node/environment.h"
+#include "launch/processes/environment.h"
 #include "launch/run/folder.h"
 #include "launch/run/signals.h"
 #include "rpc/address.h"
 
 #define POLL_SECONDS 0.05
-/* A node that ends badly is usually just ahead of the coordinator, which can say more. */
+/* A supervisor that ends badly is usually just ahead of the coordinator, which can say more. */
 #define GRACE_SECONDS 3.0
 
 enum { SSH_FAILED = 255, LONGEST_PROBE_SECONDS = 30 };

@@ -1,9 +1,9 @@
-/* Ties a node on another machine to its launcher, through the standard input that ssh carries. The
- * first line is the user's secret, or empty. Each byte after it is a signal, and the end of the
- * input ends the node. */
+/* Ties a supervisor on another machine to its launcher, through the standard input that ssh
+ * carries. The first line is the user's secret, or empty. Each byte after it is a signal, and the
+ * end of the input ends the supervisor. */
 #pragma once
 
-/* On the node. Call it before any thread starts. */
+/* On the supervisor. Call it before any thread starts. */
 void sheaf_tether_attach(void);
 
 /* On the launcher. `secret` may be NULL. */

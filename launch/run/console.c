@@ -165,7 +165,7 @@ void sheaf_console_summary(sheaf_console *console, const sheaf_progress *progres
         fputc(':', console->out);
         sheaf_metrics_print(console->out, json_object_get(summary, "valid"));
     }
-    fflush(console->out); /* a scheduler may kill this process once another node has left */
+    fflush(console->out); /* a scheduler may kill this process once another supervisor has left */
     sheaf_time_report_print(console->err, json_object_get(summary, "time"));
     warn_if_useless(console, json_object_get(summary, "valid"));
 }

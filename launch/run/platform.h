@@ -1,5 +1,5 @@
-/* All that a coordinator, a node or a member takes from the world around its process. The program
- * has one platform, and the tests' simulation has one for each simulated process. */
+/* All that a coordinator, a supervisor or a member takes from the world around its process. The
+ * program has one platform, and the tests' simulation has one for each simulated process. */
 #pragma once
 
 #include <sched.h>
@@ -9,8 +9,8 @@
 #include "launch/run/signals.h"
 #include "rpc/network.h"
 
-typedef struct sheaf_orders sheaf_orders; /* launch/node/member.h */
-typedef struct sheaf_child sheaf_child;   /* launch/node/child.h */
+typedef struct sheaf_member_orders sheaf_member_orders; /* launch/processes/member.h */
+typedef struct sheaf_child sheaf_child;                 /* launch/processes/child.h */
 typedef struct sheaf_platform sheaf_platform;
 
 struct sheaf_platform {
@@ -25,7 +25,7 @@ struct sheaf_platform {
     /* As sheaf_signals_catch. */
     const sheaf_requests *(*catch_signals)(sheaf_platform *self);
     /* Starts a member as a process on `cores`, or without them as a thread. */
-    sheaf_child *(*start_child)(sheaf_platform *self, const sheaf_orders *orders,
+    sheaf_child *(*start_child)(sheaf_platform *self, const sheaf_member_orders *orders,
                                 const cpu_set_t *cores, GError **error);
     /* Ends the process at once, with the message and status 1, whatever its other threads are in.
      */

@@ -3,7 +3,7 @@
 #include <signal.h>
 #include <unistd.h>
 
-#include "launch/node/environment.h"
+#include "launch/processes/environment.h"
 #include "rpc/address.h"
 #include "tests/support/program.h"
 

@@ -1,8 +1,8 @@
 #include "tests/simulation/schedule.h"
 
 #include "launch/coordinator/lead.h"
-#include "launch/node/watchdog.h"
 #include "launch/plan/lowering.h"
+#include "launch/processes/watchdog.h"
 #include "launch/run/dataset.h"
 #include "tests/simulation/network.h"
 #include "tests/simulation/promises.h"
@@ -64,8 +64,9 @@ typedef struct {
     const phase *phase;
     coverage *met;
     sim_process *observer, *leader;
-    bool cluster;        /* else the leader runs every node */
-    const char *address; /* of the coordinator, or NULL if the nodes read it from the folder */
+    bool cluster; /* else the leader runs every supervisor */
+    const char
+        *address; /* of the coordinator, or NULL if the supervisors read it from the folder */
     int faults_left;
     double faults_in_a_run; /* on average, while any are left */
     unsigned kinds;         /* a bit for each fault_kind that this schedule has */
@@ -104,31 +105,33 @@ static int lead(sim_process *p, void *data, GError **error) {
     const schedule *s = data;
     const sheaf_job *job = s->phase->job;
     parsed_inputs inputs = {{agree, write_parsed, agree}, p, s->phase};
-    sheaf_post post = {.coordinator = s->address, .host = p->host->name, .folder = SIM_FOLDER};
+    sheaf_supervisor_options supervision = {
+        .coordinator = s->address, .host = p->host->name, .folder = SIM_FOLDER};
     sheaf_lead_options options = {
-        .folder = SIM_FOLDER, .resume = true, .cluster = s->cluster ? &post : NULL};
+        .folder = SIM_FOLDER, .resume = true, .cluster = s->cluster ? &supervision : NULL};
     G_GNUC_UNUSED g_autoptr(sheaf_watchdog) watchdog =
         sheaf_watchdog_new(&p->platform, "the coordinator", job->peer_timeout);
     return sheaf_lead_on(&p->platform, &inputs.inputs, job, &options, error);
 }
 
-/* A node's process is named by its owner. */
+/* A supervisor's process is named by its owner. */
 static int supervise(sim_process *p, void *data, GError **error) {
     const schedule *s = data;
     const sheaf_job *job = s->phase->job;
-    sheaf_post post = {.owner = sheaf_owner_named(p->name + strlen("node of ")),
-                       .coordinator = s->address,
-                       .host = p->host->name,
-                       .folder = SIM_FOLDER};
+    sheaf_supervisor_options supervision = {.owner =
+                                                sheaf_owner_named(p->name + strlen("node of ")),
+                                            .coordinator = s->address,
+                                            .host = p->host->name,
+                                            .folder = SIM_FOLDER};
     G_GNUC_UNUSED g_autoptr(sheaf_watchdog) watchdog =
         sheaf_watchdog_new(&p->platform, "the node", job->peer_timeout);
-    return sheaf_supervise(&p->platform, job, &post, &p->platform.catch_signals(&p->platform)->stop,
-                           error);
+    return sheaf_supervise(&p->platform, job, &supervision,
+                           &p->platform.catch_signals(&p->platform)->stop, error);
 }
 
-static int run_member(sim_process *p, const sheaf_orders *orders, GError **error) {
+static int run_member(sim_process *p, const sheaf_member_orders *orders, GError **error) {
     const schedule *s = p->world->data;
-    sheaf_orders own = *orders;
+    sheaf_member_orders own = *orders;
     own.folder = SIM_FOLDER;
     sheaf_run_member_on(&p->platform, s->phase->job, s->phase->plans, &own,
                         &p->platform.catch_signals(&p->platform)->stop, error);
@@ -145,9 +148,10 @@ static void cut_power(schedule *s) {
     s->excused = true;
 }
 
-/* A node that is lost is started again elsewhere, as a scheduler would, but perhaps too late. */
-static void replace_node(schedule *s, const sim_process *node, double after) {
-    process_start(s->world, spare_host(s->world), NODE, node->name,
+/* A supervisor that is lost is started again elsewhere, as a scheduler would, but perhaps too late.
+ */
+static void replace_supervisor(schedule *s, const sim_process *supervisor, double after) {
+    process_start(s->world, spare_host(s->world), SUPERVISOR, supervisor->name,
                   after + draw_between(s->world, 0, 2), supervise, s);
 }
 
@@ -157,7 +161,7 @@ static void crash(schedule *s, sim_process *p) {
     s->excused |= victim->kind != MEMBER;
     if (victim != p) world_note(s->world, "with %s", victim->name);
     process_kill(victim);
-    if (victim->kind == NODE) replace_node(s, victim, 0);
+    if (victim->kind == SUPERVISOR) replace_supervisor(s, victim, 0);
 }
 
 /* A host that is cut off for long is replaced, while its member goes on writing to the storage. */
@@ -166,9 +170,9 @@ static void partition(schedule *s, sim_process *p) {
     double seconds = draw_between(s->world, 0, 2.5 * timeout);
     world_note(s->world, "%s is cut off for %.2f s", p->host->name, seconds);
     network_cut(s->world, p->host, seconds);
-    const sim_process *node = p->kind == MEMBER ? p->parent : p;
-    if (node->kind == NODE && seconds > timeout && one_in(s->world, 2))
-        replace_node(s, node, timeout);
+    const sim_process *supervisor = p->kind == MEMBER ? p->parent : p;
+    if (supervisor->kind == SUPERVISOR && seconds > timeout && one_in(s->world, 2))
+        replace_supervisor(s, supervisor, timeout);
     s->excused |= seconds > timeout / 4;
 }
 
@@ -188,7 +192,7 @@ static bool can_strike(const schedule *s, fault_kind kind, const sim_process *p,
     case STORAGE_STALL:
         return on_storage;
     case SLOW_STORAGE:
-        return on_storage && p->kind != NODE;
+        return on_storage && p->kind != SUPERVISOR;
     case SAVE:
         return s->leader->catches_signals;
     default:
@@ -209,7 +213,7 @@ static fate inflict(schedule *s, fault_kind kind, sim_process *p) {
         break;
     case PAUSE:
         p->frozen_until = w->now + draw_between(w, 0, 2 * s->phase->job->peer_timeout);
-        s->excused |= p->kind == NODE;
+        s->excused |= p->kind == SUPERVISOR;
         break;
     case POWER_CUT:
         cut_power(s);
@@ -232,9 +236,9 @@ static fate inflict(schedule *s, fault_kind kind, sim_process *p) {
     case STOP:
         s->stopped = true;
         process_signal(p, SIGTERM);
-        /* A node that has no child at that moment leaves at once, heard or not. */
-        s->disturbed |= p->gone || p->kind == NODE;
-        s->excused |= p->kind == NODE;
+        /* A supervisor that has no child at that moment leaves at once, heard or not. */
+        s->disturbed |= p->gone || p->kind == SUPERVISOR;
+        s->excused |= p->kind == SUPERVISOR;
         break;
     default:
         process_signal(s->leader, SHEAF_SIGNAL_CHECKPOINT);
@@ -279,7 +283,7 @@ static void start_job(schedule *s) {
     for (int i = 0; s->cluster && i < sheaf_layout_size(layout); i++) {
         g_autofree char *name =
             g_strconcat("node of ", sheaf_owner_name(sheaf_layout_owner(layout, i)).text, NULL);
-        process_start(w, &w->hosts[1 + i], NODE, name, draw_between(w, 0, 0.3), supervise, s);
+        process_start(w, &w->hosts[1 + i], SUPERVISOR, name, draw_between(w, 0, 0.3), supervise, s);
     }
 }
 

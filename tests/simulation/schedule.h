@@ -2,7 +2,7 @@
  * done. After each start, and at the end, Sheaf's promises are checked. */
 #pragma once
 
-#include "launch/node/plans.h"
+#include "launch/processes/plans.h"
 #include "launch/run/dataset.h"
 #include "tests/simulation/world.h"
 

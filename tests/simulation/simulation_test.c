@@ -1,5 +1,6 @@
-/* The real coordinator, nodes, workers and servers, in every way to split, through seeded schedules
- * of faults. Adam's state makes any gradient that is applied twice, late or never show in the bits.
+/* The real coordinator, supervisors, workers and servers, in every way to split, through seeded
+ * schedules of faults. Adam's state makes any gradient that is applied twice, late or never show in
+ * the bits.
  *
  * A schedule that fails prints its seed, and SHEAF_SCHEDULE=SEED runs that one alone. */
 #include <inttypes.h>

@@ -33,29 +33,29 @@ static void change_clear(gpointer data) {
 }
 
 static void inode_free(gpointer data) {
-    g_autofree inode *node = data;
-    if (node->bytes) {
-        g_byte_array_unref(node->bytes);
+    g_autofree inode *item = data;
+    if (item->bytes) {
+        g_byte_array_unref(item->bytes);
         return;
     }
-    g_hash_table_unref(node->entries);
-    g_hash_table_unref(node->synced_entries);
-    g_array_unref(node->changes);
+    g_hash_table_unref(item->entries);
+    g_hash_table_unref(item->synced_entries);
+    g_array_unref(item->changes);
 }
 
 static inode *inode_new(sim_storage *s, bool folder) {
-    inode *node = g_new0(inode, 1);
-    node->number = (int)s->inodes->len;
-    g_ptr_array_add(s->inodes, node);
+    inode *item = g_new0(inode, 1);
+    item->number = (int)s->inodes->len;
+    g_ptr_array_add(s->inodes, item);
     if (!folder) {
-        node->bytes = g_byte_array_new();
-        return node;
+        item->bytes = g_byte_array_new();
+        return item;
     }
-    node->entries = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    node->synced_entries = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    node->changes = g_array_new(false, false, sizeof(change));
-    g_array_set_clear_func(node->changes, change_clear);
-    return node;
+    item->entries = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    item->synced_entries = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    item->changes = g_array_new(false, false, sizeof(change));
+    g_array_set_clear_func(item->changes, change_clear);
+    return item;
 }
 
 sim_storage *storage_new(void) {
@@ -75,14 +75,14 @@ static void apply(GHashTable *entries, const change *c) {
     if (c->added) g_hash_table_insert(entries, g_strdup(c->added), c->target);
 }
 
-static void sync_inode(inode *node) {
-    if (node->bytes) {
-        node->synced_bytes = node->bytes->len;
+static void sync_inode(inode *item) {
+    if (item->bytes) {
+        item->synced_bytes = item->bytes->len;
         return;
     }
-    for (guint i = 0; i < node->changes->len; i++)
-        apply(node->synced_entries, &g_array_index(node->changes, change, i));
-    g_array_set_size(node->changes, 0);
+    for (guint i = 0; i < item->changes->len; i++)
+        apply(item->synced_entries, &g_array_index(item->changes, change, i));
+    g_array_set_size(item->changes, 0);
 }
 
 static void cut_file(world *w, inode *file) {
@@ -109,9 +109,9 @@ static void cut_folder(world *w, inode *folder) {
 
 void storage_cut_power(world *w) {
     for (guint i = 0; i < w->storage->inodes->len; i++) {
-        inode *node = w->storage->inodes->pdata[i];
-        (node->bytes ? cut_file : cut_folder)(w, node);
-        sync_inode(node);
+        inode *item = w->storage->inodes->pdata[i];
+        (item->bytes ? cut_file : cut_folder)(w, item);
+        sync_inode(item);
     }
     for (int i = 0; i < MOST_HOSTS; i++) g_hash_table_remove_all(w->hosts[i].names);
 }
@@ -187,9 +187,9 @@ static void refresh(sheaf_storage *self, const char *path) {
 
 static int stat_path(sheaf_storage *self, const char *path, sheaf_file_kind *kind) {
     BEGIN(AT_READ);
-    const inode *node = look_up(p, path);
-    if (node) *kind = node->bytes ? SHEAF_REGULAR_FILE : SHEAF_FOLDER;
-    return node ? 0 : ENOENT;
+    const inode *item = look_up(p, path);
+    if (item) *kind = item->bytes ? SHEAF_REGULAR_FILE : SHEAF_FOLDER;
+    return item ? 0 : ENOENT;
 }
 
 static void add_name(gpointer name, gpointer target G_GNUC_UNUSED, gpointer names) {
@@ -198,29 +198,29 @@ static void add_name(gpointer name, gpointer target G_GNUC_UNUSED, gpointer name
 
 static int list(sheaf_storage *self, const char *path, GPtrArray *names) {
     BEGIN(AT_READ);
-    const inode *node = look_up(p, path);
-    if (!node || node->bytes) return node ? ENOTDIR : ENOENT;
-    g_hash_table_foreach(node->entries, add_name, names);
+    const inode *item = look_up(p, path);
+    if (!item || item->bytes) return item ? ENOTDIR : ENOENT;
+    g_hash_table_foreach(item->entries, add_name, names);
     return 0;
 }
 
 static int map(sheaf_storage *self, const char *path, GBytes **bytes) {
     BEGIN(AT_READ);
-    const inode *node = look_up(p, path);
-    if (!node || !node->bytes) return node ? ENODEV : ENOENT;
-    *bytes = g_bytes_new(node->bytes->data, node->bytes->len);
+    const inode *item = look_up(p, path);
+    if (!item || !item->bytes) return item ? ENODEV : ENOENT;
+    *bytes = g_bytes_new(item->bytes->data, item->bytes->len);
     return 0;
 }
 
 /* The server decides whether a name is free, and the host then knows. */
-static int create(const sim_process *p, const char *path, bool folder, inode **node) {
+static int create(const sim_process *p, const char *path, bool folder, inode **item) {
     place at = place_of(p, path);
     if (!at.folder) return ENOENT;
-    *node = entry_at(at);
-    if (*node) return EEXIST;
-    *node = inode_new(p->world->storage, folder);
-    change_folder(at.folder, NULL, at.name, *node);
-    remember(p, path, *node);
+    *item = entry_at(at);
+    if (*item) return EEXIST;
+    *item = inode_new(p->world->storage, folder);
+    change_folder(at.folder, NULL, at.name, *item);
+    remember(p, path, *item);
     return 0;
 }
 
@@ -232,10 +232,10 @@ static int make_folder(sheaf_storage *self, const char *path) {
 static int remove_path(sheaf_storage *self, const char *path) {
     BEGIN(AT_WRITE);
     place at = place_of(p, path);
-    inode *node = look_up(p, path) ? entry_at(at) : NULL;
-    if (!node) return ENOENT;
-    if (!node->bytes && g_hash_table_size(node->entries)) return ENOTEMPTY;
-    node->removed = true;
+    inode *item = look_up(p, path) ? entry_at(at) : NULL;
+    if (!item) return ENOENT;
+    if (!item->bytes && g_hash_table_size(item->entries)) return ENOTEMPTY;
+    item->removed = true;
     change_folder(at.folder, at.name, NULL, NULL);
     remember(p, path, NULL);
     sim_storage *s = p->world->storage;
@@ -249,37 +249,37 @@ static int rename_path(sheaf_storage *self, const char *from, const char *to) {
     BEGIN(AT_WRITE);
     place old = place_of(p, from);
     place new = place_of(p, to);
-    inode *node = look_up(p, from) ? entry_at(old) : NULL;
-    if (!node) return ENOENT;
+    inode *item = look_up(p, from) ? entry_at(old) : NULL;
+    if (!item) return ENOENT;
     if (old.folder != new.folder) return EXDEV;
-    change_folder(old.folder, old.name, new.name, node);
+    change_folder(old.folder, old.name, new.name, item);
     remember(p, from, NULL);
-    remember(p, to, node);
+    remember(p, to, item);
     return 0;
 }
 
 static int truncate_path(sheaf_storage *self, const char *path, size_t size) {
     BEGIN(AT_WRITE);
-    inode *node = look_up(p, path);
-    if (!node) return ENOENT;
-    g_byte_array_set_size(node->bytes, (guint)size);
-    node->synced_bytes = MIN(node->synced_bytes, (guint)size);
+    inode *item = look_up(p, path);
+    if (!item) return ENOENT;
+    g_byte_array_set_size(item->bytes, (guint)size);
+    item->synced_bytes = MIN(item->synced_bytes, (guint)size);
     return 0;
 }
 
 static int sync_path(sheaf_storage *self, const char *path) {
     BEGIN(AT_WRITE);
-    inode *node = look_up(p, path);
-    if (node) sync_inode(node);
-    return node ? 0 : ENOENT;
+    inode *item = look_up(p, path);
+    if (item) sync_inode(item);
+    return item ? 0 : ENOENT;
 }
 
 static int open_file(sheaf_storage *self, const char *path, sheaf_write_mode mode, int *file) {
     BEGIN(AT_WRITE);
-    inode *node = NULL;
-    failure = create(p, path, false, &node);
+    inode *item = NULL;
+    failure = create(p, path, false, &item);
     if (failure && !(failure == EEXIST && mode == SHEAF_WRITE_APPEND)) return failure;
-    *file = node->number;
+    *file = item->number;
     return 0;
 }
 

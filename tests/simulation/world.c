@@ -262,7 +262,7 @@ static void child_free(sheaf_child *self) {
 }
 
 typedef struct {
-    sheaf_orders orders;
+    sheaf_member_orders orders;
     char coordinator[32], secret[64];
 } kept_orders;
 
@@ -271,7 +271,7 @@ static int member_main(sim_process *p, void *data, GError **error) {
     return p->world->run_member(p, &kept->orders, error);
 }
 
-static sheaf_child *start_child(sheaf_platform *self, const sheaf_orders *orders,
+static sheaf_child *start_child(sheaf_platform *self, const sheaf_member_orders *orders,
                                 const cpu_set_t *cores G_GNUC_UNUSED,
                                 GError **error G_GNUC_UNUSED) {
     sim_process *parent = PROCESS_OF(self, platform);
@@ -279,10 +279,10 @@ static sheaf_child *start_child(sheaf_platform *self, const sheaf_orders *orders
     kept_orders *kept = g_new(kept_orders, 1);
     g_strlcpy(kept->coordinator, orders->coordinator, sizeof kept->coordinator);
     g_strlcpy(kept->secret, orders->secret, sizeof kept->secret);
-    kept->orders = (sheaf_orders){.coordinator = kept->coordinator,
-                                  .secret = kept->secret,
-                                  .owner = orders->owner,
-                                  .life = orders->life};
+    kept->orders = (sheaf_member_orders){.coordinator = kept->coordinator,
+                                         .secret = kept->secret,
+                                         .owner = orders->owner,
+                                         .life = orders->life};
     sim_process *p = process_start(w, parent->host, MEMBER, sheaf_owner_name(orders->owner).text,
                                    draw_between(w, 0, 0.05), member_main, kept);
     p->parent = parent;

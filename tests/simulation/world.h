@@ -9,7 +9,7 @@
  * and ASan still sees leaks. */
 #pragma once
 
-#include "launch/node/child.h"
+#include "launch/processes/child.h"
 #include "launch/run/platform.h"
 
 enum { MOST_HOSTS = 12 };
@@ -29,7 +29,7 @@ typedef enum { AT_START, AT_SEND, AT_CALL, AT_READ, AT_WRITE, POINTS } fault_poi
 /* What a fault does to the operation itself. */
 typedef enum { GOES_WELL, FAILS, STALLS, CRAWLS } fate;
 
-typedef enum { LEADER, NODE, MEMBER, OBSERVER } process_kind;
+typedef enum { LEADER, SUPERVISOR, MEMBER, OBSERVER } process_kind;
 
 struct sim_process {
     sheaf_platform platform;
@@ -68,7 +68,7 @@ struct world {
     /* Decides on faults. It may kill the process, or any other. */
     fate (*strike)(void *data, sim_process *process, fault_point point);
     /* The program of a member's process. */
-    int (*run_member)(sim_process *process, const sheaf_orders *orders, GError **error);
+    int (*run_member)(sim_process *process, const sheaf_member_orders *orders, GError **error);
     void *data;
 };
 

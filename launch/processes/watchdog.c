@@ -1,4 +1,4 @@
-#include "launch/node/watchdog.h"
+#include "launch/processes/watchdog.h"
 
 #include "rpc/member.h"
 

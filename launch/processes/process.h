@@ -1,7 +1,7 @@
 /* One worker or server: its parts of the job's graphs, its variables, and its loop. */
 #pragma once
 
-#include "launch/node/plans.h"
+#include "launch/processes/plans.h"
 #include "launch/run/platform.h"
 #include "ps/serve.h"
 #include "ps/variables.h"

@@ -1,4 +1,4 @@
-#include "launch/node/process.h"
+#include "launch/processes/process.h"
 
 #include "base/machine.h"
 #include "graph/passes/passes.h"

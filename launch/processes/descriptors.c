@@ -1,4 +1,4 @@
-#include "launch/node/descriptors.h"
+#include "launch/processes/descriptors.h"
 
 #include <inttypes.h>
 #include <sys/resource.h>
@@ -6,10 +6,10 @@
 enum {
     /* For any process: the standard streams, gRPC's own, the run's files, and a child's start. */
     BASE = 16,
-    /* At the coordinator, a node and its member have a connection each. */
+    /* At the coordinator, a supervisor and its member have a connection each. */
     CALLERS = 2,
-    /* A node has its end of that connection, and a pipe to its member. */
-    NODE = 2,
+    /* A supervisor has its end of that connection, and a pipe to its member. */
+    SUPERVISOR = 2,
     /* Besides its peers: its end of that connection, its listener, and ZeroMQ's threads and
        sockets. */
     MEMBER = 12,
@@ -37,8 +37,8 @@ bool sheaf_descriptors_check_coordinator(sheaf_layout layout, bool local, bool i
                                          GError **error) {
     int64_t needed = BASE;
     for (int i = 0; i < sheaf_layout_size(layout); i++)
-        needed +=
-            CALLERS + (local ? NODE : 0) + (local && in_process ? MEMBER + peers_of(layout, i) : 0);
+        needed += CALLERS + (local ? SUPERVISOR : 0) +
+                  (local && in_process ? MEMBER + peers_of(layout, i) : 0);
     return check(layout, needed, error);
 }
 

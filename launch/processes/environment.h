@@ -1,4 +1,4 @@
-/* What a launcher's environment says of this node. docs/clusters.md lists the variables. */
+/* What a launcher's environment says of this supervisor. docs/clusters.md lists the variables. */
 #pragma once
 
 #include "base/error.h"
@@ -28,5 +28,5 @@ bool sheaf_assignment_locate(sheaf_assignment *assignment, GError **error);
  * task to spare. */
 bool sheaf_assignment_place(sheaf_assignment *assignment, sheaf_layout layout, GError **error);
 
-/* A port for a coordinator that every node can work out from `name`. */
+/* A port for a coordinator that every supervisor can work out from `name`. */
 int sheaf_port_for(const char *name);

@@ -1,4 +1,4 @@
-#include "launch/node/environment.h"
+#include "launch/processes/environment.h"
 
 #include <jansson.h>
 #include <string.h>

@@ -1,10 +1,10 @@
-/* A member as its node runs it: a child process, or a thread. Either has its own sockets and its
- * own copy of the job, so both compute the same bits. */
+/* A member as its supervisor runs it: a child process, or a thread. Either has its own sockets and
+ * its own copy of the job, so both compute the same bits. */
 #pragma once
 
 #include <sched.h>
 
-#include "launch/node/member.h"
+#include "launch/processes/member.h"
 
 struct sheaf_child {
     int pid;
@@ -23,5 +23,6 @@ static inline void sheaf_child_free(sheaf_child *child) {
 }
 
 /* The kernel kills the process if the thread that started it ends. */
-sheaf_child *sheaf_child_spawn(const sheaf_orders *orders, const cpu_set_t *cores, GError **error);
-sheaf_child *sheaf_child_thread(const sheaf_orders *orders, GError **error);
+sheaf_child *sheaf_child_spawn(const sheaf_member_orders *orders, const cpu_set_t *cores,
+                               GError **error);
+sheaf_child *sheaf_child_thread(const sheaf_member_orders *orders, GError **error);

@@ -1,6 +1,6 @@
-#include "launch/node/alone.h"
+#include "launch/processes/alone.h"
 
-#include "launch/node/process.h"
+#include "launch/processes/process.h"
 #include "launch/run/folder.h"
 #include "launch/run/summary.h"
 

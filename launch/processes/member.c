@@ -1,8 +1,8 @@
-#include "launch/node/member.h"
+#include "launch/processes/member.h"
 
-#include "launch/node/descriptors.h"
-#include "launch/node/process.h"
-#include "launch/node/this_platform.h"
+#include "launch/processes/descriptors.h"
+#include "launch/processes/process.h"
+#include "launch/processes/this_platform.h"
 #include "launch/run/stored_job.h"
 #include "rpc/member.h"
 
@@ -148,7 +148,8 @@ static bool run_generation(life *l, GError **error) {
 }
 
 bool sheaf_run_member_on(sheaf_platform *platform, const sheaf_job *job, const sheaf_plans *plans,
-                         const sheaf_orders *orders, const atomic_int *signal, GError **error) {
+                         const sheaf_member_orders *orders, const atomic_int *signal,
+                         GError **error) {
     sheaf_layout layout = sheaf_job_layout(job);
     int index = sheaf_layout_index(layout, orders->owner);
     sheaf_access access = {orders->secret, job->encrypt};
@@ -187,7 +188,7 @@ bool sheaf_run_member_on(sheaf_platform *platform, const sheaf_job *job, const s
     return true;
 }
 
-bool sheaf_run_member(const sheaf_orders *orders, const atomic_int *signal, GError **error) {
+bool sheaf_run_member(const sheaf_member_orders *orders, const atomic_int *signal, GError **error) {
     g_autoptr(sheaf_job) job = sheaf_stored_job_load(orders->folder, error);
     if (!job) return false;
     job->threads = orders->threads;

@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "graph/ir/layout.h"
 
-/* A `local` coordinator also runs every node, and with `in_process` every member. */
+/* A `local` coordinator also runs every supervisor, and with `in_process` every member. */
 bool sheaf_descriptors_check_coordinator(sheaf_layout layout, bool local, bool in_process,
                                          GError **error);
 bool sheaf_descriptors_check_member(sheaf_layout layout, int process, GError **error);

@@ -1,4 +1,4 @@
-#include "launch/node/child.h"
+#include "launch/processes/child.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -114,8 +114,8 @@ static int open_log(const char *path) {
     return open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
 }
 
-static bool spawn(own_child *child, const sheaf_orders *orders, const cpu_set_t *cores, int input,
-                  GError **error) {
+static bool spawn(own_child *child, const sheaf_member_orders *orders, const cpu_set_t *cores,
+                  int input, GError **error) {
     g_autofree char *program = sheaf_machine_program();
     g_autofree char *rank = g_strdup_printf("%d", orders->owner.rank);
     g_autofree char *life = g_strdup_printf("%u", orders->life);
@@ -146,7 +146,8 @@ static bool spawn(own_child *child, const sheaf_orders *orders, const cpu_set_t 
  * not need those for each of its processes. */
 static GMutex spawning;
 
-sheaf_child *sheaf_child_spawn(const sheaf_orders *orders, const cpu_set_t *cores, GError **error) {
+sheaf_child *sheaf_child_spawn(const sheaf_member_orders *orders, const cpu_set_t *cores,
+                               GError **error) {
     G_GNUC_UNUSED g_autoptr(GMutexLocker) turn = g_mutex_locker_new(&spawning);
     g_autofree char *logs = g_build_filename(orders->folder, SHEAF_RUN_LOGS, NULL);
     int ends[2];
@@ -164,7 +165,7 @@ sheaf_child *sheaf_child_spawn(const sheaf_orders *orders, const cpu_set_t *core
 }
 
 typedef struct {
-    sheaf_orders orders;
+    sheaf_member_orders orders;
     GStringChunk *texts;
     int lifeline;
 } errand;
@@ -178,7 +179,7 @@ static gpointer run_errand(gpointer data) {
     return error;
 }
 
-sheaf_child *sheaf_child_thread(const sheaf_orders *orders, GError **error) {
+sheaf_child *sheaf_child_thread(const sheaf_member_orders *orders, GError **error) {
     int ends[2];
     if (!g_unix_open_pipe(ends, FD_CLOEXEC, error)) return NULL;
     errand *e = g_new(errand, 1);

@@ -1,4 +1,4 @@
-#include "launch/node/plans.h"
+#include "launch/processes/plans.h"
 
 #include "graph/ir/print.h"
 #include "launch/plan/lowering.h"

@@ -1,5 +1,5 @@
-/* A node: it takes a place in a job, and keeps that worker or server running. The coordinator says
- * when to start it and when to replace it. */
+/* A supervisor: it takes a place in a job, and keeps that worker or server running. The coordinator
+ * says when to start it and when to replace it. */
 #pragma once
 
 #include <stdatomic.h>
@@ -15,8 +15,9 @@ typedef struct {
     const char *folder;
     const char *secret; /* set only within the coordinator's process, whose folder this then is */
     bool in_process;
-} sheaf_post;
+} sheaf_supervisor_options;
 
 /* Gives the job's exit status. `signal` may be NULL. */
-int sheaf_supervise(sheaf_platform *platform, const sheaf_job *job, const sheaf_post *post,
-                    const atomic_int *signal, GError **error);
+int sheaf_supervise(sheaf_platform *platform, const sheaf_job *job,
+                    const sheaf_supervisor_options *options, const atomic_int *signal,
+                    GError **error);

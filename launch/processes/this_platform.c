@@ -1,10 +1,10 @@
-#include "launch/node/this_platform.h"
+#include "launch/processes/this_platform.h"
 
 #include <sys/random.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "launch/node/child.h"
+#include "launch/processes/child.h"
 
 enum { LAST_WORDS_SECONDS = 2 };
 
@@ -19,8 +19,9 @@ static const sheaf_requests *catch_signals(sheaf_platform *self G_GNUC_UNUSED) {
     return sheaf_signals_catch();
 }
 
-static sheaf_child *start_child(sheaf_platform *self G_GNUC_UNUSED, const sheaf_orders *orders,
-                                const cpu_set_t *cores, GError **error) {
+static sheaf_child *start_child(sheaf_platform *self G_GNUC_UNUSED,
+                                const sheaf_member_orders *orders, const cpu_set_t *cores,
+                                GError **error) {
     return cores ? sheaf_child_spawn(orders, cores, error) : sheaf_child_thread(orders, error);
 }
 
