@@ -4,7 +4,7 @@ typedef struct {
     GBytes *asking;   /* its frame, until that is answered */
     int64_t ticket;   /* that it last asked for, or -1 */
     int64_t answered; /* the updates that were done by then */
-} seat;
+} worker_state;
 
 typedef struct {
     GBytes *frame; /* NULL until it comes */
@@ -15,11 +15,11 @@ struct sheaf_consistency {
     int workers;
     int64_t bound;
     int64_t applied, saved;
-    seat *seats;
+    worker_state *states;
     GArray *gradients; /* in the order they are to be applied */
     GBytes **shown;    /* by lane */
     int64_t dealt;     /* tickets */
-    /* Steps that were wished for. A pause holds for the tickets after it. */
+    /* Steps that were asked for. A pause holds for the tickets after it. */
     int64_t last_step, pause, coming_pause;
     int64_t most_staleness, total_staleness, counted;
 };
@@ -38,13 +38,13 @@ sheaf_consistency *sheaf_consistency_new(int workers, int64_t bound, int64_t ste
                              bound,
                              step,
                              step,
-                             g_new0(seat, (size_t)workers),
+                             g_new0(worker_state, (size_t)workers),
                              g_array_new(false, true, sizeof(gradient)),
                              g_new0(GBytes *, (size_t)workers),
                              (step + 2) * workers,
                              .last_step = INT64_MAX};
     g_array_set_clear_func(c->gradients, gradient_clear);
-    for (int w = 0; w < workers; w++) c->seats[w].ticket = -1;
+    for (int w = 0; w < workers; w++) c->states[w].ticket = -1;
     return c;
 }
 
@@ -55,19 +55,19 @@ static void clear_shown(const sheaf_consistency *c) {
 void sheaf_consistency_free(sheaf_consistency *rules) {
     if (!rules) return;
     clear_shown(rules);
-    for (int w = 0; w < rules->workers; w++) g_bytes_unref(rules->seats[w].asking);
+    for (int w = 0; w < rules->workers; w++) g_bytes_unref(rules->states[w].asking);
     g_array_unref(rules->gradients);
-    g_free(rules->seats);
+    g_free(rules->states);
     g_free(rules->shown);
     g_free(rules);
 }
 
 bool sheaf_consistency_awaits(const sheaf_consistency *rules, int worker) {
-    return !rules->seats[worker].asking;
+    return !rules->states[worker].asking;
 }
 
 /* The ticket has been answered, so it is within the bound. */
-static bool queue_gradient(sheaf_consistency *c, const seat *from, GBytes *frame) {
+static bool queue_gradient(sheaf_consistency *c, const worker_state *from, GBytes *frame) {
     int64_t at =
         c->bound == SHEAF_UNBOUNDED ? c->gradients->len : from->ticket - c->applied * c->workers;
     if (at < 0) return false;
@@ -80,15 +80,15 @@ static bool queue_gradient(sheaf_consistency *c, const seat *from, GBytes *frame
 
 bool sheaf_consistency_accept(sheaf_consistency *rules, int worker, GBytes *frame, GError **error) {
     const sheaf_frame_header *header = header_of(frame);
-    seat *s = &rules->seats[worker];
+    worker_state *s = &rules->states[worker];
     if (header->turn.ticket <= s->ticket || header->turn.rows < 0 ||
         header->turn.rows > INT32_MAX || (s->ticket >= 0 && !queue_gradient(rules, s, frame)))
         return sheaf_fail(error, "worker:%d sent a slice out of turn", worker);
     s->asking = g_bytes_ref(frame);
     s->ticket = header->turn.ticket;
     int64_t latest = (rules->dealt - 1) / rules->workers + 1;
-    if (header->round.wishes & SHEAF_WISH_PAUSE) rules->coming_pause = latest;
-    if (header->round.wishes & SHEAF_WISH_STOP) rules->last_step = MIN(rules->last_step, latest);
+    if (header->round.asks & SHEAF_ASK_PAUSE) rules->coming_pause = latest;
+    if (header->round.asks & SHEAF_ASK_STOP) rules->last_step = MIN(rules->last_step, latest);
     return true;
 }
 
@@ -99,7 +99,7 @@ static bool step_is_whole(const sheaf_consistency *c) {
     return true;
 }
 
-static sheaf_duty apply(sheaf_consistency *c) {
+static sheaf_server_action apply(sheaf_consistency *c) {
     int64_t examples = 0;
     for (int w = 0; w < c->workers; w++) {
         gradient *g = &g_array_index(c->gradients, gradient, w);
@@ -110,37 +110,39 @@ static sheaf_duty apply(sheaf_consistency *c) {
         c->counted++;
     }
     g_array_remove_range(c->gradients, 0, (guint)c->workers);
-    return (sheaf_duty){SHEAF_DUTY_APPLY, ++c->applied, c->shown, .examples = MAX(examples, 1)};
+    return (sheaf_server_action){SHEAF_ACTION_APPLY, ++c->applied, c->shown,
+                                 .examples = MAX(examples, 1)};
 }
 
-static sheaf_duty answer(sheaf_consistency *c, int worker) {
-    seat *s = &c->seats[worker];
+static sheaf_server_action answer(sheaf_consistency *c, int worker) {
+    worker_state *s = &c->states[worker];
     const sheaf_frame_header *header = header_of(s->asking);
-    if (header->round.wishes & SHEAF_WISH_SAVE && header->turn.barrier == c->applied &&
+    if (header->round.asks & SHEAF_ASK_SAVE && header->turn.barrier == c->applied &&
         c->saved < c->applied)
-        return (sheaf_duty){SHEAF_DUTY_SAVE, .step = c->saved = c->applied};
+        return (sheaf_server_action){SHEAF_ACTION_SAVE, .step = c->saved = c->applied};
     c->shown[worker] = g_steal_pointer(&s->asking);
     s->answered = c->applied;
     if (c->dealt / c->workers >= c->coming_pause) c->pause = c->coming_pause;
-    return (sheaf_duty){SHEAF_DUTY_ANSWER, c->applied, c->shown, .deal = {c->dealt++, c->pause, 0},
-                        .last_step = c->last_step};
+    return (sheaf_server_action){SHEAF_ACTION_ANSWER, c->applied, c->shown,
+                                 .deal = {c->dealt++, c->pause, 0}, .last_step = c->last_step};
 }
 
-static bool may_answer(const sheaf_consistency *c, const seat *s) {
+static bool may_answer(const sheaf_consistency *c, const worker_state *s) {
     return s->asking && c->applied >= header_of(s->asking)->turn.barrier &&
            (c->bound == SHEAF_UNBOUNDED || s->ticket / c->workers - c->applied <= c->bound);
 }
 
 /* The lowest ticket goes first, since the others may be waiting for it. */
-sheaf_duty sheaf_consistency_next(sheaf_consistency *rules) {
+sheaf_server_action sheaf_consistency_next(sheaf_consistency *rules) {
     clear_shown(rules);
     if (step_is_whole(rules)) return apply(rules);
     int first = -1;
     for (int w = 0; w < rules->workers; w++)
-        if (may_answer(rules, &rules->seats[w]) &&
-            (first < 0 || rules->seats[w].ticket < rules->seats[first].ticket))
+        if (may_answer(rules, &rules->states[w]) &&
+            (first < 0 || rules->states[w].ticket < rules->states[first].ticket))
             first = w;
-    return first < 0 ? (sheaf_duty){SHEAF_DUTY_NONE, .step = rules->applied} : answer(rules, first);
+    return first < 0 ? (sheaf_server_action){SHEAF_ACTION_NONE, .step = rules->applied}
+                     : answer(rules, first);
 }
 
 sheaf_staleness sheaf_consistency_staleness(const sheaf_consistency *rules) {

@@ -30,16 +30,16 @@ bool sheaf_consistency_awaits(const sheaf_consistency *rules, int worker);
 bool sheaf_consistency_accept(sheaf_consistency *rules, int worker, GBytes *frame, GError **error);
 
 typedef struct {
-    enum { SHEAF_DUTY_NONE, SHEAF_DUTY_APPLY, SHEAF_DUTY_SAVE, SHEAF_DUTY_ANSWER } kind;
+    enum { SHEAF_ACTION_NONE, SHEAF_ACTION_APPLY, SHEAF_ACTION_SAVE, SHEAF_ACTION_ANSWER } kind;
     int64_t step;          /* that is done once this is */
     GBytes *const *frames; /* by lane: all to apply, or just the one to answer */
     int64_t examples;      /* to apply */
     sheaf_turn deal;       /* to answer with */
     int64_t last_step;     /* likewise */
-} sheaf_duty;
+} sheaf_server_action;
 
-/* Counts the duty as done. Its frames last until the next call. */
-sheaf_duty sheaf_consistency_next(sheaf_consistency *rules);
+/* Counts the action as done. Its frames last until the next call. */
+sheaf_server_action sheaf_consistency_next(sheaf_consistency *rules);
 
 /* A gradient's staleness is the updates between its answer and its own. */
 typedef struct {

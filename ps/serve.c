@@ -3,7 +3,7 @@
 #include "graph/models/models.h"
 
 static bool train(sheaf_server *server, const sheaf_round *round, GError **error) {
-    if (round->wishes & SHEAF_WISH_SAVE && server->save &&
+    if (round->asks & SHEAF_ASK_SAVE && server->save &&
         !server->save(server->data, server->applied, error))
         return false;
     server->begun = round->step;
@@ -28,20 +28,21 @@ bool sheaf_serve(sheaf_server *server, GError **error) {
     }
 }
 
-static bool do_duty(sheaf_server *server, sheaf_mailbox *mailbox, sheaf_duty duty, GError **error) {
-    sheaf_mailbox_show(mailbox, duty.frames);
-    server->applied = duty.step;
-    if (duty.kind == SHEAF_DUTY_SAVE) return server->save(server->data, duty.step, error);
-    if (duty.kind == SHEAF_DUTY_ANSWER) {
-        sheaf_exchange_tell(server->exchange, duty.deal, duty.last_step);
+static bool take_action(sheaf_server *server, sheaf_mailbox *mailbox, sheaf_server_action action,
+                        GError **error) {
+    sheaf_mailbox_show(mailbox, action.frames);
+    server->applied = action.step;
+    if (action.kind == SHEAF_ACTION_SAVE) return server->save(server->data, action.step, error);
+    if (action.kind == SHEAF_ACTION_ANSWER) {
+        sheaf_exchange_tell(server->exchange, action.deal, action.last_step);
         return sheaf_executor_prime(server->train, NULL, error);
     }
     const sheaf_feed feeds[] = {
-        {SHEAF_INPUT_STEP, sheaf_tensor_of(SHEAF_SCALAR(SHEAF_I64), &duty.step)},
-        {SHEAF_INPUT_EXAMPLES, sheaf_tensor_of(SHEAF_SCALAR(SHEAF_I64), &duty.examples)},
+        {SHEAF_INPUT_STEP, sheaf_tensor_of(SHEAF_SCALAR(SHEAF_I64), &action.step)},
+        {SHEAF_INPUT_EXAMPLES, sheaf_tensor_of(SHEAF_SCALAR(SHEAF_I64), &action.examples)},
         {0}};
     if (!sheaf_executor_finish(server->train, feeds, error)) return false;
-    if (server->updated) server->updated(server->data, duty.step);
+    if (server->updated) server->updated(server->data, action.step);
     return true;
 }
 
@@ -53,9 +54,9 @@ static bool catch_up(sheaf_server *server, sheaf_mailbox *mailbox, sheaf_consist
                 sheaf_consistency_awaits(rules, w) ? sheaf_mailbox_collect(mailbox, w) : NULL;
             if (frame && !sheaf_consistency_accept(rules, w, frame, error)) return false;
         }
-        sheaf_duty duty = sheaf_consistency_next(rules);
-        if (duty.kind == SHEAF_DUTY_NONE) return true;
-        if (!do_duty(server, mailbox, duty, error)) return false;
+        sheaf_server_action action = sheaf_consistency_next(rules);
+        if (action.kind == SHEAF_ACTION_NONE) return true;
+        if (!take_action(server, mailbox, action, error)) return false;
     }
 }
 

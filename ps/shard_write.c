@@ -40,17 +40,17 @@ static bool has_tensor(const sheaf_held *held, kind k) {
 }
 
 static void describe(sheaf_safetensors *header, const sheaf_held *held, kind k,
-                     sheaf_table_census census) {
+                     sheaf_table_counts counts) {
     g_autofree char *slice = g_strdup_printf(":%zu", held->spec.offset);
     const struct {
         const char *suffix, *dtype;
         size_t rows, columns; /* a vector has no columns */
     } tensors[] =
         {
-            [KEYS] = {":keys", "I64", census.rows, 0},
-            [WAITING] = {":waiting", "I64", census.waiting, SHEAF_WAITING_COLUMNS},
-            [IDLE] = {":idle", "I32", census.rows, 0},
-            [FLOATS] = {":rows", "F32", census.rows, sheaf_row_floats(&held->spec)},
+            [KEYS] = {":keys", "I64", counts.rows, 0},
+            [WAITING] = {":waiting", "I64", counts.waiting, SHEAF_WAITING_COLUMNS},
+            [IDLE] = {":idle", "I32", counts.rows, 0},
+            [FLOATS] = {":rows", "F32", counts.rows, sheaf_row_floats(&held->spec)},
             [KINDS] = {slice, "F32", 1 + (size_t)held->spec.slots, held->spec.width},
         },
       *t = &tensors[held->table ? k : KINDS];
@@ -61,7 +61,7 @@ static void describe(sheaf_safetensors *header, const sheaf_held *held, kind k,
 
 static void put_header(stream *s, const GPtrArray *all) {
     sheaf_safetensors header = {json_object(), 0};
-    g_autofree sheaf_table_census *counts = g_new0(sheaf_table_census, all->len + 1);
+    g_autofree sheaf_table_counts *counts = g_new0(sheaf_table_counts, all->len + 1);
 
     for (kind k = KEYS; k < KINDS; k++)
         for (guint i = 0; i < all->len; i++) {

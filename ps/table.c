@@ -302,14 +302,14 @@ bool sheaf_table_restore(sheaf_table *table, const sheaf_table_entry *entry, GEr
     return row != NULL;
 }
 
-sheaf_table_census sheaf_table_count(const sheaf_table *table) {
+sheaf_table_counts sheaf_table_count(const sheaf_table *table) {
     if (!table->spec.evict_after && table->spec.admit_after <= 1)
-        return (sheaf_table_census){table->rows.count, 0};
-    sheaf_table_census census = {0};
+        return (sheaf_table_counts){table->rows.count, 0};
+    sheaf_table_counts counts = {0};
     sheaf_table_cursor cursor = {0};
     for (sheaf_table_entry entry; sheaf_table_next(table, &cursor, &entry);)
-        ++*(entry.row ? &census.rows : &census.waiting);
-    return census;
+        ++*(entry.row ? &counts.rows : &counts.waiting);
+    return counts;
 }
 
 size_t sheaf_table_rows_held(const sheaf_table *table) {

@@ -39,9 +39,9 @@ bool sheaf_table_restore(sheaf_table *table, const sheaf_table_entry *entry, GEr
 
 typedef struct {
     size_t rows, waiting;
-} sheaf_table_census;
+} sheaf_table_counts;
 
-sheaf_table_census sheaf_table_count(const sheaf_table *table);
+sheaf_table_counts sheaf_table_count(const sheaf_table *table);
 
 /* Without the walk that counting may take, but with the evicted rows that are yet to be freed. */
 size_t sheaf_table_rows_held(const sheaf_table *table);

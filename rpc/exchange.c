@@ -58,7 +58,7 @@ static int64_t number_to_take(const sheaf_exchange *x, const sheaf_channel *c) {
 static sheaf_round round_to_send(const sheaf_exchange *x, const sheaf_channel *c) {
     if (!runs_freely(x, c)) return x->round;
     return (sheaf_round){c->sends, 0, c->sends ? SHEAF_ROUND_TRAIN : SHEAF_ROUND_PRIME,
-                         x->round.wishes};
+                         x->round.asks};
 }
 
 static sheaf_frame_header header_for(const sheaf_exchange *x, sheaf_round round, int tensors) {
@@ -169,7 +169,7 @@ sheaf_traffic sheaf_exchange_traffic(const sheaf_exchange *exchange) {
     return sheaf_channels_traffic(exchange->channels);
 }
 
-/* Only the training rounds carry over: an evaluation starts again, and a stop is wished anew. */
+/* Only the training rounds carry over: an evaluation starts again, and a stop is asked for anew. */
 static void enter_generation(sheaf_exchange *x, int64_t step) {
     if (x->first_step < 0) x->first_step = x->round.step = step;
     x->round.evaluation = 0;
@@ -218,10 +218,10 @@ static void enter_round(sheaf_exchange *x, sheaf_round round) {
 }
 
 void sheaf_exchange_begin(sheaf_exchange *exchange, sheaf_round_kind kind, int64_t step,
-                          unsigned wishes) {
+                          unsigned asks) {
     enter_round(exchange,
                 (sheaf_round){step, exchange->round.evaluation + (kind == SHEAF_ROUND_EVALUATE),
-                              (uint16_t)kind, (uint16_t)wishes});
+                              (uint16_t)kind, (uint16_t)asks});
 }
 
 /* The leader cannot pass an evaluation round that this process has not answered, so at most one of
@@ -238,8 +238,8 @@ bool sheaf_exchange_follow(sheaf_exchange *exchange, sheaf_round *round, GError 
     for (int index = 0; !next_round(exchange);)
         if (!receive(exchange, &index, error)) return false;
     enter_round(exchange, *round = *next_round(exchange));
-    if (round->wishes & SHEAF_WISH_PAUSE) exchange->turn.barrier = round->step + SHEAF_NOTICE;
-    if (round->wishes & SHEAF_WISH_STOP)
+    if (round->asks & SHEAF_ASK_PAUSE) exchange->turn.barrier = round->step + SHEAF_NOTICE;
+    if (round->asks & SHEAF_ASK_STOP)
         exchange->last_step =
             MIN(exchange->last_step, round->step + (exchange->options.cached ? SHEAF_NOTICE : 1));
     return true;

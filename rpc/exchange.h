@@ -41,9 +41,9 @@ sheaf_traffic sheaf_exchange_traffic(const sheaf_exchange *exchange);
 bool sheaf_exchange_connect(sheaf_exchange *exchange, sheaf_transport *transport,
                             const sheaf_generation *generation, GError **error);
 
-/* On a driver: starts the next round. Only worker 0 may have `wishes`, unless it is relaxed. */
+/* On a driver: starts the next round. Only worker 0 may have `asks`, unless it is relaxed. */
 void sheaf_exchange_begin(sheaf_exchange *exchange, sheaf_round_kind kind, int64_t step,
-                          unsigned wishes);
+                          unsigned asks);
 
 /* On any other process: waits for its leader to start the next round, and joins it. */
 bool sheaf_exchange_follow(sheaf_exchange *exchange, sheaf_round *round, GError **error);
@@ -58,7 +58,7 @@ GBytes *sheaf_exchange_collect(sheaf_exchange *exchange, int channel);
 void sheaf_exchange_tell(sheaf_exchange *exchange, sheaf_turn turn, int64_t last_step);
 /* On a worker: what server 0 said in the latest training bundle that was taken. */
 sheaf_turn sheaf_exchange_told(const sheaf_exchange *exchange);
-/* INT64_MAX until a server grants a wish to stop. Every worker knows by the end of that step. */
+/* INT64_MAX until a server grants a request to stop. Every worker knows by the end of that step. */
 int64_t sheaf_exchange_last_step(const sheaf_exchange *exchange);
 
 /* On a server: the earliest step that new workers could go on after. */

@@ -21,15 +21,15 @@ typedef enum {
 
 /* What worker 0 may ask of the servers with a training round. */
 enum {
-    SHEAF_WISH_SAVE = 1,  /* write a shard of the step before */
-    SHEAF_WISH_STOP = 2,  /* tell every worker of a step that is the last */
-    SHEAF_WISH_PAUSE = 4, /* tell every worker of a step to settle at, so that it can be saved */
+    SHEAF_ASK_SAVE = 1,  /* write a shard of the step before */
+    SHEAF_ASK_STOP = 2,  /* tell every worker of a step that is the last */
+    SHEAF_ASK_PAUSE = 4, /* tell every worker of a step to settle at, so that it can be saved */
 };
 
 typedef struct {
     int64_t step;        /* the training step that this is, or follows */
     uint32_t evaluation; /* counts the generation's evaluation rounds */
-    uint16_t kind, wishes;
+    uint16_t kind, asks;
 } sheaf_round;
 
 /* What workers that run at their own pace and their servers tell each other; ps/consistency.h has

@@ -57,7 +57,7 @@ static void end_calling(sheaf_member *m) {
 static Sheaf__Caller caller_of(const sheaf_member *m) {
     Sheaf__Caller caller = SHEAF__CALLER__INIT;
     caller.process = (uint32_t)m->options.process;
-    caller.life = m->options.life;
+    caller.life = m->options.incarnation;
     caller.generation = m->generation;
     caller.signal = m->options.signal ? atomic_load(m->options.signal) : 0;
     return caller;

@@ -17,7 +17,7 @@ typedef struct {
     sheaf_clock *clock;
     sheaf_storage *storage; /* whose stalls it reports */
     int process;
-    uint32_t life;
+    uint32_t incarnation;
     double peer_timeout;
     const atomic_int *signal; /* that has asked it to stop; may be NULL */
 } sheaf_member_options;

@@ -2,7 +2,7 @@
  * answer, so it needs no loader. */
 #include "base/clock.h"
 #include "graph/models/models.h"
-#include "worker/duties.h"
+#include "worker/milestones.h"
 
 static int64_t steps_before(const sheaf_trainer *t, int64_t ticket) {
     return ticket / t->source.workers;
@@ -25,10 +25,10 @@ static void ask_for(sheaf_trainer *t, sheaf_turn deal, int64_t rows_done, sheaf_
     int64_t saved = MAX(deal.barrier, sheaf_trainer_last_save(t, before));
     int64_t evaluated = t->valid->count ? sheaf_evaluation_latest(t->evaluations, before) : 0;
     int64_t barrier = before < last_step_of(t) ? MAX(saved, evaluated) : INT64_MAX;
-    unsigned wishes = (barrier == saved ? SHEAF_WISH_SAVE : 0) |
-                      (sheaf_trainer_save_is_wanted(t) ? SHEAF_WISH_PAUSE : 0) |
-                      (sheaf_trainer_stop_is_wanted(t) ? SHEAF_WISH_STOP : 0);
-    sheaf_exchange_begin(t->exchange, SHEAF_ROUND_TRAIN, before, wishes);
+    unsigned asks = (barrier == saved ? SHEAF_ASK_SAVE : 0) |
+                    (sheaf_trainer_save_is_wanted(t) ? SHEAF_ASK_PAUSE : 0) |
+                    (sheaf_trainer_stop_is_wanted(t) ? SHEAF_ASK_STOP : 0);
+    sheaf_exchange_begin(t->exchange, SHEAF_ROUND_TRAIN, before, asks);
     sheaf_exchange_tell(t->exchange, (sheaf_turn){deal.ticket, barrier, rows_done}, INT64_MAX);
 }
 

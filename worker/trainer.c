@@ -4,18 +4,18 @@
 
 #include "base/clock.h"
 #include "graph/models/models.h"
-#include "worker/duties.h"
 #include "worker/loader.h"
+#include "worker/milestones.h"
 
 /* Caches must be flushed before a save, so one that is not on the schedule waits for a pause. */
-static unsigned wishes_of(sheaf_trainer *t) {
-    unsigned wishes = sheaf_trainer_stop_is_wanted(t) ? SHEAF_WISH_STOP : 0;
-    if (t->source.worker) return wishes;
+static unsigned asks_of(sheaf_trainer *t) {
+    unsigned asks = sheaf_trainer_stop_is_wanted(t) ? SHEAF_ASK_STOP : 0;
+    if (t->source.worker) return asks;
     if (sheaf_trainer_saves_at(t, t->steps) || (t->pause && t->steps == t->pause))
-        wishes |= SHEAF_WISH_SAVE;
-    if (t->steps < t->pause || !sheaf_trainer_save_is_wanted(t)) return wishes;
+        asks |= SHEAF_ASK_SAVE;
+    if (t->steps < t->pause || !sheaf_trainer_save_is_wanted(t)) return asks;
     if (t->cached) t->pause = t->steps + 1 + SHEAF_NOTICE;
-    return wishes | (t->cached ? SHEAF_WISH_PAUSE : SHEAF_WISH_SAVE);
+    return asks | (t->cached ? SHEAF_ASK_PAUSE : SHEAF_ASK_SAVE);
 }
 
 /* Whether the servers' tables are read after this step. */
@@ -30,15 +30,15 @@ static bool must_flush(const sheaf_trainer *t, int64_t step) {
 static bool run_step(sheaf_trainer *t, const sheaf_batch *now, sheaf_batch *next,
                      const sheaf_tensor *loss, bool *stop, GError **error) {
     int64_t step = t->steps + 1;
-    unsigned wishes = wishes_of(t);
+    unsigned asks = asks_of(t);
     float sum = 0;
     next->flush = must_flush(t, step);
-    if (t->exchange) sheaf_exchange_begin(t->exchange, SHEAF_ROUND_TRAIN, step, wishes);
-    if ((wishes & SHEAF_WISH_SAVE && t->save && !t->save(t->data, t->steps, error)) ||
+    if (t->exchange) sheaf_exchange_begin(t->exchange, SHEAF_ROUND_TRAIN, step, asks);
+    if ((asks & SHEAF_ASK_SAVE && t->save && !t->save(t->data, t->steps, error)) ||
         !sheaf_executor_step(t->train, now->feeds, next->feeds, error) ||
         !sheaf_trainer_loss(loss, step, &sum, error))
         return false;
-    *stop = t->exchange ? step >= sheaf_exchange_last_step(t->exchange) : wishes & SHEAF_WISH_STOP;
+    *stop = t->exchange ? step >= sheaf_exchange_last_step(t->exchange) : asks & SHEAF_ASK_STOP;
     if (t->exchange) sheaf_exchange_note_loss(t->exchange, sum);
     t->steps = step;
     if (t->updated) t->updated(t->data, step);

@@ -41,7 +41,7 @@ typedef struct {
     void *data;
 
     int64_t saved;     /* the step of the checkpoint that it starts from, or 0 */
-    int64_t begun;     /* servers that are in this step already would miss a wish for it */
+    int64_t begun;     /* servers that are in this step already would miss a request for it */
     int64_t evaluated; /* the latest step whose evaluation is recorded */
     int64_t last_step; /* to evaluate and end at, in place of the schedule's last; or 0 */
     int64_t steps;     /* done so far, those before a resume included */

@@ -12,7 +12,7 @@ static int member(const sheaf_arguments *arguments, GError **error) {
     sheaf_member_orders orders = {
         .folder = word[0],
         .owner = {sheaf_role_named(word[1]), atoi(word[2])},
-        .life = (uint32_t)atoi(word[3]),
+        .incarnation = (uint32_t)atoi(word[3]),
         .threads = atoi(word[4]),
         .coordinator = word[5],
         .address = word[6],

@@ -1,7 +1,7 @@
 /* sheaf node */
 #include "launch/commands/command.h"
 #include "launch/coordinator/lead.h"
-#include "launch/launchers/tether.h"
+#include "launch/launchers/ssh_input.h"
 #include "launch/processes/environment.h"
 #include "launch/processes/this_platform.h"
 #include "launch/processes/watchdog.h"
@@ -90,7 +90,7 @@ static bool check_resolves(const char *coordinator, GError **error) {
 static int node(const sheaf_arguments *arguments, GError **error) {
     g_auto(sheaf_assignment) a = {0};
     if (!read_assignment(arguments, &a, error)) return 0;
-    if (arguments->tethered) sheaf_tether_attach();
+    if (arguments->tethered) sheaf_ssh_input_follow();
     g_autoptr(sheaf_job) job = load_job(arguments, &a, error);
     if (!job || (a.task >= 0 && !sheaf_assignment_place(&a, sheaf_job_layout(job), error)))
         return 0;

@@ -1,5 +1,5 @@
-/* Which supervisor holds each process's place, which life it should be running, and whether both
- * are heard from. It is told of time passing. */
+/* Which supervisor holds each process's place, which incarnation it should be running, and whether
+ * both are heard from. It is told of time passing. */
 #pragma once
 
 #include "launch/job/job.h"
@@ -9,7 +9,7 @@ typedef struct {
     const sheaf_job *job;
     sheaf_platform *platform;
     const char *folder, *address;
-    bool local; /* the coordinator's own process holds every seat */
+    bool local; /* the coordinator's own process holds every place */
     /* Told of each loss, in a sentence that names the process. It may end the job. */
     bool (*lost)(void *data, int process, const char *cause, GError **error);
     void *data;
@@ -23,14 +23,14 @@ void sheaf_membership_free(sheaf_membership *membership);
 /* Writes cluster.json if it is out of date. A local job's waits until it lists every process. */
 bool sheaf_membership_publish(sheaf_membership *membership, GError **error);
 
-/* The first lives start once this has been called and every seat is taken. */
+/* The first incarnations start once this has been called and every place is taken. */
 void sheaf_membership_open(sheaf_membership *membership);
 
 /* Answers a Watch, and sets `*signal` if an accepted supervisor has had one. */
 bool sheaf_membership_watch(sheaf_membership *membership, sheaf_request *request, int *signal,
                             GError **error);
 
-/* Notes a call from a member. Fails if it is not the life that should be running. */
+/* Notes a call from a member. Fails if it is not the incarnation that should be running. */
 bool sheaf_membership_hear(sheaf_membership *membership, const Sheaf__Caller *caller);
 
 /* The latest generation that the member has said it is in. */
@@ -57,5 +57,5 @@ bool sheaf_membership_held(const sheaf_membership *membership, int process);
 /* Tells the supervisors from now on that the job is over. `failure` may be NULL. */
 void sheaf_membership_end(sheaf_membership *membership, int status, const char *failure);
 
-/* Counts the seats whose supervisor has yet to leave, and those that none has come for. */
+/* Counts the places whose supervisor has yet to leave, and those that none has come for. */
 void sheaf_membership_count(const sheaf_membership *membership, int *staying, int *vacant);

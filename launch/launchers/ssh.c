@@ -10,7 +10,7 @@
 #include "base/file.h"
 #include "launch/launchers/launcher.h"
 #include "launch/launchers/shell.h"
-#include "launch/launchers/tether.h"
+#include "launch/launchers/ssh_input.h"
 #include "launch/processes/environment.h"
 #include "launch/run/folder.h"
 #include "launch/run/signals.h"
@@ -138,7 +138,7 @@ static bool start(const sheaf_launch *launch, remote *r, GError **error) {
     if (r->log && log < 0) return sheaf_fail(error, "%s: %s", r->log, g_strerror(errno));
     bool started = sheaf_tool_start(&r->ssh, (const char *const *)r->argv, log, log, error);
     if (log >= 0) close(log);
-    if (started) sheaf_tether_open(r->ssh.input, launch->secret);
+    if (started) sheaf_ssh_input_send_secret(r->ssh.input, launch->secret);
     r->starts++;
     return started;
 }
@@ -180,7 +180,7 @@ static int run(const sheaf_launch *launch, const GPtrArray *remotes, GError **er
     const sheaf_requests *requests = sheaf_signals_catch();
     for (bool told = false; !sheaf_tool_has_ended(&coordinator->ssh); sheaf_sleep(POLL_SECONDS)) {
         if (requests->stop && !told) {
-            sheaf_tether_signal(coordinator->ssh.input, requests->stop);
+            sheaf_ssh_input_send_signal(coordinator->ssh.input, requests->stop);
             told = true;
         }
         for (guint i = 1; i < remotes->len; i++)

@@ -118,14 +118,14 @@ static bool spawn(own_child *child, const sheaf_member_orders *orders, const cpu
                   int input, GError **error) {
     g_autofree char *program = sheaf_machine_program();
     g_autofree char *rank = g_strdup_printf("%d", orders->owner.rank);
-    g_autofree char *life = g_strdup_printf("%u", orders->life);
+    g_autofree char *incarnation = g_strdup_printf("%u", orders->incarnation);
     g_autofree char *threads = g_strdup_printf("%d", orders->threads);
     const char *argv[] = {program,
                           "member",
                           orders->folder,
                           sheaf_role_name(orders->owner.role),
                           rank,
-                          life,
+                          incarnation,
                           threads,
                           orders->coordinator,
                           orders->address,

@@ -53,96 +53,96 @@ typedef struct {
     sheaf_process *process;
     bool used;   /* the process has been in a generation */
     char *cause; /* why it left the last */
-} life;
+} member_state;
 
-static void life_clear(life *l) {
-    sheaf_process_free(l->process);
-    sheaf_exchange_free(l->exchange);
-    sheaf_member_free(l->member);
-    g_free(l->cause);
+static void member_state_clear(member_state *m) {
+    sheaf_process_free(m->process);
+    sheaf_exchange_free(m->exchange);
+    sheaf_member_free(m->member);
+    g_free(m->cause);
 }
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(life, life_clear)
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(member_state, member_state_clear)
 
-static bool start_afresh(life *l, GError **error) {
-    if (l->process && !l->used) return true;
-    sheaf_process_free(l->process);
-    sheaf_exchange_free(l->exchange);
-    l->exchange = sheaf_exchange_new(&(sheaf_exchange_options){
-        .layout = l->options.layout,
-        .self = l->options.self,
-        .clock = l->platform->clock,
-        .peer_timeout = l->job->peer_timeout,
-        .replays = sheaf_job_replays(l->job),
-        .relaxed = sheaf_job_is_relaxed(l->job),
-        .cached = sheaf_job_is_cached(l->job),
+static bool start_afresh(member_state *m, GError **error) {
+    if (m->process && !m->used) return true;
+    sheaf_process_free(m->process);
+    sheaf_exchange_free(m->exchange);
+    m->exchange = sheaf_exchange_new(&(sheaf_exchange_options){
+        .layout = m->options.layout,
+        .self = m->options.self,
+        .clock = m->platform->clock,
+        .peer_timeout = m->job->peer_timeout,
+        .replays = sheaf_job_replays(m->job),
+        .relaxed = sheaf_job_is_relaxed(m->job),
+        .cached = sheaf_job_is_cached(m->job),
     });
-    l->process = sheaf_process_new(l->platform, l->job, l->plans, l->folder, l->options.self,
-                                   l->exchange, error);
-    l->used = false;
-    return l->process != NULL;
+    m->process = sheaf_process_new(m->platform, m->job, m->plans, m->folder, m->options.self,
+                                   m->exchange, error);
+    m->used = false;
+    return m->process != NULL;
 }
 
-static void hand_in_losses(const life *l) {
-    const sheaf_losses *kept = sheaf_exchange_losses(l->exchange);
-    for (int worker = 0; kept && worker < l->options.layout.workers; worker++) {
+static void hand_in_losses(const member_state *m) {
+    const sheaf_losses *kept = sheaf_exchange_losses(m->exchange);
+    for (int worker = 0; kept && worker < m->options.layout.workers; worker++) {
         int64_t first = 0;
         g_autoptr(GArray) losses = sheaf_losses_latest(kept, worker, &first);
         for (guint i = 0; i < losses->len; i++)
-            sheaf_member_add_loss(l->member, (first + i - 1) * l->options.layout.workers + worker,
+            sheaf_member_add_loss(m->member, (first + i - 1) * m->options.layout.workers + worker,
                                   g_array_index(losses, double, i));
     }
 }
 
 /* A server that has been serving offers to go on as it is. Any other process has nothing to keep.
  */
-static Sheaf__JoinReply *join(life *l, const char *endpoint, GError **error) {
+static Sheaf__JoinReply *join(member_state *m, const char *endpoint, GError **error) {
     Sheaf__JoinRequest request = SHEAF__JOIN_REQUEST__INIT;
     Sheaf__Standing standing;
-    if (l->process && sheaf_job_replays(l->job) &&
-        sheaf_server_standing(&l->process->server, &standing)) {
+    if (m->process && sheaf_job_replays(m->job) &&
+        sheaf_server_standing(&m->process->server, &standing)) {
         request.standing = &standing;
-        hand_in_losses(l);
-    } else if (!start_afresh(l, error)) {
+        hand_in_losses(m);
+    } else if (!start_afresh(m, error)) {
         return NULL;
     }
-    request.fingerprint = l->plans->fingerprint;
+    request.fingerprint = m->plans->fingerprint;
     request.endpoint = (char *)endpoint;
-    request.cause = l->cause;
-    return sheaf_member_join(l->member, &request, error);
+    request.cause = m->cause;
+    return sheaf_member_join(m->member, &request, error);
 }
 
-static bool run_joined(life *l, sheaf_transport *transport, const Sheaf__JoinReply *start,
+static bool run_joined(member_state *m, sheaf_transport *transport, const Sheaf__JoinReply *start,
                        Sheaf__FinishRequest *outcome, GError **error) {
     relay r = {{stepped, evaluated, saved, stop_requested, saves_requested, last_step, counted},
-               l->member,
+               m->member,
                transport};
     sheaf_generation generation = {start->generation, start->resumed_step, start->endpoints};
-    if (start->n_endpoints != (size_t)sheaf_layout_size(l->options.layout) ||
+    if (start->n_endpoints != (size_t)sheaf_layout_size(m->options.layout) ||
         start->resumed_step < 0)
         return sheaf_fail(error, "the coordinator's reply does not fit the job");
-    if (!start->replay && !start_afresh(l, error)) return false;
-    l->used = true;
-    return sheaf_exchange_connect(l->exchange, transport, &generation, error) &&
-           sheaf_process_run(l->process, start, &r.reporter, outcome, error);
+    if (!start->replay && !start_afresh(m, error)) return false;
+    m->used = true;
+    return sheaf_exchange_connect(m->exchange, transport, &generation, error) &&
+           sheaf_process_run(m->process, start, &r.reporter, outcome, error);
 }
 
 /* The coordinator hears of a failure before this process's socket closes, and so before any peer
  * can report the loss of it. */
-static bool run_generation(life *l, GError **error) {
-    sheaf_network *network = l->platform->network;
-    g_autoptr(sheaf_transport) transport = network->open_transport(network, &l->options, error);
+static bool run_generation(member_state *m, GError **error) {
+    sheaf_network *network = m->platform->network;
+    g_autoptr(sheaf_transport) transport = network->open_transport(network, &m->options, error);
     g_autoptr(ProtobufCMessage) start =
-        transport ? (ProtobufCMessage *)join(l, transport->endpoint, error) : NULL;
+        transport ? (ProtobufCMessage *)join(m, transport->endpoint, error) : NULL;
     if (!start) return false;
     Sheaf__FinishRequest outcome = SHEAF__FINISH_REQUEST__INIT;
     GError *failure = NULL;
-    if (run_joined(l, transport, (Sheaf__JoinReply *)start, &outcome, &failure))
-        return sheaf_member_finish(l->member, &outcome, transport, error);
+    if (run_joined(m, transport, (Sheaf__JoinReply *)start, &outcome, &failure))
+        return sheaf_member_finish(m->member, &outcome, transport, error);
     g_autofree char *printable = g_utf8_make_valid(failure->message, -1);
     outcome.failure = printable;
     outcome.bad_input = g_error_matches(failure, SHEAF_ERROR, SHEAF_ERROR_INPUT);
     if (!g_error_matches(failure, SHEAF_ERROR, SHEAF_ERROR_INTERRUPTED))
-        sheaf_member_finish(l->member, &outcome, transport, NULL);
+        sheaf_member_finish(m->member, &outcome, transport, NULL);
     g_propagate_error(error, failure);
     return false;
 }
@@ -159,11 +159,11 @@ bool sheaf_run_member_on(sheaf_platform *platform, const sheaf_job *job, const s
         .clock = platform->clock,
         .storage = platform->storage,
         .process = index,
-        .life = orders->life,
+        .incarnation = orders->incarnation,
         .peer_timeout = job->peer_timeout,
         .signal = signal,
     });
-    g_auto(life) l = {
+    g_auto(member_state) m = {
         .platform = platform,
         .job = job,
         .plans = plans,
@@ -177,13 +177,13 @@ bool sheaf_run_member_on(sheaf_platform *platform, const sheaf_job *job, const s
         .member = member,
         .cause = g_strdup(""),
     };
-    for (GError *failure = NULL; !run_generation(&l, &failure); g_clear_error(&failure)) {
+    for (GError *failure = NULL; !run_generation(&m, &failure); g_clear_error(&failure)) {
         if (!g_error_matches(failure, SHEAF_ERROR, SHEAF_ERROR_INTERRUPTED)) {
             g_propagate_error(error, failure);
             return false;
         }
-        g_free(l.cause);
-        l.cause = g_strdup(failure->message);
+        g_free(m.cause);
+        m.cause = g_strdup(failure->message);
     }
     return true;
 }

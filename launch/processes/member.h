@@ -1,4 +1,4 @@
-/* One life of a worker or a server: it joins, connects, runs and reports, generation after
+/* One incarnation of a worker or a server: it joins, connects, runs and reports, generation after
  * generation. */
 #pragma once
 
@@ -12,7 +12,7 @@ struct sheaf_member_orders {
     const char *folder, *coordinator, *secret;
     const char *address; /* to take tensors at */
     sheaf_owner owner;
-    uint32_t life;
+    uint32_t incarnation;
     int threads;
 };
 

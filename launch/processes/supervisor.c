@@ -16,7 +16,7 @@ typedef struct {
     Sheaf__WatchRequest watch;
     int process;
     sheaf_child *child;
-    char *ending; /* of a life that has no child */
+    char *ending; /* of an incarnation that has no child */
     bool reached;
     double silence, pause; /* seconds */
     double placeless;      /* since when */

@@ -17,14 +17,15 @@ static void put_checked(sheaf_file_writer *file, const void *data, size_t bytes)
     sheaf_file_writer_put(file, &masked, sizeof masked);
 }
 
-static void put_event(const sheaf_tensorboard *board, int64_t step, Sheaf__Board__Event event) {
-    event.base = (ProtobufCMessage)PROTOBUF_C_MESSAGE_INIT(&sheaf__board__event__descriptor);
+static void put_event(const sheaf_tensorboard *tensorboard, int64_t step,
+                      Sheaf__Tensorboard__Event event) {
+    event.base = (ProtobufCMessage)PROTOBUF_C_MESSAGE_INIT(&sheaf__tensorboard__event__descriptor);
     event.wall_time = (double)g_get_real_time() / G_USEC_PER_SEC;
     event.step = step;
-    uint64_t size = sheaf__board__event__get_packed_size(&event);
+    uint64_t size = sheaf__tensorboard__event__get_packed_size(&event);
     g_autofree uint8_t *bytes = g_malloc(size);
-    put_checked(board->file, &size, sizeof size);
-    put_checked(board->file, bytes, sheaf__board__event__pack(&event, bytes));
+    put_checked(tensorboard->file, &size, sizeof size);
+    put_checked(tensorboard->file, bytes, sheaf__tensorboard__event__pack(&event, bytes));
 }
 
 /* Readers take the files in order of their names. */
@@ -39,59 +40,59 @@ sheaf_tensorboard *sheaf_tensorboard_new(sheaf_storage *storage, const char *fol
                                   ? sheaf_file_writer_new(storage, path, SHEAF_WRITE_NEW, error)
                                   : NULL;
     if (!file) return NULL;
-    sheaf_tensorboard *board = g_new(sheaf_tensorboard, 1);
-    *board = (sheaf_tensorboard){file, g_hash_table_new_full(g_str_hash, g_str_equal, g_free,
-                                                             (GDestroyNotify)g_array_unref)};
-    put_event(board, 0, (Sheaf__Board__Event){.file_version = "brain.Event:2"});
-    return board;
+    sheaf_tensorboard *tensorboard = g_new(sheaf_tensorboard, 1);
+    *tensorboard = (sheaf_tensorboard){file, g_hash_table_new_full(g_str_hash, g_str_equal, g_free,
+                                                                   (GDestroyNotify)g_array_unref)};
+    put_event(tensorboard, 0, (Sheaf__Tensorboard__Event){.file_version = "brain.Event:2"});
+    return tensorboard;
 }
 
-void sheaf_tensorboard_free(sheaf_tensorboard *board) {
-    if (!board) return;
-    sheaf_file_writer_free(board->file);
-    g_hash_table_unref(board->tables);
-    g_free(board);
+void sheaf_tensorboard_free(sheaf_tensorboard *tensorboard) {
+    if (!tensorboard) return;
+    sheaf_file_writer_free(tensorboard->file);
+    g_hash_table_unref(tensorboard->tables);
+    g_free(tensorboard);
 }
 
-void sheaf_tensorboard_rewind(sheaf_tensorboard *board, int64_t step) {
-    Sheaf__Board__SessionLog start = SHEAF__BOARD__SESSION_LOG__INIT;
+void sheaf_tensorboard_rewind(sheaf_tensorboard *tensorboard, int64_t step) {
+    Sheaf__Tensorboard__SessionLog start = SHEAF__TENSORBOARD__SESSION_LOG__INIT;
     start.status = 1;
-    put_event(board, step + 1, (Sheaf__Board__Event){.session_log = &start});
+    put_event(tensorboard, step + 1, (Sheaf__Tensorboard__Event){.session_log = &start});
 }
 
-void sheaf_tensorboard_scalar(sheaf_tensorboard *board, int64_t step, const char *tag,
+void sheaf_tensorboard_scalar(sheaf_tensorboard *tensorboard, int64_t step, const char *tag,
                               double value) {
-    Sheaf__Board__Scalar scalar = SHEAF__BOARD__SCALAR__INIT;
-    Sheaf__Board__Summary summary = SHEAF__BOARD__SUMMARY__INIT;
+    Sheaf__Tensorboard__Scalar scalar = SHEAF__TENSORBOARD__SCALAR__INIT;
+    Sheaf__Tensorboard__Summary summary = SHEAF__TENSORBOARD__SUMMARY__INIT;
     scalar.tag = (char *)tag;
     scalar.simple_value = (float)value;
     summary.value = &scalar;
-    put_event(board, step, (Sheaf__Board__Event){.summary = &summary});
+    put_event(tensorboard, step, (Sheaf__Tensorboard__Event){.summary = &summary});
 }
 
-void sheaf_tensorboard_count(sheaf_tensorboard *board, int process, const char *table,
+void sheaf_tensorboard_count(sheaf_tensorboard *tensorboard, int process, const char *table,
                              uint64_t rows) {
     g_autofree char *tag = g_strconcat("rows/", table, NULL);
-    GArray *parts = g_hash_table_lookup(board->tables, tag);
+    GArray *parts = g_hash_table_lookup(tensorboard->tables, tag);
     if (!parts) {
         parts = g_array_new(false, true, sizeof rows);
-        g_hash_table_insert(board->tables, g_steal_pointer(&tag), parts);
+        g_hash_table_insert(tensorboard->tables, g_steal_pointer(&tag), parts);
     }
     g_array_set_size(parts, MAX(parts->len, (guint)process + 1));
     g_array_index(parts, uint64_t, process) = rows;
 }
 
-void sheaf_tensorboard_tables(sheaf_tensorboard *board, int64_t step) {
+void sheaf_tensorboard_tables(sheaf_tensorboard *tensorboard, int64_t step) {
     GHashTableIter each;
-    g_hash_table_iter_init(&each, board->tables);
+    g_hash_table_iter_init(&each, tensorboard->tables);
     for (gpointer tag, value; g_hash_table_iter_next(&each, &tag, &value);) {
         const GArray *parts = value;
         uint64_t rows = 0;
         for (guint i = 0; i < parts->len; i++) rows += g_array_index(parts, uint64_t, i);
-        sheaf_tensorboard_scalar(board, step, tag, (double)rows);
+        sheaf_tensorboard_scalar(tensorboard, step, tag, (double)rows);
     }
 }
 
-bool sheaf_tensorboard_flush(sheaf_tensorboard *board, GError **error) {
-    return sheaf_file_writer_flush(board->file, error);
+bool sheaf_tensorboard_flush(sheaf_tensorboard *tensorboard, GError **error) {
+    return sheaf_file_writer_flush(tensorboard->file, error);
 }

@@ -23,13 +23,13 @@ typedef struct {
     int uses[STEPS * MOST_WORKERS];
 } job;
 
-static void ask(job *j, int w, unsigned wishes) {
+static void ask(job *j, int w, unsigned asks) {
     worker *me = &j->workers[w];
     int64_t before = me->deal.ticket / j->count;
     int64_t barrier =
         before < j->last ? MAX(me->deal.barrier, before - before % j->period) : INT64_MAX;
     sheaf_frame_header header = {.key = (int32_t)me->asked,
-                                 .round.wishes = (uint16_t)(wishes | SHEAF_WISH_SAVE),
+                                 .round.asks = (uint16_t)(asks | SHEAF_ASK_SAVE),
                                  .turn = {me->deal.ticket, barrier, MAX(me->asked, 0) % 7}};
     g_autoptr(GBytes) frame = g_bytes_new(&header, sizeof header);
     assert_true(sheaf_consistency_awaits(j->rules, w));
@@ -38,17 +38,17 @@ static void ask(job *j, int w, unsigned wishes) {
     me->answered = false;
 }
 
-static void check_update(job *j, sheaf_duty duty) {
+static void check_update(job *j, sheaf_server_action action) {
     int64_t examples = 0;
     for (int lane = 0; lane < j->count; lane++) {
-        int ticket = ((const sheaf_frame_header *)g_bytes_get_data(duty.frames[lane], NULL))->key;
+        int ticket = ((const sheaf_frame_header *)g_bytes_get_data(action.frames[lane], NULL))->key;
         if (j->bound != SHEAF_UNBOUNDED) assert_int_equal(ticket, j->applied * j->count + lane);
         j->uses[ticket]++;
         j->most = MAX(j->most, j->applied - j->read_at[ticket]);
         examples += ticket % 7;
     }
-    assert_int_equal(duty.step, ++j->applied);
-    assert_int_equal(duty.examples, MAX(examples, 1));
+    assert_int_equal(action.step, ++j->applied);
+    assert_int_equal(action.examples, MAX(examples, 1));
 }
 
 static void assert_whole_up_to(const job *j, int64_t step) {
@@ -58,22 +58,22 @@ static void assert_whole_up_to(const job *j, int64_t step) {
 
 /* A worker has two tickets from the start, so it uses a deal one answer late. */
 static void serve(job *j, sheaf_turn *deals) {
-    for (sheaf_duty duty; (duty = sheaf_consistency_next(j->rules)).kind;) {
-        if (duty.kind == SHEAF_DUTY_APPLY) check_update(j, duty);
-        if (duty.kind == SHEAF_DUTY_SAVE) assert_whole_up_to(j, duty.step);
-        j->saves += duty.kind == SHEAF_DUTY_SAVE;
-        for (int w = 0; w < j->count && duty.kind == SHEAF_DUTY_ANSWER; w++) {
-            if (!duty.frames[w]) continue;
+    for (sheaf_server_action action; (action = sheaf_consistency_next(j->rules)).kind;) {
+        if (action.kind == SHEAF_ACTION_APPLY) check_update(j, action);
+        if (action.kind == SHEAF_ACTION_SAVE) assert_whole_up_to(j, action.step);
+        j->saves += action.kind == SHEAF_ACTION_SAVE;
+        for (int w = 0; w < j->count && action.kind == SHEAF_ACTION_ANSWER; w++) {
+            if (!action.frames[w]) continue;
             j->read_at[j->workers[w].asked] = j->applied;
             j->workers[w].answered = true;
             j->workers[w].deal = deals[w];
-            deals[w] = duty.deal;
-            j->last = MIN(j->last, duty.last_step);
+            deals[w] = action.deal;
+            j->last = MIN(j->last, action.last_step);
         }
     }
 }
 
-static void run_job(job *j, int wish_odds) {
+static void run_job(job *j, int ask_odds) {
     sheaf_turn deals[MOST_WORKERS];
     j->rules = keep(sheaf_consistency_new(j->count, j->bound, START), sheaf_consistency_free);
     j->applied = START;
@@ -91,8 +91,8 @@ static void run_job(job *j, int wish_odds) {
             ready |= j->workers[w].answered;
             if (!j->workers[w].answered || random_below(j->workers[w].slowness)) continue;
             j->workers[w].slices++;
-            int draw = wish_odds ? random_below(wish_odds) : -1;
-            ask(j, w, draw == 0 ? SHEAF_WISH_STOP : draw > 0 && draw < 8 ? SHEAF_WISH_PAUSE : 0);
+            int draw = ask_odds ? random_below(ask_odds) : -1;
+            ask(j, w, draw == 0 ? SHEAF_ASK_STOP : draw > 0 && draw < 8 ? SHEAF_ASK_PAUSE : 0);
         }
     }
     assert_int_equal(j->applied, j->last);
@@ -128,7 +128,7 @@ TEST(a_slice_out_of_turn_is_refused) {
     g_autoptr(sheaf_consistency) rules = sheaf_consistency_new(2, 1, 0);
     g_autoptr(GBytes) frame = g_bytes_new(&(sheaf_frame_header){0}, sizeof(sheaf_frame_header));
     must(sheaf_consistency_accept(rules, 0, frame, &error));
-    assert_int_equal(sheaf_consistency_next(rules).kind, SHEAF_DUTY_ANSWER);
+    assert_int_equal(sheaf_consistency_next(rules).kind, SHEAF_ACTION_ANSWER);
     assert_fails(sheaf_consistency_accept(rules, 0, frame, &error),
                  "worker:0 sent a slice out of turn");
 }

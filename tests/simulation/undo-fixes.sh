@@ -49,7 +49,7 @@ undo "the best checkpoint is pruned" launch/run/committer.c \
     's/committer->keep, state->best.step/committer->keep, 0/' \
     'a checkpoint is not whole'
 undo "a process frozen before its first call is not replaced" launch/coordinator/membership.c \
-    's/bool frozen = s->life/bool frozen = s->heard/' \
+    's/bool frozen = s->incarnation/bool frozen = s->heard/' \
     'the job (fails|hangs)'
 undo "a member does not report storage that stalls" rpc/member.c \
     '/caller.stalled = /d' \

@@ -282,7 +282,7 @@ static sheaf_child *start_child(sheaf_platform *self, const sheaf_member_orders 
     kept->orders = (sheaf_member_orders){.coordinator = kept->coordinator,
                                          .secret = kept->secret,
                                          .owner = orders->owner,
-                                         .life = orders->life};
+                                         .incarnation = orders->incarnation};
     sim_process *p = process_start(w, parent->host, MEMBER, sheaf_owner_name(orders->owner).text,
                                    draw_between(w, 0, 0.05), member_main, kept);
     p->parent = parent;

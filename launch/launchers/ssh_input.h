@@ -4,8 +4,8 @@
 #pragma once
 
 /* On the supervisor. Call it before any thread starts. */
-void sheaf_tether_attach(void);
+void sheaf_ssh_input_follow(void);
 
 /* On the launcher. `secret` may be NULL. */
-void sheaf_tether_open(int descriptor, const char *secret);
-void sheaf_tether_signal(int descriptor, int signal);
+void sheaf_ssh_input_send_secret(int descriptor, const char *secret);
+void sheaf_ssh_input_send_signal(int descriptor, int signal);

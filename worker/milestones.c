@@ -1,4 +1,4 @@
-#include "worker/duties.h"
+#include "worker/milestones.h"
 
 #include <inttypes.h>
 #include <math.h>
