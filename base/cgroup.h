@@ -7,7 +7,7 @@
 typedef struct {
     double memory;      /* bytes */
     double cpus;        /* seconds of CPU time in a second */
-    uint64_t cpu_group; /* equal for the processes of a machine that share those; else 0 */
+    uint64_t cpu_group; /* equal in processes that share the CPU quota; 0 without one */
 } sheaf_cgroup_limits;
 
 /* Reads versions 1 and 2. `root` is the folder that holds proc/ and sys/. */

@@ -8,7 +8,7 @@
 #include <stdbool.h>
 #include <time.h>
 
-/* From a clock that never goes back. */
+/* Seconds on the system's monotonic clock. */
 static inline double sheaf_now(void) {
     return (double)g_get_monotonic_time() / G_USEC_PER_SEC;
 }

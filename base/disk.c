@@ -13,8 +13,8 @@
 
 typedef struct {
     sheaf_storage storage;
-    atomic_int syncs;             /* under way, */
-    _Atomic dev_t syncing_device; /* the latest of them on this device */
+    atomic_int syncs;             /* how many are under way */
+    _Atomic dev_t syncing_device; /* the device of the latest sync */
 } disk;
 
 static int failure_of(int result) {

@@ -7,7 +7,7 @@
 
 /* Maps a regular file for reading. A failure is the user's: SHEAF_ERROR_INPUT. */
 GMappedFile *sheaf_file_map(const char *path, GError **error);
-/* Opens one likewise. */
+/* Opens a regular file for reading. A failure is SHEAF_ERROR_INPUT here too. */
 FILE *sheaf_file_open(const char *path, GError **error);
 
 /* Closes a file that was written, and reports any write that has failed. */

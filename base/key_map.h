@@ -19,17 +19,17 @@ typedef struct {
     bool stamped;
 } sheaf_key_map;
 
-/* `name` is what the map is for. */
+/* `name` says what the map holds, for the message if memory runs out. */
 bool sheaf_key_map_resize(sheaf_key_map *map, uint32_t capacity, const char *name, GError **error);
 /* Moves the keys whose hash has `bit` to `other`, which has no slots yet, and leaves room in both.
  */
 bool sheaf_key_map_split(sheaf_key_map *map, sheaf_key_map *other, uint64_t bit, const char *name,
                          GError **error);
 void sheaf_key_map_clear(sheaf_key_map *map);
-/* Later slots may move into its place. */
+/* Empties `slot`. Other keys may move, so earlier probes are void. */
 void sheaf_key_map_remove(sheaf_key_map *map, sheaf_key_slot *slot);
 
-/* Growing by half when this holds keeps it between 47% and 70% full. */
+/* A map that grows by half whenever it is full stays between 47% and 70% occupied. */
 static inline bool sheaf_key_map_is_full(const sheaf_key_map *map) {
     return map->used >= map->capacity / 10 * 7;
 }

@@ -22,6 +22,7 @@ char *sheaf_machine_program(void);
 /* Between fork and exec: has the kernel kill this process when the thread that started it ends. */
 void sheaf_machine_die_with(pid_t parent);
 
-/* The cores for one of `count` like processes. They all run at the same moment of a step, so each
- * gets its own, where they divide evenly and leave it `threads`; otherwise it gets them all. */
+/* The cores for number `rank` of `count` processes that are all busy at the same time. Each gets
+ * cores of its own if they divide evenly and suffice for its `threads`, and otherwise all of them.
+ */
 cpu_set_t sheaf_machine_share(int rank, int count, int threads);

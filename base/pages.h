@@ -6,6 +6,6 @@
 
 enum { SHEAF_HUGE_PAGE = 2 << 20 };
 
-/* `name` is what the block is for. */
+/* `name` says what the block holds, for the message if memory runs out. */
 void *sheaf_pages_new(size_t bytes, const char *name, GError **error);
 void sheaf_pages_free(void *pages, size_t bytes);

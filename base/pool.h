@@ -12,7 +12,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(sheaf_pool, sheaf_pool_free)
 
 int sheaf_pool_threads(const sheaf_pool *pool);
 
-/* A grain for work that only moves `floats` for each item. Less is cheaper than a cold cache. */
+/* The fewest items worth handing to another thread, for work that only moves `floats` for each
+ * item. Fewer are done sooner on the calling thread, whose cache has them. */
 static inline size_t sheaf_pool_grain(size_t floats) {
     return (48 << 10) / (floats + 1);
 }

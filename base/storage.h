@@ -24,7 +24,7 @@ typedef enum {
 
 typedef enum {
     SHEAF_WRITE_NEW,     /* the name must not exist */
-    SHEAF_WRITE_PRIVATE, /* the same, and only its owner may read the file */
+    SHEAF_WRITE_PRIVATE, /* a new file that only its owner may read */
     SHEAF_WRITE_APPEND,
 } sheaf_write_mode;
 
@@ -45,7 +45,8 @@ typedef struct {
     int (*sync)(sheaf_storage *self, const char *path);
     int (*open)(sheaf_storage *self, const char *path, sheaf_write_mode mode, int *file);
     int (*write)(sheaf_storage *self, int file, const void *data, size_t bytes);
-    /* The same as `sync`. Without `wait`, it only starts the writing. */
+    /* Makes an open file's bytes survive a power cut. Without `wait`, it only starts the writing.
+     */
     int (*sync_file)(sheaf_storage *self, int file, bool wait);
     int (*close)(sheaf_storage *self, int file);
     /* A number that changes whenever a thread inside an operation gets any further. */
@@ -55,14 +56,14 @@ typedef struct {
 /* An implementation starts with this, and with all but `operations` zeroed. */
 struct sheaf_storage {
     const sheaf_storage_operations *operations;
-    GMutex lock;  /* guards the next */
+    GMutex lock;  /* guards `waits` */
     GQueue waits; /* of sheaf_storage_wait */
 };
 
 /* This machine's file systems. */
 sheaf_storage *sheaf_disk(void);
 
-/* For a file that is then read by other means. */
+/* Drops what this host has cached about `path`, for a file that is then opened by other means. */
 void sheaf_storage_refresh(sheaf_storage *storage, const char *path);
 
 bool sheaf_storage_stat(sheaf_storage *storage, const char *path, sheaf_file_kind *kind,

@@ -64,13 +64,14 @@ typedef struct {
 
 /* The error is SHEAF_ERROR_INPUT if it is missing or damaged, and another if the storage fails. */
 sheaf_checkpoint *sheaf_checkpoint_open(const sheaf_checkpoints *all, int64_t step, GError **error);
-/* Opens the latest that is sound, and adds a warning to `warnings` for each later one. */
+/* Opens the latest checkpoint that is sound, and adds a warning to `warnings` for each later one.
+ */
 sheaf_checkpoint *sheaf_checkpoint_find(const sheaf_checkpoints *all, GPtrArray *warnings,
                                         GError **error);
 void sheaf_checkpoint_free(sheaf_checkpoint *checkpoint);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(sheaf_checkpoint, sheaf_checkpoint_free)
 
-/* Loads what `variables` hold of it, whatever its layout was. If they are the `whole` model, it may
- * have no other variable. */
+/* Loads what `variables` hold of it, whichever layout wrote it. If they are the `whole` model, it
+ * may have no other variable. */
 bool sheaf_checkpoint_restore(const sheaf_checkpoint *checkpoint, sheaf_variables *variables,
                               bool whole, GError **error);

@@ -31,14 +31,14 @@ bool sheaf_consistency_accept(sheaf_consistency *rules, int worker, GBytes *fram
 
 typedef struct {
     enum { SHEAF_ACTION_NONE, SHEAF_ACTION_APPLY, SHEAF_ACTION_SAVE, SHEAF_ACTION_ANSWER } kind;
-    int64_t step;          /* that is done once this is */
+    int64_t step;          /* the last step applied, once this action is taken */
     GBytes *const *frames; /* by lane: all to apply, or just the one to answer */
-    int64_t examples;      /* to apply */
-    sheaf_turn deal;       /* to answer with */
-    int64_t last_step;     /* likewise */
+    int64_t examples;      /* in the gradients to apply */
+    sheaf_turn deal;       /* the ticket and barrier for the answer */
+    int64_t last_step;     /* the step to stop at, for the answer */
 } sheaf_server_action;
 
-/* Counts the action as done. Its frames last until the next call. */
+/* Gives the next action, and counts it as taken. Its frames last until the next call. */
 sheaf_server_action sheaf_consistency_next(sheaf_consistency *rules);
 
 /* A gradient's staleness is the updates between its answer and its own. */

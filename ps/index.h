@@ -9,9 +9,9 @@ enum { SHEAF_INDEX_PARTS = 256 };
 
 typedef struct {
     sheaf_key_map parts[SHEAF_INDEX_PARTS]; /* without slots until they are used */
-    uint8_t bits[SHEAF_INDEX_PARTS];        /* of the hash that each goes by */
-    uint8_t part_of[SHEAF_INDEX_PARTS];     /* the part, by all such bits */
-    bool grown;                             /* in this step */
+    uint8_t bits[SHEAF_INDEX_PARTS];        /* how many bits of the hash select each part */
+    uint8_t part_of[SHEAF_INDEX_PARTS];     /* the part for each value of those bits */
+    bool grown;                             /* some part has grown in this step */
     const char *name;
 } sheaf_index;
 

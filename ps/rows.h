@@ -14,7 +14,7 @@ typedef struct {
 
 sheaf_row_stack sheaf_row_stack_of(size_t floats);
 void sheaf_row_stack_clear(sheaf_row_stack *stack);
-/* Adds row number `count`, all zeros. `name` is what it is for. */
+/* Adds row number `count`, all zeros. `name` is for the message if memory runs out. */
 float *sheaf_row_stack_push(sheaf_row_stack *stack, const char *name, GError **error);
 /* Releases the memory of rows that were taken off by lowering `count`, once that is worthwhile. */
 void sheaf_row_stack_trim(sheaf_row_stack *stack);

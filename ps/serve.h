@@ -15,21 +15,22 @@ typedef struct {
     void *data;
 
     bool primed;
-    int64_t applied, begun; /* steps; start both at the one that the variables are of */
+    int64_t applied, begun; /* steps; both start at the step that the variables hold */
 } sheaf_server;
 
 /* Returns once the workers finish. After an interruption it can be called again, in a new
  * generation, and then goes on with the step that it was in. */
 bool sheaf_serve(sheaf_server *server, GError **error);
 
-/* The same for workers that run at their own pace, with `train` opened on the mailbox. It answers
+/* Serves workers that run at their own pace, with `train` opened on the mailbox. It answers
  * by running the part's nodes that work ahead, and updates by running the rest. */
 bool sheaf_serve_relaxed(sheaf_server *server, sheaf_mailbox *mailbox, sheaf_consistency *rules,
                          int workers, GError **error);
 
-/* Where it stands after an interruption. Fails if it could not go on. */
+/* Says which steps the server has applied and begun, after an interruption. Gives false if it
+ * cannot go on from there. */
 bool sheaf_server_standing(const sheaf_server *server, Sheaf__Standing *standing);
 
-/* The step after which new workers can go on with servers that stand so, or -1 if there is none.
- * It is at most `recorded`, the last whose loss is known. A standing may be NULL. */
+/* The step after which new workers can go on with servers that have these standings, or -1 if there
+ * is none. It is at most `recorded`, the last whose loss is known. A standing may be NULL. */
 int64_t sheaf_replay_step(Sheaf__Standing *const *standings, int servers, int64_t recorded);

@@ -21,8 +21,8 @@ bool sheaf_table_has(const sheaf_table *table, uint64_t key);
 /* What a table knows of one key. */
 typedef struct {
     uint64_t key;
-    const float *row;   /* NULL while it awaits admission, */
-    uint32_t sightings; /* with this many so far */
+    const float *row;   /* NULL while the key awaits admission */
+    uint32_t sightings; /* the steps that have seen a key that awaits admission */
     uint32_t idle;      /* steps since its last update, in a table that evicts */
 } sheaf_table_entry;
 
@@ -43,5 +43,6 @@ typedef struct {
 
 sheaf_table_counts sheaf_table_count(const sheaf_table *table);
 
-/* Without the walk that counting may take, but with the evicted rows that are yet to be freed. */
+/* The rows in memory, which include evicted ones that are yet to be freed. Unlike
+ * sheaf_table_count, it never walks the table. */
 size_t sheaf_table_rows_held(const sheaf_table *table);

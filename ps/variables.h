@@ -19,5 +19,5 @@ sheaf_variables *sheaf_variables_new(void);
 void sheaf_variables_free(sheaf_variables *variables);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(sheaf_variables, sheaf_variables_free)
 
-/* Over all tables. */
+/* The number of rows in all its tables. */
 size_t sheaf_variables_rows(const sheaf_variables *variables);

@@ -20,13 +20,14 @@ typedef struct {
 /* A key that tells nothing of the secret, or of the keys for other purposes. */
 sheaf_key sheaf_access_key(const sheaf_access *access, const char *purpose);
 
-/* Takes the same time wherever they differ. */
+/* Compares two secrets, in a time that does not depend on where they differ. */
 bool sheaf_access_same(const void *offered, size_t offered_size, const void *expected, size_t size);
 
 /* The name on the coordinator's certificate. */
 #define SHEAF_CERTIFIED_NAME "sheaf"
 
-/* In PEM. The certificate signs itself, and is the only one that clients trust. */
+/* The coordinator's key and certificate, in PEM. The certificate signs itself, and is the only one
+ * that clients trust. */
 typedef struct {
     char *key, *certificate;
 } sheaf_identity;

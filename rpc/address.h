@@ -7,14 +7,14 @@
 #define SHEAF_LOOPBACK "127.0.0.1"
 #define SHEAF_EVERY_INTERFACE "0.0.0.0"
 
-/* Gives the host. */
+/* Gives the host of "host:port", and sets `*port`. */
 char *sheaf_address_split(const char *address, int *port, GError **error);
 
-/* Each gives the host as a number. */
+/* Each of these three gives the host as a numeric address. */
 char *sheaf_host_resolve(const char *host, GError **error);
 char *sheaf_address_resolve(const char *address, GError **error);
 char *sheaf_interface_host(const char *interface, GError **error);
-/* Of the interface that this machine would use to reach `host`. */
+/* The address of the interface that this machine would use to reach `host`. */
 char *sheaf_host_facing(const char *host, GError **error);
 
 bool sheaf_host_is_loopback(const char *host);

@@ -29,7 +29,7 @@ typedef struct {
     GPtrArray *spare;     /* of sheaf_parcel */
     GPtrArray *sent;      /* of sheaf_sent */
     int64_t forgotten;    /* the latest bundle sent that is no longer kept */
-    int64_t sends, takes; /* so far; they are the numbers where workers run at their own pace */
+    int64_t sends, takes; /* counts, which number the bundles of workers at their own pace */
 } sheaf_channel;
 
 sheaf_channel *sheaf_channel_new(sheaf_channel_address address, int index, bool delayed);

@@ -48,8 +48,8 @@ void sheaf_exchange_begin(sheaf_exchange *exchange, sheaf_round_kind kind, int64
 /* On any other process: waits for its leader to start the next round, and joins it. */
 bool sheaf_exchange_follow(sheaf_exchange *exchange, sheaf_round *round, GError **error);
 
-/* The same on a relaxed server that has applied `step` steps. It waits for one message at most, and
- * gives a training round unless it has joined another. */
+/* Replaces sheaf_exchange_follow on a relaxed server that has applied `step` steps. It waits for
+ * one message at most, and gives a training round unless it has joined another. */
 bool sheaf_exchange_listen(sheaf_exchange *exchange, int64_t step, sheaf_round *round,
                            GError **error);
 /* Hands over a channel's next frame for good, or gives NULL if that has not come. */

@@ -36,8 +36,8 @@ typedef struct {
  * the rules. Caches use a server's `barrier` alone. */
 typedef struct {
     int64_t ticket;  /* a worker asks for its weights; server 0 deals the one after that */
-    int64_t barrier; /* a step before it, which must be whole first */
-    int64_t rows;    /* behind the worker's gradients */
+    int64_t barrier; /* a step that must be applied before the ticket is answered */
+    int64_t rows;    /* the examples that the worker's gradients sum over */
 } sheaf_turn;
 
 enum { SHEAF_NO_CHANNEL = -1 }; /* the key of a frame that is only a header */

@@ -19,7 +19,7 @@ typedef struct {
     int process;
     uint32_t incarnation;
     double peer_timeout;
-    const atomic_int *signal; /* that has asked it to stop; may be NULL */
+    const atomic_int *signal; /* the signal that has asked it to stop; may be NULL */
 } sheaf_member_options;
 
 typedef struct sheaf_member sheaf_member;
@@ -35,7 +35,7 @@ Sheaf__JoinReply *sheaf_member_join(sheaf_member *member, Sheaf__JoinRequest *re
 
 /* Set once the generation is over, or the coordinator has refused a call. */
 const atomic_bool *sheaf_member_interrupted(const sheaf_member *member);
-/* Fails, with the reason, once that is so. */
+/* Fails, with the reason, once the member is interrupted. */
 bool sheaf_member_check(sheaf_member *member, GError **error);
 
 bool sheaf_member_stop_requested(const sheaf_member *member);
@@ -47,7 +47,7 @@ void sheaf_member_saved(sheaf_member *member, Sheaf__SavedRequest *shard);
 
 /* Notes a slice's loss for the next heartbeat. A server does so for a worker that may be lost. */
 void sheaf_member_add_loss(sheaf_member *member, int64_t ticket, double loss);
-/* Notes the rows in each of its tables likewise. */
+/* Notes the rows in each of its tables, for the next heartbeat. */
 void sheaf_member_count(sheaf_member *member, char *const *tables, const uint64_t *rows);
 
 /* The next two wait for other processes, which may in turn be waiting for a message of this one's

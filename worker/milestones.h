@@ -1,13 +1,13 @@
-/* What both step loops do besides running the graph. */
+/* When a worker evaluates, saves and stops. The synchronous and the relaxed step loop share it. */
 #pragma once
 
 #include "worker/trainer.h"
 
-/* Of the step that has just run. Fails if it is not finite. */
+/* Reads the loss of the step that has just run, and fails if it is not finite. */
 bool sheaf_trainer_loss(const sheaf_tensor *loss, int64_t step, float *sum, GError **error);
 
 bool sheaf_trainer_validates_at(const sheaf_trainer *trainer, int64_t step);
-/* Evaluates the model of `steps`, if that is such a step and has no evaluation yet. */
+/* Evaluates the model, if an evaluation is due after the steps done and is not yet recorded. */
 bool sheaf_trainer_validate(sheaf_trainer *trainer, GError **error);
 
 /* Ends the loop that began at `started`, once the last step's model has shown that it still gives a
@@ -19,9 +19,9 @@ int64_t sheaf_trainer_end(const sheaf_trainer *trainer);
 
 /* The latest step up to this one that the job asks for a checkpoint of, or 0. */
 int64_t sheaf_trainer_last_save(const sheaf_trainer *trainer, int64_t step);
-/* Whether that is this step, and it has yet to be saved. */
+/* Whether the job asks for a checkpoint of this step, which has yet to be saved. */
 bool sheaf_trainer_saves_at(const sheaf_trainer *trainer, int64_t step);
-/* Whether the clock or a user asks for one now. Only worker 0 is told, and just once. */
+/* Whether the clock or a user asks for a checkpoint now. Only worker 0 is told, and just once. */
 bool sheaf_trainer_save_is_wanted(sheaf_trainer *trainer);
 /* Whether a user has asked for a stop. Only worker 0 is told, at every call from then on. */
 bool sheaf_trainer_stop_is_wanted(const sheaf_trainer *trainer);

@@ -37,23 +37,23 @@ typedef struct {
     sheaf_timeline *timeline; /* may be NULL */
     /* NULL unless it holds variables itself. Worker 0 tells the other holders to save. */
     bool (*save)(void *data, int64_t step, GError **error);
-    void (*updated)(void *data, int64_t step); /* likewise; it is told of each step */
+    void (*updated)(void *data, int64_t step); /* told of each step; NULL where `save` is */
     void *data;
 
     int64_t saved;     /* the step of the checkpoint that it starts from, or 0 */
-    int64_t begun;     /* servers that are in this step already would miss a request for it */
+    int64_t begun;     /* the furthest step that a server is in; too late to ask it to save */
     int64_t evaluated; /* the latest step whose evaluation is recorded */
     int64_t last_step; /* to evaluate and end at, in place of the schedule's last; or 0 */
     int64_t steps;     /* done so far, those before a resume included */
-    double seconds;    /* that this call's steps took, without evaluations */
-    bool cached;       /* so its rows must go back to the servers before those are read */
+    double seconds;    /* spent on this call's steps, without evaluations */
+    bool cached;       /* it has caches, to flush before the servers' rows are read */
     /* The loop keeps the rest for itself. */
-    double save_time;       /* of the latest save that the clock or a user asked for */
-    unsigned saves_granted; /* of those that users have asked for */
+    double save_time;       /* when the clock or a user last asked for a save */
+    unsigned saves_granted; /* how many of the users' requests to save it has passed on */
     int64_t pause;          /* the latest step that it has asked the caches to be flushed at */
 } sheaf_trainer;
 
-/* Fails, naming the step, when a loss is not finite. */
+/* Trains in step with the other workers. Fails, naming the step, when a loss is not finite. */
 bool sheaf_trainer_run(sheaf_trainer *trainer, GError **error);
-/* The same at its own pace, on the slices that server 0 deals it; see ps/consistency.h. */
+/* Trains at the worker's own pace, on the slices that server 0 deals it; see ps/consistency.h. */
 bool sheaf_trainer_run_relaxed(sheaf_trainer *trainer, GError **error);

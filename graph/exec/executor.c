@@ -12,8 +12,8 @@
 typedef struct {
     const sheaf_node *node;
     sheaf_call call;
-    const sheaf_extent *extents; /* one for each output, */
-    sheaf_buffer *buffers;       /* and a buffer for where that does not hold it */
+    const sheaf_extent *extents; /* each output's place in the arena */
+    sheaf_buffer *buffers;       /* for each output that the arena does not hold */
     int channel;
     int pending; /* edges not yet done in this step */
 } task;

@@ -11,7 +11,8 @@ struct sheaf_rendezvous {
     /* Gives the channel's number, counting from 0. `program` tells apart graphs that share the
      * rendezvous. All channels are opened before any is used. */
     int (*open)(sheaf_rendezvous *self, int program, const sheaf_link *link);
-    /* Copies the tensors and does not wait for the peer. One whose data is NULL arrives so. */
+    /* Copies the tensors and does not wait for the peer. A tensor whose data is NULL arrives as
+     * absent. */
     void (*send)(sheaf_rendezvous *self, int channel, const sheaf_tensor *tensors, int count);
     /* Whether the bundle that this step takes is here. */
     bool (*arrived)(sheaf_rendezvous *self, int channel);

@@ -20,11 +20,11 @@ typedef struct {
      * start as N(0, scale) and the rest as 0. */
     float fill, scale;
     size_t random;
-    /* Or they start as these floats, which may be unaligned: the whole variable, or a table's rows
-     * for the keys from 0 up to `initial_rows`. */
+    /* If set, weights start as these floats instead, which may be unaligned: the whole variable, or
+     * a table's rows for the keys from 0 up to `initial_rows`. */
     const char *initial;
     size_t initial_rows;
-    int shard, shards; /* which keys of a table it holds; no shards for all */
+    int shard, shards; /* which of a table's keys it holds; all if `shards` is 0 */
     /* A key gets its row in the `admit_after`th step that updates it, and loses that, and its
      * count, after `evict_after` steps that do not. 0 turns either off. */
     uint32_t admit_after, evict_after;
@@ -36,7 +36,7 @@ enum { SHEAF_MOST_SIGHTINGS = 65535 };
 /* A key without a row reads as zeros unless its first weights are given. */
 typedef enum {
     SHEAF_READ_TO_EVALUATE,
-    SHEAF_READ_TO_TRAIN, /* or as its first weights, if the next update will give it a row */
+    SHEAF_READ_TO_TRAIN, /* a key that the next update admits reads as its first weights */
     SHEAF_READ_WHOLE,    /* rows with their optimizer state, as they are or would start */
 } sheaf_reading;
 

@@ -9,7 +9,7 @@ typedef enum {
     SHEAF_STEPPING,  /* running the training graph, waits included */
     SHEAF_WAITING,   /* for a peer, within a step */
     SHEAF_COMPUTING, /* one node, within a step; noted only while there is room to trace it */
-    SHEAF_LOADING,   /* a batch */
+    SHEAF_LOADING,   /* waiting for a batch */
     SHEAF_EVALUATING,
     SHEAF_SAVING,
     SHEAF_ACTIVITIES,

@@ -1,7 +1,7 @@
 /* The IR: a graph owns its nodes, which refer to each other by index.
  *
  * One graph describes the whole job. Data-parallel workers appear in it once, under the owner
- * "worker:*", so its size does not grow with their number; graph/passes/part.h unfolds one
+ * "worker:*", so its size does not grow with their number; sheaf_graph_part unfolds one
  * process's share. Passes edit it freely and then call sheaf_graph_settle.
  *
  * Building never fails half way: the first error sticks to the graph, later additions give
@@ -43,8 +43,8 @@ typedef struct {
     void **known; /* NULL, or its outputs' data at each probe in turn, then NULL */
     sheaf_attr *attrs;
     sheaf_owner owner;
-    bool per_worker; /* it stands for one node for each replica */
-    int micro_batch; /* its micro-batch, from 0 */
+    bool per_worker; /* a server runs one copy of it for each replica */
+    int micro_batch; /* counted from 0 */
     sheaf_phase phase;
     sheaf_link link;
     const char *provider; /* NULL until one claims it */
@@ -60,9 +60,9 @@ struct sheaf_graph {
     int n_nodes, capacity;
     int next_key, next_serial, regions;
     size_t folded_bytes;
-    bool branches;     /* so some of its values may be absent in a step */
-    char *scope;       /* new nodes are named under it, */
-    sheaf_owner owner; /* and get this owner */
+    bool branches;     /* it has an If, so some values may be absent in a step */
+    char *scope;       /* the prefix of new nodes' names */
+    sheaf_owner owner; /* the owner of new nodes */
     GError *error;
 };
 
@@ -107,7 +107,7 @@ sheaf_value sheaf_constant(sheaf_graph *graph, sheaf_type type, const void *data
 enum { SHEAF_PROBES = 2 };
 sheaf_tensor sheaf_graph_peek(const sheaf_graph *graph, sheaf_value value, int probe);
 
-/* It has data if the value is the same in every step. */
+/* The value's type, and also its data if that is the same in every step. */
 sheaf_tensor sheaf_graph_constant(const sheaf_graph *graph, sheaf_value value);
 
 /* The node behind `value` if it is an `op`, and else NULL. */
@@ -120,10 +120,10 @@ sheaf_value sheaf_graph_name(sheaf_graph *graph, sheaf_value value, const char *
 /* Marks a node for removal. Readers of its output k will read output `successor.output + k`. */
 void sheaf_graph_replace(sheaf_graph *graph, int node, sheaf_value successor);
 
-/* Of an absent value, a float scalar. */
+/* The value's type. An absent value counts as a float scalar. */
 sheaf_type sheaf_graph_type(const sheaf_graph *graph, sheaf_value value);
 
-/* Whether it is this name or lies under it, as "a/b" does under "a". */
+/* Whether the node has this name or lies under it, as "a/b" does under "a". */
 bool sheaf_node_is_named(const sheaf_node *node, const char *name);
 /* Adds an edge without a payload, of the given SHEAF_EDGE_ kind. */
 void sheaf_node_follow(sheaf_node *node, int earlier, int kind);

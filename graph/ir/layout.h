@@ -1,4 +1,5 @@
-/* The processes of a job, and the owners that name them.
+/* A job's layout, which is its set of processes, and owners. An owner is a role and a rank that
+ * name a process, such as the one that runs a node.
  *
  * A replica is one copy of the model: one worker, a pipeline's stages on consecutive workers, or
  * all workers under a placement. Where there are several, the graph holds just one, under ranks
@@ -34,7 +35,7 @@ static inline bool sheaf_owner_is_replicated(sheaf_owner owner) {
     return owner.rank < 0;
 }
 
-/* Of a worker's owner in the graph. */
+/* The pipeline stage of a worker that owns nodes in the graph. */
 static inline int sheaf_owner_stage(sheaf_owner owner) {
     return sheaf_owner_is_replicated(owner) ? SHEAF_EVERY_WORKER - owner.rank : owner.rank;
 }
@@ -52,7 +53,7 @@ int sheaf_layout_size(sheaf_layout layout);
 int sheaf_layout_index(sheaf_layout layout, sheaf_owner owner);
 sheaf_owner sheaf_layout_owner(sheaf_layout layout, int index);
 
-/* The workers of one replica. */
+/* The number of workers in one replica. */
 int sheaf_layout_span(sheaf_layout layout);
 int sheaf_layout_replicas(sheaf_layout layout);
 sheaf_owner sheaf_layout_stage(sheaf_layout layout, int stage);
@@ -63,9 +64,10 @@ sheaf_owner sheaf_layout_resolve(sheaf_layout layout, sheaf_owner owner, int rep
 
 /* A replica's first worker drives it: that one holds the inputs and runs the step loop. */
 sheaf_owner sheaf_layout_driver(sheaf_layout layout);
-/* Any other process learns what to run from this one: the stage before it, or else worker 0. Gives
- * -1 for a driver. */
+/* The leader of process `index`, from which it learns what to run: the stage before it, or else
+ * worker 0. Gives -1 for a driver, which has none. */
 int sheaf_layout_leader(sheaf_layout layout, int index);
-/* The processes from this one on may hold variables, and each saves a shard of a checkpoint. */
+/* Holders are the processes that may hold variables, and each saves a shard of a checkpoint. They
+ * are numbered consecutively. */
 int sheaf_layout_first_holder(sheaf_layout layout);
 int sheaf_layout_holders(sheaf_layout layout);

@@ -61,7 +61,8 @@ typedef struct {
     GError *error; /* a kernel that fails sets it */
 } sheaf_call;
 
-/* The same call without its inputs before `first`, for a fused node to hand to one of its parts. */
+/* A copy of `call` without its inputs before `first`, for a fused node to hand to one of its parts.
+ */
 static inline sheaf_call sheaf_call_from(const sheaf_call *call, int first) {
     sheaf_call rest = *call;
     rest.in += first;

@@ -25,7 +25,7 @@ static inline int64_t sheaf_dim_of_batches(int64_t times) {
     return times == 1 ? SHEAF_DIM_BATCH : -times - 1;
 }
 
-/* The inverse, and 0 for any other dimension. */
+/* How many batches a symbolic dimension stands for, or 0 if it is no multiple of the batch. */
 static inline int64_t sheaf_dim_batches(int64_t dim) {
     return dim == SHEAF_DIM_BATCH ? 1 : dim < SHEAF_DIM_UNKNOWN ? -dim - 1 : 0;
 }
@@ -58,7 +58,7 @@ int64_t sheaf_type_count(const sheaf_type *type);
 /* The bytes of a tensor whose symbolic dimensions are `batch` and `unknown`; it cannot overflow. */
 double sheaf_type_bytes(const sheaf_type *type, double batch, double unknown);
 
-/* With a number in place of the symbolic batch. */
+/* Gives `type` with `batch` in place of the symbolic batch. */
 sheaf_type sheaf_type_at(sheaf_type type, int64_t batch);
 
 /* Whether the two are sure to have the same dimensions. */

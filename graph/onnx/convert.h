@@ -26,8 +26,8 @@ struct sheaf_converter {
     const char *name;
     int64_t since; /* the first opset in which the op means what it means today */
     sheaf_convert_function convert;
-    const sheaf_op *op; /* for a function that serves several ops, */
-    int64_t variant;    /* and likewise */
+    const sheaf_op *op; /* the op to add, for a function that converts several */
+    int64_t variant;    /* tells apart the ONNX ops that share a function */
 };
 
 /* The entry of a function that serves one op. */

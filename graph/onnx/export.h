@@ -11,6 +11,7 @@ typedef void (*sheaf_weight_source)(const sheaf_initializer *initializer, float 
  * whose name is the first's and ".data". */
 bool sheaf_onnx_save(Onnx__ModelProto *model, sheaf_staged *output, GError **error);
 
-/* Saves an imported model so, in inference mode, and leaves `onnx` fit only to be freed. */
+/* Saves an imported model with its trained weights, in inference mode, and leaves `onnx` fit only
+ * to be freed. */
 bool sheaf_onnx_export(sheaf_onnx_model *onnx, sheaf_staged *output, sheaf_weight_source source,
                        void *data, GError **error);

@@ -8,7 +8,7 @@
 typedef enum {
     SHEAF_IMPORT_RUN,      /* as ONNX defines it */
     SHEAF_IMPORT_TRAIN,    /* training-mode Dropout and BatchNormalization train */
-    SHEAF_IMPORT_EVALUATE, /* and here they act as in PyTorch's eval mode */
+    SHEAF_IMPORT_EVALUATE, /* Dropout and BatchNormalization act as in PyTorch's eval mode */
 } sheaf_import_mode;
 
 typedef struct {

@@ -6,7 +6,8 @@
 
 /* Adds a node without attributes. */
 #define SHEAF_APPLY(graph, op, ...) sheaf_graph_add(graph, &(op), SHEAF_IN(__VA_ARGS__), NULL)
-/* The same by the op's short name, in a gradient rule whose sheaf_grad is `g`. */
+/* Adds a node without attributes by the op's short name, in a gradient rule whose sheaf_grad is
+ * `g`. */
 #define SHEAF_GRAD(name, ...) SHEAF_APPLY(g->graph, sheaf_op_##name, __VA_ARGS__)
 
 /* Inputs and outputs are found by `name` alone, whatever the scope. Asking for an input a second

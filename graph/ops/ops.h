@@ -9,7 +9,7 @@
 extern const sheaf_op sheaf_op_input;
 extern const sheaf_op sheaf_op_output;   /* (x) */
 extern const sheaf_op sheaf_op_variable; /* the fields of sheaf_variable_spec as attributes */
-extern const sheaf_op sheaf_op_table;    /* likewise */
+extern const sheaf_op sheaf_op_table;    /* the fields of sheaf_variable_spec as attributes */
 
 /* elementwise.c */
 #define SHEAF_DECLARE_OP(name, ...) extern const sheaf_op sheaf_op_##name;
@@ -51,7 +51,7 @@ extern const sheaf_op sheaf_op_slice_index; /* (x, i64 start, end, step); axis *
 extern const sheaf_op sheaf_op_pad_index;   /* (x, i64 before, after); axis, mode */
 extern const sheaf_op
     sheaf_op_element_index;                 /* (x, i64 index); axis: GatherElements over all axes */
-extern const sheaf_op sheaf_op_tuple_index; /* (x, i64 tuples); batch_dims: GatherND likewise */
+extern const sheaf_op sheaf_op_tuple_index; /* (x, i64 tuples); batch_dims: for GatherND */
 /* (x, places from one of those two). For each row of x, its own number, or else the number of rows
  * plus that of the last place that names it. */
 extern const sheaf_op sheaf_op_scatter_index;
@@ -88,7 +88,7 @@ extern const sheaf_op sheaf_op_gather;        /* ONNX (rows[n,d], i32 index) on 
 extern const sheaf_op sheaf_op_scatter_add;   /* (like[n,...], i32 index, rows...) gives [n,d] */
 extern const sheaf_op sheaf_op_bag_mean;      /* (rows[n,d], i32 sizes[b,f]) gives [b,f,d] */
 extern const sheaf_op sheaf_op_bag_mean_grad; /* (rows, sizes, dy) */
-extern const sheaf_op sheaf_op_bag_sum, sheaf_op_bag_sum_grad; /* likewise */
+extern const sheaf_op sheaf_op_bag_sum, sheaf_op_bag_sum_grad; /* inputs as for the mean */
 extern const sheaf_op
     sheaf_op_bag_repeat; /* (like rows, sizes, x[b,f,d]) gives each item its bag's x */
 
@@ -126,7 +126,7 @@ extern const sheaf_op sheaf_op_unpack; /* (bf16 x) */
 /* portion.c; micro-batch "lap" of "laps" */
 extern const sheaf_op sheaf_op_portion; /* (x) of any type gives those examples */
 extern const sheaf_op
-    sheaf_op_portion_bags; /* (one element for each id, i32 sizes[batch, f]) likewise */
+    sheaf_op_portion_bags; /* (one element for each id, i32 sizes[batch, f]) gives their ids' */
 extern const sheaf_op
     sheaf_op_portion_start; /* (i64 position, like[batch]) gives the first one's */
 

@@ -3,15 +3,16 @@
 
 #include "graph/models/models.h"
 
-/* Labels a forward model with the stages of a pipeline.
- * Needs:   a model that has not been settled. Each of `cuts` is a GStrv that names imported
- * tensors, nodes or layers. Without them, the stages get equal work on `batch` examples. Gives:   a
- * node goes to the first stage that needs it, and inputs to the first of all. Refuses: an unknown
- * name; an empty stage; a float that depends on both the batch and weights, and leaves its stage
- * without being named. */
+/* Gives each node of a forward model to a stage of a pipeline.
+ * Needs:   a model that has not been settled. Each of `cuts` is a GStrv that names
+ *          imported tensors, nodes or layers. Without them, the stages get equal work on `batch`
+ *          examples.
+ * Gives:   a node goes to the first stage that needs it, and inputs to the first of all.
+ * Refuses: an unknown name; an empty stage; a float that depends on both the batch and weights,
+ *          and leaves its stage without being named. */
 bool sheaf_pass_stage(sheaf_model *model, sheaf_layout layout, const GPtrArray *cuts, int64_t batch,
                       GError **error);
-/* The same for a graph whose variables are labelled: a node goes to the last stage that it reads.
+/* Gives each node to the last stage that it reads from, in a graph whose variables have owners.
  */
 void sheaf_pass_stage_by_variables(sheaf_graph *graph, sheaf_layout layout);
 
@@ -23,7 +24,7 @@ bool sheaf_pass_micro(sheaf_graph *graph, int micro_batches, GError **error);
 
 /* Whether a glob is a node's name, or matches it or a name that it lies under. */
 bool sheaf_glob_covers(const char *glob, const char *name);
-/* Labels the nodes that the user has placed.
+/* Gives owners to the nodes that the user has placed.
  * Gives:   a node has the owner of the glob that covers it, and among several, of the one that
  *          spells out most. Inputs and outputs stay with the driver. */
 void sheaf_pass_place(sheaf_graph *graph, char *const *globs, char *const *owners);

@@ -22,7 +22,7 @@ static sheaf_owner server(int rank) {
     return (sheaf_owner){SHEAF_SERVER, rank};
 }
 
-/* A pipeline's variables come labelled with the stage that reads them first. */
+/* A pipeline's variables start out owned by the stage that reads them first. */
 static bool is_free_variable(const chooser *l, const sheaf_node *node) {
     return sheaf_node_is(node, SHEAF_OP_VARIABLE) &&
            (node->owner.role == SHEAF_NO_ROLE || l->layout.stages > 1);

@@ -9,7 +9,7 @@ typedef struct {
     int *starts; /* by process: the Recv that was added to tell it of a step, or 0 */
 } pacer;
 
-/* Unlabelled for a driver. */
+/* A driver has no leader, so the result then has no role. */
 static sheaf_owner leader_of(const pacer *p, sheaf_owner owner) {
     int leader = sheaf_layout_leader(p->layout, sheaf_layout_index(p->layout, owner));
     return leader < 0 ? (sheaf_owner){0} : sheaf_layout_share(p->layout, leader);

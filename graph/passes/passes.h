@@ -5,7 +5,7 @@
 
 #include "graph/ir/graph.h"
 
-/* Says which process runs each node.
+/* Says which process runs each node. Users know this pass as "label".
  * Needs:   a settled graph; an owner that a node already has is kept, except by a pipeline's
  *          variables.
  * Gives:   variables on servers, if there are any: each table as one shard for each server, and
@@ -13,7 +13,8 @@
  *          Lookups and updates follow their variable. All other nodes go to the driving worker.
  * Refuses: several replicas without a server; an owner that names no process. */
 bool sheaf_pass_owners(sheaf_graph *graph, sheaf_layout layout, GError **error);
-/* Adds a shard of the table on each server, as that pass does, and gives the first one's index. */
+/* Adds a shard of the table on each server, as the Owners pass does, and gives the first one's
+ * index. */
 int sheaf_table_shards_add(sheaf_graph *graph, const sheaf_node *table, int servers);
 
 /* Replaces each edge between processes with a Send and a Recv.
@@ -36,7 +37,7 @@ bool sheaf_pass_prefetch(sheaf_graph *graph, sheaf_layout layout, GError **error
  * Gives:   each process but a driver, even one without nodes, hears from its leader and answers it
  *          in every step; where no tensor does that, an edge without a payload does. */
 bool sheaf_pass_pace(sheaf_graph *graph, sheaf_layout layout, GError **error);
-/* Takes its place where workers run at their own pace.
+/* Replaces sheaf_pass_pace where workers run at their own pace.
  * Gives:   a bundle that asks each server for the next batch's weights, and one that answers, even
  *          where there are none.
  * Refuses: a lookup that could not be moved ahead. */
@@ -54,7 +55,7 @@ typedef struct {
  * Needs:   a split graph.
  * Gives:   one bundle for each source, destination and stretch between two `bundle_ends`, and
  * between workers for each micro-batch, or more where one would make a cycle. Without `by_peer`,
- * only what a process keeps for itself is merged. */
+ *          only what a process keeps for itself is merged. */
 bool sheaf_pass_fuse(sheaf_graph *graph, const sheaf_fusion *fusion, GError **error);
 
 /* Fixes the order in which each process prefers to run its nodes.
@@ -66,6 +67,7 @@ bool sheaf_pass_fuse(sheaf_graph *graph, const sheaf_fusion *fusion, GError **er
 bool sheaf_pass_order(sheaf_graph *graph, sheaf_layout layout, GError **error);
 
 /* Groups the nodes by whether their shapes are known, for graph/exec/arena.h to plan memory.
+ * Users know this pass, and a region, as "cluster".
  * Needs:   the final graph; a node that is already `dynamic` stays so.
  * Gives:   a node that reads or writes a tensor of unknown shape is dynamic. Connected nodes of one
  *          kind share a region wherever that makes no cycle and holds up no Send or Recv, and a

@@ -12,7 +12,7 @@
 /* How the run's state and the latest generation stand to each other. */
 typedef enum {
     AT_CHECKPOINT, /* no step has been recorded since the run started, or went back */
-    RESCORING,     /* the same, while the generation scores the best model */
+    RESCORING,     /* the generation runs, but only to score the best model */
     TRAINING,
     REWINDING, /* the generation's steps are lost, and the run has yet to go back */
 } run_phase;

@@ -8,14 +8,14 @@ typedef struct {
     const char *folder;
     bool resume, in_process;
     /* NULL for a local job, in which this process runs every supervisor. Otherwise the supervisors
-     * come by themselves to its `coordinator`, and this process runs the one that it owners, if
-     * any. */
+     * come by themselves to its `coordinator`, and this process runs one for its `owner`, if that
+     * has a role. */
     const sheaf_supervisor_options *cluster;
 } sheaf_lead_options;
 
 /* Gives the exit status. No process of its own outlives the call. */
 int sheaf_lead(const sheaf_job *job, const sheaf_lead_options *options, GError **error);
 
-/* The same on any platform, in a folder that is claimed already. */
+/* Runs a job as sheaf_lead does, but on any platform, and in a folder that is already claimed. */
 int sheaf_lead_on(sheaf_platform *platform, sheaf_inputs *inputs, const sheaf_job *job,
                   const sheaf_lead_options *options, GError **error);

@@ -17,8 +17,8 @@ typedef struct {
     bool away;  /* neither it nor its supervisor can be reached, so another supervisor may take the
                    place */
     bool gone;  /* its supervisor has left the ended job */
-    double silence; /* seconds, of the member */
-    double absence; /* and of both it and its supervisor */
+    double silence; /* seconds since the member was heard from */
+    double absence; /* seconds since the member or its supervisor was heard from */
 } process_entry;
 
 struct sheaf_membership {

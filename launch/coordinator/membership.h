@@ -1,5 +1,6 @@
 /* Which supervisor holds each process's place, which incarnation it should be running, and whether
- * both are heard from. It is told of time passing. */
+ * both are heard from. An incarnation is one start of a worker or a server; rpc/sheaf.proto calls
+ * its number `life`. The caller says how much time has passed. */
 #pragma once
 
 #include "launch/job/job.h"
@@ -42,7 +43,7 @@ uint32_t sheaf_membership_generation(const sheaf_membership *membership, int pro
 bool sheaf_membership_replace(sheaf_membership *membership, int process, const char *how,
                               GError **error);
 
-/* Where the latest member of this supervisor to say so takes tensors, or NULL. */
+/* Where the process last said that it listens for tensors, or NULL. */
 const char *sheaf_membership_endpoint(const sheaf_membership *membership, int process);
 void sheaf_membership_set_endpoint(sheaf_membership *membership, int process, const char *endpoint);
 
@@ -51,7 +52,7 @@ bool sheaf_membership_elapse(sheaf_membership *membership, double seconds, GErro
 /* Like "server:1", with " on HOST" in a job that is not local. */
 char *sheaf_membership_name(const sheaf_membership *membership, int process);
 
-/* Whether it has a supervisor that can be reached. */
+/* Whether the process has a supervisor that can be reached. */
 bool sheaf_membership_held(const sheaf_membership *membership, int process);
 
 /* Tells the supervisors from now on that the job is over. `failure` may be NULL. */

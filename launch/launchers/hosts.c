@@ -13,7 +13,7 @@ enum { LONGEST_FILE = 16 << 20, MOST_SLOTS = 65536, LONGEST_NAME = 512 };
 typedef struct {
     const char *name;
     guint64 slots;
-    sheaf_role role; /* unlabelled for both */
+    sheaf_role role; /* SHEAF_NO_ROLE for both */
 } entry;
 
 static bool read_word(entry *e, const char *word, GError **error) {

@@ -1,6 +1,6 @@
-/* Ties a supervisor on another machine to its launcher, through the standard input that ssh
- * carries. The first line is the user's secret, or empty. Each byte after it is a signal, and the
- * end of the input ends the supervisor. */
+/* What a launcher tells a remote supervisor through the standard input that ssh carries, under
+ * --tethered. The first line is the user's secret, or empty. Each byte after it is a signal, and
+ * the end of the input ends the supervisor. */
 #pragma once
 
 /* On the supervisor. Call it before any thread starts. */

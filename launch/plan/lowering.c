@@ -33,9 +33,25 @@ typedef enum {
 } pass;
 
 const char *const sheaf_pass_names[] = {
-    "build",      "stage", "differentiate", "micro",   "place",    "cache",    "label",
-    "accumulate", "relax", "relay",         "split",   "prefetch", "compress", "pace",
-    "fuse",       "order", "assign",        "cluster", NULL,
+    [BUILD] = "build",
+    [STAGE] = "stage",
+    [DIFFERENTIATE] = "differentiate",
+    [MICRO] = "micro",
+    [PLACE] = "place",
+    [CACHE] = "cache",
+    [OWNERS] = "label",
+    [ACCUMULATE] = "accumulate",
+    [RELAX] = "relax",
+    [RELAY] = "relay",
+    [SPLIT] = "split",
+    [PREFETCH] = "prefetch",
+    [COMPRESS] = "compress",
+    [PACE] = "pace",
+    [FUSE] = "fuse",
+    [ORDER] = "order",
+    [ASSIGN] = "assign",
+    [REGIONS] = "cluster",
+    [PASSES] = NULL,
 };
 
 static bool finish_forward(sheaf_model *model, GError **error) {
@@ -93,8 +109,9 @@ static bool run_pass(pass which, const sheaf_job *job, bool training, sheaf_mode
                      GError **error) {
     sheaf_graph *graph = model->graph;
     sheaf_layout layout = sheaf_job_layout(job);
-    sheaf_fusion fusion = {job->fusion == SHEAF_FUSION_PEER, job->bundle_ends.values,
-                           job->bundle_ends.count};
+    sheaf_fusion fusion = {.by_peer = job->fusion == SHEAF_FUSION_PEER,
+                           .bundle_ends = job->bundle_ends.values,
+                           .n_bundle_ends = job->bundle_ends.count};
     switch (which) {
     case BUILD:
         return sheaf_job_check_size(job, error);

@@ -1,10 +1,10 @@
-/* The passes, in order: from a job to the graph that its processes share. */
+/* Lowering: the passes that lead from a job to the graph that its processes share. */
 #pragma once
 
 #include "graph/exec/executor.h"
 #include "launch/job/job.h"
 
-/* In the order they run, then NULL. "build" is the forward model. */
+/* The passes' names for users, in the order they run, then NULL. "build" is the forward model. */
 extern const char *const sheaf_pass_names[];
 
 /* Sees the graph after each pass. */
@@ -18,7 +18,7 @@ typedef struct {
 sheaf_graph *sheaf_lower_job(const sheaf_job *job, sheaf_program program, const char *last,
                              const sheaf_watcher *watcher, GError **error);
 
-/* The same for a model that is already built, whose graph it takes. */
+/* Runs the passes on a model that is already built, and takes its graph. */
 sheaf_graph *sheaf_lower_model(const sheaf_job *job, sheaf_model *model, sheaf_program program,
                                const char *last, const sheaf_watcher *watcher, GError **error);
 

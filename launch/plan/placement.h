@@ -5,5 +5,6 @@
 
 /* Refuses a glob that matches nothing. */
 bool sheaf_place_training(const sheaf_job *job, sheaf_graph *graph, GError **error);
-/* Also for a pipeline, whose stages then follow from where training has its variables. */
+/* Gives the evaluation graph's variables the owners that they have in training. A pipeline's stages
+ * follow from those. */
 bool sheaf_place_evaluation(const sheaf_job *job, sheaf_graph *graph, GError **error);

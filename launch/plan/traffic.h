@@ -21,5 +21,5 @@ typedef struct {
  * micro-batch, over all replicas. */
 GArray *sheaf_flows_of(const sheaf_graph *graph, sheaf_layout layout, double batch);
 
-/* Over all pairs. */
+/* The messages of a step, over all pairs of peers. */
 int64_t sheaf_flows_messages(const GArray *flows);

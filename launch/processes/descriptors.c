@@ -10,10 +10,10 @@ enum {
     CALLERS = 2,
     /* A supervisor has its end of that connection, and a pipe to its member. */
     SUPERVISOR = 2,
-    /* Besides its peers: its end of that connection, its listener, and ZeroMQ's threads and
-       sockets. */
+    /* A member needs, besides its peers, its end of that connection, its listener, and ZeroMQ's
+       threads and sockets. */
     MEMBER = 12,
-    /* The same in a process of its own, where the base covers some of those. */
+    /* What a member in a process of its own needs besides its peers and the base. */
     OWN_MEMBER = 6,
 };
 

@@ -7,7 +7,7 @@
 typedef struct {
     const char *source; /* the variable that showed which launcher it is, or NULL for none */
     bool coordinates;
-    sheaf_owner owner;       /* unlabelled if it only coordinates; rank -1 for any */
+    sheaf_owner owner;       /* has no role if it only coordinates; rank -1 for any */
     int task;                /* where roles follow from a rank among `tasks`; else -1 */
     int tasks;               /* 0 if the launcher does not say */
     char *workers, *servers; /* counts, or NULL */

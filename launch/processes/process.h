@@ -14,7 +14,7 @@ typedef struct {
     const char *folder;
     int index;
     sheaf_variables *variables;
-    sheaf_caches *caches;     /* take their place on a worker that has any */
+    sheaf_caches *caches;     /* the store in place of `variables`, on a worker with caches */
     sheaf_mailbox *mailbox;   /* on a server of workers that run at their own pace */
     sheaf_exchange *exchange; /* NULL in a job of one process */
     sheaf_pool *pool;

@@ -1,5 +1,5 @@
-/* A supervisor: it takes a place in a job, and keeps that worker or server running. The coordinator
- * says when to start it and when to replace it. */
+/* A supervisor, which is what `sheaf node` runs: it takes a place in a job, and keeps that worker
+ * or server running. The coordinator says when to start it and when to replace it. */
 #pragma once
 
 #include <stdatomic.h>
@@ -10,8 +10,8 @@
 typedef struct {
     sheaf_owner owner;       /* a rank of -1 leaves the choice to the coordinator */
     const char *coordinator; /* or NULL, to read it from `folder` */
-    const char *host;        /* to be reached at; NULL for the one that faces the coordinator */
-    int port;                /* 0 for a free one */
+    const char *host; /* for peers to dial; NULL for the address that faces the coordinator */
+    int port;         /* 0 for a free one */
     const char *folder;
     const char *secret; /* set only within the coordinator's process, whose folder this then is */
     bool in_process;

@@ -9,7 +9,7 @@
 
 typedef struct sheaf_committer sheaf_committer;
 
-/* It borrows `all`. A checkpoint has `shards` of them, and the `keep` latest are kept. */
+/* It borrows `all`. Each checkpoint has `shards` shards, and the `keep` latest checkpoints stay. */
 sheaf_committer *sheaf_committer_new(const sheaf_checkpoints *all, int shards, int64_t keep);
 void sheaf_committer_free(sheaf_committer *committer);
 
@@ -22,7 +22,7 @@ void sheaf_committer_discard_drafts(const sheaf_committer *committer);
 /* The step of the latest checkpoint, or 0. */
 int64_t sheaf_committer_saved(const sheaf_committer *committer);
 
-/* The same draft may come twice. */
+/* Notes that a shard is drafted. A draft may be reported twice. */
 void sheaf_committer_add_draft(sheaf_committer *committer, int64_t step, int shard,
                                sheaf_draft draft);
 

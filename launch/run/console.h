@@ -11,7 +11,7 @@ typedef struct {
     FILE *out, *err;
     bool terminal;
     bool drawn;   /* the bar is on the screen */
-    double shown; /* when progress last was */
+    double shown; /* when progress was last shown */
 } sheaf_console;
 
 sheaf_console sheaf_console_of(const sheaf_platform *platform);

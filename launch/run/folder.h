@@ -17,10 +17,10 @@
 #define SHEAF_RUN_TENSORBOARD "tensorboard"
 #define SHEAF_RUN_TRACE "trace.json"
 
-/* All of those, and then NULL. */
+/* Each of the names above, and then NULL. */
 extern const char *const sheaf_run_names[];
 
-/* The caller clears it. */
+/* The folder's checkpoints/. The caller clears the result. */
 sheaf_checkpoints sheaf_folder_checkpoints(sheaf_storage *storage, const char *folder);
 
 /* NULL if the file `name` is missing, cannot be read or is not JSON. */

@@ -20,7 +20,7 @@ struct sheaf_platform {
     FILE *out, *err;
     const char *host;
     int pid;
-    /* Never 0. */
+    /* A random number other than 0. */
     uint64_t (*random_id)(sheaf_platform *self);
     /* As sheaf_signals_catch. */
     const sheaf_requests *(*catch_signals)(sheaf_platform *self);

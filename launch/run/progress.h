@@ -9,12 +9,12 @@ typedef struct {
     sheaf_clock *clock;
     sheaf_schedule schedule;
     bool running;
-    int64_t step, first_step; /* the latest, and the one that it went on from */
-    double started;           /* at that one */
+    int64_t step, first_step; /* the latest step, and the one that training went on from */
+    double started;           /* the time when training went on */
     double loss;              /* a moving average */
     struct {
         double since;
-        int64_t step; /* that was the latest then */
+        int64_t step; /* the latest step at `since` */
         double rate;  /* over the window before, or 0 */
     } window;
 } sheaf_progress;
@@ -25,7 +25,7 @@ void sheaf_progress_start(sheaf_progress *progress, int64_t step);
 /* Notes the next step's mean loss. */
 void sheaf_progress_step(sheaf_progress *progress, double loss);
 
-/* Since the latest start. */
+/* Seconds since training last started. */
 double sheaf_progress_seconds(const sheaf_progress *progress);
 double sheaf_progress_rate(const sheaf_progress *progress); /* examples a second */
 /* The rate over the last whole second or more, since steps are reported in bursts. */

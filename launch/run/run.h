@@ -22,7 +22,7 @@ typedef struct {
 typedef struct {
     sheaf_run_setting setting;
     json_t *data_details; /* of its dataset, which every manifest repeats */
-    bool validates;       /* it has rows to */
+    bool validates;       /* it has validation rows */
     sheaf_early_stopping early_stopping;
     sheaf_run_state state;
     sheaf_checkpoints checkpoints;
@@ -30,14 +30,14 @@ typedef struct {
     sheaf_metrics_log *log;
     sheaf_progress progress;
     double earlier_seconds; /* of training, before the latest start */
-    double reading_seconds; /* that the data took to parse */
+    double reading_seconds; /* spent parsing the data */
     json_int_t recoveries;
 } sheaf_run;
 
 /* Where a run goes on from. */
 typedef struct {
     int64_t step;        /* of its latest sound checkpoint, or 0 */
-    json_t *details;     /* of that one's manifest, or NULL */
+    json_t *details;     /* from that checkpoint's manifest, or NULL */
     bool lost_best;      /* the checkpoint that these name as the best is missing or damaged */
     GPtrArray *warnings; /* of text, about the checkpoints that were passed over */
 } sheaf_restart_point;

@@ -9,7 +9,7 @@
 /* Sets `*secret` from the environment. It stays NULL if that has none. */
 bool sheaf_secret_given(char **secret, GError **error);
 
-/* The same, or failing that from `folder`. */
+/* Sets `*secret` from the environment, or else from `folder`. It stays NULL if neither has one. */
 bool sheaf_secret_find(sheaf_storage *storage, const char *folder, char **secret, GError **error);
 
 /* On the coordinator: the user's secret, or else one that it leaves for its owner alone to read. */

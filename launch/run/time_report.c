@@ -9,8 +9,8 @@ static const char *const names[PARTS] = {"reading", "input",      "compute",
 
 typedef struct {
     double seconds[PARTS]; /* of an average worker */
-    double busiest_server; /* its seconds of compute, */
-    double busiest_worker; /* and those of the busiest worker */
+    double busiest_server; /* seconds of compute on the busiest server */
+    double busiest_worker; /* seconds of compute on the busiest worker */
 } time_spent;
 
 /* Workers wait while servers save, and that wait counts as the checkpoint's. */

@@ -114,7 +114,7 @@ static int lead(sim_process *p, void *data, GError **error) {
     return sheaf_lead_on(&p->platform, &inputs.inputs, job, &options, error);
 }
 
-/* A supervisor's process is named by its owner. */
+/* A supervisor's simulated process is named after its member's role and rank. */
 static int supervise(sim_process *p, void *data, GError **error) {
     const schedule *s = data;
     const sheaf_job *job = s->phase->job;

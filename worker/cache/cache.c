@@ -44,7 +44,7 @@ static sheaf_key_slot *slot_of(const cache *c, uint64_t key) {
     return sheaf_key_map_probe(&c->index, key, sheaf_mix(key));
 }
 
-/* The same for keys[i], in a loop over them all. */
+/* Finds keys[i] in a loop over all `keys`, and starts loading a later one's slot. */
 static sheaf_key_slot *next_slot(const cache *c, const uint64_t *keys, size_t i, size_t count) {
     if (i + AHEAD < count) sheaf_key_map_prefetch(&c->index, sheaf_mix(keys[i + AHEAD]));
     return slot_of(c, keys[i]);
