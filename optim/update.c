@@ -44,7 +44,11 @@ static void update_dense(const void *data, size_t from, size_t to,
             for (size_t i = 0; i < width; i++) block[i] = total[i] + next[i];
         }
         float *weights = (float *)call->in[0].data + at;
-        u->kernel(&u->rule, (sheaf_rows){&weights, total, 1, width, call->in[0].count});
+        u->kernel(&u->rule, (sheaf_rows){.rows = &weights,
+                                         .gradients = total,
+                                         .count = 1,
+                                         .width = width,
+                                         .pitch = call->in[0].count});
     }
 }
 
@@ -57,7 +61,11 @@ static void update_sparse(const updating *u) {
     for (size_t at = 0; at < call->in[2].count; at += BLOCK_ROWS) {
         size_t count = MIN(BLOCK_ROWS, call->in[2].count - at);
         if (!call->store->locate(call->in[0].data, ids + at, count, rows, &call->error)) return;
-        u->kernel(&u->rule, (sheaf_rows){rows, gradients + at * width, count, width, width});
+        u->kernel(&u->rule, (sheaf_rows){.rows = rows,
+                                         .gradients = gradients + at * width,
+                                         .count = count,
+                                         .width = width,
+                                         .pitch = width});
     }
     call->store->advance(call->in[0].data);
 }
@@ -65,7 +73,7 @@ static void update_sparse(const updating *u) {
 static void update(sheaf_call *call, int first, float scale, sheaf_optimizer_kernel kernel) {
     sheaf_step_rule rule =
         sheaf_step_rule_of(call->attrs, *(const int64_t *)call->in[1].data, scale);
-    updating u = {call, first, rule, kernel};
+    updating u = {.call = call, .first = first, .rule = rule, .kernel = kernel};
     if (is_sparse(call))
         update_sparse(&u);
     else
@@ -143,5 +151,6 @@ static const sheaf_kernel fused_kernels[] = {NULL, NULL, NULL};
 #endif
 
 sheaf_provider sheaf_provider_fused_updates(sheaf_isa isa) {
-    return (sheaf_provider){"fused", "cpu", claim_update, &fused_kernels[isa]};
+    return (sheaf_provider){
+        .name = "fused", .device = "cpu", .claim = claim_update, .data = &fused_kernels[isa]};
 }

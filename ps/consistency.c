@@ -34,14 +34,14 @@ static void gradient_clear(gpointer g) {
 
 sheaf_consistency *sheaf_consistency_new(int workers, int64_t bound, int64_t step) {
     sheaf_consistency *c = g_new(sheaf_consistency, 1);
-    *c = (sheaf_consistency){workers,
-                             bound,
-                             step,
-                             step,
-                             g_new0(worker_state, (size_t)workers),
-                             g_array_new(false, true, sizeof(gradient)),
-                             g_new0(GBytes *, (size_t)workers),
-                             (step + 2) * workers,
+    *c = (sheaf_consistency){.workers = workers,
+                             .bound = bound,
+                             .applied = step,
+                             .saved = step,
+                             .states = g_new0(worker_state, (size_t)workers),
+                             .gradients = g_array_new(false, true, sizeof(gradient)),
+                             .shown = g_new0(GBytes *, (size_t)workers),
+                             .dealt = (step + 2) * workers,
                              .last_step = INT64_MAX};
     g_array_set_clear_func(c->gradients, gradient_clear);
     for (int w = 0; w < workers; w++) c->states[w].ticket = -1;
@@ -110,7 +110,9 @@ static sheaf_server_action apply(sheaf_consistency *c) {
         c->counted++;
     }
     g_array_remove_range(c->gradients, 0, (guint)c->workers);
-    return (sheaf_server_action){SHEAF_ACTION_APPLY, ++c->applied, c->shown,
+    return (sheaf_server_action){.kind = SHEAF_ACTION_APPLY,
+                                 .step = ++c->applied,
+                                 .frames = c->shown,
                                  .examples = MAX(examples, 1)};
 }
 
@@ -119,12 +121,15 @@ static sheaf_server_action answer(sheaf_consistency *c, int worker) {
     const sheaf_frame_header *header = header_of(s->asking);
     if (header->round.asks & SHEAF_ASK_SAVE && header->turn.barrier == c->applied &&
         c->saved < c->applied)
-        return (sheaf_server_action){SHEAF_ACTION_SAVE, .step = c->saved = c->applied};
+        return (sheaf_server_action){.kind = SHEAF_ACTION_SAVE, .step = c->saved = c->applied};
     c->shown[worker] = g_steal_pointer(&s->asking);
     s->answered = c->applied;
     if (c->dealt / c->workers >= c->coming_pause) c->pause = c->coming_pause;
-    return (sheaf_server_action){SHEAF_ACTION_ANSWER, c->applied, c->shown,
-                                 .deal = {c->dealt++, c->pause, 0}, .last_step = c->last_step};
+    return (sheaf_server_action){.kind = SHEAF_ACTION_ANSWER,
+                                 .step = c->applied,
+                                 .frames = c->shown,
+                                 .deal = {c->dealt++, c->pause, 0},
+                                 .last_step = c->last_step};
 }
 
 static bool may_answer(const sheaf_consistency *c, const worker_state *s) {
@@ -141,7 +146,7 @@ sheaf_server_action sheaf_consistency_next(sheaf_consistency *rules) {
         if (may_answer(rules, &rules->states[w]) &&
             (first < 0 || rules->states[w].ticket < rules->states[first].ticket))
             first = w;
-    return first < 0 ? (sheaf_server_action){SHEAF_ACTION_NONE, .step = rules->applied}
+    return first < 0 ? (sheaf_server_action){.kind = SHEAF_ACTION_NONE, .step = rules->applied}
                      : answer(rules, first);
 }
 

@@ -8,7 +8,9 @@
 enum { CHUNK_BYTES = 32 << 20 /* at least */ };
 
 sheaf_row_stack sheaf_row_stack_of(size_t floats) {
-    return (sheaf_row_stack){floats, (int)g_bit_storage(CHUNK_BYTES / (floats * sizeof(float))),
+    return (sheaf_row_stack){.floats = floats,
+                             .chunk_shift =
+                                 (int)g_bit_storage(CHUNK_BYTES / (floats * sizeof(float))),
                              .chunks = g_ptr_array_new()};
 }
 

@@ -65,14 +65,15 @@ static bool read_table(const shard *s, const sheaf_held *held, const matrix *row
         (waiting.data && waiting.columns != SHEAF_WAITING_COLUMNS))
         return sheaf_refuse(error, "table \"%s\" does not fit the model", held->spec.name);
     for (size_t i = 0; i < rows->rows; i++) {
-        sheaf_table_entry entry = {((const uint64_t *)keys.data)[i],
-                                   (const float *)rows->data + i * rows->columns, 0,
-                                   idle.data ? ((const uint32_t *)idle.data)[i] : 0};
+        sheaf_table_entry entry = {.key = ((const uint64_t *)keys.data)[i],
+                                   .row = (const float *)rows->data + i * rows->columns,
+                                   .idle = idle.data ? ((const uint32_t *)idle.data)[i] : 0};
         if (!take_entry(held, entry, error)) return false;
     }
     for (size_t i = 0; waiting.data && i < waiting.rows; i++) {
         const uint64_t *at = (const uint64_t *)waiting.data + i * SHEAF_WAITING_COLUMNS;
-        sheaf_table_entry entry = {at[0], NULL, (uint32_t)at[1], (uint32_t)at[2]};
+        sheaf_table_entry entry = {
+            .key = at[0], .sightings = (uint32_t)at[1], .idle = (uint32_t)at[2]};
         if (!take_entry(held, entry, error)) return false;
     }
     return true;
@@ -122,7 +123,10 @@ bool sheaf_shard_read(sheaf_variables *variables, GBytes *file, bool whole, size
                               ? json_loadb(bytes + sizeof length, length, 0, NULL)
                               : NULL;
     if (!json_is_object(header)) return sheaf_refuse(error, "the header is not a JSON object");
-    shard s = {header, bytes + sizeof length + length, rest - length, whole};
+    shard s = {.header = header,
+               .data = bytes + sizeof length + length,
+               .size = rest - length,
+               .whole = whole};
     for (void *at = json_object_iter(header); at; at = json_object_iter_next(header, at))
         if (!read_tensor(&s, variables, json_object_iter_key(at), dense_read, error)) return false;
     return true;

@@ -276,9 +276,10 @@ bool sheaf_table_next(const sheaf_table *table, sheaf_table_cursor *cursor,
             uint32_t value = value_of(table, part, slot);
             if (!value) continue;
             *entry = (sheaf_table_entry){
-                slot->key, is_row(value) ? sheaf_row_stack_at(&table->rows, value) : NULL,
-                is_row(value) ? 0 : value - WAITING,
-                (uint32_t)MAX(idle_steps(table, part, slot), 0)};
+                .key = slot->key,
+                .row = is_row(value) ? sheaf_row_stack_at(&table->rows, value) : NULL,
+                .sightings = is_row(value) ? 0 : value - WAITING,
+                .idle = (uint32_t)MAX(idle_steps(table, part, slot), 0)};
             return true;
         }
     }

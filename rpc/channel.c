@@ -8,9 +8,9 @@ static void sent_free(gpointer data) {
 sheaf_channel *sheaf_channel_new(sheaf_channel_address address, int index, bool delayed) {
     sheaf_channel *channel = g_new(sheaf_channel, 1);
     *channel = (sheaf_channel){
-        address,
-        index,
-        delayed,
+        .address = address,
+        .index = index,
+        .delayed = delayed,
         .spare = g_ptr_array_new_with_free_func((GDestroyNotify)sheaf_parcel_free),
         .sent = g_ptr_array_new_with_free_func(sent_free),
     };

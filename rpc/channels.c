@@ -166,7 +166,8 @@ bool sheaf_channels_receive(sheaf_channels *channels, sheaf_arrival *arrival, GE
     if (header->key == SHEAF_NO_CHANNEL) return true;
     arrival->channel = g_hash_table_lookup(
         channels->by_address,
-        &(sheaf_channel_address){header->program, peer, header->key, header->lane});
+        &(sheaf_channel_address){
+            .program = header->program, .peer = peer, .key = header->key, .lane = header->lane});
     return arrival->channel || sheaf_fail(error, "nothing here expects the frame") ||
            sheaf_channels_blame(channels, peer, error);
 }

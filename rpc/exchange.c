@@ -34,8 +34,10 @@ static bool serves(const sheaf_exchange *x) {
 
 static int open_channel(sheaf_rendezvous *self, int program, const sheaf_link *link) {
     sheaf_exchange *x = (sheaf_exchange *)self;
-    sheaf_channel_address address = {program, sheaf_layout_index(x->options.layout, link->peer),
-                                     link->key, link->lane};
+    sheaf_channel_address address = {.program = program,
+                                     .peer = sheaf_layout_index(x->options.layout, link->peer),
+                                     .key = link->key,
+                                     .lane = link->lane};
     return sheaf_channels_open(x->channels, address, link->delayed)->index;
 }
 
@@ -57,8 +59,9 @@ static int64_t number_to_take(const sheaf_exchange *x, const sheaf_channel *c) {
 
 static sheaf_round round_to_send(const sheaf_exchange *x, const sheaf_channel *c) {
     if (!runs_freely(x, c)) return x->round;
-    return (sheaf_round){c->sends, 0, c->sends ? SHEAF_ROUND_TRAIN : SHEAF_ROUND_PRIME,
-                         x->round.asks};
+    return (sheaf_round){.step = c->sends,
+                         .kind = c->sends ? SHEAF_ROUND_TRAIN : SHEAF_ROUND_PRIME,
+                         .asks = x->round.asks};
 }
 
 static sheaf_frame_header header_for(const sheaf_exchange *x, sheaf_round round, int tensors) {
@@ -219,9 +222,11 @@ static void enter_round(sheaf_exchange *x, sheaf_round round) {
 
 void sheaf_exchange_begin(sheaf_exchange *exchange, sheaf_round_kind kind, int64_t step,
                           unsigned asks) {
-    enter_round(exchange,
-                (sheaf_round){step, exchange->round.evaluation + (kind == SHEAF_ROUND_EVALUATE),
-                              (uint16_t)kind, (uint16_t)asks});
+    enter_round(exchange, (sheaf_round){.step = step,
+                                        .evaluation = exchange->round.evaluation +
+                                                      (kind == SHEAF_ROUND_EVALUATE),
+                                        .kind = (uint16_t)kind,
+                                        .asks = (uint16_t)asks});
 }
 
 /* The leader cannot pass an evaluation round that this process has not answered, so at most one of

@@ -60,8 +60,10 @@ sheaf_guard *sheaf_guard_new(void *context, const sheaf_access *access) {
     zmq_setsockopt(handler, ZMQ_LINGER, &(int){0}, sizeof(int));
     zmq_bind(handler, HANDLER);
     sheaf_guard *guard = g_new(sheaf_guard, 1);
-    *guard = (sheaf_guard){access->encrypt, sheaf_access_key(access, "curve"),
-                           sheaf_access_key(access, "plain"), handler, NULL};
+    *guard = (sheaf_guard){.encrypt = access->encrypt,
+                           .private_key = sheaf_access_key(access, "curve"),
+                           .pass = sheaf_access_key(access, "plain"),
+                           .handler = handler};
     if (access->encrypt) guard->pass = public_key_of(&guard->private_key);
     guard->thread = g_thread_new("guard", stand_guard, guard);
     return guard;

@@ -38,9 +38,9 @@ static bool take_bundle(sheaf_rendezvous *self, int channel, sheaf_tensor *tenso
 
 sheaf_mailbox *sheaf_mailbox_new(sheaf_exchange *exchange, int workers) {
     sheaf_mailbox *m = g_new(sheaf_mailbox, 1);
-    *m = (sheaf_mailbox){{open_channel, send_bundle, has_arrived, NULL, take_bundle},
-                         exchange,
-                         sheaf_exchange_rendezvous(exchange),
+    *m = (sheaf_mailbox){.rendezvous = {open_channel, send_bundle, has_arrived, NULL, take_bundle},
+                         .exchange = exchange,
+                         .wire = sheaf_exchange_rendezvous(exchange),
                          .channels = g_new0(int, 2 * (size_t)workers)};
     return m;
 }

@@ -128,7 +128,8 @@ sheaf_arena *sheaf_arena_plan(sheaf_graph *part, int64_t batch) {
     g_autofree int *readers = g_new0(int, values);
     g_autoptr(GHashTable) by_region = g_hash_table_new(NULL, NULL);
     g_autoptr(GPtrArray) areas = g_ptr_array_new_with_free_func(area_free);
-    planner p = {part, arena, area_of, viewed, readers};
+    planner p = {
+        .part = part, .arena = arena, .area_of = area_of, .viewed = viewed, .readers = readers};
     find_areas(&p, by_region, areas);
     count_readers(&p);
     for (int i = 0; i < part->n_nodes; i++)

@@ -210,7 +210,10 @@ static bool await_bundle(sheaf_executor *executor, GError **error) {
 }
 
 static bool trace_task(sheaf_executor *executor, task *t, GError **error) {
-    sheaf_span_of_time span = {SHEAF_COMPUTING, t->node->op->name, t->node->name, sheaf_now(), 0};
+    sheaf_span_of_time span = {.activity = SHEAF_COMPUTING,
+                               .op = t->node->op->name,
+                               .node = t->node->name,
+                               .start = sheaf_now()};
     bool done = run_task(executor, t, error);
     if (t->node->n_in && !skipped(executor, t)) sheaf_timeline_add(executor->timeline, span);
     return done;

@@ -141,7 +141,13 @@ sheaf_value sheaf_graph_add(sheaf_graph *graph, const sheaf_op *op, sheaf_values
     int n_out = op->outputs ? op->outputs : (int)sheaf_attr_int(attrs, "outputs");
     g_autofree sheaf_tensor *in = g_new0(sheaf_tensor, (size_t)inputs.count + 1);
     g_autofree sheaf_tensor *out = g_new0(sheaf_tensor, (size_t)n_out * SHEAF_PROBES + 1);
-    sheaf_call call = {op, attrs, in, out, inputs.count, n_out, .building = true};
+    sheaf_call call = {.op = op,
+                       .attrs = attrs,
+                       .in = in,
+                       .out = out,
+                       .n_in = inputs.count,
+                       .n_out = n_out,
+                       .building = true};
     for (int probe = 0; probe < SHEAF_PROBES && try_probe(graph, &call, inputs, probe); probe++)
         call.out += n_out;
     sheaf_value value = graph->error ? SHEAF_NO_VALUE : declare_found(graph, &call, inputs, out);

@@ -78,7 +78,14 @@ static void import_branch(importer *im, scope *s, sheaf_onnx_node *n, const char
         sheaf_onnx_attribute(n, when ? "then_branch" : "else_branch");
     g_autoptr(GHashTable) names = sheaf_import_names_new();
     g_autofree char *prefix = g_strconcat(name, when ? "/then/" : "/else/", NULL);
-    scope inner = {names, NULL, s, condition, when, s->call, s->opset, prefix, s->depth + 1};
+    scope inner = {.names = names,
+                   .outer = s,
+                   .condition = condition,
+                   .when = when,
+                   .call = s->call,
+                   .opset = s->opset,
+                   .prefix = prefix,
+                   .depth = s->depth + 1};
     if (body && body->g)
         import_graph(im, &inner, body->g, n);
     else
@@ -110,7 +117,12 @@ static void import_call(importer *im, const scope *s, sheaf_onnx_node *n, const 
     g_autoptr(GHashTable) names = sheaf_import_names_new();
     g_autofree char *prefix = g_strconcat(name, "/", NULL);
     int64_t opset = sheaf_onnx_opset(function->opset_import, function->n_opset_import) ?: s->opset;
-    scope inner = {names, NULL, NULL, SHEAF_NO_VALUE, false, n, opset, prefix, s->depth + 1};
+    scope inner = {.names = names,
+                   .condition = SHEAF_NO_VALUE,
+                   .call = n,
+                   .opset = opset,
+                   .prefix = prefix,
+                   .depth = s->depth + 1};
     for (int i = 0; i < (int)function->n_input; i++)
         sheaf_import_name(names, function->input[i], i < n->n_in ? n->in[i] : SHEAF_NO_VALUE);
     import_nodes(im, &inner, function->node, function->n_node);
@@ -173,14 +185,14 @@ static void import_node(importer *im, scope *s, const Onnx__NodeProto *proto) {
     g_autofree sheaf_value *in = absent_values(proto->n_input);
     g_autofree sheaf_value *out = absent_values(proto->n_output);
     g_autoptr(GPtrArray) attributes = g_ptr_array_new();
-    sheaf_onnx_node n = {im->import,
-                         sheaf_catalogue_converter(im->catalogue, proto),
-                         im->graph,
-                         s->opset,
-                         attributes,
-                         in,
-                         out,
-                         (int)proto->n_input,
+    sheaf_onnx_node n = {.import = im->import,
+                         .converter = sheaf_catalogue_converter(im->catalogue, proto),
+                         .graph = im->graph,
+                         .opset = s->opset,
+                         .attributes = attributes,
+                         .in = in,
+                         .out = out,
+                         .n_in = (int)proto->n_input,
                          .n_out = (int)proto->n_output};
     sheaf_graph_scope(im->graph, name, (sheaf_owner){0});
     gather_attributes(s, proto, attributes);
@@ -215,8 +227,10 @@ sheaf_value *sheaf_onnx_import(const sheaf_import *import, GError **error) {
     sheaf_graph *graph = import->model->graph;
     g_autoptr(sheaf_catalogue) catalogue = sheaf_catalogue_new(model);
     g_autofree sheaf_value *outputs = absent_values(model->graph->n_output);
-    importer im = {import, graph, catalogue, 0, false};
-    scope top = {import->given, .condition = SHEAF_NO_VALUE, .prefix = "",
+    importer im = {.import = import, .graph = graph, .catalogue = catalogue};
+    scope top = {.names = import->given,
+                 .condition = SHEAF_NO_VALUE,
+                 .prefix = "",
                  .opset = sheaf_onnx_opset(model->opset_import, model->n_opset_import)};
     sheaf_onnx_node whole = {
         .import = import, .graph = graph, .out = outputs, .n_out = (int)model->graph->n_output};

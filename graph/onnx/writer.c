@@ -46,7 +46,9 @@ sheaf_writer *sheaf_writer_new(const char *prefix) {
     model->graph->name = g_strdup("sheaf");
     import_opset(model, "", OPSET);
     import_opset(model, ML_DOMAIN, ML_OPSET);
-    return g_memdup2(&(sheaf_writer){model, g_string_chunk_new(4096), g_strdup(prefix), 0},
+    return g_memdup2(&(sheaf_writer){.model = model,
+                                     .names = g_string_chunk_new(4096),
+                                     .prefix = g_strdup(prefix)},
                      sizeof(sheaf_writer));
 }
 

@@ -29,12 +29,12 @@ static moments moments_begin(sheaf_call *call) {
     size_t features = (size_t)call->in[0].type.dims[1];
     float *scratch = sheaf_buffer_reserve(call->scratch, 3 * features * sizeof *scratch);
     memset(scratch, 0, 2 * features * sizeof *scratch);
-    return (moments){(size_t)call->in[0].type.dims[0],
-                     features,
-                     call->in[0].data,
-                     scratch,
-                     scratch + features,
-                     scratch + 2 * features};
+    return (moments){.rows = (size_t)call->in[0].type.dims[0],
+                     .features = features,
+                     .x = call->in[0].data,
+                     .mean = scratch,
+                     .variance = scratch + features,
+                     .inverse = scratch + 2 * features};
 }
 
 static void moments_finish(const moments *m, const sheaf_call *call) {

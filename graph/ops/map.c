@@ -102,16 +102,20 @@ static void map(const mapping *m, void (*visit)(const sheaf_loop_run *, const vo
 
 void sheaf_map_floats(const sheaf_call *call, const sheaf_instruction *program, int length,
                       const sheaf_float_kernel *kernels) {
-    map(&(mapping){call, program, length, kernels}, map_float_run);
+    map(&(mapping){.call = call, .program = program, .length = length, .kernels = kernels},
+        map_float_run);
 }
 
 void sheaf_map_integers(const sheaf_call *call, sheaf_function function) {
-    map(&(mapping){call, &(sheaf_instruction){.function = function}, 1, NULL}, map_integer_run);
+    map(&(mapping){.call = call,
+                   .program = &(sheaf_instruction){.function = function},
+                   .length = 1},
+        map_integer_run);
 }
 
 sheaf_instruction sheaf_instruction_of(const sheaf_op *op, const sheaf_attr *attrs) {
-    return (sheaf_instruction){op->variant,
-                               {0, op->min_inputs > 1, op->min_inputs - 1},
-                               (float)sheaf_attr_float(attrs, "alpha"),
-                               (float)sheaf_attr_float(attrs, "beta")};
+    return (sheaf_instruction){.function = op->variant,
+                               .operands = {0, op->min_inputs > 1, op->min_inputs - 1},
+                               .alpha = (float)sheaf_attr_float(attrs, "alpha"),
+                               .beta = (float)sheaf_attr_float(attrs, "beta")};
 }

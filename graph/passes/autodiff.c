@@ -62,8 +62,17 @@ static void propagate(const tape *t, int index) {
         dx[i] = SHEAF_NO_VALUE;
         wanted[i] = differentiable(t, node->edges[i]);
     }
-    sheaf_grad g = {t->graph,   node->op, node->attrs, node->n_in, node->n_out,   node->edges,
-                    {index, 0}, dy,       wanted,      dx,         SHEAF_NO_VALUE};
+    sheaf_grad g = {.graph = t->graph,
+                    .op = node->op,
+                    .attrs = node->attrs,
+                    .n_in = node->n_in,
+                    .n_out = node->n_out,
+                    .x = node->edges,
+                    .y = {index, 0},
+                    .dy = dy,
+                    .wanted = wanted,
+                    .dx = dx,
+                    .ids = SHEAF_NO_VALUE};
     node->op->grad(&g);
     for (int i = 0; i < node->n_in; i++)
         if (wanted[i] && sheaf_value_exists(dx[i]))
@@ -75,7 +84,7 @@ sheaf_gradient *sheaf_graph_gradients(sheaf_graph *graph, sheaf_value loss, GErr
     int count = graph->n_nodes;
     g_autofree int *first = g_new0(int, (size_t)count + 1);
     g_autofree bool *moved = g_new0(bool, (size_t)count + 1);
-    tape t = {graph, first, moved, NULL};
+    tape t = {.graph = graph, .first = first, .moved = moved};
     for (int i = 0; i < count; i++) {
         const sheaf_node *node = graph->nodes[i];
         first[i + 1] = first[i] + node->n_out;

@@ -150,7 +150,15 @@ bool sheaf_pass_fuse(sheaf_graph *graph, const sheaf_fusion *fusion, GError **er
     g_autofree group **group_of = g_new0(group *, n);
     g_autoptr(GPtrArray) groups = g_ptr_array_new_with_free_func(group_free);
     g_autoptr(GArray) runnable = g_array_new(false, false, sizeof(int));
-    fuser f = {graph, graph->n_nodes, users, hops, pending, recv_of, group_of, groups, runnable};
+    fuser f = {.graph = graph,
+               .count = graph->n_nodes,
+               .users = users,
+               .hops = hops,
+               .pending = pending,
+               .recv_of = recv_of,
+               .group_of = group_of,
+               .groups = groups,
+               .runnable = runnable};
     assign_groups(&f, fusion);
     count_hops(&f);
     for (int i = 0; i < f.count; i++) {

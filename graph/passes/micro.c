@@ -92,7 +92,11 @@ bool sheaf_pass_micro(sheaf_graph *graph, int micro_batches, GError **error) {
     int count = graph->n_nodes;
     g_autofree bool *repeated = g_new0(bool, (size_t)count + 1);
     g_autofree int *copies = g_new0(int, (size_t)micro_batches *count + 1);
-    repeater r = {graph, count, micro_batches, repeated, copies};
+    repeater r = {.graph = graph,
+                  .count = count,
+                  .micro_batches = micro_batches,
+                  .repeated = repeated,
+                  .copies = copies};
     mark_repeated(&r);
     for (int micro_batch = 0; micro_batch < micro_batches; micro_batch++)
         for (int i = 0; i < count; i++)

@@ -198,7 +198,7 @@ bool sheaf_pass_owners(sheaf_graph *graph, sheaf_layout layout, GError **error) 
                             layout.workers);
     int count = graph->n_nodes;
     g_autofree pieces *placed = g_new0(pieces, (size_t)count + 1);
-    chooser l = {graph, layout, placed, 0, 0};
+    chooser l = {.graph = graph, .layout = layout, .pieces = placed};
     if (layout.servers) place_variables(&l, count);
     for (int i = 0; i < count; i++)
         if (sheaf_node_is(graph->nodes[i], SHEAF_OP_LOOKUP | SHEAF_OP_UPDATE))

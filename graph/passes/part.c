@@ -49,7 +49,11 @@ static void add_copy(const unfolder *u, const sheaf_node *node, int copy) {
 
 sheaf_graph *sheaf_graph_part(const sheaf_graph *graph, sheaf_layout layout, int process) {
     g_autofree int *first = g_new(int, (size_t)graph->n_nodes + 1);
-    unfolder u = {graph, sheaf_graph_new(), layout, sheaf_layout_owner(layout, process), first};
+    unfolder u = {.whole = graph,
+                  .part = sheaf_graph_new(),
+                  .layout = layout,
+                  .self = sheaf_layout_owner(layout, process),
+                  .first = first};
     u.part->owner = u.self;
     u.part->branches = graph->branches;
     sheaf_owner share = sheaf_layout_share(layout, process);

@@ -160,7 +160,14 @@ bool sheaf_pass_stage(sheaf_model *model, sheaf_layout layout, const GPtrArray *
     g_autofree bool *from_weights = sheaf_graph_reached_from(graph, SHEAF_OP_VARIABLE);
     g_autofree bool *named = g_new0(bool, n);
     g_autofree int *stage = g_new0(int, n);
-    stager s = {model, graph, layout.stages, live, from_batch, from_weights, named, stage};
+    stager s = {.model = model,
+                .graph = graph,
+                .stages = layout.stages,
+                .live = live,
+                .from_batch = from_batch,
+                .from_weights = from_weights,
+                .named = named,
+                .stage = stage};
     live[model->output.node] = true;
     sheaf_graph_mark_ancestors(graph, live);
     for (int i = 0; i < graph->n_nodes; i++) stage[i] = layout.stages - 1;

@@ -27,5 +27,6 @@ sheaf_isa sheaf_isa_best(void) {
 #endif
 
 sheaf_provider sheaf_provider_fused(sheaf_isa isa) {
-    return (sheaf_provider){"fused", "cpu", sheaf_claim_by_rules, rules[isa]};
+    return (sheaf_provider){
+        .name = "fused", .device = "cpu", .claim = sheaf_claim_by_rules, .data = rules[isa]};
 }

@@ -21,7 +21,7 @@ typedef struct {
 } negotiation;
 
 static sheaf_plugin_tensor outward(const sheaf_type *type, void *data) {
-    sheaf_plugin_tensor tensor = {type->dtype, type->rank, {0}, data};
+    sheaf_plugin_tensor tensor = {.type = type->dtype, .rank = type->rank, .data = data};
     memcpy(tensor.sizes, type->dims, sizeof tensor.sizes);
     return tensor;
 }
@@ -128,6 +128,7 @@ bool sheaf_provider_load(const char *path, sheaf_provider *provider, GError **er
     if (!plugin->name || !plugin->claim || g_strcmp0(plugin->device, "cpu"))
         return sheaf_refuse(error, "%s must have a name, a claim function and the device \"cpu\"",
                             path);
-    *provider = (sheaf_provider){plugin->name, plugin->device, claim_for_plugin, plugin};
+    *provider = (sheaf_provider){
+        .name = plugin->name, .device = plugin->device, .claim = claim_for_plugin, .data = plugin};
     return true;
 }

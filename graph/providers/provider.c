@@ -111,5 +111,5 @@ static bool claim_anything(const sheaf_provider *provider G_GNUC_UNUSED, sheaf_c
 }
 
 sheaf_provider sheaf_provider_reference(void) {
-    return (sheaf_provider){"reference", "cpu", claim_anything, NULL};
+    return (sheaf_provider){.name = "reference", .device = "cpu", .claim = claim_anything};
 }

@@ -186,9 +186,19 @@ static int stop(const sheaf_arguments *arguments, GError **error) {
     return 0;
 }
 
-const sheaf_command sheaf_command_status = {"status", "RUN", "Print how far the job is, as JSON.",
-                                            "", status};
-const sheaf_command sheaf_command_checkpoint = {
-    "checkpoint", "RUN", "Have the running job save a checkpoint now.", "", checkpoint};
-const sheaf_command sheaf_command_stop = {"stop", "RUN", "Have the running job save and end.", "",
-                                          stop};
+const sheaf_command sheaf_command_status = {.name = "status",
+                                            .operands = "RUN",
+                                            .summary = "Print how far the job is, as JSON.",
+                                            .flags = "",
+                                            .run = status};
+const sheaf_command sheaf_command_checkpoint = {.name = "checkpoint",
+                                                .operands = "RUN",
+                                                .summary =
+                                                    "Have the running job save a checkpoint now.",
+                                                .flags = "",
+                                                .run = checkpoint};
+const sheaf_command sheaf_command_stop = {.name = "stop",
+                                          .operands = "RUN",
+                                          .summary = "Have the running job save and end.",
+                                          .flags = "",
+                                          .run = stop};

@@ -84,8 +84,15 @@ static int launch(const sheaf_arguments *a, GError **error) {
     g_autofree char *program = g_strdup(a->program)
                                    ?: a->kubernetes ? g_strdup("sheaf")
                                                     : sheaf_machine_program();
-    sheaf_launch l = {job,    job_file,  folder,        program,   a->overrides.set,
-                      secret, a->resume, a->in_process, a->dry_run};
+    sheaf_launch l = {.job = job,
+                      .job_file = job_file,
+                      .folder = folder,
+                      .program = program,
+                      .set = a->overrides.set,
+                      .secret = secret,
+                      .resume = a->resume,
+                      .in_process = a->in_process,
+                      .dry_run = a->dry_run};
     return hosts ? sheaf_launch_ssh(&l, hosts, a->coordinator, error)
            : a->slurm
                ? sheaf_launch_slurm(&l, a->sbatch, error)
@@ -93,8 +100,11 @@ static int launch(const sheaf_arguments *a, GError **error) {
 }
 
 const sheaf_command sheaf_command_launch = {
-    "launch", "JOB", "Train the job on a cluster: over ssh, under Slurm or on Kubernetes.",
-    "workers servers out set resume in-process trace hosts slurm kubernetes dry-run program "
-    "coordinator "
-    "sbatch image volume",
-    launch};
+    .name = "launch",
+    .operands = "JOB",
+    .summary = "Train the job on a cluster: over ssh, under Slurm or on Kubernetes.",
+    .flags =
+        "workers servers out set resume in-process trace hosts slurm kubernetes dry-run program "
+        "coordinator "
+        "sbatch image volume",
+    .run = launch};

@@ -23,5 +23,8 @@ static int member(const sheaf_arguments *arguments, GError **error) {
     return 0;
 }
 
-const sheaf_command sheaf_command_member = {
-    "member", "RUN ROLE RANK LIFE THREADS COORDINATOR ADDRESS", NULL, "", member};
+const sheaf_command sheaf_command_member = {.name = "member",
+                                            .operands =
+                                                "RUN ROLE RANK LIFE THREADS COORDINATOR ADDRESS",
+                                            .flags = "",
+                                            .run = member};

@@ -96,24 +96,28 @@ static int node(const sheaf_arguments *arguments, GError **error) {
         return 0;
     if (!arguments->coordinator && !sheaf_assignment_locate(&a, error)) return 0;
     const char *fallback = g_getenv("SHEAF_COORDINATOR");
-    sheaf_supervisor_options supervision = {a.owner,
-                       arguments->coordinator ?: a.coordinator ?: fallback && *fallback ? fallback : NULL,
-                       arguments->host ?: a.host,
-                       a.port,
-                       arguments->out ?: "run",
-                       NULL,
-                       arguments->in_process};
+    sheaf_supervisor_options supervision = {.owner = a.owner,
+                       .coordinator = arguments->coordinator ?: a.coordinator ?: fallback && *fallback ? fallback : NULL,
+                       .host = arguments->host ?: a.host,
+                       .port = a.port,
+                       .folder = arguments->out ?: "run",
+                       .in_process = arguments->in_process};
     if (!check_post(job, &supervision, a.coordinates, error)) return 0;
     if (arguments->tethered && !a.coordinates && !check_resolves(supervision.coordinator, error))
         return 0;
     if (!a.coordinates) return supervise(job, &supervision, error);
     if (arguments->resume) sheaf_stored_job_inherit(job, supervision.folder);
     return sheaf_lead(job,
-                      &(sheaf_lead_options){supervision.folder, arguments->resume,
-                                            supervision.in_process, &supervision},
+                      &(sheaf_lead_options){.folder = supervision.folder,
+                                            .resume = arguments->resume,
+                                            .in_process = supervision.in_process,
+                                            .cluster = &supervision},
                       error);
 }
 
 const sheaf_command sheaf_command_node = {
-    "node", "JOB", "Run one process of a cluster, as the flags or the launcher's environment say.",
-    "workers servers out set resume in-process trace role rank coordinator host tethered", node};
+    .name = "node",
+    .operands = "JOB",
+    .summary = "Run one process of a cluster, as the flags or the launcher's environment say.",
+    .flags = "workers servers out set resume in-process trace role rank coordinator host tethered",
+    .run = node};

@@ -75,5 +75,8 @@ static int plan(const sheaf_arguments *arguments, GError **error) {
 }
 
 const sheaf_command sheaf_command_plan = {
-    "plan", "JOB", "Show what each process runs, and what a step sends between them.",
-    "workers servers set after json dot save estimate link latency", plan};
+    .name = "plan",
+    .operands = "JOB",
+    .summary = "Show what each process runs, and what a step sends between them.",
+    .flags = "workers servers set after json dot save estimate link latency",
+    .run = plan};

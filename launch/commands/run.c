@@ -95,7 +95,7 @@ static bool run_once(sheaf_onnx_file *file, const char *inputs, const char *outp
     g_autoptr(GHashTable) given = sheaf_import_names_new();
     g_autoptr(GArray) feeds = g_array_new(true, true, sizeof(sheaf_feed));
     g_autoptr(sheaf_pool) pool = sheaf_pool_new(sheaf_machine_cores());
-    sheaf_import import = {file, model, SHEAF_IMPORT_RUN, 0, given};
+    sheaf_import import = {.file = file, .model = model, .mode = SHEAF_IMPORT_RUN, .given = given};
     g_autoptr(sheaf_staging) staging = sheaf_staging_new();
     g_autoptr(sheaf_executor) executor =
         bind_inputs(&import, inputs, feeds, staging, error) ? prepare(&import, pool, error) : NULL;
@@ -116,5 +116,8 @@ static int run(const sheaf_arguments *arguments, GError **error) {
 }
 
 const sheaf_command sheaf_command_run_once = {
-    "run", "MODEL.onnx", "Run an ONNX model once, from input_N.pb to output_N.pb.",
-    "inputs outputs", run};
+    .name = "run",
+    .operands = "MODEL.onnx",
+    .summary = "Run an ONNX model once, from input_N.pb to output_N.pb.",
+    .flags = "inputs outputs",
+    .run = run};

@@ -5,12 +5,16 @@
 
 static int train(const sheaf_arguments *arguments, GError **error) {
     g_autoptr(sheaf_job) job = sheaf_job_load(arguments->operands[0], &arguments->overrides, error);
-    sheaf_lead_options options = {arguments->out ?: "run", arguments->resume, arguments->in_process,
-                                  NULL};
+    sheaf_lead_options options = {.folder = arguments->out ?: "run",
+                                  .resume = arguments->resume,
+                                  .in_process = arguments->in_process};
     if (job && options.resume) sheaf_stored_job_inherit(job, options.folder);
     return job ? sheaf_lead(job, &options, error) : 0;
 }
 
 const sheaf_command sheaf_command_train = {
-    "train", "JOB", "Train the job on this machine, and leave the model in the run's folder.",
-    "workers servers out set resume in-process trace", train};
+    .name = "train",
+    .operands = "JOB",
+    .summary = "Train the job on this machine, and leave the model in the run's folder.",
+    .flags = "workers servers out set resume in-process trace",
+    .run = train};

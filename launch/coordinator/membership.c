@@ -35,9 +35,9 @@ struct sheaf_membership {
 sheaf_membership *sheaf_membership_new(const sheaf_membership_options *options) {
     sheaf_layout layout = sheaf_job_layout(options->job);
     sheaf_membership *s = g_new(sheaf_membership, 1);
-    *s = (sheaf_membership){*options,
-                            layout,
-                            sheaf_layout_size(layout),
+    *s = (sheaf_membership){.options = *options,
+                            .layout = layout,
+                            .size = sheaf_layout_size(layout),
                             .session = options->platform->random_id(options->platform),
                             .digest = sheaf_job_digest(options->job),
                             .folder = g_canonicalize_filename(options->folder, NULL),

@@ -85,7 +85,9 @@ sheaf_hosts *sheaf_hosts_read(const char *path, GError **error) {
     g_autoptr(GMappedFile) file = sheaf_file_map(path, error);
     if (!file) return NULL;
     g_autoptr(sheaf_hosts) hosts = g_new(sheaf_hosts, 1);
-    *hosts = (sheaf_hosts){g_string_chunk_new(256), g_ptr_array_new(), g_ptr_array_new(), NULL};
+    *hosts = (sheaf_hosts){.names = g_string_chunk_new(256),
+                           .workers = g_ptr_array_new(),
+                           .servers = g_ptr_array_new()};
     return read_text(hosts, path, g_mapped_file_get_contents(file) ?: "",
                      g_mapped_file_get_length(file), error)
                ? g_steal_pointer(&hosts)

@@ -166,7 +166,7 @@ int sheaf_launch_kubernetes(const sheaf_launch *launch, const char *image, const
     g_autofree char *name = name_for(launch->folder);
     g_autoptr(GString) yaml = g_string_new(NULL);
     g_autoptr(GStringChunk) texts = g_string_chunk_new(1024);
-    manifest m = {yaml, texts, name, true};
+    manifest m = {.yaml = yaml, .texts = texts, .name = name, .valid = true};
     if (launch->secret && !launch->dry_run) {
         begin_object(&m, "v1", "Secret");
         g_string_append_printf(yaml, "stringData: {token: %s}\n", quote(&m, launch->secret));

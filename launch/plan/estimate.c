@@ -39,12 +39,13 @@ sheaf_estimate sheaf_estimate_of(const sheaf_job *job, const sheaf_costs *costs,
     double sending =
         MAX(load, 1) * (costs->bytes_up + costs->bytes_down) * 8 / (link.gigabits * 1e9 * PAYLOAD);
     sheaf_estimate e = {
-        link, .seconds = {
-                  [SHEAF_ON_WORKERS] = costs->worker_seconds + (servers - 1) * PEER_SECONDS,
-                  [SHEAF_ON_LINKS] = sending + 2 * link.latency,
-                  [SHEAF_ON_SERVERS] = costs->server_seconds * load / (double)costs->workers +
-                                       (workers - load) * PEER_SECONDS,
-              }};
+        .link = link,
+        .seconds = {
+            [SHEAF_ON_WORKERS] = costs->worker_seconds + (servers - 1) * PEER_SECONDS,
+            [SHEAF_ON_LINKS] = sending + 2 * link.latency,
+            [SHEAF_ON_SERVERS] = costs->server_seconds * load / (double)costs->workers +
+                                 (workers - load) * PEER_SECONDS,
+        }};
     for (sheaf_leg leg = 0; leg < SHEAF_LEGS; leg++) {
         e.step_seconds += e.seconds[leg];
         if (e.seconds[leg] > e.seconds[e.bottleneck]) e.bottleneck = leg;

@@ -36,7 +36,8 @@ static GArray *shares_of(const sheaf_graph *graph, sheaf_layout layout) {
         sheaf_share *share = &g_array_index(shares, sheaf_share, sheaf_layout_index(layout, owner));
         if (!share->nodes)
             *share = (sheaf_share){
-                owner, sheaf_owner_is_replicated(owner) ? sheaf_layout_replicas(layout) : 1,
+                .owner = owner,
+                .copies = sheaf_owner_is_replicated(owner) ? sheaf_layout_replicas(layout) : 1,
                 .nodes = g_ptr_array_new()};
         g_ptr_array_add(share->nodes, graph->nodes[i]);
     }

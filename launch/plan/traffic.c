@@ -3,7 +3,7 @@
 #include "rpc/frame.h"
 
 static sheaf_load load_of(const sheaf_graph *graph, const sheaf_node *send, double slice) {
-    sheaf_load load = {1, send->n_in, sizeof(sheaf_frame_header), 0};
+    sheaf_load load = {.messages = 1, .tensors = send->n_in, .bytes = sizeof(sheaf_frame_header)};
     for (int i = 0; i < send->n_in; i++) {
         sheaf_type type = sheaf_graph_type(graph, send->edges[i]);
         double fixed = sheaf_type_bytes(&type, slice, 0);
@@ -48,8 +48,10 @@ GArray *sheaf_flows_of(const sheaf_graph *graph, sheaf_layout layout, double bat
         if (!sheaf_node_is(node, SHEAF_OP_SEND) || sheaf_owner_equal(node->owner, node->link.peer))
             continue;
         int pairs = node->per_worker ? sheaf_layout_replicas(layout) : 1;
-        sheaf_flow flow = {node->owner, node->link.peer, pairs,
-                           load_of(graph, node, batch / pairs)};
+        sheaf_flow flow = {.from = node->owner,
+                           .to = node->link.peer,
+                           .pairs = pairs,
+                           .load = load_of(graph, node, batch / pairs)};
         g_array_append_val(flows, flow);
     }
     g_array_sort(flows, by_ends);

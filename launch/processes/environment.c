@@ -71,24 +71,22 @@ static bool read_script(sheaf_assignment *a, char **environment, const script *s
 }
 
 static bool read_mindspore(sheaf_assignment *a, char **environment, GError **error) {
-    static const script s = {{"MS_SCHED", "MS_WORKER", "MS_PSERVER"},
-                             "MS_SCHED_HOST",
-                             "MS_SCHED_PORT",
-                             "MS_WORKER_NUM",
-                             "MS_SERVER_NUM",
-                             NULL,
-                             NULL};
+    static const script s = {.roles = {"MS_SCHED", "MS_WORKER", "MS_PSERVER"},
+                             .host = "MS_SCHED_HOST",
+                             .port = "MS_SCHED_PORT",
+                             .workers = "MS_WORKER_NUM",
+                             .servers = "MS_SERVER_NUM"};
     return read_script(a, environment, &s, error);
 }
 
 static bool read_ps_lite(sheaf_assignment *a, char **environment, GError **error) {
-    static const script s = {{"scheduler", "worker", "server"},
-                             "DMLC_PS_ROOT_URI",
-                             "DMLC_PS_ROOT_PORT",
-                             "DMLC_NUM_WORKER",
-                             "DMLC_NUM_SERVER",
-                             "DMLC_NODE_HOST",
-                             "DMLC_INTERFACE"};
+    static const script s = {.roles = {"scheduler", "worker", "server"},
+                             .host = "DMLC_PS_ROOT_URI",
+                             .port = "DMLC_PS_ROOT_PORT",
+                             .workers = "DMLC_NUM_WORKER",
+                             .servers = "DMLC_NUM_SERVER",
+                             .own_host = "DMLC_NODE_HOST",
+                             .own_interface = "DMLC_INTERFACE"};
     return read_script(a, environment, &s, error);
 }
 

@@ -14,12 +14,13 @@ static sheaf_rendezvous *rendezvous_for(const sheaf_process *p, sheaf_program pr
 
 static sheaf_executor *open_program(sheaf_process *p, const sheaf_plans *plans,
                                     sheaf_program program, GError **error) {
-    sheaf_executor_options options = {program,
-                                      p->caches ? &p->caches->store : &p->variables->store,
-                                      rendezvous_for(p, program),
-                                      p->pool,
-                                      plans->slices[program],
-                                      program == SHEAF_PROGRAM_TRAIN ? &p->timeline : NULL};
+    sheaf_executor_options options = {.program = program,
+                                      .store = p->caches ? &p->caches->store : &p->variables->store,
+                                      .rendezvous = rendezvous_for(p, program),
+                                      .pool = p->pool,
+                                      .batch = plans->slices[program],
+                                      .timeline =
+                                          program == SHEAF_PROGRAM_TRAIN ? &p->timeline : NULL};
     return sheaf_executor_new(
         sheaf_graph_part(plans->graphs[program], sheaf_job_layout(p->job), p->index), options,
         error);
@@ -172,11 +173,11 @@ static bool serve(holder *h, const Sheaf__JoinReply *start, Sheaf__FinishRequest
                   GError **error) {
     sheaf_process *p = h->process;
     if (!start->replay)
-        p->server = (sheaf_server){p->exchange,
-                                   p->train,
-                                   p->evaluate,
-                                   h->shard < 0 ? NULL : save_and_report,
-                                   updated,
+        p->server = (sheaf_server){.exchange = p->exchange,
+                                   .train = p->train,
+                                   .evaluate = p->evaluate,
+                                   .save = h->shard < 0 ? NULL : save_and_report,
+                                   .updated = updated,
                                    .applied = start->resumed_step,
                                    .begun = start->resumed_step};
     p->server.data = h;
@@ -209,8 +210,10 @@ bool sheaf_process_run(sheaf_process *process, const Sheaf__JoinReply *start,
     bool serves = sheaf_layout_leader(layout, process->index) >= 0;
     sheaf_storage *storage = process->platform->storage;
     g_auto(sheaf_checkpoints) checkpoints = sheaf_folder_checkpoints(storage, process->folder);
-    holder h = {process, reporter, &checkpoints,
-                process->index - sheaf_layout_first_holder(layout)};
+    holder h = {.process = process,
+                .reporter = reporter,
+                .checkpoints = &checkpoints,
+                .shard = process->index - sheaf_layout_first_holder(layout)};
     bool holds = h.shard >= 0;
     if (holds && !start->replay && start->resumed_step && !restore(&h, start->resumed_step, error))
         return false;

@@ -138,8 +138,13 @@ static sheaf_child *start_child(const supervisor *s, const Sheaf__WatchReply *re
     int sharers = (int)CLAMP(reply->sharers, 1, INT16_MAX);
     sheaf_owner owner = sheaf_layout_owner(sheaf_job_layout(s->job), reply->process);
     int threads = owner.role == SHEAF_WORKER ? sheaf_job_threads(s->job, sharers) : 1;
-    sheaf_member_orders orders = {folder, s->coordinator, s->secret, address,
-                                  owner,  reply->life,    threads};
+    sheaf_member_orders orders = {.folder = folder,
+                                  .coordinator = s->coordinator,
+                                  .secret = s->secret,
+                                  .address = address,
+                                  .owner = owner,
+                                  .incarnation = reply->life,
+                                  .threads = threads};
     cpu_set_t cores =
         sheaf_machine_share((int)(reply->place % (uint32_t)sharers), sharers, threads);
     return s->platform->start_child(s->platform, &orders, s->options->in_process ? NULL : &cores,

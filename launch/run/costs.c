@@ -70,9 +70,11 @@ static sheaf_costs costs_in(const json_t *summary, const sheaf_job *job) {
     double slices =
         number_in(summary, "examples") * (double)job->workers / (double)job->train.batch;
     double up = number_in(server, "bytes_received");
-    sheaf_costs costs = {(int64_t)count, 0, number_in(server, "cpu_seconds") * count / slices,
-                         up / slices,
-                         (number_in(json_object_get(summary, "rpc"), "bytes") - up) / slices};
+    sheaf_costs costs = {.workers = (int64_t)count,
+                         .server_seconds = number_in(server, "cpu_seconds") * count / slices,
+                         .bytes_up = up / slices,
+                         .bytes_down =
+                             (number_in(json_object_get(summary, "rpc"), "bytes") - up) / slices};
     for (size_t i = 0; i < json_array_size(workers); i++)
         costs.worker_seconds += number_in(json_array_get(workers, i), "cpu_seconds") / slices;
     return costs;

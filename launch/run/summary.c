@@ -58,7 +58,10 @@ static json_t *summary_of(const sheaf_run *run, const Sheaf__FinishRequest *outc
     json_int_t examples = sheaf_schedule_examples(&run->progress.schedule, steps);
     sheaf_evaluation reported = sheaf_run_reported_evaluation(run);
     json_auto_t *valid_step = reported.step ? json_integer(reported.step) : NULL;
-    sheaf_time_facts facts = {job, outcomes, run->reading_seconds, run->setting.local};
+    sheaf_time_facts facts = {.job = job,
+                              .outcomes = outcomes,
+                              .reading_seconds = run->reading_seconds,
+                              .local = run->setting.local};
     return json_pack(
         "{s:I, s:I, s:f, s:f, s:I, s:O*, s:O*, s:O*, s:{s:I, s:I, s:I}, s:o, s:o, s:o, s:o*, s:o}",
         "steps", steps, "examples", examples, "seconds", seconds, "examples_per_second",

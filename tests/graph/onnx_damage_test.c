@@ -92,7 +92,7 @@ static bool bind(const sheaf_import *import, const char *folder, sheaf_feed *fee
 static bool runs(sheaf_onnx_file *file, const char *folder) {
     g_autoptr(sheaf_model) model = sheaf_model_new();
     g_autoptr(GHashTable) given = sheaf_import_names_new();
-    sheaf_import import = {file, model, random_below(3), 0, given};
+    sheaf_import import = {.file = file, .model = model, .mode = random_below(3), .given = given};
     sheaf_feed feeds[16] = {0};
     g_autofree sheaf_value *outputs =
         bind(&import, folder, feeds) ? sheaf_onnx_import(&import, NULL) : NULL;

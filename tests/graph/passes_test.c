@@ -78,7 +78,7 @@ TEST(one_huge_variable_is_sliced_evenly) {
     sheaf_graph *g = new_graph();
     sheaf_fetch(g, "huge", some(g, F32(1000, 701)));
     sheaf_fetch(g, "small", some(g, F32(10)));
-    must(sheaf_pass_owners(g, (sheaf_layout){1, .servers = 7}, &error));
+    must(sheaf_pass_owners(g, (sheaf_layout){.workers = 1, .servers = 7}, &error));
     double held[7] = {0};
     for (int i = 0; i < g->n_nodes; i++)
         if (sheaf_node_is(g->nodes[i], SHEAF_OP_VARIABLE))
@@ -90,7 +90,7 @@ TEST(bad_owners_are_refused_by_name) {
     sheaf_graph *g = new_graph();
     sheaf_value far = relu_on(g, (sheaf_owner){SHEAF_SERVER, 2}, input_on_worker(g));
     fetch_on_worker(g, sheaf_graph_name(g, far, "far"));
-    assert_fails(sheaf_pass_owners(g, (sheaf_layout){1, .servers = 2}, &error),
+    assert_fails(sheaf_pass_owners(g, (sheaf_layout){.workers = 1, .servers = 2}, &error),
                  "\"far\" is labelled server:2");
     g = new_graph();
     fetch_on_worker(g,

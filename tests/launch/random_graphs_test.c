@@ -67,8 +67,10 @@ static sheaf_value grow(builder *b) {
 /* `seed` decides what it computes, and `placing` where. */
 static sheaf_model *random_model(guint32 seed, guint32 placing, int workers, int servers) {
     sheaf_model *model = sheaf_model_new();
-    builder b = {model->graph, keep(g_rand_new_with_seed(seed), g_rand_free),
-                 keep(g_rand_new_with_seed(placing), g_rand_free), .workers = workers,
+    builder b = {.g = model->graph,
+                 .shape = keep(g_rand_new_with_seed(seed), g_rand_free),
+                 .owners = keep(g_rand_new_with_seed(placing), g_rand_free),
+                 .workers = workers,
                  .servers = servers};
     b.pool[b.count++] = sheaf_input(b.g, "x", F32(SHEAF_DIM_BATCH, WIDTH));
     for (int i = 0; i < 2; i++) {
@@ -157,24 +159,35 @@ static losses run_parts(const sheaf_graph *graph, sheaf_layout layout, batch *ba
     atomic_bool cancelled = false;
     int count = sheaf_layout_size(layout);
     for (int i = 0; i < count; i++) {
-        sheaf_socket_options options = {layout, i,         "127.0.0.1:0", {"secret", false},
-                                        60,     &cancelled};
+        sheaf_socket_options options = {.layout = layout,
+                                        .self = i,
+                                        .address = "127.0.0.1:0",
+                                        .access = {"secret", false},
+                                        .peer_timeout = 60,
+                                        .interrupted = &cancelled};
         sheaf_transport *socket = must(sheaf_socket_new(&options, &error));
-        sheaf_exchange *exchange = sheaf_exchange_new(
-            &(sheaf_exchange_options){layout, i, sheaf_system_clock(), 60, .replays = true});
+        sheaf_exchange *exchange =
+            sheaf_exchange_new(&(sheaf_exchange_options){.layout = layout,
+                                                         .self = i,
+                                                         .clock = sheaf_system_clock(),
+                                                         .peer_timeout = 60,
+                                                         .replays = true});
         variables[i] = sheaf_variables_new();
-        sheaf_executor_options running = {SHEAF_PROGRAM_TRAIN,
-                                          &variables[i]->store,
-                                          sheaf_exchange_rendezvous(exchange),
-                                          NULL,
-                                          BATCH,
-                                          NULL};
+        sheaf_executor_options running = {.program = SHEAF_PROGRAM_TRAIN,
+                                          .store = &variables[i]->store,
+                                          .rendezvous = sheaf_exchange_rendezvous(exchange),
+                                          .batch = BATCH};
         sheaf_executor *executor =
             must(sheaf_executor_new(sheaf_graph_part(graph, layout, i), running, &error));
         int replica = sheaf_layout_leader(layout, i) < 0 ? i / sheaf_layout_span(layout) : -1;
-        nodes[i] =
-            (node){replica, sheaf_layout_replicas(layout), socket, exchange, executor, endpoints,
-                   batches, .cancelled = &cancelled};
+        nodes[i] = (node){.replica = replica,
+                          .replicas = sheaf_layout_replicas(layout),
+                          .socket = socket,
+                          .exchange = exchange,
+                          .executor = executor,
+                          .endpoints = endpoints,
+                          .batches = batches,
+                          .cancelled = &cancelled};
         endpoints[i] = socket->endpoint;
     }
     for (int i = 0; i < count; i++) threads[i] = g_thread_new("node", run_node, &nodes[i]);
@@ -239,10 +252,10 @@ TEST(splitting_never_changes_the_answer) {
         batch *batches = random_batches();
         int workers = 1 + round % MOST_WORKERS;
         losses alone = train(seed, batches, (sheaf_layout){.workers = 1}, 1);
-        losses split =
-            train(seed, batches, (sheaf_layout){workers, .servers = 1 + random_below(4)}, 1);
-        losses again =
-            train(seed, batches, (sheaf_layout){workers, .servers = 1 + random_below(4)}, 1);
+        losses split = train(seed, batches,
+                             (sheaf_layout){.workers = workers, .servers = 1 + random_below(4)}, 1);
+        losses again = train(seed, batches,
+                             (sheaf_layout){.workers = workers, .servers = 1 + random_below(4)}, 1);
         for (int s = 0; s < STEPS; s++) {
             assert_true(alone.at[s] > 0);
             assert_close(split.at[s], alone.at[s], workers == 1 ? 0 : 1e-4);
@@ -262,7 +275,9 @@ static void assert_as_alone(sheaf_layout layout, int micro_batches) {
 
 TEST(random_placements_never_deadlock) {
     for (int round = 0; round < rounds(150, 5000); round++)
-        assert_as_alone((sheaf_layout){2 + random_below(3), random_below(3), .placed = true},
+        assert_as_alone((sheaf_layout){.workers = 2 + random_below(3),
+                                       .servers = random_below(3),
+                                       .placed = true},
                         round % 4 ? 1 : 2);
 }
 
@@ -271,8 +286,9 @@ TEST(pipelines_never_change_the_answer) {
         int stages = 2 + random_below(3);
         int servers = random_below(3);
         int replicas = servers ? 1 + random_below(2) : 1;
-        assert_as_alone((sheaf_layout){replicas * stages, servers, false, stages},
-                        1 + random_below(3));
+        assert_as_alone(
+            (sheaf_layout){.workers = replicas * stages, .servers = servers, .stages = stages},
+            1 + random_below(3));
     }
 }
 

@@ -6,9 +6,16 @@
 
 static sheaf_variables *variables_of(size_t dense, size_t rows) {
     sheaf_variables *v = sheaf_variables_new();
-    sheaf_variable_spec layer = {"layer", 1, .width = dense, .slots = dense < 1000, .scale = 1};
-    sheaf_variable_spec table = {"table",    2,           .width = 8,       .slots = 1,
-                                 .scale = 1, .random = 8, .admit_after = 2, .evict_after = 9};
+    sheaf_variable_spec layer = {
+        .name = "layer", .seed = 1, .width = dense, .slots = dense < 1000, .scale = 1};
+    sheaf_variable_spec table = {.name = "table",
+                                 .seed = 2,
+                                 .width = 8,
+                                 .slots = 1,
+                                 .scale = 1,
+                                 .random = 8,
+                                 .admit_after = 2,
+                                 .evict_after = 9};
     must(v->store.dense(&v->store, &layer, &error));
     sheaf_table *t = must(v->store.table(&v->store, &table, &error));
     float *row = NULL;

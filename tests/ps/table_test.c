@@ -9,8 +9,8 @@
 enum { WIDTH = 4 };
 
 static sheaf_table *new_table(const char *name, uint64_t seed) {
-    sheaf_variable_spec spec = {name,
-                                seed,
+    sheaf_variable_spec spec = {.name = name,
+                                .seed = seed,
                                 .width = WIDTH,
                                 .slots = 1,
                                 .initial_state = 0.5F,
@@ -104,7 +104,7 @@ TEST(first_values_are_normal) {
 }
 
 static sheaf_table *limited_table(size_t width, int admit_after, int evict_after) {
-    sheaf_variable_spec spec = {"t",
+    sheaf_variable_spec spec = {.name = "t",
                                 .width = width,
                                 .scale = 1,
                                 .random = 1,

@@ -24,8 +24,8 @@ TEST(a_wait_ends_with_the_name_of_a_peer_that_has_gone) {
 TEST(a_peer_that_never_dials_is_named) {
     pair *p = new_pair(false);
     sheaf_layout layout = {.workers = 1, .servers = 1};
-    g_autoptr(sheaf_exchange) server = sheaf_exchange_new(
-        &(sheaf_exchange_options){layout, 1, sheaf_system_clock(), .peer_timeout = 0.2});
+    g_autoptr(sheaf_exchange) server = sheaf_exchange_new(&(sheaf_exchange_options){
+        .layout = layout, .self = 1, .clock = sheaf_system_clock(), .peer_timeout = 0.2});
     sheaf_rendezvous *at = sheaf_exchange_rendezvous(server);
     at->open(at, 0, &(sheaf_link){.peer = sheaf_layout_owner(layout, 0)});
     assert_fails(sheaf_exchange_connect(server, p->sockets[1],
@@ -41,8 +41,11 @@ TEST(a_wait_can_be_interrupted) {
 
 /* It claims to be worker 0 of the same generation, and sends what would break the exchange. */
 static void intrude(pair *p, sheaf_access access) {
-    sheaf_socket_options options = {
-        {.workers = 1, .servers = 1}, 0, "127.0.0.1:0", access, 30, &p->interrupted};
+    sheaf_socket_options options = {.layout = {.workers = 1, .servers = 1},
+                                    .address = "127.0.0.1:0",
+                                    .access = access,
+                                    .peer_timeout = 30,
+                                    .interrupted = &p->interrupted};
     g_autoptr(sheaf_transport) stranger = must(sheaf_socket_new(&options, &error));
     must(stranger->connect(stranger, &(sheaf_generation){1, 0, p->endpoints}, (bool[]){false, true},
                            &error));

@@ -348,10 +348,10 @@ static void client_free(sheaf_control_client *self) {
 static sheaf_control_client *dial(sheaf_network *self, const char *address,
                                   const sheaf_access *access) {
     client *c = g_new(client, 1);
-    *c = (client){{call, client_free},
-                  PROCESS_OF(self, network),
-                  g_strdup(address),
-                  g_strdup(access->secret)};
+    *c = (client){.interface = {call, client_free},
+                  .process = PROCESS_OF(self, network),
+                  .address = g_strdup(address),
+                  .secret = g_strdup(access->secret)};
     return &c->interface;
 }
 
@@ -370,7 +370,8 @@ static sheaf_probe probe(sheaf_network *self, const char *address) {
     return server_at(w->network, address) ? SHEAF_PROBE_OPEN : SHEAF_PROBE_CLOSED;
 }
 
-const sheaf_network network_operations = {listen_at, dial, open_transport, probe};
+const sheaf_network network_operations = {
+    .listen = listen_at, .dial = dial, .open_transport = open_transport, .probe = probe};
 
 void network_close_all(sim_process *p) {
     const sim_network *n = p->world->network;

@@ -311,6 +311,18 @@ static uint64_t activity(sheaf_storage *self, pthread_t thread G_GNUC_UNUSED) {
 }
 
 const sheaf_storage_operations storage_operations = {
-    refresh,       stat_path, list,      map,        make_folder, remove_path, rename_path,
-    truncate_path, sync_path, open_file, write_file, sync_file,   close_file,  activity,
+    .refresh = refresh,
+    .stat = stat_path,
+    .list = list,
+    .map = map,
+    .make_folder = make_folder,
+    .remove = remove_path,
+    .rename = rename_path,
+    .truncate = truncate_path,
+    .sync = sync_path,
+    .open = open_file,
+    .write = write_file,
+    .sync_file = sync_file,
+    .close = close_file,
+    .activity = activity,
 };

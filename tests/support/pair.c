@@ -12,12 +12,16 @@ pair *new_pair(bool encrypt) {
     pair *p = keep(g_malloc0(sizeof *p), pair_free);
     sheaf_layout layout = {.workers = 1, .servers = 1};
     for (int i = 0; i < 2; i++) {
-        sheaf_socket_options options = {layout,         i, "127.0.0.1:0", {"secret", encrypt}, 60,
-                                        &p->interrupted};
+        sheaf_socket_options options = {.layout = layout,
+                                        .self = i,
+                                        .address = "127.0.0.1:0",
+                                        .access = {"secret", encrypt},
+                                        .peer_timeout = 60,
+                                        .interrupted = &p->interrupted};
         p->sockets[i] = must(sheaf_socket_new(&options, &error));
         p->endpoints[i] = text("%s", p->sockets[i]->endpoint);
-        p->ends[i] = sheaf_exchange_new(
-            &(sheaf_exchange_options){layout, i, sheaf_system_clock(), .peer_timeout = 30});
+        p->ends[i] = sheaf_exchange_new(&(sheaf_exchange_options){
+            .layout = layout, .self = i, .clock = sheaf_system_clock(), .peer_timeout = 30});
         p->at[i] = sheaf_exchange_rendezvous(p->ends[i]);
         p->channel[i] =
             p->at[i]->open(p->at[i], 0, &(sheaf_link){.peer = sheaf_layout_owner(layout, !i)});

@@ -125,7 +125,7 @@ static bool want(cache *c, uint64_t key, GError **error) {
         return false;
     *slot_of(c, key) = (sheaf_key_slot){key, place + 1};
     c->index.used++;
-    c->entries[place] = (entry){key, c->now, c->now, .held = true};
+    c->entries[place] = (entry){.key = key, .fetched = c->now, .used = c->now, .held = true};
     g_array_append_val(trade_for(c, key)->wanted, key);
     g_array_append_val(trade_for(c, key)->places, place);
     c->all->misses++;
@@ -158,9 +158,10 @@ const sheaf_cache_trade *sheaf_cache_swap(sheaf_table *table, const uint64_t *ke
     c->needed = 0;
     if (!c->trades) c->trades = g_new0(sheaf_cache_trade, (size_t)options.servers);
     for (sheaf_cache_trade *t = c->trades; t < c->trades + options.servers; t++)
-        *t = (sheaf_cache_trade){emptied(t->wanted, sizeof *keys), emptied(t->keys, sizeof *keys),
-                                 emptied(t->rows, sizeof(float)),
-                                 emptied(t->places, sizeof(uint32_t))};
+        *t = (sheaf_cache_trade){.wanted = emptied(t->wanted, sizeof *keys),
+                                 .keys = emptied(t->keys, sizeof *keys),
+                                 .rows = emptied(t->rows, sizeof(float)),
+                                 .places = emptied(t->places, sizeof(uint32_t))};
     if (options.staleness || options.flush) merge_what_is_due(c);
     g_array_set_size(c->missing, 0);
     note_hits(c, keys, count);
@@ -210,7 +211,9 @@ static void advance(sheaf_table *table G_GNUC_UNUSED) {}
 static sheaf_table *open_cache(sheaf_store *store, const sheaf_variable_spec *spec,
                                GError **error) {
     cache *c = g_new(cache, 1);
-    *c = (cache){(sheaf_caches *)store, *spec, sheaf_row_floats(spec),
+    *c = (cache){.all = (sheaf_caches *)store,
+                 .spec = *spec,
+                 .floats = sheaf_row_floats(spec),
                  .vacant = emptied(NULL, sizeof(uint32_t)),
                  .missing = emptied(NULL, sizeof(uint64_t))};
     g_ptr_array_add(c->all->caches, c);
@@ -239,7 +242,7 @@ static void cache_free(gpointer data) {
 
 sheaf_caches *sheaf_caches_new(void) {
     sheaf_caches *caches = g_new(sheaf_caches, 1);
-    *caches = (sheaf_caches){{NULL, open_cache, read_rows, locate_rows, advance},
+    *caches = (sheaf_caches){.store = {NULL, open_cache, read_rows, locate_rows, advance},
                              .caches = g_ptr_array_new_with_free_func(cache_free)};
     return caches;
 }

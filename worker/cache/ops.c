@@ -26,9 +26,10 @@ static sheaf_tensor keys_of(const GArray *keys) {
 }
 
 static void swap_run(sheaf_call *call) {
-    sheaf_swap_options options = {
-        call->n_out / SHEAF_SWAP_OUTPUTS, (uint32_t)sheaf_attr_int(call->attrs, "staleness"),
-        (size_t)sheaf_attr_int(call->attrs, "added"), sheaf_tensor_int(&call->in[2], 0)};
+    sheaf_swap_options options = {.servers = call->n_out / SHEAF_SWAP_OUTPUTS,
+                                  .staleness = (uint32_t)sheaf_attr_int(call->attrs, "staleness"),
+                                  .added = (size_t)sheaf_attr_int(call->attrs, "added"),
+                                  .flush = sheaf_tensor_int(&call->in[2], 0)};
     const sheaf_cache_trade *trade = sheaf_cache_swap(call->in[0].data, call->in[1].data,
                                                       call->in[1].count, options, &call->error);
     for (int i = 0; trade && i < options.servers; i++) {

@@ -109,7 +109,12 @@ bool sheaf_pass_cache(sheaf_graph *graph, sheaf_layout layout, int64_t rows, int
                       GError **error) {
     g_autoptr(sheaf_users) users = sheaf_users_new(graph);
     g_autofree bool *from_weights = sheaf_graph_reached_from(graph, SHEAF_OP_VARIABLE);
-    cacher c = {graph, layout, rows, staleness, users, from_weights};
+    cacher c = {.graph = graph,
+                .layout = layout,
+                .rows = rows,
+                .staleness = staleness,
+                .users = users,
+                .from_weights = from_weights};
     for (int i = 0, count = graph->n_nodes; i < count; i++)
         if (sheaf_node_is(graph->nodes[i], SHEAF_OP_UPDATE))
             cache_if_foreseeable(&c, graph->nodes[i]);

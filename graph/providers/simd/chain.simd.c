@@ -68,7 +68,7 @@ static int compile(compiler *c, const sheaf_node *node, int *input) {
 static bool compiles(sheaf_claim *claim) {
     if (!chains_with(claim->graph, claim->node, claim->node)) return false;
     g_autoptr(GString) names = g_string_new(NULL);
-    compiler c = {claim, .reserved = 1, .names = names};
+    compiler c = {.claim = claim, .reserved = 1, .names = names};
     compile(&c, claim->node, &(int){0});
     if (c.length > 1) {
         claim->op = &chain_op;

@@ -78,11 +78,15 @@ static void interleave(const sheaf_call *call, interleaving job) {
 }
 
 static void concat(sheaf_call *call) {
-    interleave(call, (interleaving){call->out, call->in, call->n_in, .joins = true});
+    interleave(
+        call,
+        (interleaving){.whole = call->out, .pieces = call->in, .count = call->n_in, .joins = true});
 }
 
 static void split(sheaf_call *call) {
-    interleave(call, (interleaving){call->in, call->out, call->n_out, .joins = false});
+    interleave(call,
+               (interleaving){
+                   .whole = call->in, .pieces = call->out, .count = call->n_out, .joins = false});
 }
 
 static bool floats_on_an_inner_axis(sheaf_claim *claim) {
