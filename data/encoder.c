@@ -68,7 +68,8 @@ static void collect_items(sheaf_encoder *e, guint8 *row, bool sound) {
     const sheaf_schema *schema = e->options.schema;
     *(uint64_t *)(row + schema->first_item_offset) = e->items->len;
     for (guint i = 0; i < schema->bags->len; i++) {
-        const sheaf_feature *bag = sheaf_schema_feature(schema, g_array_index(schema->bags, int, i));
+        const sheaf_feature *bag =
+            sheaf_schema_feature(schema, g_array_index(schema->bags, int, i));
         guint words = *(const uint32_t *)(row + bag->offset) * (bag->weighted ? 2 : 1);
         size_t *next = &e->next_staged[bag->index];
         if (sound && words)
@@ -136,8 +137,9 @@ bool sheaf_encoder_number(sheaf_encoder *encoder, const sheaf_feature *feature, 
         return sheaf_encoder_refuse(encoder, feature, row, cell, "is not a number");
     if (!mark) return true;
     if (mark == ',' && !encoder->chunk->decimal_comma)
-        return sheaf_encoder_refuse(encoder, feature, row, cell,
-                                    "has a comma, which is a decimal mark only in a semicolon file");
+        return sheaf_encoder_refuse(
+            encoder, feature, row, cell,
+            "has a comma, which is a decimal mark only in a semicolon file");
     size_t *first = mark == ',' ? &encoder->comma_line : &encoder->point_line;
     if (!*first || encoder->chunk->lines[row] < *first) *first = encoder->chunk->lines[row] + 1;
     return true;
@@ -150,6 +152,25 @@ bool sheaf_encoder_float(sheaf_encoder *encoder, const sheaf_feature *feature, s
     *value = (float)exact;
     return !isinf(*value) ||
            sheaf_encoder_refuse(encoder, feature, row, cell, "is too large for float32");
+}
+
+size_t sheaf_encoder_keys(sheaf_encoder *encoder, const sheaf_feature *feature, sheaf_column ids,
+                          size_t count, void *out, size_t pitch) {
+    enum { AT_ONCE = 256 };
+    sheaf_hashes hashes[AT_ONCE];
+    for (size_t first = 0; first < count; first += AT_ONCE) {
+        const sheaf_cell *cells = ids.cells + first * ids.stride;
+        size_t wanted = MIN(count - first, AT_ONCE);
+        size_t done = sheaf_cells_hashes(cells, ids.stride, wanted, feature->seed,
+                                         encoder->options.schema->rules, hashes);
+        for (size_t i = 0; i < done; i++)
+            *(uint64_t *)((char *)out + (first + i) * pitch) = hashes[i].key;
+        if (encoder->found && feature->table_index >= 0)
+            sheaf_sightings_add(encoder->found, feature->id_column, cells, ids.stride, hashes,
+                                done);
+        if (done < wanted) return first + done;
+    }
+    return count;
 }
 
 uint64_t *sheaf_encoder_bag(sheaf_encoder *encoder, const sheaf_feature *feature, size_t row,

@@ -62,8 +62,8 @@ static inline void *sheaf_encoder_place(const sheaf_encoder *encoder, const shea
     return encoder->chunk_rows + row * encoder->options.schema->stride + feature->offset;
 }
 
-/* Makes the row bad, unless it is already, with the cause `column "name": "cell" problem`. Both give
- * false. */
+/* Makes the row bad, unless it is already, with the cause `column "name": "cell" problem`. Both
+ * give false. */
 bool sheaf_encoder_refuse(sheaf_encoder *encoder, const sheaf_feature *feature, size_t row,
                           sheaf_cell cell, const char *problem);
 /* The same without showing a cell. */
@@ -77,14 +77,17 @@ bool sheaf_encoder_number(sheaf_encoder *encoder, const sheaf_feature *feature, 
 bool sheaf_encoder_float(sheaf_encoder *encoder, const sheaf_feature *feature, size_t row,
                          sheaf_cell cell, float *value);
 
-/* The key of an id, whose spelling it notes. The cell must be text or a number. */
+/* Puts the keys of `count` ids `pitch` bytes apart from `out` on, and notes their spellings. Stops
+ * at a cell that is a list or a pair, and gives how many it has done. */
+size_t sheaf_encoder_keys(sheaf_encoder *encoder, const sheaf_feature *feature, sheaf_column ids,
+                          size_t count, void *out, size_t pitch);
+
+/* The same for one id, which must be text or a number. */
 static inline uint64_t sheaf_encoder_key(sheaf_encoder *encoder, const sheaf_feature *feature,
                                          sheaf_cell id) {
-    sheaf_hashes hashes = sheaf_cell_hashes(id, feature->seed, encoder->options.schema->rules);
-    if (encoder->found && feature->table_index >= 0)
-        sheaf_sightings_add(encoder->found,
-                            (sheaf_spelling){hashes.spelling, feature->id_column, id});
-    return hashes.key;
+    uint64_t key = 0;
+    sheaf_encoder_keys(encoder, feature, (sheaf_column){.cells = &id}, 1, &key, 0);
+    return key;
 }
 
 /* Gives the row's bag `count` zeroed items to fill. Call it for the rows in their order. */

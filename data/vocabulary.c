@@ -29,11 +29,11 @@ struct sheaf_vocabulary {
 
 sheaf_vocabulary *sheaf_vocabulary_new(const char *path, GError **error) {
     g_autoptr(sheaf_vocabulary) s = g_new(sheaf_vocabulary, 1);
-    *s =
-        (sheaf_vocabulary){.path = g_strdup(path),
-                          .file = sheaf_file_writer_new(sheaf_disk(), path, SHEAF_WRITE_NEW, error),
-                          .checksum = XXH3_createState(),
-                          .staged = g_byte_array_new()};
+    *s = (sheaf_vocabulary){.path = g_strdup(path),
+                            .file =
+                                sheaf_file_writer_new(sheaf_disk(), path, SHEAF_WRITE_NEW, error),
+                            .checksum = XXH3_createState(),
+                            .staged = g_byte_array_new()};
     XXH3_64bits_reset(s->checksum);
     g_byte_array_append(s->staged, (const guint8 *)&(uint32_t){SHEAF_VOCABULARY_FORMAT}, 4);
     return s->file && sheaf_key_map_resize(&s->written, FIRST_SLOTS, NAME, error)
@@ -53,8 +53,8 @@ void sheaf_vocabulary_free(sheaf_vocabulary *vocabulary) {
     g_free(vocabulary);
 }
 
-static inline sheaf_key_slot *slot_of(const sheaf_key_map *written, const sheaf_sightings *sightings,
-                                      size_t index) {
+static inline sheaf_key_slot *slot_of(const sheaf_key_map *written,
+                                      const sheaf_sightings *sightings, size_t index) {
     const sheaf_spelling *all = sightings->all;
     sheaf_key_map_prefetch(written, sheaf_mix(all[MIN(index + AHEAD, sightings->count - 1)].hash));
     return sheaf_key_map_probe(written, all[index].hash, sheaf_mix(all[index].hash));
@@ -80,6 +80,25 @@ void sheaf_sightings_reset(sheaf_sightings *sightings) {
     g_string_chunk_clear(sightings->texts);
     memset(sightings->recent, 0, sizeof sightings->recent);
     sightings->recent[0] = UINT64_MAX; /* or a hash of 0 would count as seen */
+}
+
+/* New ids and repeats come in no pattern, so it does not branch on which each is. */
+void sheaf_sightings_add(sheaf_sightings *sightings, uint32_t column, const sheaf_cell *cells,
+                         size_t stride, const sheaf_hashes *hashes, size_t count) {
+    sheaf_sightings *s = sightings;
+    if (s->count + count > s->room)
+        s->all = g_renew(sheaf_spelling, s->all, s->room = 2 * (s->count + count));
+    sheaf_spelling *next = s->all + s->count;
+    for (size_t i = 0; i < count; i++) {
+        uint64_t hash = hashes[i].spelling;
+        uint64_t *recent = &s->recent[hash >> (64 - SHEAF_RECENT_BITS)];
+        next->hash = hash;
+        next->column = column;
+        memcpy(&next->cell, &cells[i * stride], sizeof *cells);
+        next += *recent != hash;
+        *recent = hash;
+    }
+    s->count = (size_t)(next - s->all);
 }
 
 void sheaf_sightings_keep_new(sheaf_sightings *sightings, const sheaf_vocabulary *vocabulary) {
@@ -136,7 +155,8 @@ static bool overflow(sheaf_vocabulary *s, const sheaf_spelling *spelling, GError
     return !ferror_unlocked(*file) || fail_overflow(s, error);
 }
 
-bool sheaf_vocabulary_add(sheaf_vocabulary *vocabulary, const sheaf_sightings *sightings, GError **error) {
+bool sheaf_vocabulary_add(sheaf_vocabulary *vocabulary, const sheaf_sightings *sightings,
+                          GError **error) {
     for (size_t i = 0; i < sightings->count; i++) {
         sheaf_key_slot *slot = slot_of(&vocabulary->written, sightings, i);
         if (slot->value) continue;
@@ -177,8 +197,8 @@ bool sheaf_vocabulary_close(sheaf_vocabulary *vocabulary, uint64_t *checksum, GE
 }
 
 bool sheaf_vocabulary_read(const char *path, uint64_t checksum,
-                          void (*visit)(uint32_t column, sheaf_cell cell, void *data), void *data,
-                          GError **error) {
+                           void (*visit)(uint32_t column, sheaf_cell cell, void *data), void *data,
+                           GError **error) {
     g_autoptr(GMappedFile) file = sheaf_file_map(path, error);
     if (!file) return false;
     const char *bytes = g_mapped_file_get_contents(file);

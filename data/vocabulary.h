@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/key_map.h"
-#include "data/cells/cell.h"
+#include "data/cells/key.h"
 
 enum { SHEAF_VOCABULARY_FORMAT = 1 };
 
@@ -24,7 +24,7 @@ enum { SHEAF_RECENT_BITS = 14 };
 typedef struct {
     sheaf_spelling *all;
     size_t count, room;
-    size_t kept;         /* the first so many are text that lies in `texts` */
+    size_t kept; /* the first so many are text that lies in `texts` */
     GStringChunk *texts;
     uint64_t recent[1 << SHEAF_RECENT_BITS]; /* hashes, each at the place that its top bits give */
 } sheaf_sightings;
@@ -33,15 +33,9 @@ sheaf_sightings *sheaf_sightings_new(void);
 void sheaf_sightings_free(sheaf_sightings *sightings);
 void sheaf_sightings_reset(sheaf_sightings *sightings);
 
-/* New ids and repeats come in no pattern, so it does not branch on which this is. */
-static inline void sheaf_sightings_add(sheaf_sightings *sightings, sheaf_spelling spelling) {
-    sheaf_sightings *s = sightings;
-    if (s->count == s->room) s->all = g_renew(sheaf_spelling, s->all, s->room = 2 * s->room + 1024);
-    uint64_t *recent = &s->recent[spelling.hash >> (64 - SHEAF_RECENT_BITS)];
-    s->all[s->count] = spelling;
-    s->count += *recent != spelling.hash;
-    *recent = spelling.hash;
-}
+/* Notes `count` cells that lie `stride` cells apart, with their hashes. */
+void sheaf_sightings_add(sheaf_sightings *sightings, uint32_t column, const sheaf_cell *cells,
+                         size_t stride, const sheaf_hashes *hashes, size_t count);
 
 /* Of those added since the last call, copies the ones that the vocabulary lacks, and drops the
  * rest. Call it while their cells last. Many threads may do so at once. */

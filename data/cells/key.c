@@ -95,7 +95,49 @@ sheaf_hashes sheaf_cell_hashes(sheaf_cell cell, uint64_t table_seed, sheaf_cell_
     }
     sheaf_cell plain = plain_digits(text, rules, &digits[1]);
     bool as_it_stands = plain.text == text.text && plain.length == text.length;
-    return (sheaf_hashes){
-        as_it_stands ? spelling : XXH3_64bits_withSeed(plain.text, plain.length, table_seed),
-        spelling};
+    return (sheaf_hashes){as_it_stands ? spelling
+                                       : XXH3_64bits_withSeed(plain.text, plain.length, table_seed),
+                          spelling};
+}
+
+/* Whether a text of 4 to 16 bytes, as most ids are, is ASCII and has neither a point, a comma nor a
+ * plus sign, so that it is its own category. It tests eight bytes at once for 0x28 to 0x2f, where
+ * those three lie. */
+static inline bool is_short_and_plain(const char *text, uint32_t length) {
+    const uint64_t ones = 0x0101010101010101U;
+    uint64_t words[2];
+    if (length >= 8) {
+        memcpy(&words[0], text, 8);
+        memcpy(&words[1], text + length - 8, 8);
+    } else {
+        uint32_t halves[2];
+        memcpy(&halves[0], text, 4);
+        memcpy(&halves[1], text + length - 4, 4);
+        words[0] = words[1] = halves[0] | (uint64_t)halves[1] << 32;
+    }
+    uint64_t odd = 0;
+    for (int i = 0; i < 2; i++) {
+        uint64_t marks =
+            (words[i] & 0xf8 * ones) ^ 0x28 * ones; /* 0 in each byte that may be one */
+        odd |= words[i] | (marks - ones);
+    }
+    return !(odd & 0x80 * ones);
+}
+
+__attribute__((flatten)) size_t sheaf_cells_hashes(const sheaf_cell *cells, size_t stride,
+                                                   size_t count, uint64_t table_seed,
+                                                   sheaf_cell_rules rules, sheaf_hashes *out) {
+    for (size_t i = 0; i < count; i++, cells += stride) {
+        uint32_t length = cells->length;
+        if (cells->kind == SHEAF_CELL_TEXT && length >= 4 && length <= 16 &&
+            is_short_and_plain(cells->text, length)) {
+            uint64_t hash = XXH3_64bits_withSeed(cells->text, length, table_seed);
+            out[i] = (sheaf_hashes){hash, hash};
+        } else if (cells->kind == SHEAF_CELL_LIST || cells->kind == SHEAF_CELL_PAIR) {
+            return i;
+        } else {
+            out[i] = sheaf_cell_hashes(*cells, table_seed, rules);
+        }
+    }
+    return count;
 }

@@ -14,6 +14,11 @@ typedef struct {
 
 sheaf_hashes sheaf_cell_hashes(sheaf_cell cell, uint64_t table_seed, sheaf_cell_rules rules);
 
+/* The same for `count` cells that lie `stride` cells apart, and faster. Stops at a list or a pair,
+ * and gives how many it has done. */
+size_t sheaf_cells_hashes(const sheaf_cell *cells, size_t stride, size_t count, uint64_t table_seed,
+                          sheaf_cell_rules rules, sheaf_hashes *out);
+
 static inline uint64_t sheaf_cell_key(sheaf_cell cell, uint64_t table_seed) {
     return sheaf_cell_hashes(cell, table_seed, SHEAF_CELL_RULES_NEWEST).key;
 }

@@ -1,5 +1,5 @@
-/* One id: a cell's text, a number's bucket, or a part of a time. The ids of the last two are numbers,
- * and a missing one is the empty text, as an empty cell is. */
+/* One id: a cell's text, a number's bucket, or a part of a time. The ids of the last two are
+ * numbers, and a missing one is the empty text, as an empty cell is. */
 #include <math.h>
 
 #include "data/cells/time.h"
@@ -83,17 +83,19 @@ static void encode_times(sheaf_encoder *e, const sheaf_feature *feature, sheaf_c
                                  "ISO 8601, as 2024-01-31 09:30:00");
         for (const time_step *step = time_steps[feature->time]; step->over; step++)
             x = (x * step->times + step->plus) / step->over % step->modulo;
-        put_id(e, feature, row, kind == SHEAF_NUMBER ? sheaf_cell_of_integer(x) : sheaf_cell_of(""));
+        put_id(e, feature, row,
+               kind == SHEAF_NUMBER ? sheaf_cell_of_integer(x) : sheaf_cell_of(""));
     }
 }
 
 static void encode_texts(sheaf_encoder *e, const sheaf_feature *feature, sheaf_column column) {
     for (size_t row = 0; row < e->chunk->rows; row++) {
-        sheaf_cell cell = sheaf_column_cell(column, row);
-        if (cell.kind == SHEAF_CELL_LIST)
-            sheaf_encoder_refuse(e, feature, row, cell, "is a list, but a category is one value");
-        else
-            put_id(e, feature, row, cell);
+        sheaf_column rest = {column.cells + row * column.stride, column.stride};
+        row += sheaf_encoder_keys(e, feature, rest, e->chunk->rows - row,
+                                  sheaf_encoder_place(e, feature, row), e->options.schema->stride);
+        if (row < e->chunk->rows)
+            sheaf_encoder_refuse(e, feature, row, sheaf_column_cell(column, row),
+                                 "is a list, but a category is one value");
     }
 }
 
@@ -125,9 +127,10 @@ static const char *serve_buckets(sheaf_exporter *exporter, const sheaf_feature *
     for (guint i = 0; i < edges->len; i++) narrow[i] = (float)g_array_index(edges, double, i);
     narrow[edges->len] = NAN;
     const char *x = sheaf_exporter_floats(exporter, feature);
-    const char *reached = SHEAF_WRITE(
-        w, "GreaterOrEqual", sheaf_write_axis(w, x, 1),
-        sheaf_write_tensor(w, NULL, sheaf_tensor_of(SHEAF_TYPE(SHEAF_F32, edges->len + 1), narrow)));
+    const char *reached =
+        SHEAF_WRITE(w, "GreaterOrEqual", sheaf_write_axis(w, x, 1),
+                    sheaf_write_tensor(
+                        w, NULL, sheaf_tensor_of(SHEAF_TYPE(SHEAF_F32, edges->len + 1), narrow)));
     return text_unless(w, SHEAF_WRITE(w, "IsNaN", x),
                        sheaf_write_sum(w, sheaf_write_cast(w, reached, SHEAF_ONNX_INT64), 1));
 }
@@ -159,8 +162,8 @@ static sheaf_served serve(sheaf_exporter *exporter, const sheaf_feature *feature
     const char *ids = feature->time          ? serve_times(exporter, feature)
                       : has_buckets(feature) ? serve_buckets(exporter, feature)
                                              : sheaf_exporter_category(exporter, feature);
-    return (sheaf_served){
-        .values = sheaf_write_axis(exporter->writer, sheaf_exporter_rows(exporter, feature, ids), 1)};
+    return (sheaf_served){.values = sheaf_write_axis(
+                              exporter->writer, sheaf_exporter_rows(exporter, feature, ids), 1)};
 }
 
 const sheaf_feature_type sheaf_feature_category = {

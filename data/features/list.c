@@ -82,11 +82,8 @@ static void encode_row(sheaf_encoder *e, const sheaf_feature *feature, size_t ro
         encode_weighted(e, feature, row, items, count, out);
         return;
     }
-    for (size_t i = 0; i < count; i++)
-        if (items[i].kind == SHEAF_CELL_PAIR)
-            sheaf_encoder_refuse(e, feature, row, cell, "has weights, which need weighted: true");
-        else
-            out[i] = sheaf_encoder_key(e, feature, items[i]);
+    if (sheaf_encoder_keys(e, feature, (sheaf_column){items, 1}, count, out, sizeof *out) < count)
+        sheaf_encoder_refuse(e, feature, row, cell, "has weights, which need weighted: true");
 }
 
 static void encode(sheaf_encoder *e, const sheaf_feature *feature, sheaf_column column) {

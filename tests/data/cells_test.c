@@ -33,6 +33,20 @@ TEST(other_text_is_an_id_as_it_stands) {
     assert_string_equal(category("7.", SHEAF_CELL_RULES_1), "7.");
 }
 
+TEST(many_cells_hash_as_each_alone_does) {
+    static const char *const bits[] = {"1", "0", "00", "a", "-", ".", ",", "e+", "word", "e\u0301"};
+    for (int round = 0; round < 20000; round++) {
+        g_autoptr(GString) id = g_string_new(NULL);
+        for (int n = random_below(9); n--;)
+            g_string_append(id, bits[random_below(round % 2 ? 8 : 10)]);
+        sheaf_cell cell = sheaf_cell_of(id->str);
+        sheaf_hashes alone = sheaf_cell_hashes(cell, 5, SHEAF_CELL_RULES_2);
+        sheaf_hashes fast = {0};
+        assert_int_equal(sheaf_cells_hashes(&cell, 1, 1, 5, SHEAF_CELL_RULES_2, &fast), 1);
+        expect(fast.key == alone.key && fast.spelling == alone.spelling, "%s differs", id->str);
+    }
+}
+
 /* The items, each followed by a slash; or the problem. */
 static const char *items_of(const char *cell, sheaf_cell_rules rules) {
     g_autoptr(GArray) items = g_array_new(false, false, sizeof(sheaf_cell));
@@ -114,6 +128,7 @@ TEST(a_time_is_the_same_in_every_unit_and_zone) {
 }
 
 TEST_MAIN(CASE(a_whole_number_is_one_id_however_it_is_typed_or_printed),
-          CASE(other_text_is_an_id_as_it_stands), CASE(lists_are_read_as_their_writers_print_them),
+          CASE(many_cells_hash_as_each_alone_does), CASE(other_text_is_an_id_as_it_stands),
+          CASE(lists_are_read_as_their_writers_print_them),
           CASE(a_damaged_list_is_read_within_its_bounds),
           CASE(a_time_is_the_same_in_every_unit_and_zone))

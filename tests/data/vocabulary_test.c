@@ -19,8 +19,9 @@ static void add_from(sheaf_vocabulary *vocabulary, sheaf_sightings *sightings, u
     for (uint32_t number = first; number < first + AT_ONCE; number++) {
         char *letters = texts[number - first];
         for (int i = 0; i < 4; i++) letters[i] = (char)(64 | (number >> (18 - 6 * i) & 63));
-        sheaf_sightings_add(sightings, (sheaf_spelling){sheaf_draw(1, number), number % 3,
-                                                        sheaf_cell_span(letters, 4)});
+        sheaf_cell cell = sheaf_cell_span(letters, 4);
+        sheaf_sightings_add(sightings, number % 3, &cell, 1,
+                            &(sheaf_hashes){.spelling = sheaf_draw(1, number)}, 1);
     }
     sheaf_sightings_keep_new(sightings, vocabulary);
     must(sheaf_vocabulary_add(vocabulary, sightings, &error));
