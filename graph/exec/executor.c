@@ -33,6 +33,8 @@ struct sheaf_executor {
     sheaf_buffer scratch;
     sheaf_phase only; /* the nodes of the other phase are skipped, unless it is SHEAF_BOTH */
     const sheaf_feed *now, *next;
+    const sheaf_op *failed_op; /* of the node that failed in the latest step, if one did */
+    char *failure;             /* what that node said */
 };
 
 static bool open_task(sheaf_executor *executor, task *t, sheaf_executor_options options,
@@ -96,6 +98,7 @@ void sheaf_executor_free(sheaf_executor *executor) {
     sheaf_buffer_clear(&executor->scratch);
     sheaf_pages_free(executor->memory, executor->arena->bytes + 1);
     sheaf_arena_free(executor->arena);
+    g_free(executor->failure);
     g_free(executor->waiting);
     g_free(executor->ready.items);
     g_free(executor->tasks);
@@ -173,10 +176,14 @@ static bool run_task(sheaf_executor *executor, task *t, GError **error) {
         return true;
     }
     if (sheaf_node_is(node, SHEAF_OP_RECV)) return receive(executor, t, error);
-    if (sheaf_node_is(node, SHEAF_OP_INPUT) ? feed(executor, t, error)
-                                            : compute(executor, t, error))
+    GError *cause = NULL;
+    if (sheaf_node_is(node, SHEAF_OP_INPUT) ? feed(executor, t, &cause)
+                                            : compute(executor, t, &cause))
         return true;
-    g_prefix_error(error, "node \"%s\": ", node->name);
+    executor->failed_op = node->op;
+    g_free(executor->failure);
+    executor->failure = g_strdup(cause->message);
+    g_propagate_prefixed_error(error, cause, "node \"%s\": ", node->name);
     return false;
 }
 
@@ -243,6 +250,7 @@ static bool drain_timed(sheaf_executor *executor, GError **error) {
 static bool run(sheaf_executor *executor, sheaf_phase only, const sheaf_feed *now,
                 const sheaf_feed *next, GError **error) {
     executor->only = only;
+    executor->failed_op = NULL;
     executor->now = now;
     executor->next = next;
     executor->ready.count = executor->done = 0;
@@ -255,6 +263,10 @@ static bool run(sheaf_executor *executor, sheaf_phase only, const sheaf_feed *no
 }
 
 /* Bundles may have come while the rendezvous was connecting again. */
+const char *sheaf_executor_failure_in(const sheaf_executor *executor, const sheaf_op *op) {
+    return executor->failed_op == op ? executor->failure : NULL;
+}
+
 bool sheaf_executor_continue(sheaf_executor *executor, GError **error) {
     for (int channel = 0; channel < executor->n_channels; channel++) wake(executor, channel);
     return drain_timed(executor, error);

@@ -48,5 +48,8 @@ bool sheaf_executor_finish(sheaf_executor *executor, const sheaf_feed *now, GErr
 /* Goes on with a step whose wait for a bundle was interrupted. No node runs twice. */
 bool sheaf_executor_continue(sheaf_executor *executor, GError **error);
 
+/* If the latest step failed in a node of `op`, the message without that node's name; else NULL. */
+const char *sheaf_executor_failure_in(const sheaf_executor *executor, const sheaf_op *op);
+
 /* The Output node of that name, or NULL. Each step refills it. */
 const sheaf_tensor *sheaf_executor_output(const sheaf_executor *executor, const char *name);

@@ -9,9 +9,9 @@
     .words = (const char *const[]) {                                                               \
         __VA_ARGS__, NULL                                                                          \
     }
-#define JOB(name, type, member) .key = (name), .kind = (type), .offset = offsetof(sheaf_job, member)
-#define OPTIMIZER(type, member)                                                                    \
-    .key = #member, .kind = (type), .offset = offsetof(sheaf_optimizer, member)
+#define JOB(name, type, field) .key = (name), .kind = (type), .offset = offsetof(sheaf_job, field)
+#define OPTIMIZER(type, field)                                                                     \
+    .key = #field, .kind = (type), .offset = offsetof(sheaf_optimizer, field)
 #define FEATURE(type, field) .key = #field, .kind = (type), .offset = offsetof(sheaf_feature, field)
 
 #define FROM(bound) .least = (bound), .most = 0x1p63

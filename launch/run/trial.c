@@ -34,8 +34,7 @@ static char *complaint(id_check *c, const guint8 *rows, size_t count) {
                             .path = "the parsed rows"};
     g_autoptr(GError) error = NULL;
     if (run_slice(c->executor, &c->batch, &parsed, NULL, 0, 1, &error)) return NULL;
-    return g_strdup(strstr(error->message, "\": id ") ? strstr(error->message, "\": id ") + 3
-                                                      : error->message);
+    return g_strdup(sheaf_executor_failure_in(c->executor, &sheaf_op_row_ids) ?: error->message);
 }
 
 static void set_id(const sheaf_feature *feature, guint8 *row, int id) {
