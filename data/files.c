@@ -152,6 +152,12 @@ FILE *sheaf_files_open(const char *path, GError **error) {
     return file;
 }
 
+bool sheaf_files_await(const char *path, GError **error) {
+    if (!sheaf_files_is_pipe(path)) return true;
+    g_autoptr(FILE) copy = sheaf_files_open(path, error);
+    return copy;
+}
+
 void sheaf_files_forget_pipes(void) {
     g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&copies_lock);
     g_clear_pointer(&copies, g_hash_table_unref);

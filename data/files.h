@@ -21,6 +21,9 @@ bool sheaf_files_is_pipe(const char *path);
  * every later call opens in its place. An error reads "path: cause". */
 FILE *sheaf_files_open(const char *path, GError **error);
 
+/* Makes that copy now, if the path is a pipe. */
+bool sheaf_files_await(const char *path, GError **error);
+
 /* Frees the pipes' copies, after which those pipes have nothing more to give. */
 void sheaf_files_forget_pipes(void);
 

@@ -1,5 +1,7 @@
 #include "data/reader.h"
 
+#include "data/files.h"
+
 typedef struct {
     sheaf_row_sink sink;
     sheaf_reader *reader;
@@ -133,8 +135,12 @@ bool sheaf_reader_read(sheaf_reader *reader, char *const *paths, sheaf_piece_tak
                                      .columns = places,
                                      .vocabulary = reader->vocabulary};
     for (int i = 0; i < reader->threads; i++) g_ptr_array_add(encoders, sheaf_encoder_new(options));
+    sheaf_read_request request = {.options = reader->format,
+                                  .columns = (char *const *)columns->pdata,
+                                  .label = column_of(reader->schema, &sheaf_feature_label),
+                                  .weight = column_of(reader->schema, &sheaf_feature_weight),
+                                  .training = reader->training};
     for (; *paths; paths++) {
-        SHEAF_WAITING_FOR(sheaf_disk(), *paths);
         reading r = {.sink = {.lanes = reader->threads,
                               .begin = begin,
                               .take = take_chunk,
@@ -145,14 +151,11 @@ bool sheaf_reader_read(sheaf_reader *reader, char *const *paths, sheaf_piece_tak
                      .take = take,
                      .data = data,
                      .name = *paths};
-        sheaf_read_request request = {.path = *paths,
-                                      .name = *paths,
-                                      .options = reader->format,
-                                      .columns = (char *const *)columns->pdata,
-                                      .label = column_of(reader->schema, &sheaf_feature_label),
-                                      .weight = column_of(reader->schema, &sheaf_feature_weight),
-                                      .training = reader->training};
-        if (!reader->format->format->read(&request, &r.sink, error)) return false;
+        request.path = *paths;
+        /* A slow pipe is no stalled disk. */
+        if (!sheaf_files_await(*paths, error)) return false;
+        SHEAF_WAITING_FOR(sheaf_disk(), *paths);
+        if (!sheaf_format_read(request, &r.sink, error)) return false;
     }
     return true;
 }

@@ -31,15 +31,36 @@ size_t sheaf_columns_match(char *const *wanted, char *const *names, int *found) 
     return count;
 }
 
-bool sheaf_columns_check(char *const *wanted, char *const *names, const int *found,
+bool sheaf_columns_check(const sheaf_read_request *request, char *const *names, const int *found,
                          const char *holder, GError **error) {
+    char *const *wanted = request->columns;
     for (size_t i = 0; wanted[i]; i++) {
         if (found[i] == SHEAF_TWO_COLUMNS)
             return sheaf_refuse(error, "two columns are named \"%s\"", wanted[i]);
-        if (found[i] != SHEAF_NO_COLUMN) continue;
+        if (found[i] != SHEAF_NO_COLUMN || sheaf_column_has_default(request, i)) continue;
         g_autofree char *hint =
             sheaf_text_suggest("; the nearest is ", wanted[i], (const char *const *)names, "");
         return sheaf_refuse(error, "%s has no column \"%s\"%s", holder, wanted[i], hint);
     }
     return true;
+}
+
+bool sheaf_columns_find(const sheaf_read_request *request, const sheaf_description *description,
+                        int *found, GError **error) {
+    const GArray *columns = description->columns;
+    g_autofree char **names = g_new0(char *, columns->len + 1);
+    for (guint i = 0; i < columns->len; i++)
+        names[i] = g_array_index(columns, sheaf_declared_column, i).name;
+    sheaf_columns_match(request->columns, names, found);
+    return sheaf_columns_check(request, names, found, "the file", error);
+}
+
+static void clear_column(gpointer column) {
+    g_free(((sheaf_declared_column *)column)->name);
+}
+
+sheaf_description sheaf_description_empty(void) {
+    GArray *columns = g_array_new(false, false, sizeof(sheaf_declared_column));
+    g_array_set_clear_func(columns, clear_column);
+    return (sheaf_description){.columns = columns, .rows = -1};
 }

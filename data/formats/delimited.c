@@ -1,4 +1,5 @@
 /* CSV, and any other text whose lines have cells between delimiters. */
+#include "data/formats/columns.h"
 #include "data/text/header.h"
 #include "data/text/pieces.h"
 
@@ -65,7 +66,9 @@ static void parse_piece(sheaf_piece *piece, void *data) {
     g_autofree size_t *lines = g_new(size_t, room);
     g_autofree sheaf_column *columns = g_new(sheaf_column, header->wanted + 1);
     for (size_t i = 0; i < header->wanted && header->cells; i++)
-        columns[i] = (sheaf_column){cells + header->places[i], header->cells};
+        columns[i] = header->places[i] == SHEAF_NO_COLUMN
+                         ? header->defaults[i]
+                         : (sheaf_column){cells + header->places[i], header->cells};
     g_autoptr(GString) scratch = g_string_new(NULL);
     g_autoptr(GStringChunk) copies = g_string_chunk_new(4096);
     pending_rows rows = {.chunk = {.columns = columns,
@@ -84,11 +87,10 @@ static bool read_delimited(const sheaf_read_request *request, sheaf_row_sink *si
     g_autoptr(sheaf_window) w =
         sheaf_window_open(request->path, request->options->encoding, SHEAF_TOP_LINES, error);
     if (!w) return false;
-    w->path = request->name;
     g_autoptr(sheaf_header) header =
         sheaf_header_read(w->at, sheaf_window_whole_lines(w), request, error);
     if (!header) {
-        g_prefix_error(error, "%s:", request->name);
+        g_prefix_error(error, "%s:", request->path);
         return sheaf_window_explain(w, error);
     }
     w->at = header->rows;

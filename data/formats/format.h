@@ -47,16 +47,18 @@ typedef struct sheaf_format sheaf_format;
 
 /* What a job says of how its files are written. Each pointer may be NULL. */
 typedef struct {
-    const sheaf_format *format; /* of a file that no other format recognises */
+    const sheaf_format *format; /* see sheaf_format_of */
     GStrv columns;              /* of delimited text without a header */
     char *delimiter, *encoding;
 } sheaf_format_options;
 
 typedef struct {
     const char *path;
-    const char *name; /* of the file, in messages */
     const sheaf_format_options *options;
     char *const *columns; /* the names to yield, then NULL */
+    /* For each of those, what to yield where the file has no such column: a folder's value, with a
+     * stride of 0. Without cells, the column must be there. It may be NULL. */
+    const sheaf_column *defaults;
     /* The job's label and weight columns, or NULL. A file without a header may lack those that are
      * not asked for. */
     const char *label, *weight;
@@ -95,7 +97,7 @@ struct sheaf_format {
     /* Tells by the file's name and its first bytes, after any gzip or zstd. NULL for a format that
      * has to be named. */
     bool (*recognises)(const char *name, const char *head, size_t length);
-    /* An error in the file reads "name:line: cause". */
+    /* An error in the file reads "path:line: cause". */
     bool (*read)(const sheaf_read_request *request, sheaf_row_sink *sink, GError **error);
     /* Fills a zeroed description, which the caller clears. NULL for a format without types. */
     bool (*describe)(const char *path, const sheaf_format_options *options,
@@ -104,8 +106,13 @@ struct sheaf_format {
 
 /* Every format, then NULL. The first is the default. */
 extern const sheaf_format *const sheaf_formats[];
-extern const sheaf_format sheaf_format_delimited, sheaf_format_libsvm, sheaf_format_libffm;
+extern const sheaf_format sheaf_format_delimited, sheaf_format_libsvm, sheaf_format_libffm,
+    sheaf_format_parquet, sheaf_format_jsonl;
 
-/* The format that recognises the file, else that of the options, else the default. */
+/* The format that recognises the file, else that of the options if it is one that has to be named,
+ * else the default. */
 const sheaf_format *sheaf_format_of(const char *path, const sheaf_format_options *options,
                                     GError **error);
+
+/* Reads the file in its format, with the partitions in its path as the request's defaults. */
+bool sheaf_format_read(sheaf_read_request request, sheaf_row_sink *sink, GError **error);

@@ -15,7 +15,8 @@ typedef struct {
 } term;
 
 char *sheaf_libsvm_column(const sheaf_format *format, int field) {
-    return format == &sheaf_format_libffm ? g_strdup_printf("field%d", field) : g_strdup("features");
+    return format == &sheaf_format_libffm ? g_strdup_printf("field%d", field)
+                                          : g_strdup("features");
 }
 
 sheaf_record sheaf_libsvm_line(const char *at, const char *end) {
@@ -37,8 +38,8 @@ static bool take_number(sheaf_cell *rest, sheaf_cell *digits) {
     uint32_t length = 0;
     while (length < rest->length && g_ascii_isdigit(rest->text[length])) length++;
     if (!length || length == rest->length || rest->text[length] != ':') return false;
-    for (*digits = sheaf_cell_span(rest->text, length);
-         digits->length > 1 && *digits->text == '0'; digits->length--)
+    for (*digits = sheaf_cell_span(rest->text, length); digits->length > 1 && *digits->text == '0';
+         digits->length--)
         digits->text++;
     *rest = sheaf_cell_span(rest->text + length + 1, rest->length - length - 1);
     return true;
@@ -56,7 +57,7 @@ static const char *read_term(sheaf_cell word, const sheaf_format *format, term *
         !take_number(&word, &found->index) || !word.length ||
         sheaf_cell_number(word, &value, &mark) == SHEAF_NOT_A_NUMBER || mark == ',')
         return format == &sheaf_format_libffm ? "is not field:index:value, as in libffm"
-                                      : "is not index:value, as in libsvm";
+                                              : "is not index:value, as in libsvm";
     if (fabs(value) > FLT_MAX) return "is too large for float32";
     if (!sheaf_cell_integer(field, &number) || number >= SHEAF_MOST_FIELDS)
         return "passes the limit of 10000 fields";
@@ -93,7 +94,8 @@ typedef struct {
     sheaf_cell *cells; /* the label, then a list for each field */
 } line_cells;
 
-static char *read_terms(const wanted_columns *file, const char *at, const char *end, GArray *terms) {
+static char *read_terms(const wanted_columns *file, const char *at, const char *end,
+                        GArray *terms) {
     g_array_set_size(terms, 0);
     for (sheaf_cell word; (word = sheaf_libsvm_word(&at, end)).length;) {
         term found;
@@ -175,14 +177,13 @@ static bool read_lines(const sheaf_format *format, const sheaf_read_request *req
         g_autofree char *next = sheaf_libsvm_column(format, (int)file.n_fields);
         fields[i] = g_str_equal(request->columns[i], next) ? (int)file.n_fields++ : LABEL;
         if (fields[i] == LABEL && !g_str_equal(request->columns[i], request->label))
-            return sheaf_refuse(error, "%s:1: %s has no column \"%s\"", request->name, format->name,
+            return sheaf_refuse(error, "%s:1: %s has no column \"%s\"", request->path, format->name,
                                 request->columns[i]);
         file.wants_label |= fields[i] == LABEL;
     }
     g_autoptr(sheaf_window) w =
         sheaf_window_open(request->path, request->options->encoding, SHEAF_TOP_LINES, error);
     if (!w) return false;
-    w->path = request->name;
     return sheaf_pieces_read(w, sink, parse_piece, &file, error);
 }
 

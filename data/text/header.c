@@ -39,8 +39,7 @@ static bool find_header(const search *s, reading *best, int *found, GError **err
         sheaf_dialect dialect = sheaf_dialect_of(*delimiter);
         const char *at = s->text;
         size_t line = 1;
-        for (int seen = 0;
-             at < s->end && seen < SHEAF_TOP_RECORDS && best->score < s->wanted;) {
+        for (int seen = 0; at < s->end && seen < SHEAF_TOP_RECORDS && best->score < s->wanted;) {
             sheaf_record record =
                 sheaf_record_split(&dialect, at, s->end, s->cells, SHEAF_MOST_COLUMNS);
             if (record.cells > SHEAF_MOST_COLUMNS || record.end - at > SHEAF_LONGEST_RECORD)
@@ -104,18 +103,17 @@ static void fit_columns(const search *s, reading *best) {
 
 static const char *explain_no_header(const search *s) {
     size_t length = (size_t)(s->end - s->text);
-    if (memchr(s->text, '\0', length)) return "the file is binary, but Sheaf reads only text";
-    if (length > 1 && (!memcmp(s->text, "{\"", 2) || !memcmp(s->text, "[{", 2)))
-        return "the file looks like JSON, so save its rows as CSV";
+    if (memchr(s->text, '\0', length)) return "the file is binary, but is not Parquet";
     return "if the file has no header, list its columns in data.columns";
 }
 
 static bool check_found(const search *s, const reading *r, const int *found, GError **error) {
     char *const *wanted = s->request->columns;
-    if (s->wanted && !r->score && *found == SHEAF_NO_COLUMN)
+    if (s->wanted && !r->score && *found == SHEAF_NO_COLUMN &&
+        !sheaf_column_has_default(s->request, 0))
         return sheaf_refuse(error, "%zu: no header names the column \"%s\"; %s", r->line, *wanted,
                             explain_no_header(s));
-    if (sheaf_columns_check(wanted, r->names, found, "the header", error)) return true;
+    if (sheaf_columns_check(s->request, r->names, found, "the header", error)) return true;
     g_prefix_error(error, "%zu: ", r->line);
     return false;
 }
@@ -126,25 +124,39 @@ static bool has_word(char *const *names) {
     return false;
 }
 
-sheaf_header *sheaf_header_read(const char *text, const char *end, const sheaf_read_request *request, GError **error) {
+static size_t required_columns(const sheaf_read_request *request) {
+    size_t count = 0;
+    for (size_t i = 0; request->columns[i]; i++) count += !sheaf_column_has_default(request, i);
+    return count;
+}
+
+sheaf_header *sheaf_header_read(const char *text, const char *end,
+                                const sheaf_read_request *request, GError **error) {
     const sheaf_format_options *options = request->options;
     size_t wanted = g_strv_length((GStrv)request->columns);
     g_autofree sheaf_cell *cells = g_new(sheaf_cell, SHEAF_MOST_COLUMNS);
     g_autofree int *found = g_new0(int, wanted + 1);
     const char *given[] = {options->delimiter, NULL};
-    search s = {.text = text, .end = end, .request = request, .delimiters = *given ? given : sheaf_delimiters, .wanted = wanted, .cells = cells};
+    search s = {.text = text,
+                .end = end,
+                .request = request,
+                .delimiters = *given ? given : sheaf_delimiters,
+                .wanted = wanted,
+                .cells = cells};
 
     reading best = {0};
     bool within_limits = find_header(&s, &best, found, error);
     /* A header that names every column is believed even when data.columns says there is none,
      * unless the names are numbers, which a row could hold by chance. */
-    if (within_limits && options->columns && (best.score < wanted || !has_word(request->columns))) {
+    if (within_limits && options->columns &&
+        (best.score < MAX(required_columns(request), 1) || !has_word(request->columns))) {
         g_strfreev(best.names);
         fit_columns(&s, &best);
     }
     g_auto(GStrv) names = best.names;
     if (!within_limits) return NULL;
-    sheaf_header header = {.dialect = sheaf_dialect_of(","), .rows = end, .first_line = 1, .wanted = wanted};
+    sheaf_header header = {
+        .dialect = sheaf_dialect_of(","), .rows = end, .first_line = 1, .wanted = wanted};
     if (names) { /* otherwise the file is empty */
         sheaf_columns_match(request->columns, names, found);
         if (!check_found(&s, &best, found, error)) return NULL;
@@ -153,6 +165,7 @@ sheaf_header *sheaf_header_read(const char *text, const char *end, const sheaf_r
         header.rows = best.rows;
         header.first_line = best.first_line;
     }
+    header.defaults = request->defaults;
     header.places = g_steal_pointer(&found);
     return g_memdup2(&header, sizeof header);
 }

@@ -14,14 +14,16 @@ extern const char *const sheaf_delimiters[];
 
 typedef struct {
     sheaf_dialect dialect;
-    size_t cells;      /* in every row */
-    const char *rows;  /* where they start */
-    size_t first_line; /* of `rows`, from 1 */
-    size_t wanted; /* columns that the request names */
-    int *places; /* of each of those among a row's cells */
+    size_t cells;                 /* in every row */
+    const char *rows;             /* where they start */
+    size_t first_line;            /* of `rows`, from 1 */
+    size_t wanted;                /* columns that the request names */
+    int *places;                  /* of each of those among a row's cells */
+    const sheaf_column *defaults; /* the request's, for a place that is SHEAF_NO_COLUMN */
 } sheaf_header;
 
 /* An error starts with its line number. */
-sheaf_header *sheaf_header_read(const char *text, const char *end, const sheaf_read_request *request, GError **error);
+sheaf_header *sheaf_header_read(const char *text, const char *end,
+                                const sheaf_read_request *request, GError **error);
 void sheaf_header_free(sheaf_header *header);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(sheaf_header, sheaf_header_free)

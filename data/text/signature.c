@@ -16,7 +16,7 @@ typedef struct {
     { literal, sizeof(literal) - 1 }
 
 #define UNPACK "; unpack it first, as Sheaf reads text that is plain or under gzip or zstd"
-#define CONVERT "; save its rows as CSV, as Sheaf reads only text"
+#define CONVERT "; save its rows as Parquet or CSV"
 
 /* Where a header could start like the magic bytes, the head must also hold a second mark. */
 static const struct {
@@ -43,7 +43,7 @@ static const struct {
     {"compressed with compress (.Z)" UNPACK, .magic = MARK("\x1f\x9d")},
     {"compressed twice" UNPACK, .magic = MARK("\x1f\x8b")},
     {"compressed twice" UNPACK, .magic = MARK("\x28\xb5\x2f\xfd")},
-    {"Parquet" CONVERT, .magic = MARK("PAR1\x15")},
+    {"encrypted Parquet; save it without encryption", MARK("PARE"), .also = MARK("\0")},
     {"Avro" CONVERT, MARK("Obj\1"), .also = MARK("avro.")},
     {"ORC" CONVERT, MARK("ORC"), .also = MARK("\0")},
     {"Arrow (Feather)" CONVERT, .magic = MARK("ARROW1\0")},

@@ -8,6 +8,7 @@
 #include <zstd.h>
 
 #include "base/file.h"
+#include "data/files.h"
 
 enum { CHUNK = 1 << 16, CHECKED_BYTES = 256 << 20, GZIP_ONLY = 16, ZSTD_WINDOW_LOG = 31 };
 
@@ -32,7 +33,7 @@ static bool holds(const sheaf_unpacker *u, size_t at, const char *magic) {
 }
 
 sheaf_unpacker *sheaf_unpacker_new(const char *path, GError **error) {
-    FILE *file = sheaf_file_open(path, error);
+    FILE *file = sheaf_files_open(path, error);
     if (!file) return NULL;
     sheaf_unpacker *u = g_new0(sheaf_unpacker, 1);
     u->file = file;
@@ -125,4 +126,25 @@ double sheaf_unpacker_progress(const sheaf_unpacker *unpacker) {
     struct stat status = {0};
     fstat(fileno(unpacker->file), &status);
     return (double)ftell(unpacker->file) / (double)MAX(status.st_size, 1);
+}
+
+static bool unpack_into(sheaf_unpacker *u, FILE *copy, GError **error) {
+    char out[CHUNK];
+    for (size_t filled = CHUNK; filled;) {
+        filled = 0;
+        if (!sheaf_unpacker_read(u, out, CHUNK, &filled, error) ||
+            !sheaf_scratch_write(copy, out, filled, error))
+            return false;
+    }
+    return true;
+}
+
+FILE *sheaf_unpacked_file(const char *path, GError **error) {
+    g_autoptr(sheaf_unpacker) u = sheaf_unpacker_new(path, error);
+    if (!u) return NULL;
+    if (!u->codec) return sheaf_files_open(path, error);
+    g_autoptr(FILE) copy = sheaf_scratch_new(error);
+    if (copy && unpack_into(u, copy, error)) return g_steal_pointer(&copy);
+    g_prefix_error(error, "%s: ", path);
+    return NULL;
 }

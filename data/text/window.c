@@ -94,7 +94,8 @@ static bool show_top(sheaf_window *w, size_t lines, GError **error) {
                             has_wide_characters(w->at, length)
                                 ? "the text is not UTF-8; name its character set, such as UTF-16, "
                                   "in data.encoding or with init's --encoding"
-                                : "the file is binary, but Sheaf reads only text, such as CSV") ||
+                                : "the file is binary, but is not Parquet; save its rows as that "
+                                  "or as CSV") ||
                sheaf_window_explain(w, error);
     if (length >= strlen("\ufeff") && !memcmp(w->at, "\ufeff", strlen("\ufeff")))
         w->at += strlen("\ufeff");

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "base/machine.h"
+#include "data/files.h"
 #include "launch/commands/command.h"
 #include "launch/job/keys.h"
 #include "launch/job/paths.h"
@@ -36,9 +37,13 @@ static bool count_slots(sheaf_job *job, const char *key, const GPtrArray *slots,
     return true;
 }
 
-/* The data need not be visible from here, but no host could read it from a URL. */
+/* The data need not be visible from here, but no host could read it from a URL or a pipe. */
 static bool check_local(const sheaf_job *job, const char *key, char *const *paths, GError **error) {
     for (; paths && *paths; paths++) {
+        if (sheaf_files_is_pipe(*paths))
+            return sheaf_job_refuse(
+                job, key, error,
+                "is a pipe, which other hosts cannot read; save its rows to shared storage");
         if (sheaf_path_check_local(*paths, error)) continue;
         g_prefix_error(error, "%s: %s: ", sheaf_settings_origin(job->settings, key), key);
         return false;
@@ -48,7 +53,9 @@ static bool check_local(const sheaf_job *job, const char *key, char *const *path
 
 /* Counts that are not given follow from the host file. */
 static sheaf_job *load_job(const sheaf_arguments *a, const sheaf_hosts *hosts, GError **error) {
-    g_autoptr(sheaf_job) job = sheaf_job_load(a->operands[0], &a->overrides, error);
+    sheaf_overrides overrides = a->overrides;
+    overrides.leaves_pipes = true;
+    g_autoptr(sheaf_job) job = sheaf_job_load(a->operands[0], &overrides, error);
     if (!job || !check_local(job, "data.train", job->train_files, error) ||
         !check_local(job, "data.valid", job->valid_files, error))
         return NULL;

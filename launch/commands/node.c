@@ -46,6 +46,7 @@ static sheaf_job *load_job(const sheaf_arguments *arguments, const sheaf_assignm
         return NULL;
     overrides.workers = overrides.workers ?: a->workers;
     overrides.servers = overrides.servers ?: a->servers;
+    overrides.leaves_pipes = !a->coordinates && a->task != 0;
     sheaf_job *job = sheaf_job_load(arguments->operands[0], &overrides, error);
     if (!job) return NULL;
     if (a->tasks != 1 && !sheaf_settings_get(job->settings, "cluster.servers")) job->servers = 1;

@@ -247,6 +247,8 @@ static bool refuse_syntax(const builder *b, GError **error) {
     if (parser->error == YAML_READER_ERROR) g_string_append(cause, "; save the file as UTF-8");
     if (parser->error == YAML_SCANNER_ERROR && *parser->buffer.pointer == '\t')
         g_string_append(cause, "; indent with spaces, not tabs");
+    if (parser->error == YAML_SCANNER_ERROR && *parser->buffer.pointer == '-')
+        g_string_append(cause, "; for standard input, write \"-\" in quotes");
     return sheaf_document_refuse(b->document, line, error, "not valid YAML: %s", cause->str);
 }
 

@@ -80,7 +80,7 @@ static void add_listed(sheaf_job *job) {
                                                       .missing_is_zero = true});
 }
 
-/* `declared` holds data.columns, if the job has them. */
+/* `declared` holds data.columns, if those are all that the job may name. */
 static bool check_column(const sheaf_job *job, const sheaf_feature *feature, GHashTable *declared,
                          GError **error) {
     const char *column = sheaf_feature_column(feature);
@@ -89,7 +89,7 @@ static bool check_column(const sheaf_job *job, const sheaf_feature *feature, GHa
     g_autofree char *quoted = sheaf_text_quote(column, strlen(column));
     if (g_str_equal(column, job->data.label))
         return sheaf_job_refuse(job, key, error, "is %s, which is the label", quoted);
-    if (!job->data.files.columns || g_hash_table_contains(declared, column)) return true;
+    if (!g_hash_table_size(declared) || g_hash_table_contains(declared, column)) return true;
     g_autofree char *hint = sheaf_text_suggest("; did you mean ", column,
                                                (const char *const *)job->data.files.columns, "?");
     return sheaf_job_refuse(job, key, error, "is %s, which is not in data.columns%s", quoted, hint);
@@ -97,7 +97,8 @@ static bool check_column(const sheaf_job *job, const sheaf_feature *feature, GHa
 
 static bool add_declared(sheaf_job *job, GError **error) {
     g_autoptr(GHashTable) declared = g_hash_table_new(g_str_hash, g_str_equal);
-    for (GStrv name = job->data.files.columns; name && *name; name++)
+    for (GStrv name = sheaf_job_lists_all_columns(job) ? job->data.files.columns : NULL;
+         name && *name; name++)
         g_hash_table_add(declared, *name);
     for (guint i = 0; i < job->features->len; i++) {
         const sheaf_feature *feature = &g_array_index(job->features, sheaf_feature, i);

@@ -32,8 +32,9 @@ static bool check_inputs(const sheaf_job *job, GError **error) {
         if (g_strv_contains((const char *const *)columns, data->label))
             return sheaf_job_refuse(job, "model.inputs", error, "names the label, \"%s\"",
                                     data->label);
-        if (data->files.columns && !check_among(job, "model.inputs", columns, data->files.columns,
-                                                "is not in data.columns", error))
+        if (sheaf_job_lists_all_columns(job) &&
+            !check_among(job, "model.inputs", columns, data->files.columns,
+                         "is not in data.columns", error))
             return false;
     }
     if (job->features->len)

@@ -88,6 +88,7 @@ sheaf_job *sheaf_job_load(const char *path, const sheaf_overrides *overrides, GE
     g_auto(GStrv) known = known_keys();
     g_autoptr(sheaf_job) job = g_new(sheaf_job, 1);
     *job = sheaf_job_defaults();
+    job->leaves_pipes = overrides && overrides->leaves_pipes;
     job->settings = sheaf_settings_read(path, (const char *const *)known, error);
     if (!job->settings || (overrides && !apply_overrides(job->settings, overrides, error)))
         return NULL;

@@ -30,7 +30,7 @@ typedef struct {
 } sheaf_data_keys;
 
 typedef struct {
-    GStrv train_files, valid_files; /* absolute paths or globs */
+    GStrv train_files, valid_files; /* absolute paths or globs, or "-" */
     double valid_fraction, valid_last;
     sheaf_data_keys data;
     GArray *features;     /* of sheaf_feature, as the job file gives them */
@@ -70,12 +70,14 @@ typedef struct {
     int64_t threads; /* 0 to share out the cores */
     bool trace;
     sheaf_settings *settings;
+    bool leaves_pipes; /* as sheaf_overrides says */
 } sheaf_job;
 
 /* What the command line changes. Any of them may be NULL. */
 typedef struct {
     char *workers, *servers;
-    GStrv set; /* of KEY=VALUE */
+    GStrv set;         /* of KEY=VALUE */
+    bool leaves_pipes; /* another process reads the data, so loading must take none from a pipe */
 } sheaf_overrides;
 
 /* Checks all that can be checked without the data. `overrides` may be NULL. */

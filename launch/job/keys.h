@@ -22,6 +22,10 @@ bool sheaf_job_complete_cluster(sheaf_job *job, GError **error);
 /* The same for data in libsvm or libffm. */
 bool sheaf_job_complete_libsvm(sheaf_job *job, GError **error);
 
+/* Whether data.columns has every column that the job may name. It need not where the training data
+ * may have partitions, so the reading then checks the names. */
+bool sheaf_job_lists_all_columns(const sheaf_job *job);
+
 /* Reads the section `features`. */
 bool sheaf_job_read_features(sheaf_job *job, GError **error);
 /* That section with its defaults spelled out, or NULL if it is empty. */

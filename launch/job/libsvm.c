@@ -1,5 +1,6 @@
 /* The part of a job that follows from libsvm or libffm data, which has fields and no columns. */
 #include "data/formats/libsvm.h"
+#include "data/files.h"
 #include "data/text/window.h"
 #include "launch/job/keys.h"
 #include "launch/job/paths.h"
@@ -12,6 +13,7 @@ static int64_t count_fields(const sheaf_job *job) {
     int64_t fields = 1;
     ptrdiff_t left = SURVEYED_BYTES;
     for (GStrv path = files; path && *path && left > 0; path++) {
+        if (job->leaves_pipes && sheaf_files_is_pipe(*path)) break;
         g_autoptr(sheaf_window) w = sheaf_window_open(*path, job->data.files.encoding, 1, NULL);
         if (!w || !sheaf_window_show(w, (size_t)left, NULL)) break;
         const char *end = sheaf_window_whole_lines(w);

@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "data/files.h"
+
 static char *escaped(const char *name) {
     GString *out = g_string_new(NULL);
     for (; *name; name++) {
@@ -40,7 +42,9 @@ static char *folder_of(const char *job_file) {
 void sheaf_paths_anchor(GStrv patterns, const char *job_file) {
     g_autofree char *folder = folder_of(job_file);
     g_autofree char *glob_folder = escaped(folder);
-    for (; patterns && *patterns; patterns++) anchor(patterns, folder, glob_folder);
+    for (; patterns && *patterns; patterns++)
+        if (**patterns && !g_str_equal(*patterns, SHEAF_STANDARD_INPUT))
+            anchor(patterns, folder, glob_folder);
 }
 
 void sheaf_path_anchor(char **path, const char *job_file) {
@@ -60,20 +64,38 @@ bool sheaf_path_check_local(const char *path, GError **error) {
                         path);
 }
 
+/* What Spark and others leave beside a data set's parts, which `*` matches too. */
+static bool is_bookkeeping(const char *path) {
+    static const char *const files[] = {"_SUCCESS", "_metadata", "_common_metadata", NULL};
+    g_autofree char *name = g_path_get_basename(path);
+    return g_strv_contains(files, name) || (*name == '_' && g_file_test(path, G_FILE_TEST_IS_DIR));
+}
+
+static bool list_files(const char *pattern, GStrvBuilder *files, GError **error) {
+    if (!*pattern) return sheaf_refuse(error, "the path is empty");
+    if (sheaf_files_is_pipe(pattern) || g_file_test(pattern, G_FILE_TEST_EXISTS))
+        return sheaf_files_list(pattern, files, error);
+    glob_t found;
+    if (glob(pattern, 0, NULL, &found)) return sheaf_refuse(error, "no such file: %s", pattern);
+    bool listed = true;
+    for (char **path = found.gl_pathv; listed && *path; path++)
+        listed = is_bookkeeping(*path) || sheaf_files_list(*path, files, error);
+    globfree(&found);
+    return listed;
+}
+
 GStrv sheaf_paths_expand(char *const *patterns, GError **error) {
-    g_autoptr(GStrvBuilder) files = g_strv_builder_new();
+    g_autoptr(GStrvBuilder) all = g_strv_builder_new();
     for (; patterns && *patterns; patterns++) {
-        glob_t found;
-        if (!sheaf_path_check_local(*patterns, error)) return NULL;
-        if (g_file_test(*patterns, G_FILE_TEST_EXISTS)) {
-            g_strv_builder_add(files, *patterns);
-        } else if (glob(*patterns, 0, NULL, &found) == 0) {
-            g_strv_builder_addv(files, (const char **)found.gl_pathv);
-            globfree(&found);
-        } else {
-            g_set_error(error, SHEAF_ERROR, SHEAF_ERROR_INPUT, "no such file: %s", *patterns);
+        g_autoptr(GStrvBuilder) found = g_strv_builder_new();
+        if (!sheaf_path_check_local(*patterns, error) || !list_files(*patterns, found, error))
             return NULL;
-        }
+        g_auto(GStrv) files = g_strv_builder_end(found);
+        if (!*files &&
+            !sheaf_refuse(error, "%s has no files, apart from any that start with _ or .",
+                          *patterns))
+            return NULL;
+        g_strv_builder_addv(all, (const char **)files);
     }
-    return g_strv_builder_end(files);
+    return g_strv_builder_end(all);
 }

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "data/files.h"
 #include "launch/job/keys.h"
 
 enum { MOST_LAYERS = 1000 };
@@ -31,12 +32,20 @@ static bool check_names(const sheaf_job *job, const char *key, char *const *name
            sheaf_job_refuse(job, key, error, "passes the limit of %d columns", SHEAF_MOST_COLUMNS);
 }
 
+bool sheaf_job_lists_all_columns(const sheaf_job *job) {
+    for (GStrv path = job->train_files; job->data.files.columns && path && *path; path++) {
+        g_auto(sheaf_partitions) partitions = sheaf_partitions_of(*path);
+        if (*partitions.keys || !g_file_test(*path, G_FILE_TEST_IS_REGULAR)) return false;
+    }
+    return job->data.files.columns;
+}
+
 static bool check_columns(const sheaf_job *job, GError **error) {
     const sheaf_data_keys *data = &job->data;
     g_autoptr(GHashTable) columns = g_hash_table_new(g_str_hash, g_str_equal);
     g_autoptr(GHashTable) uses = g_hash_table_new(g_str_hash, g_str_equal);
-    GHashTable *declared = data->files.columns ? columns : NULL;
-    return (!declared || require(job, "data.columns", error)) &&
+    GHashTable *declared = sheaf_job_lists_all_columns(job) ? columns : NULL;
+    return (!data->files.columns || require(job, "data.columns", error)) &&
            check_names(job, "data.columns", data->files.columns, columns, NULL, error) &&
            check_names(job, "data.label", (char *[]){data->label, NULL}, uses, declared, error) &&
            check_names(job, "data.weight", (char *[]){data->weight, NULL}, uses, declared, error) &&

@@ -370,6 +370,7 @@ static void forget_in_catalogue(sheaf_settings *settings, catalogue *c, const ch
 
 bool sheaf_settings_override(sheaf_settings *settings, const char *key, const char *value,
                              const char *origin, GError **error) {
+    if (g_str_equal(value, "-")) value = "'-'"; /* standard input, and not a list of one null */
     g_autoptr(sheaf_document) document =
         sheaf_document_parse(origin, false, value, strlen(value), error);
     if (!document) return false;

@@ -7,6 +7,7 @@
 #include "base/machine.h"
 #include "data/convert.h"
 #include "data/export/ids.h"
+#include "data/files.h"
 #include "launch/job/paths.h"
 #include "launch/plan/lowering.h"
 #include "launch/plan/memory.h"
@@ -196,8 +197,9 @@ bool sheaf_dataset_prepare(const sheaf_job *job, const char *folder, const json_
                  .valid_files = valid_files,
                  .details = details};
     uint64_t ids_checksum = 0;
-    return parse(&p, resumed, statistics, &ids_checksum, error) &&
-           check_statistics(job, graph, statistics, memory, error) &&
+    bool parsed = parse(&p, resumed, statistics, &ids_checksum, error);
+    sheaf_files_forget_pipes();
+    return parsed && check_statistics(job, graph, statistics, memory, error) &&
            sheaf_storage_save_json(sheaf_disk(), details_path, details, SHEAF_SAVE_ROUNDED,
                                    error) &&
            check_rows(job, folder, error) &&

@@ -174,7 +174,7 @@ TEST(a_file_that_is_not_text_is_named_for_what_it_is) {
         {BYTES("PK\3\4\24\0[Content_Types].xml"), "an Excel workbook"},
         {BYTES("BZh91AY&SY\1\2"), "compressed with bzip2"},
         {BYTES("\3757zXZ\0\0\4"), "compressed with xz"},
-        {BYTES("PAR1\25\4"), "Parquet"},
+        {BYTES("PARE\0"), "encrypted Parquet"},
         {BYTES("Obj\1\4\26avro.schema"), "Avro"},
         {BYTES("ORC\21\0\0\n"), "ORC"},
         {BYTES("ARROW1\0\0\377"), "Arrow"},
@@ -189,7 +189,6 @@ TEST(a_file_that_is_not_text_is_named_for_what_it_is) {
         assert_fails(read_bytes(cases[i].head, columns, &error), message);
         assert_fails(read_bytes(packed_in_two(cases[i].head, false), columns, &error), message);
     }
-    assert_fails(read_bytes(string_of("{\"id\": 1, \"y\": 0}\n"), columns, &error), "like JSON");
     static const char *const words[] = {"ORCID", "PAR1", "ARROW1", "BZh", "Obj", "RDX", "PK"};
     for (size_t i = 0; i < G_N_ELEMENTS(words); i++)
         must(read_bytes(string_of(text("%s,id,x,tags,y\n0,u,1,a,1\n", words[i])), columns, &error));
