@@ -1,4 +1,4 @@
-"""The README's quick start, and Sheaf as `make install` and `make deb` leave it."""
+"""The README's quick start, and Sheaf as `make install`, `make deb` and `make dist` leave it."""
 
 import os
 import re
@@ -34,6 +34,26 @@ class Installing(SheafCase):
         self.shell(prefix, script.replace("/usr/local", shlex.quote(str(prefix))))
         self.assertTrue((self.folder / "model.onnx").exists())
 
+    def assert_reads_json_lines(self, prefix):
+        (self.folder / "rows.jsonl").write_text('{"y": 1, "id": "a"}\n{"y": 0, "id": "b"}\n')
+        data = {"train": "rows.jsonl", "label": "y", "categorical": ["id"]}
+        self.write_job({"data": data, "model": {"type": "fm"}})
+        self.shell(prefix, "sheaf train job.yaml --workers 2 --out from-json")
+        self.assertIn("DuckDB", (prefix / "share/doc/sheaf/licences/duckdb").read_text())
+
+    def test_the_archive_brings_its_libraries(self):
+        self.make("dist")
+        (archive,) = BUILD.glob("sheaf-*-linux-*.tar.gz")
+        self.assertLess(archive.stat().st_size, 50e6)
+        prefix = self.folder / "any where"
+        prefix.mkdir()
+        self.command("tar", "-xzf", archive, "-C", prefix, "--strip-components=1")
+        listing = self.command("ldd", prefix / "bin/sheaf").stdout
+        for name, path in re.findall(r"(\S+)\.so\S* => (.*)", listing):
+            if not path.startswith(str(prefix)):
+                self.assertRegex(name, r"^lib(c|m|dl|rt|pthread|resolv|stdc\+\+|gcc_s)$")
+        self.assert_reads_json_lines(prefix)
+
     def test_the_package_trains_its_example_and_documents_every_flag(self):
         self.make("deb")
         (package,) = BUILD.glob("sheaf_*.deb")
@@ -41,6 +61,7 @@ class Installing(SheafCase):
         self.command("dpkg-deb", "-x", package, "root")
         prefix = self.folder / "root/usr"
         self.shell(prefix, "sheaf train root/usr/share/sheaf/examples/demo.yaml --workers 2")
+        self.assert_reads_json_lines(prefix)
 
         def complete(*words):
             return self.shell(
