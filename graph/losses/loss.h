@@ -43,8 +43,6 @@ struct sheaf_loss {
 /* The losses that a job can name, then NULL. The first is the default. */
 extern const sheaf_loss *const sheaf_loss_list[];
 
-extern const sheaf_loss sheaf_loss_bce, sheaf_loss_mse;
-
 /* One of `sheaf_loss_list`, or the `of_probability` of one. */
 const sheaf_loss *sheaf_loss_of_kind(int64_t kind);
 

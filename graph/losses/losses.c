@@ -3,6 +3,8 @@
 
 #include "graph/losses/loss.h"
 
+extern const sheaf_loss sheaf_loss_bce, sheaf_loss_mse;
+
 const sheaf_loss *const sheaf_loss_list[] = {
     &sheaf_loss_bce,
     &sheaf_loss_mse,

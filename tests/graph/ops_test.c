@@ -2,6 +2,8 @@
 #include "graph/losses/loss.h"
 #include "tests/support/rig.h"
 
+extern const sheaf_loss sheaf_loss_bce;
+
 static const sheaf_tensor *value_of(sheaf_graph *graph, sheaf_value y) {
     sheaf_fetch(graph, "y", y);
     rig r = rig_open(graph, SHEAF_ISA_PLAIN);

@@ -36,7 +36,7 @@ def binary_metrics(labels, predictions, weights):
 
 
 class Metrics(SheafCase):
-    def fit(self, *flags, valid=None, lr=0.1, loss="bce", **data):
+    def fit(self, *flags, valid=None, loss="bce", **data):
         make_rows(1, 2000).to_csv(self.folder / "train.csv", index=False)
         self.rows = make_rows(2, 1500) if valid is None else valid
         self.rows.to_csv(self.folder / "valid.csv", index=False)
@@ -46,7 +46,7 @@ class Metrics(SheafCase):
                 "data": {"categorical": ["item"], **data},
                 "model": {"type": "lr"},
                 "loss": loss,
-                "optimizer": {"type": "sgd", "lr": lr},
+                "optimizer": {"type": "sgd", "lr": 0.1},
                 "train": {"batch": 50, "epochs": 2},
             }
         )
@@ -74,7 +74,8 @@ class Metrics(SheafCase):
             self.assert_metrics(run, expected)
 
     def test_predictions_that_round_to_one_are_tied(self):
-        run = self.fit(numeric=["price"], lr=300)
+        rows = make_rows(2, 1500)
+        run = self.fit(numeric=["price"], valid=rows.assign(price=rows.price * 50))
         self.assertGreater((self.predictions == 1).sum(), 10)
         self.assert_metrics(run, binary_metrics(self.rows.clicked, self.predictions, None))
 

@@ -2,6 +2,8 @@
 
 #include "graph/losses/loss.h"
 
+extern const sheaf_loss sheaf_loss_bce, sheaf_loss_mse;
+
 #define SAMPLE(name)                                                                               \
     static sheaf_value name(sheaf_graph *g, int64_t a, int64_t b, int64_t c G_GNUC_UNUSED)
 

@@ -2,6 +2,8 @@
 #include "serve/metrics_report.h"
 #include "tests/support/program.h"
 
+extern const sheaf_loss sheaf_loss_bce, sheaf_loss_mse;
+
 static sheaf_tally *new_tally(const sheaf_loss *loss) {
     sheaf_head head = sheaf_only_head(loss);
     return keep(sheaf_tally_new(&head, SHEAF_VALIDATION_BINS), sheaf_tally_free);
