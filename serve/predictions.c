@@ -19,11 +19,10 @@ struct sheaf_prediction_printer {
     int64_t first_not_finite; /* counted from 1 */
 };
 
-/* Many readers drop the blanks around a cell that is not quoted. */
 static bool needs_quotes(const char *cell, size_t size) {
     for (size_t i = 0; i < size; i++)
         if (cell[i] == ',' || cell[i] == '"' || cell[i] == '\n' || cell[i] == '\r') return true;
-    return size && (g_ascii_isspace(cell[0]) || g_ascii_isspace(cell[size - 1]));
+    return false;
 }
 
 /* With the comma that follows it. */

@@ -53,8 +53,8 @@ typedef struct {
     int64_t checkpoint_every; /* 0 to go by the clock */
     int64_t patience;         /* epochs; 0 for no early stopping */
     int64_t workers, servers;
-    sheaf_fusion_kind fusion;
     sheaf_ints bundle_ends;
+    sheaf_fusion_kind fusion;
     sheaf_consistency_kind consistency;
     int64_t staleness;
     GStrv placement[2]; /* globs, and a label for each; both NULL without one */
@@ -68,8 +68,8 @@ typedef struct {
     GStrv providers, force_dynamic;
     char *plan_path;
     int64_t threads; /* 0 to share out the cores */
-    bool trace;
     sheaf_settings *settings;
+    bool trace;
     bool leaves_pipes; /* as sheaf_overrides says */
 } sheaf_job;
 

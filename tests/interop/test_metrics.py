@@ -126,3 +126,25 @@ class Metrics(SheafCase):
             expected = np.average(aucs, weights=[len(g) for g in groups])
             got = self.evaluate(run, "--group-by", column)["gauc"]
             self.assertAlmostEqual(got, expected, 9)
+
+    def test_typed_and_partition_columns_are_kept_and_group_rows(self):
+        run = self.fit(numeric=["price"])
+        rows = self.rows.assign(
+            id=np.arange(len(self.rows)) + 2**62,
+            note=[None if n % 7 else f'a "b",\n{n}' for n in range(len(self.rows))],
+            seen=[[n, n + 1] for n in range(len(self.rows))],
+            day=np.arange(len(self.rows)) // 500,
+        )
+        rows.to_parquet(self.folder / "days", partition_cols=["day"])
+        printed = self.sheaf("predict", run, "days", "--keep", "id,day,note,seen,price").stdout
+        got = pd.read_csv(io.StringIO(printed), float_precision="round_trip").fillna("")
+        for column in ("id", "day", "note", "price"):
+            self.assertEqual(list(got[column]), list(rows[column].fillna("")))
+        self.assertEqual([json.loads(text) for text in got.seen], list(rows.seen))
+        np.testing.assert_allclose(got.prediction, self.predictions, 1e-6)
+        by_day = [
+            metrics.roc_auc_score(g.clicked, got.prediction[g.index])
+            for _, g in rows.groupby("day")
+        ]
+        grouped = json.loads(self.sheaf("eval", run, "days", "--group-by", "day").stdout)
+        self.assertAlmostEqual(grouped["gauc"], np.mean(by_day), 9)
