@@ -209,6 +209,7 @@ static losses run_parts(const sheaf_graph *graph, sheaf_layout layout, batch *ba
 static losses train(guint32 seed, batch *batches, sheaf_layout layout, int micro_batches) {
     g_autoptr(sheaf_job) job = g_new(sheaf_job, 1);
     *job = sheaf_job_defaults();
+    job->schema = sheaf_schema_new(WIDTH);
     job->workers = layout.workers;
     job->servers = layout.servers;
     job->stages = MAX(layout.stages, 1);
