@@ -100,7 +100,8 @@ bool sheaf_run_prepare(const sheaf_run_setting *setting, sheaf_inputs *inputs, b
     if (!data || (point.step && (!check_training_rows(setting, &point, data, error) ||
                                  !check_complete(setting, &point, data, &complete, error))))
         return false;
-    if (complete) return true;
+    /* The job before may have ended between naming its summary and syncing that name. */
+    if (complete) return sheaf_storage_sync(platform->storage, setting->folder, error);
     *run = inputs->keep(inputs, error) ? sheaf_run_new(setting, data, &point, error) : NULL;
     if (!*run) return false;
     (*run)->reading_seconds = sheaf_clock_now(platform->clock) - since;
