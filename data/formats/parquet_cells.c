@@ -3,7 +3,10 @@
 #include <math.h>
 
 #include "base/buffer.h"
+#include "base/prefetch.h"
 #include "data/cells/single.h"
+
+enum { AHEAD = 64 }; /* elements to prefetch, as a chunk outgrows the cache */
 
 struct sheaf_converter {
     duckdb_type_id type;
@@ -37,32 +40,28 @@ bool sheaf_converter_has_doubts(const sheaf_converter *converter) {
                          sheaf_converter_has_doubts(converter->parts[1]));
 }
 
-/* Every blank is a byte up to the space, or starts and ends with one from 0x80. */
-static inline sheaf_cell trimmed(sheaf_cell cell) {
-    bool plain =
-        !cell.length || ((gint8)cell.text[0] > ' ' && (gint8)cell.text[cell.length - 1] > ' ');
-    return plain ? cell : sheaf_cell_trim(cell.text, cell.text + cell.length);
-}
-
-/* Most ids are short, and DuckDB keeps those within their elements, where 8 bytes can be read. */
-static inline bool has_nul(sheaf_cell cell) {
-    uint64_t word = 0;
-    if (!cell.length) return false;
-    if (cell.length > sizeof word) return memchr(cell.text, 0, cell.length);
-    memcpy(&word, cell.text, sizeof word);
-    word = GUINT64_FROM_LE(word) | ~(UINT64_MAX >> (64 - 8 * cell.length));
-    return (word - 0x0101010101010101U) & ~word & 0x8080808080808080U;
+/* Whether it is a short run of visible ASCII, as most ids are, and so has nothing to trim or to
+ * doubt. DuckDB keeps short text within its element, where 8 bytes can always be read. */
+static inline bool is_short_word(sheaf_cell text) {
+    const uint64_t ones = 0x0101010101010101U;
+    uint64_t bytes = 0;
+    if (text.length - 1 >= sizeof bytes) return false;
+    bytes = GUINT64_FROM_LE(*(uint64_t *)memcpy(&bytes, text.text, sizeof bytes));
+    return !(((bytes - ones * '!') | bytes) & ones * 0x80 & UINT64_MAX >> (64 - 8 * text.length));
 }
 
 static void convert_texts(sheaf_converter *c, sheaf_elements elements, size_t from, size_t count,
                           sheaf_cell *cells) {
-    bool has_doubts = c->type == DUCKDB_BLOB;
+    c->has_doubts = c->type == DUCKDB_BLOB;
     for (size_t i = 0; i < count; i++) {
+        sheaf_prefetch((const duckdb_string *)elements.data + from + i + AHEAD);
         sheaf_cell text = sheaf_element_text(elements, from + i);
-        has_doubts |= has_nul(text);
-        cells[i] = trimmed(text);
+        if (!is_short_word(text)) {
+            c->has_doubts |= memchr(text.text, 0, text.length) != NULL;
+            text = sheaf_cell_trim(text.text, text.text + text.length);
+        }
+        cells[i] = text;
     }
-    c->has_doubts = has_doubts;
 }
 
 static inline sheaf_cell real_or_missing(double real) {
