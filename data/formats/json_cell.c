@@ -2,10 +2,13 @@
 
 #include <jansson.h>
 
+#include "data/formats/columns.h"
+
 typedef struct {
     const char *at, *end;
     GPtrArray *blocks;
     sheaf_cell *halves; /* room for those of the next pair */
+    bool met_nul;
 } cursor;
 
 static bool skip(cursor *c, char mark) {
@@ -23,6 +26,7 @@ static bool take_string(cursor *c, sheaf_cell *cell) {
     *cell = sheaf_cell_trim(start + 1, c->at - 1);
     if (!escapes) return true;
     json_auto_t *string = json_loadb(start, (size_t)(c->at - start), JSON_DECODE_ANY, NULL);
+    c->met_nul = !string;
     if (!string) return false;
     char *text = g_strdup(json_string_value(string));
     g_ptr_array_add(c->blocks, text);
@@ -68,19 +72,24 @@ static bool take_item(cursor *c, sheaf_cell *item) {
            take_weight(c, halves + 1) && skip(c, ']');
 }
 
-bool sheaf_json_cell(sheaf_cell json, GPtrArray *blocks, sheaf_cell *cell) {
+static bool take_list(cursor *c, sheaf_cell *list) {
+    size_t room = 1;
+    for (const char *at = c->at; at < c->end; at++) room += *at == ',';
+    sheaf_cell *items = g_new(sheaf_cell, 3 * room);
+    g_ptr_array_add(c->blocks, items);
+    c->halves = items + room;
+    *list = (sheaf_cell){.items = items, .kind = SHEAF_CELL_LIST};
+    bool object = *c->at++ == '{';
+    for (; c->at < c->end - 1; skip(c, ','))
+        if (!(object ? take_entry : take_item)(c, &items[list->length++])) return false;
+    return true;
+}
+
+const char *sheaf_json_cell(sheaf_cell json, GPtrArray *blocks, sheaf_cell *cell) {
     cursor c = {.at = json.text, .end = json.text + json.length, .blocks = blocks};
     *cell = json;
-    if (!json.length) return true;
-    if (*c.at != '[' && *c.at != '{') return take_plain(&c, cell);
-    size_t room = 1;
-    for (uint32_t i = 0; i < json.length; i++) room += json.text[i] == ',';
-    sheaf_cell *items = g_new(sheaf_cell, 3 * room);
-    g_ptr_array_add(blocks, items);
-    c.halves = items + room;
-    *cell = (sheaf_cell){.items = items, .kind = SHEAF_CELL_LIST};
-    bool object = *c.at++ == '{';
-    for (; c.at < c.end - 1; skip(&c, ','))
-        if (!(object ? take_entry : take_item)(&c, &items[cell->length++])) return false;
-    return true;
+    if (!json.length || (*c.at == '[' || *c.at == '{' ? take_list : take_plain)(&c, cell))
+        return NULL;
+    return c.met_nul ? "has a NUL, which text may not"
+                     : "has a value that cannot be used; " SHEAF_USABLE_TYPES;
 }

@@ -100,6 +100,7 @@ static void search_piece(sheaf_piece *piece, void *data) {
             sheaf_cell text = sheaf_element_text(texts, i);
             if (!g_hash_table_add(met, g_strndup(text.text, text.length))) continue;
             json_auto_t *structure = json_loadb(text.text, text.length, 0, NULL);
+            s->keys->has_rows |= text.length > 0;
             note_keys(s, structure, NULL, "");
         }
     }

@@ -6,6 +6,7 @@
 typedef struct {
     sheaf_description description; /* a nested object's key is "object.key" */
     GPtrArray *pointers;           /* each column's JSON Pointer */
+    bool has_rows;                 /* some line is a JSON object */
 } sheaf_json_keys;
 
 /* Reads on until it has met each of `wanted` as it is spelled, or else to the end of the file.

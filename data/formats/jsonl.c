@@ -43,12 +43,13 @@ static bool add_row(pending_rows *rows, const sheaf_json_line *line, sheaf_eleme
     const plan *p = rows->plan;
     sheaf_cell *cells = rows->cells + rows->chunk.rows * p->wanted;
     for (size_t i = 0; i < p->wanted; i++) {
-        if (p->places[i] == SHEAF_NO_COLUMN ||
-            sheaf_json_cell(sheaf_element_text(values, first + i), rows->blocks, &cells[i]))
-            continue;
+        cells[i] = sheaf_cell_of("");
+        if (p->places[i] == SHEAF_NO_COLUMN) continue;
+        const char *problem =
+            sheaf_json_cell(sheaf_element_text(values, first + i), rows->blocks, &cells[i]);
+        if (!problem) continue;
         g_autofree char *cause =
-            g_strdup_printf("column \"%s\" has a value that cannot be used; " SHEAF_USABLE_TYPES,
-                            p->request->columns[i]);
+            g_strdup_printf("column \"%s\" %s", p->request->columns[i], problem);
         return reject(rows, line, cause);
     }
     rows->lines[rows->chunk.rows++] = line->number;
@@ -82,7 +83,7 @@ static void parse_piece(sheaf_piece *piece, void *data) {
     g_autofree size_t *numbers = g_new(size_t, room);
     g_autofree sheaf_column *columns = g_new(sheaf_column, p->wanted + 1);
     for (size_t i = 0; i < p->wanted; i++)
-        columns[i] = p->places[i] == SHEAF_NO_COLUMN
+        columns[i] = p->places[i] == SHEAF_NO_COLUMN && sheaf_column_has_default(p->request, i)
                          ? p->request->defaults[i]
                          : (sheaf_column){.cells = cells + i, .stride = p->wanted};
     g_autoptr(GPtrArray) blocks = g_ptr_array_new_with_free_func(g_free);
@@ -118,13 +119,13 @@ static char *selection_of(const plan *p, const sheaf_json_keys *keys) {
     return g_string_free(g_string_append(sql, "]))"), false);
 }
 
-/* A file without any key is empty, or has only bad lines, which the read then names. */
+/* A file without rows is empty, or has only bad lines, which the read then names. */
 static bool find_columns(const plan *p, const sheaf_json_keys *keys, GError **error) {
-    if (sheaf_columns_find(p->request, &keys->description, p->places,
-                           keys->pointers->len ? error : NULL))
-        return true;
+    bool found = sheaf_columns_find(p->request, &keys->description, p->places,
+                                    keys->has_rows ? error : NULL);
+    if (found || !keys->has_rows) return true;
     g_prefix_error(error, "%s:1: ", p->request->path);
-    return !keys->pointers->len;
+    return false;
 }
 
 static bool read_jsonl(const sheaf_read_request *request, sheaf_row_sink *sink, GError **error) {
@@ -151,14 +152,15 @@ static bool describe(const char *path, const sheaf_format_options *options,
     return true;
 }
 
-/* An object's start and its first key, which a list such as {1,2} or {"a","b"} in CSV lacks. A JSON
- * array of objects is taken too, so that it is refused in the right words. */
+/* A JSON array of objects is taken too, so that it is refused in the right words. */
 static bool recognises(const char *name, const char *head, size_t length) {
+    static const char *const start =
+        "^(\xef\xbb\xbf)?\\s*(\\[\\s*)?"
+        "(?![^\\n]*}\\t)" /* not JSON in a cell of a tab-separated file */
+        "{\\s*(\"([^\"\\\\]|\\\\.)*\"\\s*:|}\\s*{)"; /* a key, which a list like {1,2} lacks */
     g_autofree char *text = g_strndup(head, length);
     return g_regex_match_simple("\\.(jsonl|ndjson)(\\.gz|\\.zst)?$", name, G_REGEX_RAW, 0) ||
-           g_regex_match_simple(
-               "^(\xef\xbb\xbf)?\\s*(\\[\\s*)?{\\s*(\"([^\"\\\\]|\\\\.)*\"\\s*:|}\\s*{)", text,
-               G_REGEX_RAW, 0);
+           g_regex_match_simple(start, text, G_REGEX_RAW, 0);
 }
 
 const sheaf_format sheaf_format_jsonl = {

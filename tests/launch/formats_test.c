@@ -96,6 +96,16 @@ TEST(a_name_is_never_a_glob_or_sql) {
     assert_true(scores.values[0] > scores.values[1]);
 }
 
+TEST(text_that_starts_like_another_format_stays_text) {
+    put_file("job.yaml", "data: {train: rows, label: y, columns: [id, y], categorical: [id]}\n"
+                         "model: {type: lr}\n");
+    const char *const starts[] = {"{\"a\": 1}\t", "{\"a\",\"b\"};", "PAR1,"};
+    for (size_t i = 0; i < G_N_ELEMENTS(starts); i++) {
+        put_file("rows", text("%s1\n%s0\n", starts[i], starts[i]));
+        sheaf_ok("train job.yaml --out run%zu", i);
+    }
+}
+
 TEST(without_the_library_only_its_formats_are_refused) {
     put_file("rows.csv", rows_of(0, 10, false));
     put_file("job.yaml", JOB);
@@ -122,6 +132,9 @@ TEST(a_parquet_file_that_cannot_serve_is_refused) {
         "COPY (SELECT 1 id, 1 price, 1 tags, CAST(if(range = 40000, '\\xFF', 'a') AS BLOB) site "
         "FROM range(50000)) TO 'bytes.parquet'");
     assert_exit(sheaf("predict run bytes.parquet"), 2, "bytes.parquet:40001: column \"site\"");
+    run_sql("COPY (SELECT 1 id, 1 price, 1 site, ['a' || chr(0)] tags) TO 'nul.parquet'");
+    assert_exit(sheaf("predict run nul.parquet"), 2,
+                "nul.parquet:1: column \"tags\": it has a NUL");
 }
 
 TEST(a_bad_json_line_is_named_and_may_be_skipped) {
@@ -131,6 +144,7 @@ TEST(a_bad_json_line_is_named_and_may_be_skipped) {
         {"{\"id\": 1,", "the line ends within its JSON object"},
         {"{\"id\" 1}", "the line is not valid JSON"},
         {"[{\"id\": 1}]", "the line is a JSON array"},
+        {"{\"id\": \"a\\u0000\"}", "column \"id\" has a NUL"},
         {"7", "the line is not a JSON object"},
         {"{\"id\": \"\xff\"}", "the text is not UTF-8"},
         {"{\"tags\": [[1, 2]]}", "column \"tags\" has a value that cannot be used"},
@@ -147,8 +161,8 @@ TEST(a_bad_json_line_is_named_and_may_be_skipped) {
     }
     put_file("bad.jsonl", text("%s%s%s", top, keep(g_string_free(all, false), g_free), rest));
     assert_exit(sheaf("train job.yaml --out skips --set data.train=bad.jsonl "
-                      "--set data.max_bad_rows=7"),
-                0, "bad.jsonl:2500017: the line nests");
+                      "--set data.max_bad_rows=8"),
+                0, "bad.jsonl:2500018: the line nests");
     assert_string_equal(sheaf_ok("predict skips rows.csv"), expected);
 }
 
@@ -162,6 +176,7 @@ TEST(a_json_key_may_first_come_on_the_last_line_but_must_come) {
         g_string_append_printf(csv, "%d,1,,\n", i);
     }
     char *early = keep(g_string_free(json, false), g_free);
+    assert_exit(sheaf("predict run %s", put_file("bare.jsonl", "{}\n")), 2, "has no column");
     put_file("never.jsonl", early);
     assert_exit(sheaf("predict run never.jsonl"), 2, "the file has no column \"site\"");
     put_file("late.jsonl",
@@ -241,6 +256,7 @@ TEST(libffm_through_a_pipe_has_its_fields_counted) {
 }
 
 TEST_MAIN(CASE(parquet_and_json_lines_give_the_bits_of_csv), CASE(a_name_is_never_a_glob_or_sql),
+          CASE(text_that_starts_like_another_format_stays_text),
           CASE(without_the_library_only_its_formats_are_refused),
           CASE(a_parquet_file_that_cannot_serve_is_refused),
           CASE(a_bad_json_line_is_named_and_may_be_skipped),
