@@ -59,6 +59,8 @@ json_t *sheaf_job_features_json(const sheaf_job *job) {
         for (const sheaf_field *field = sheaf_feature_fields; field->key; field++)
             if (takes(feature->type, field))
                 json_object_set_new(keys, field->key, sheaf_field_json(field, feature));
+        /* Only a time has the key, as only a feature with buckets has that one. */
+        if (!feature->time) json_object_del(keys, "time");
         json_object_set_new(all, feature->name, keys);
     }
     return all;
