@@ -15,6 +15,7 @@ sheaf_encoder *sheaf_encoder_new(sheaf_encoder_options options) {
         .items = g_array_new(false, false, sizeof(uint64_t)),
         .lines = g_array_new(false, false, sizeof(size_t)),
         .bad = g_array_new(false, false, sizeof(sheaf_bad_row)),
+        .passed_over = g_array_new(false, false, sizeof(size_t)),
         .found = options.vocabulary ? sheaf_sightings_new() : NULL,
         .causes = g_ptr_array_new(),
         .staged = g_array_new(false, true, sizeof(uint64_t)),
@@ -28,8 +29,8 @@ sheaf_encoder *sheaf_encoder_new(sheaf_encoder_options options) {
 
 void sheaf_encoder_free(sheaf_encoder *encoder) {
     if (!encoder) return;
-    GArray *arrays[] = {encoder->items, encoder->lines, encoder->bad, encoder->staged,
-                        encoder->cells};
+    GArray *arrays[] = {encoder->items,       encoder->lines,  encoder->bad,
+                        encoder->passed_over, encoder->staged, encoder->cells};
     for (size_t i = 0; i < G_N_ELEMENTS(arrays); i++) g_array_unref(arrays[i]);
     g_byte_array_unref(encoder->rows);
     sheaf_sightings_free(encoder->found);
@@ -44,6 +45,7 @@ void sheaf_encoder_begin(sheaf_encoder *encoder) {
     g_array_set_size(encoder->items, 0);
     g_array_set_size(encoder->lines, 0);
     g_array_set_size(encoder->bad, 0);
+    g_array_set_size(encoder->passed_over, 0);
     if (encoder->found) sheaf_sightings_reset(encoder->found);
 }
 
@@ -128,18 +130,36 @@ bool sheaf_encoder_refuse(sheaf_encoder *encoder, const sheaf_feature *feature, 
     return sheaf_encoder_refuse_row(encoder, feature, row, both);
 }
 
+bool sheaf_encoder_is_missing(const sheaf_encoder *encoder, sheaf_cell cell) {
+    for (GStrv word = encoder->options.format->missing; word && *word; word++)
+        if (sheaf_cell_says(cell, *word)) return true;
+    return false;
+}
+
+static const char *problem_as_number(sheaf_cell cell, const char *decimal) {
+    bool point = sheaf_cell_number_with_mark(cell, '.', &(double){0}) == SHEAF_NUMBER;
+    bool comma = sheaf_cell_number_with_mark(cell, ',', &(double){0}) == SHEAF_NUMBER;
+    if (!point && !comma) return "is not a number; if it stands for none, list it in data.missing";
+    return decimal ? "does not have the decimal mark that data.decimal names"
+                   : "has a comma, which may part decimals or thousands; name the decimal mark in "
+                     "data.decimal";
+}
+
 bool sheaf_encoder_number(sheaf_encoder *encoder, const sheaf_feature *feature, size_t row,
                           sheaf_cell cell, double *value) {
+    const sheaf_format_options *format = encoder->options.format;
     char mark = 0;
-    sheaf_number_kind kind = sheaf_cell_number(cell, value, &mark);
-    if (kind == SHEAF_MISSING) *value = NAN;
-    if (kind == SHEAF_NOT_A_NUMBER)
-        return sheaf_encoder_refuse(encoder, feature, row, cell, "is not a number");
+    sheaf_number_kind kind = format->decimal
+                                 ? sheaf_cell_number_with_mark(cell, *format->decimal, value)
+                                 : sheaf_cell_number(cell, value, &mark);
+    if (kind == SHEAF_MISSING || (format->missing && sheaf_encoder_is_missing(encoder, cell))) {
+        *value = NAN;
+        return true;
+    }
+    if (kind == SHEAF_NOT_A_NUMBER || (mark == ',' && !encoder->chunk->decimal_comma))
+        return sheaf_encoder_refuse(encoder, feature, row, cell,
+                                    problem_as_number(cell, format->decimal));
     if (!mark) return true;
-    if (mark == ',' && !encoder->chunk->decimal_comma)
-        return sheaf_encoder_refuse(
-            encoder, feature, row, cell,
-            "has a comma, which is a decimal mark only in a semicolon file");
     size_t *first = mark == ',' ? &encoder->comma_line : &encoder->point_line;
     if (!*first || encoder->chunk->lines[row] < *first) *first = encoder->chunk->lines[row] + 1;
     return true;

@@ -14,6 +14,7 @@ typedef struct {
 
 typedef struct {
     const sheaf_schema *schema;
+    const sheaf_format_options *format;
     const sheaf_scales *scales; /* NULL while they are being measured */
     const int *columns;         /* by feature: its column in a chunk, or -1 if that is not read */
     const sheaf_vocabulary *vocabulary; /* to find new spellings for; may be NULL */
@@ -28,6 +29,7 @@ struct sheaf_encoder {
     GArray *items;          /* of uint64_t */
     GArray *lines;          /* of size_t, for each row */
     GArray *bad;            /* of sheaf_bad_row, by line */
+    GArray *passed_over;    /* of size_t: lines among the rows that are empty or comments */
     sheaf_sightings *found; /* NULL without a vocabulary */
     /* 1 + the first line that has a number with a decimal point, and with a decimal comma. */
     size_t point_line, comma_line;
@@ -69,6 +71,9 @@ bool sheaf_encoder_refuse(sheaf_encoder *encoder, const sheaf_feature *feature, 
 /* The same without showing a cell. */
 bool sheaf_encoder_refuse_row(sheaf_encoder *encoder, const sheaf_feature *feature, size_t row,
                               const char *problem);
+
+/* Whether data.missing lists the cell. */
+bool sheaf_encoder_is_missing(const sheaf_encoder *encoder, sheaf_cell cell);
 
 /* Reads a number as its file writes them, with NaN for a missing one, or refuses the row. */
 bool sheaf_encoder_number(sheaf_encoder *encoder, const sheaf_feature *feature, size_t row,

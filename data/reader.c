@@ -11,6 +11,7 @@ typedef struct {
     /* Of the file at hand. */
     const char *name;
     size_t point_line, comma_line; /* the first with a decimal point or comma, or 0 */
+    size_t passed_over;            /* lines so far */
 } reading;
 
 static sheaf_encoder *encoder_in(sheaf_row_sink *sink, int lane) {
@@ -33,6 +34,10 @@ static bool take_chunk(sheaf_row_sink *sink, int lane, const sheaf_chunk *chunk)
 static bool reject(sheaf_row_sink *sink, int lane, size_t line, const char *cause) {
     sheaf_encoder_reject(encoder_in(sink, lane), line, cause);
     return can_go_on(sink, lane);
+}
+
+static void pass_over(sheaf_row_sink *sink, int lane, size_t line) {
+    g_array_append_val(encoder_in(sink, lane)->passed_over, line);
 }
 
 static gint by_line(gconstpointer x, gconstpointer y) {
@@ -79,6 +84,17 @@ static bool report_bad_rows(const reading *r, const sheaf_encoder *piece, size_t
     return true;
 }
 
+static void report_passed_over(reading *r, const sheaf_encoder *piece, size_t first_line) {
+    enum { MOST_WARNINGS = 20 };
+    for (guint i = 0; i < piece->passed_over->len && r->passed_over < MOST_WARNINGS; i++) {
+        g_autofree char *warning = g_strdup_printf(
+            "%s:%zu: the line is empty or a comment, so it has no prediction%s", r->name,
+            first_line + g_array_index(piece->passed_over, size_t, i),
+            ++r->passed_over == MOST_WARNINGS ? "; nor have any later such lines" : "");
+        if (r->reader->warn) r->reader->warn(warning);
+    }
+}
+
 /* Where 1,5 is one and a half, 1.234 may be a thousand and more. */
 static bool check_decimal_marks(reading *r, const sheaf_encoder *piece, size_t first_line,
                                 GError **error) {
@@ -86,8 +102,8 @@ static bool check_decimal_marks(reading *r, const sheaf_encoder *piece, size_t f
     if (!r->comma_line && piece->comma_line) r->comma_line = first_line + piece->comma_line - 1;
     return !r->point_line || !r->comma_line ||
            sheaf_refuse(error,
-                        "%s:%zu: a number has a point, but one on line %zu has a comma; save the "
-                        "file with one decimal mark and no thousands separator",
+                        "%s:%zu: a number has a point, but one on line %zu has a comma; name the "
+                        "decimal mark in data.decimal",
                         r->name, r->point_line, r->comma_line);
 }
 
@@ -95,6 +111,7 @@ static bool commit(sheaf_row_sink *sink, int lane, size_t first_line, GError **e
     reading *r = (reading *)sink;
     sheaf_encoder *piece = encoder_in(sink, lane);
     screen_rows(r->reader, piece);
+    report_passed_over(r, piece, first_line);
     return report_bad_rows(r, piece, first_line, error) &&
            check_decimal_marks(r, piece, first_line, error) &&
            r->take(piece, r->name, r->data, error) &&
@@ -131,6 +148,7 @@ bool sheaf_reader_read(sheaf_reader *reader, char *const *paths, sheaf_piece_tak
     g_autoptr(GPtrArray) encoders =
         g_ptr_array_new_with_free_func((GDestroyNotify)sheaf_encoder_free);
     sheaf_encoder_options options = {.schema = reader->schema,
+                                     .format = reader->format,
                                      .scales = reader->scales,
                                      .columns = places,
                                      .vocabulary = reader->vocabulary};
@@ -139,12 +157,14 @@ bool sheaf_reader_read(sheaf_reader *reader, char *const *paths, sheaf_piece_tak
                                   .columns = (char *const *)columns->pdata,
                                   .label = column_of(reader->schema, &sheaf_feature_label),
                                   .weight = column_of(reader->schema, &sheaf_feature_weight),
+                                  .rules = reader->schema->rules,
                                   .training = reader->training};
     for (; *paths; paths++) {
         reading r = {.sink = {.lanes = reader->threads,
                               .begin = begin,
                               .take = take_chunk,
                               .reject = reject,
+                              .pass_over = reader->labelled ? NULL : pass_over,
                               .commit = commit},
                      .reader = reader,
                      .encoders = encoders,

@@ -3,36 +3,65 @@
 #include <math.h>
 #include <string.h>
 
+#include "data/cells/amount.h"
 #include "data/cells/key.h"
 
 enum { LONGEST_NUMBER = 400, EXACT_DIGITS = 15 };
 
 static bool is_word(sheaf_cell cell, const char *word) {
-    return cell.kind == SHEAF_CELL_TEXT && cell.length == strlen(word) && !g_ascii_strncasecmp(cell.text, word, cell.length);
+    return cell.kind == SHEAF_CELL_TEXT && cell.length == strlen(word) &&
+           !g_ascii_strncasecmp(cell.text, word, cell.length);
 }
 
-static bool is_missing(sheaf_cell cell) {
-    static const char *const words[] = {"na", "n/a", "nan", "null", "none", "?", "#n/a"};
-    for (size_t i = 0; i < G_N_ELEMENTS(words); i++)
-        if (is_word(cell, words[i])) return true;
+/* What databases, data frames and spreadsheets write for a missing number. */
+static const char *const missing_words[] = {
+    "na",      "n/a",     "n.a.", "nan",     "-nan",      "null", "(null)", "none",   "nil",
+    "\\n",     "<na>",    "nat",  "missing", "undefined", "#n/a", "#na",    "#null!", "#num!",
+    "#div/0!", "#value!", "?",    ".",       "-",         "--",   "\u2013", "\u2014", NULL};
+
+static bool is_among(sheaf_cell cell, const char *const *words) {
+    for (; *words; words++)
+        if (is_word(cell, *words)) return true;
     return false;
 }
 
-static sheaf_number_kind general_number(sheaf_cell cell, double *value, char *mark) {
+/* Digits, with at most a sign, one decimal mark and an exponent. */
+static bool read_plain(sheaf_cell cell, double *value, char *mark) {
     char text[LONGEST_NUMBER + 1];
-    if (is_missing(cell)) return SHEAF_MISSING;
-    if (cell.length > LONGEST_NUMBER) return SHEAF_NOT_A_NUMBER;
+    char seen = 0;
+    if (cell.length > LONGEST_NUMBER) return false;
     for (uint32_t i = 0; i < cell.length; i++) {
         text[i] = cell.text[i];
-        if (!text[i] || !strchr("0123456789+-.,eE", text[i])) return SHEAF_NOT_A_NUMBER;
+        if (!text[i] || !strchr("0123456789+-.,eE", text[i])) return false;
         if (text[i] != ',' && text[i] != '.') continue;
-        *mark = text[i];
+        seen = text[i];
         text[i] = '.';
     }
     text[cell.length] = '\0';
     char *end = NULL;
     *value = g_ascii_strtod(text, &end);
-    return *end || !isfinite(*value) ? SHEAF_NOT_A_NUMBER : SHEAF_NUMBER;
+    if (*end || !isfinite(*value)) return false;
+    if (seen) *mark = seen;
+    return true;
+}
+
+/* An amount that only one decimal mark can read, or that both read alike. */
+static bool read_certain_amount(sheaf_cell cell, double *value, char *mark) {
+    double with_comma = 0;
+    bool comma = sheaf_cell_amount(cell, ',', &with_comma);
+    bool point = sheaf_cell_amount(cell, '.', value);
+    if (comma == point) return point && *value == with_comma;
+    *mark = comma ? ',' : '.';
+    if (comma) *value = with_comma;
+    return true;
+}
+
+static sheaf_number_kind general_number(sheaf_cell cell, double *value, char *mark) {
+    if (read_plain(cell, value, mark)) return SHEAF_NUMBER;
+    *value = is_word(cell, "true");
+    if (*value || is_word(cell, "false")) return SHEAF_NUMBER;
+    if (is_among(cell, missing_words)) return SHEAF_MISSING;
+    return read_certain_amount(cell, value, mark) ? SHEAF_NUMBER : SHEAF_NOT_A_NUMBER;
 }
 
 static sheaf_number_kind typed_number(sheaf_cell cell, double *value) {
@@ -72,23 +101,37 @@ sheaf_number_kind sheaf_cell_number(sheaf_cell cell, double *value, char *mark) 
     return SHEAF_NUMBER;
 }
 
+sheaf_number_kind sheaf_cell_number_with_mark(sheaf_cell cell, char decimal, double *value) {
+    char mark = decimal;
+    sheaf_number_kind kind = sheaf_cell_number(cell, value, &mark);
+    if (kind != SHEAF_NOT_A_NUMBER && mark == decimal) return kind;
+    return sheaf_cell_amount(cell, decimal, value) ? SHEAF_NUMBER : SHEAF_NOT_A_NUMBER;
+}
+
 bool sheaf_cell_truth(sheaf_cell cell, double *value) {
-    bool yes = is_word(cell, "true") || is_word(cell, "yes");
-    *value = yes;
-    return yes || is_word(cell, "false") || is_word(cell, "no");
+    static const char *const yes[] = {"true", "yes",       "t",  "y",  "on",  "ja",
+                                      "oui",  "si",        "sí", "sì", "sim", "wahr",
+                                      "vrai", "verdadero", "是", NULL};
+    static const char *const no[] = {"false", "no",  "f",   "n",      "off",  "nein",  "nee", "nej",
+                                     "non",   "não", "nao", "falsch", "faux", "falso", "否",  NULL};
+    *value = 0;
+    if (cell.kind != SHEAF_CELL_TEXT || !cell.length || (guchar)*cell.text < 'A') return false;
+    *value = is_among(cell, yes);
+    return *value || is_among(cell, no);
 }
 
 /* The cell as text, with a whole number in its plain digits. A list gives empty text. */
 static sheaf_cell plain_text(sheaf_cell cell, sheaf_cell_rules rules, sheaf_digits digits[2]) {
     cell = sheaf_cell_as_text(cell, &digits[0]);
-    return cell.kind == SHEAF_CELL_TEXT ? sheaf_cell_plain_digits(cell, rules, &digits[1]) : sheaf_cell_of("");
+    return cell.kind == SHEAF_CELL_TEXT ? sheaf_cell_plain_digits(cell, rules, &digits[1])
+                                        : sheaf_cell_of("");
 }
 
 bool sheaf_cell_integer(sheaf_cell cell, int64_t *value) {
     if (cell.kind == SHEAF_CELL_INTEGER) {
-*value = cell.integer;
-return true;
-}
+        *value = cell.integer;
+        return true;
+    }
     sheaf_digits digits[2];
     cell = plain_text(cell, SHEAF_CELL_RULES_NEWEST, digits);
     bool negative = cell.length && *cell.text == '-';

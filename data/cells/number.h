@@ -5,9 +5,13 @@
 
 typedef enum { SHEAF_NUMBER, SHEAF_MISSING, SHEAF_NOT_A_NUMBER } sheaf_number_kind;
 
-/* Reads a decimal number, with a comma or a point as its mark, and sets `*mark` to that one if it
- * has a fraction. Empty, NA, N/A, NaN, null, None and ? are missing, and read as 0. */
+/* Reads a decimal number, true or false, or an amount like $1,234.50 that can be read in only one
+ * way. Sets `*mark` if the text shows whether its decimal mark is a point or a comma; a lone comma,
+ * as in 1,234, is taken for one. An empty cell and a missing word read as 0. */
 sheaf_number_kind sheaf_cell_number(sheaf_cell cell, double *value, char *mark);
+
+/* The same where the decimal mark is known, so that the other can only part thousands. */
+sheaf_number_kind sheaf_cell_number_with_mark(sheaf_cell cell, char decimal, double *value);
 
 /* Reads a whole number exactly; 260.0 is one, and so are the words that sheaf_cell_truth reads. */
 bool sheaf_cell_integer(sheaf_cell cell, int64_t *value);
@@ -15,7 +19,7 @@ bool sheaf_cell_integer(sheaf_cell cell, int64_t *value);
 /* Whether the cell is a whole number in digits, even one beyond int64, as a uint64 may be. */
 bool sheaf_cell_is_whole(sheaf_cell cell);
 
-/* Reads true, false, yes or no, in any letter case, as 1 or 0. */
+/* Reads true and false, yes and no, y and n or the like, in any letter case, as 1 or 0. */
 bool sheaf_cell_truth(sheaf_cell cell, double *value);
 
 /* Whether the cell says `word`, in any letter case, where 1.0 says 1. */

@@ -42,20 +42,22 @@ static bool read_clock(const char *at, int64_t *seconds) {
     return !*at;
 }
 
-/* GLib's own reader takes neither a date alone nor a time without seconds. */
+/* GLib's own reader takes neither a date alone nor a time without seconds. A date may lack its
+ * dashes only before a time of day, as in 20240131T0930, since it would otherwise be a number. */
 static bool read_iso_8601(sheaf_cell cell, int64_t *seconds) {
     char text[LONGEST_TIME + 1] = {0};
     if (cell.length < DATE_LENGTH || cell.length > LONGEST_TIME) return false;
     memcpy(text, cell.text, cell.length);
+    bool dashed = text[4] == text[7] && (text[4] == '-' || text[4] == '/');
+    int length = dashed ? DATE_LENGTH : DATE_LENGTH - 2;
     int year = digits_at(text, 4);
-    int month = digits_at(text + 5, 2);
-    int day = digits_at(text + 8, 2);
-    if (year < 1 || month < 1 || day < 1 || text[4] != text[7] ||
-        (text[4] != '-' && text[4] != '/') ||
+    int month = digits_at(text + 4 + dashed, 2);
+    int day = digits_at(text + length - 2, 2);
+    if (year < 1 || month < 1 || day < 1 || (!dashed && text[length] != 'T') ||
         !g_date_valid_dmy((GDateDay)day, (GDateMonth)month, (GDateYear)year))
         return false;
-    char next = g_ascii_toupper(text[DATE_LENGTH]);
-    if (next && ((next != 'T' && next != ' ') || !read_clock(text + DATE_LENGTH + 1, seconds)))
+    char next = g_ascii_toupper(text[length]);
+    if (next && ((next != 'T' && next != ' ') || !read_clock(text + length + 1, seconds)))
         return false;
     GDate date;
     g_date_clear(&date, 1);
@@ -67,7 +69,6 @@ static bool read_iso_8601(sheaf_cell cell, int64_t *seconds) {
 sheaf_number_kind sheaf_cell_time(sheaf_cell cell, int64_t *seconds) {
     *seconds = 0;
     if (cell.kind == SHEAF_CELL_TEXT && read_iso_8601(cell, seconds)) return SHEAF_NUMBER;
-    if (cell.kind == SHEAF_CELL_TEXT && sheaf_cell_says(cell, "NaT")) return SHEAF_MISSING;
     double count = 0;
     sheaf_number_kind kind = sheaf_cell_number(cell, &count, &(char){0});
     if (kind != SHEAF_NUMBER) return kind;

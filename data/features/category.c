@@ -77,6 +77,7 @@ static void encode_times(sheaf_encoder *e, const sheaf_feature *feature, sheaf_c
         sheaf_cell cell = sheaf_column_cell(column, row);
         int64_t x = 0;
         sheaf_number_kind kind = sheaf_cell_time(cell, &x);
+        if (sheaf_encoder_is_missing(e, cell)) kind = SHEAF_MISSING;
         if (kind == SHEAF_NOT_A_NUMBER)
             sheaf_encoder_refuse(e, feature, row, cell,
                                  "is not a time; write it as epoch seconds or milliseconds, or in "

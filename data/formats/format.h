@@ -36,6 +36,9 @@ struct sheaf_row_sink {
     /* These two give false once the rest of the piece is not needed. It is still committed. */
     bool (*take)(sheaf_row_sink *self, int lane, const sheaf_chunk *chunk);
     bool (*reject)(sheaf_row_sink *self, int lane, size_t line, const char *cause);
+    /* Hears of an empty line or a comment among the rows. It is NULL unless each row is answered,
+     * as by predict; a format then also yields a row whose cells are all empty. */
+    void (*pass_over)(sheaf_row_sink *self, int lane, size_t line);
     /* `first_line` counts from 1. In a file that has no lines, a row's number stands for its line.
      */
     bool (*commit)(sheaf_row_sink *self, int lane, size_t first_line, GError **error);
@@ -50,6 +53,8 @@ typedef struct {
     const sheaf_format *format; /* see sheaf_format_of */
     GStrv columns;              /* of delimited text without a header */
     char *delimiter, *encoding;
+    char *decimal; /* the decimal mark of numbers in text, a point or a comma */
+    GStrv missing; /* further texts for a missing number or time */
 } sheaf_format_options;
 
 typedef struct {
@@ -62,7 +67,8 @@ typedef struct {
     /* The job's label and weight columns, or NULL. A file without a header may lack those that are
      * not asked for. */
     const char *label, *weight;
-    bool training; /* so nothing that would be trained on may be passed over */
+    sheaf_cell_rules rules; /* of the run; 0 stands for the newest */
+    bool training;          /* so nothing that would be trained on may be passed over */
 } sheaf_read_request;
 
 typedef enum {

@@ -157,6 +157,8 @@ static void parse_piece(sheaf_piece *piece, void *data) {
         sheaf_record record = sheaf_libsvm_line(at, piece->text_end);
         if (piece->more && sheaf_record_may_go_on(record, at, piece->text_end)) break;
         piece->at = record.end;
+        if (record.empty && piece->sink->pass_over && (piece->more || record.end < piece->text_end))
+            piece->sink->pass_over(piece->sink, piece->lane, piece->lines);
         if (record.empty) continue;
         g_autofree char *problem =
             record.problem ? g_strdup(record.problem)

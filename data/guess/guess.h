@@ -1,31 +1,21 @@
-/* What each column of a sample is, as far as its name and its cells tell. */
+/* What a sample's label and columns are, as far as their names, types and cells tell. */
 #pragma once
 
-#include "data/guess/sample.h"
-
-enum { SHEAF_FEWEST_ROWS = 20 }; /* to judge a share by */
+#include "data/guess/column.h"
 
 typedef struct {
-    bool binary;
-    char *positive; /* NULL if the reader knows the labels as they are */
-    double mean, deviation;
-    double *values; /* by row; a missing one is the mean */
-} sheaf_label_guess;
+    const sheaf_sample *sample;
+    sheaf_label_guess label;
+    sheaf_column_guess *columns;         /* one for each of the sample's; the label's is left out */
+    size_t roles[SHEAF_ROLE_WEIGHT + 1]; /* how many columns have each */
+    size_t many_ids;        /* categories and lists that have more than a few different cells */
+    char decimal;           /* the mark that a job has to name, or 0 if every number is plain */
+    bool decimal_unsure;    /* every number could have had the other */
+    GPtrArray *missing;     /* texts among amounts and times that have to count as missing */
+    size_t bad_rows;        /* of the sample, which training will still refuse */
+    const char *ordered_by; /* a column of times that ascend, or NULL */
+} sheaf_guess;
 
-bool sheaf_guess_label(const sheaf_sample *sample, sheaf_label_guess *guess, GError **error);
-void sheaf_label_guess_clear(sheaf_label_guess *guess);
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(sheaf_label_guess, sheaf_label_guess_clear)
-
-typedef enum { SHEAF_LEFT_OUT, SHEAF_NUMERIC, SHEAF_CATEGORICAL, SHEAF_LIST } sheaf_column_kind;
-
-typedef struct {
-    sheaf_column_kind kind;
-    const char *reason;    /* for leaving it out */
-    bool warns;            /* of that, since the column is likely wanted */
-    const char *separator; /* of a list */
-    bool long_tailed;      /* numbers, of which some are far above the rest */
-
-} sheaf_column_guess;
-
-sheaf_column_guess sheaf_guess_column(const sheaf_sample *sample, size_t column,
-                                      const sheaf_label_guess *label);
+sheaf_guess *sheaf_guess_new(const sheaf_sample *sample, GError **error);
+void sheaf_guess_free(sheaf_guess *guess);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(sheaf_guess, sheaf_guess_free)

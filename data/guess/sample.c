@@ -1,197 +1,55 @@
 #include "data/guess/sample.h"
 
-#include <glib/gstdio.h>
-
-#include "base/text.h"
-
-#include "data/cells/number.h"
-#include "data/formats/libsvm.h"
+#include "data/files.h"
+#include "data/formats/columns.h"
+#include "data/guess/collector.h"
+#include "data/guess/top.h"
 #include "data/text/header.h"
-#include "data/text/window.h"
 
-enum { MOST_BYTES = 32 << 20, MOST_CELLS = 4000000, MOST_HEADER_ROWS = 3 };
+enum {
+    MOST_BYTES = 64 << 20,
+    MOST_CELLS = 6000000,
+    MOST_FILES = 64,
+    BYTES_TO_MEASURE = 4 << 20,
+};
 
-static const sheaf_format *format_of(const char *at, const char *end) {
-    for (sheaf_record line; at < end && (line = sheaf_libsvm_line(at, end)).empty;) at = line.end;
-    end = sheaf_next_line(at, end);
-    if (sheaf_cell_number(sheaf_libsvm_word(&at, end), &(double){0}, &(char){0}) != SHEAF_NUMBER)
-        return &sheaf_format_delimited;
-    return sheaf_libsvm_fields(at, end, &sheaf_format_libffm)   ? &sheaf_format_libffm
-           : sheaf_libsvm_fields(at, end, &sheaf_format_libsvm) ? &sheaf_format_libsvm
-                                                         : &sheaf_format_delimited;
+static void column_free(gpointer data) {
+    sheaf_sample_column *column = data;
+    g_free(column->name);
+    g_ptr_array_unref(column->texts);
+    g_array_unref(column->codes);
+    g_free(column);
 }
 
-/* Gives the commonest number of cells above 1 in the top rows, and sets how many rows have it. */
-static size_t usual_width(const char *delimiter, const char *at, const char *end, size_t *votes) {
-    sheaf_dialect dialect = sheaf_dialect_of(delimiter);
-    size_t widths[SHEAF_TOP_RECORDS];
-    size_t usual = 0;
-    *votes = 0;
-    for (size_t seen = 0; at < end && seen < SHEAF_TOP_RECORDS;) {
-        sheaf_record record = sheaf_record_split(&dialect, at, end, NULL, 0);
-        at = record.end;
-        if (record.empty) continue;
-        widths[seen++] = record.problem ? 0 : record.cells;
-        size_t alike = 0;
-        for (size_t i = 0; i < seen; i++) alike += widths[i] == record.cells && record.cells > 1;
-        if (alike && alike >= *votes) usual = record.cells;
-        *votes = MAX(*votes, alike);
-    }
-    return usual;
+static sheaf_sample_column *add_column(sheaf_sample *s, const char *name) {
+    sheaf_sample_column *column = g_new(sheaf_sample_column, 1);
+    *column = (sheaf_sample_column){.name = g_strdup(name),
+                                    .texts = g_ptr_array_new(),
+                                    .codes = g_array_new(false, false, sizeof(guint32))};
+    g_ptr_array_add(s->columns, column);
+    return column;
 }
 
-/* Where two fit alike, the one that is less often part of a cell wins. */
-static bool choose_delimiter(sheaf_sample *s, const sheaf_window *w, size_t *width,
-                             GError **error) {
-    static const char *const order[] = {"\t", "::", ";", ",", "|"};
-    size_t most = 0;
-    for (size_t i = 0, votes = 0; i < G_N_ELEMENTS(order); i++) {
-        size_t usual = usual_width(order[i], w->at, sheaf_window_whole_lines(w), &votes);
-        if (votes <= most) continue;
-        most = votes;
-        *width = usual;
-        s->delimiter = order[i];
-    }
-    if (*width > SHEAF_MOST_COLUMNS)
-        return sheaf_refuse(error, "%s:1: the rows pass the limit of %d columns", w->path,
-                            SHEAF_MOST_COLUMNS);
-    return most ||
-           sheaf_refuse(error,
-                        "%s:1: no row of up to 16 MiB has cells between tabs or , ; | ::", w->path);
+/* It borrows the names. */
+static char **names_of(const sheaf_sample *s) {
+    char **names = g_new0(char *, s->columns->len + 1);
+    for (guint i = 0; i < s->columns->len; i++) names[i] = sheaf_sample_at(s, i)->name;
+    return names;
 }
 
-static sheaf_record next_record(const sheaf_sample *s, const sheaf_dialect *dialect, const char *at,
-                                const char *end, sheaf_cell *cells) {
-    if (s->format == &sheaf_format_delimited)
-        return sheaf_record_split(dialect, at, end, cells, s->names->len);
-    sheaf_record record = sheaf_libsvm_line(at, end);
-    *cells = sheaf_libsvm_word(&at, record.end);
-    record.cells = 1;
-    return record;
+static double bytes_in(const char *path) {
+    FILE *file = sheaf_files_open(path, NULL);
+    double bytes = file && !fseeko(file, 0, SEEK_END) ? (double)ftello(file) : 0;
+    if (file) fclose(file);
+    return bytes;
 }
 
-/* A spreadsheet pads a title with empty cells, to the width of its rows. */
-static bool is_title(const sheaf_sample *s, sheaf_record record, const sheaf_cell *cells) {
-    size_t filled = 0;
-    for (size_t i = 0; i < MIN(record.cells, s->names->len); i++) filled += cells[i].length > 0;
-    return record.cells != s->names->len || (filled == 1 && record.cells > 1 && cells->length);
-}
-
-/* Appends the rows in view. The first may be a header. */
-static bool take_rows(sheaf_sample *s, sheaf_window *w, GError **error) {
-    sheaf_dialect dialect = sheaf_dialect_of(s->delimiter);
-    g_autofree sheaf_cell *cells = g_new0(sheaf_cell, s->names->len);
-    const char *end = sheaf_window_whole_lines(w);
-    size_t full = 0; /* rows so far */
-    bool warned = false;
-    for (sheaf_record record; w->at < end && s->cells->len < MOST_CELLS;
-         w->at = record.end, w->line += record.lines) {
-        record = next_record(s, &dialect, w->at, end, cells);
-        if (record.problem && w->more) break;
-        if (!g_utf8_validate_len(w->at, (gsize)(record.end - w->at), NULL))
-            return sheaf_refuse(
-                       error,
-                       "%s:%zu: the text is not UTF-8; name its character set with --encoding",
-                       w->path, w->line) ||
-                   sheaf_window_explain(w, error);
-        if (record.empty) continue;
-        if (!full && is_title(s, record, cells)) {
-            s->titles += record.cells != s->names->len;
-        } else if (!record.problem && record.cells == s->names->len) {
-            if (full++ >= s->header_rows) g_array_append_vals(s->cells, cells, s->names->len);
-        } else if (!warned) {
-            g_autofree char *warning = g_strdup_printf(
-                "%s:%zu: %s; mend the row, or set data.max_bad_rows", w->path, w->line,
-                record.problem ?: "the row has another number of cells than the rest");
-            s->warn(warning);
-            warned = true;
-        }
-    }
-    s->rows = s->cells->len / s->names->len;
-    return true;
-}
-
-static char *text_at(const sheaf_sample *s, size_t row, size_t column) {
-    g_autoptr(GString) scratch = g_string_new(NULL);
-    sheaf_cell cell = sheaf_cell_plain(sheaf_sample_cell(s, row, column), scratch);
-    return g_strndup(cell.text, cell.length);
-}
-
-/* Gives the column whose cell is `name`, as it is spelled or else in another case, or -1. */
-static int column_named(const sheaf_sample *s, size_t row, const char *name) {
-    g_autofree char *wanted = g_utf8_casefold(name, -1);
-    int loose = -1;
-    for (guint i = 0; i < s->names->len; i++) {
-        g_autofree char *text = text_at(s, row, i);
-        g_autofree char *folded = g_utf8_casefold(text, -1);
-        if (g_str_equal(text, name)) return (int)i;
-        if (loose < 0 && g_str_equal(folded, wanted)) loose = (int)i;
-    }
-    return loose;
-}
-
-/* A header has words over a column of numbers, or a label that no row has. */
-static bool top_row_is_header(const sheaf_sample *s) {
-    bool recurs = false;
-    g_autofree char *label = text_at(s, 0, s->label);
-    for (size_t row = 1; row < s->rows; row++)
-        recurs |= sheaf_cell_says(sheaf_sample_cell(s, row, s->label), label);
-    for (size_t column = 0; column < s->names->len && !recurs; column++) {
-        size_t words = 0;
-        for (size_t row = MIN(s->rows, SHEAF_TOP_LINES); row--;) {
-            bool word = sheaf_cell_number(sheaf_sample_cell(s, row, column), &(double){0},
-                                          &(char){0}) == SHEAF_NOT_A_NUMBER;
-            if (!row && word && (!words || column == s->label)) return true;
-            words += word;
-        }
-    }
-    return false;
-}
-
-static bool find_label(sheaf_sample *s, const char *path, const char *label, GError **error) {
-    guint64 position = 0;
-    if (!label || !g_utf8_validate(label, -1, NULL))
-        return sheaf_refuse(error,
-                            "init needs --label COLUMN, which is a name or a position from 1");
-    if (g_ascii_string_to_unsigned(label, 10, 1, s->names->len, &position, NULL)) {
-        s->label = position - 1;
-        s->header_rows = top_row_is_header(s);
-        return true;
-    }
-    int named = -1;
-    bool is_number = g_ascii_string_to_unsigned(label, 10, 0, 999, NULL, NULL);
-    while (!is_number && named < 0 && s->header_rows < MIN(s->rows, MOST_HEADER_ROWS))
-        named = column_named(s, s->header_rows++, label);
-    s->label = (size_t)named;
-    if (named >= 0) return true;
-    g_autoptr(GPtrArray) top = g_ptr_array_new_null_terminated(s->names->len, g_free, true);
-    for (guint i = 0; i < s->names->len; i++) g_ptr_array_add(top, text_at(s, 0, i));
-    g_autofree char *hint = sheaf_text_suggest("; the nearest in the top row is ", label,
-                                               (const char *const *)top->pdata, "");
-    return sheaf_refuse(error,
-                        "%s: no column is named \"%s\"%s. Give a name, or a position from 1 to %u",
-                        path, label, hint, s->names->len);
-}
-
-static void name_columns(sheaf_sample *s) {
-    for (guint i = 0; i < s->names->len; i++)
-        s->names->pdata[i] = s->header_rows  ? text_at(s, s->header_rows - 1, i)
-                             : i == s->label ? g_strdup("label")
-                                             : g_strdup_printf("c%u", i + 1);
-    g_array_remove_range(s->cells, 0, (guint)s->header_rows * s->names->len);
-    s->rows -= s->header_rows;
-}
-
-static bool take_first(sheaf_sample *s, sheaf_window *w, const char *label, GError **error) {
-    size_t width = 1;
-    s->format = format_of(w->at, w->end);
-    if (s->format == &sheaf_format_delimited && !choose_delimiter(s, w, &width, error)) return false;
-    g_ptr_array_set_size(s->names, (gint)width);
-    if (!take_rows(s, w, error) || (!s->rows && !sheaf_refuse(error, "%s has no rows", w->path)) ||
-        (s->format == &sheaf_format_delimited && !find_label(s, w->path, label, error)))
-        return false;
-    name_columns(s);
-    return true;
+/* From how many lines the top of the file has, and how much of the file that top is. */
+static double estimate_lines(sheaf_window *w) {
+    double lines = 0;
+    if (!sheaf_window_show(w, BYTES_TO_MEASURE, NULL)) return 0;
+    for (const char *at = w->at; at < w->end; at = sheaf_next_line(at, w->end)) lines++;
+    return lines / MAX(sheaf_unpacker_progress(w->unpacker), 1e-9);
 }
 
 static bool is_blank(const sheaf_window *w) {
@@ -200,40 +58,131 @@ static bool is_blank(const sheaf_window *w) {
     return true;
 }
 
-sheaf_sample *sheaf_sample_new(char *const *files, const char *encoding, const char *label,
-                               void (*warn)(const char *message), GError **error) {
-    g_autoptr(sheaf_sample) s = g_new(sheaf_sample, 1);
-    *s = (sheaf_sample){.delimiter = " ",
-                        .warn = warn,
-                        .names = g_ptr_array_new_with_free_func(g_free),
-                        .cells = g_array_new(false, false, sizeof(sheaf_cell)),
-                        .texts = g_ptr_array_new_with_free_func(g_free)};
-    double all_bytes = 0;
-    double sampled_bytes = 1;
-    ptrdiff_t left = MOST_BYTES;
-    for (char *const *path = files; *path; path++) {
-        GStatBuf status = {0};
-        g_stat(*path, &status);
-        all_bytes += (double)status.st_size;
-        if (left <= 0 || s->cells->len >= MOST_CELLS) continue;
-        g_autoptr(sheaf_window) w = sheaf_window_open(*path, encoding, SHEAF_TOP_LINES, error);
-        if (!w || !sheaf_window_show(w, (size_t)left / 2 + 1, error)) return NULL;
-        if (is_blank(w)) continue;
-        if (s->names->len ? !take_rows(s, w, error) : !take_first(s, w, label, error)) return NULL;
-        left = w->more ? 0 : left - (w->end - w->text);
-        sampled_bytes += (double)status.st_size * sheaf_unpacker_progress(w->unpacker) *
-                         (double)(w->at - w->text) / (double)(w->end - w->text);
-        g_ptr_array_add(s->texts, g_steal_pointer(&w->text));
+/* A label that a folder's name gives is none of the file's columns. */
+static bool find_text_columns(sheaf_sample *s, const sheaf_window *w, const char *label,
+                              bool labelled_by_folder, GError **error) {
+    sheaf_top top = {0};
+    bool read = is_blank(w) || sheaf_top_read(w, labelled_by_folder ? "1" : label, &top, error);
+    g_auto(GStrv) names = top.names;
+    if (top.made_up && labelled_by_folder) g_strlcpy(*names, "c1", strlen(*names) + 1);
+    for (GStrv name = names; read && name && *name; name++) add_column(s, *name);
+    s->options.format = top.format;
+    s->options.columns = top.made_up ? g_steal_pointer(&names) : NULL;
+    s->semicolons = top.semicolons;
+    s->label = top.label;
+    return read;
+}
+
+static void add_declared_columns(sheaf_sample *s, const GArray *columns) {
+    for (guint i = 0; i < columns->len; i++) {
+        const sheaf_declared_column *declared = &g_array_index(columns, sheaf_declared_column, i);
+        sheaf_sample_column *column = add_column(s, declared->name);
+        column->declared = true;
+        column->kind = declared->kind;
+        column->list = declared->list;
+        if (declared->kind == SHEAF_DECLARED_UNUSABLE)
+            column->fault = "no feature can take its type";
     }
-    s->total_rows = (double)s->rows * all_bytes / sampled_bytes;
-    if (s->header_rows) s->titles = 0;
-    return s->rows || sheaf_refuse(error, "%s has no rows", *files) ? g_steal_pointer(&s) : NULL;
+}
+
+static void add_partition_columns(sheaf_sample *s, const char *path) {
+    g_auto(sheaf_partitions) partitions = sheaf_partitions_of(path);
+    for (GStrv key = partitions.keys; key && *key; key++) {
+        g_autofree char **names = names_of(s);
+        if (!sheaf_columns_match((char *const[]){*key, NULL}, names, &(int){0}))
+            add_column(s, *key);
+    }
+}
+
+/* Takes the columns from one file, unless it is empty, and sets how many rows it seems to have. */
+static bool find_columns(sheaf_sample *s, const char *path, const char *label, double *rows,
+                         GError **error) {
+    const sheaf_format *format = sheaf_format_of(path, &s->options, error);
+    g_auto(sheaf_description) description = {.rows = -1};
+    if (!format || (format->describe && !format->describe(path, &s->options, &description, error)))
+        return false;
+    *rows = (double)description.rows;
+    g_autoptr(sheaf_window) w = NULL;
+    if (description.rows < 0) {
+        w = sheaf_window_open(path, s->options.encoding, SHEAF_TOP_LINES, error);
+        if (!w) return false;
+        *rows = estimate_lines(w);
+    }
+    g_auto(sheaf_partitions) partitions = sheaf_partitions_of(path);
+    bool labelled_by_folder = label && g_strv_contains((const char *const *)partitions.keys, label);
+    if (description.columns)
+        add_declared_columns(s, description.columns);
+    else if (!find_text_columns(s, w, label, labelled_by_folder, error))
+        return false;
+    if (!s->columns->len || s->options.format) return true;
+    add_partition_columns(s, path);
+    g_autofree char **names = names_of(s);
+    return (!description.columns && !labelled_by_folder) ||
+           sheaf_find_label(path, names, label, &s->label, error);
+}
+
+/* A job can only ask for a column by a name that it alone has. */
+static bool find_faults(sheaf_sample *s, const char *path, GError **error) {
+    g_autofree char **names = names_of(s);
+    g_autofree int *found = g_new(int, s->columns->len);
+    sheaf_columns_match(names, names, found);
+    for (guint i = 0; i < s->columns->len; i++) {
+        sheaf_sample_column *column = sheaf_sample_at(s, i);
+        if (found[i] == SHEAF_TWO_COLUMNS) column->fault = "two columns have its name";
+        if (!*column->name) column->fault = "it has no name";
+    }
+    const char *fault = sheaf_sample_at(s, s->label)->fault;
+    return !fault || sheaf_refuse(error, "%s: column %zu cannot be the label, as %s", path,
+                                  s->label + 1, fault);
+}
+
+/* Files often differ by day or by label, so the sample is spread over them. */
+static bool collect_rows(sheaf_sample *s, char *const *files, GError **error) {
+    size_t count = g_strv_length((GStrv)files);
+    size_t chosen = MIN(count, MOST_FILES);
+    g_autoptr(sheaf_collector) collector = sheaf_collector_new(s);
+    s->whole = chosen == count;
+    for (size_t i = 0; i < chosen; i++) {
+        const char *path = files[chosen > 1 ? i * (count - 1) / (chosen - 1) : 0];
+        if (!sheaf_collector_read(collector, path, MOST_CELLS / chosen * (i + 1),
+                                  MOST_BYTES / chosen * (i + 1), error))
+            return false;
+    }
+    return true;
+}
+
+static bool refuse_empty(const sheaf_sample *s, const char *path, GError **error) {
+    return s->first_bad_row ? sheaf_refuse(error, "%s", s->first_bad_row)
+                            : sheaf_refuse(error, "%s has no rows", path);
+}
+
+sheaf_sample *sheaf_sample_new(char *const *files, const char *encoding, const char *label,
+                               GError **error) {
+    g_autoptr(sheaf_sample) s = g_new(sheaf_sample, 1);
+    *s = (sheaf_sample){.options.encoding = g_strdup(encoding),
+                        .columns = g_ptr_array_new_with_free_func(column_free),
+                        .texts = g_string_chunk_new(1 << 16)};
+    double rows_per_byte = 0;
+    double bytes = 0;
+    for (char *const *path = files; *path; path++) {
+        double rows = 0;
+        if (!s->columns->len && (!find_columns(s, *path, label, &rows, error) ||
+                                 (s->columns->len && !find_faults(s, *path, error))))
+            return NULL;
+        bytes += bytes_in(*path);
+        if (rows > 0) rows_per_byte = rows / MAX(bytes_in(*path), 1);
+    }
+    if (s->columns->len && !collect_rows(s, files, error)) return NULL;
+    s->total_rows = s->whole ? (double)s->rows : MAX((double)s->rows, rows_per_byte * bytes);
+    return s->rows || refuse_empty(s, *files, error) ? g_steal_pointer(&s) : NULL;
 }
 
 void sheaf_sample_free(sheaf_sample *sample) {
     if (!sample) return;
-    g_ptr_array_unref(sample->names);
-    g_array_unref(sample->cells);
-    g_ptr_array_unref(sample->texts);
+    g_strfreev(sample->options.columns);
+    g_free(sample->options.encoding);
+    g_ptr_array_unref(sample->columns);
+    g_free(sample->first_bad_row);
+    g_string_chunk_free(sample->texts);
     g_free(sample);
 }

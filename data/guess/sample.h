@@ -1,30 +1,39 @@
-/* The top rows of a user's files, read without being told their delimiter or columns. */
+/* The top rows of a user's files, read by their format as training will read them. */
 #pragma once
 
-#include "base/error.h"
 #include "data/formats/format.h"
-#include "data/text/record.h"
+
+/* Each different text is kept once, so that it is parsed once. */
+typedef struct {
+    char *name;
+    bool declared; /* by a typed file, as `kind` and `list` say */
+    sheaf_declared_kind kind;
+    bool list;
+    const char *fault; /* why a job cannot read it, or NULL. It then has no cells */
+    GPtrArray *texts;  /* in the order of their first rows */
+    GArray *codes;     /* a guint32 for each row: which of `texts` it has */
+} sheaf_sample_column;
 
 typedef struct {
-    const sheaf_format *format;
-    const char *delimiter;
-    size_t header_rows; /* 0 without a header; it may stand under rows that group its columns */
-    GPtrArray *names;   /* made up if there is no header; libsvm and libffm have just the label */
-    size_t label;       /* its column */
-    GArray *cells;      /* of sheaf_cell, row by row */
+    /* What a job has to say to read the files. With `columns`, the names are made up. */
+    sheaf_format_options options;
+    bool semicolons;    /* stand between the cells, as where commas are decimal marks */
+    GPtrArray *columns; /* of sheaf_sample_column; libsvm and libffm have just the label */
+    size_t label;       /* its place in `columns` */
     size_t rows;
-    size_t titles;     /* lines above the rows that no header vouches for */
-    double total_rows; /* of all the files, as an estimate */
-    GPtrArray *texts;  /* that the cells point into */
-    void (*warn)(const char *message);
+    size_t bad_rows;     /* that the format refused */
+    char *first_bad_row; /* "path:line: cause", or NULL */
+    bool whole;          /* every row of every file was read */
+    double total_rows;   /* of all the files, as an estimate */
+    GStringChunk *texts;
 } sheaf_sample;
 
 /* `label` is a name or a position from 1, and may be NULL for libsvm and libffm. */
 sheaf_sample *sheaf_sample_new(char *const *files, const char *encoding, const char *label,
-                               void (*warn)(const char *message), GError **error);
+                               GError **error);
 void sheaf_sample_free(sheaf_sample *sample);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(sheaf_sample, sheaf_sample_free)
 
-static inline sheaf_cell sheaf_sample_cell(const sheaf_sample *sample, size_t row, size_t column) {
-    return g_array_index(sample->cells, sheaf_cell, row * sample->names->len + column);
+static inline sheaf_sample_column *sheaf_sample_at(const sheaf_sample *sample, size_t column) {
+    return sample->columns->pdata[column];
 }

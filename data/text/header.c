@@ -3,56 +3,61 @@
 #include <string.h>
 
 #include "data/formats/columns.h"
+#include "data/text/comments.h"
+#include "data/text/overhang.h"
 
-const char *const sheaf_delimiters[] = {"\t", ",", ";", "|", "::", NULL};
+/* Where two fit alike, the earlier wins. */
+static const char *const delimiters[] = {"\t", ",", ";", "|", "::", "\x01", " "};
 
 typedef struct {
     const char *text, *end;
     const sheaf_read_request *request;
-    const char *const *delimiters;
+    bool lenient; /* as sheaf_header has it */
+    sheaf_dialect dialects[G_N_ELEMENTS(delimiters)];
+    size_t dialect_count;
     size_t wanted; /* columns that the request names */
-    sheaf_cell *cells;
 } search;
 
 /* One reading of the file's top. */
 typedef struct {
-    const char *delimiter;
+    const sheaf_dialect *dialect;
     GStrv names;
     const char *rows;
     size_t line, first_line, score;
 } reading;
 
-static GStrv names_of(const search *s, size_t count) {
-    g_autoptr(GString) scratch = g_string_new(NULL);
-    GStrv names = g_new0(char *, count + 1);
-    for (size_t i = 0; i < count; i++) {
-        sheaf_cell cell = sheaf_cell_plain(s->cells[i], scratch);
-        names[i] = g_utf8_make_valid(cell.text, cell.length);
-    }
-    return names;
+/* Takes the record at `at` as the header if it names more wanted columns than any before it. */
+static sheaf_record try_header(const search *s, const sheaf_dialect *dialect, const char *at,
+                               size_t line, reading *best) {
+    sheaf_record record;
+    g_auto(GStrv) names = sheaf_record_texts(dialect, at, s->end, &record);
+    g_autofree int *found = g_new(int, s->wanted + 1);
+    size_t score = sheaf_columns_match(s->request->columns, names, found);
+    if (record.empty || (best->names && score <= best->score)) return record;
+    g_strfreev(best->names);
+    *best = (reading){.dialect = dialect,
+                      .names = g_steal_pointer(&names),
+                      .rows = record.end,
+                      .line = line,
+                      .first_line = line + record.lines,
+                      .score = score};
+    return record;
 }
 
-/* Keeps the record that names the most wanted columns, under any delimiter; the earliest of equals.
- */
-static bool find_header(const search *s, reading *best, int *found, GError **error) {
-    for (const char *const *delimiter = s->delimiters; *delimiter; delimiter++) {
-        sheaf_dialect dialect = sheaf_dialect_of(*delimiter);
+/* numpy writes the header as a comment, so each line is also tried without a comment's mark. */
+static bool find_header(const search *s, reading *best, GError **error) {
+    for (const sheaf_dialect *d = s->dialects; d < s->dialects + s->dialect_count; d++) {
         const char *at = s->text;
         size_t line = 1;
         for (int seen = 0; at < s->end && seen < SHEAF_TOP_RECORDS && best->score < s->wanted;) {
-            sheaf_record record =
-                sheaf_record_split(&dialect, at, s->end, s->cells, SHEAF_MOST_COLUMNS);
-            if (record.cells > SHEAF_MOST_COLUMNS || record.end - at > SHEAF_LONGEST_RECORD)
+            const char *text = s->lenient ? sheaf_past_comment_mark(at, s->end) : at;
+            if (text != at) try_header(s, d, text, line, best);
+            sheaf_record record = try_header(s, d, at, line, best);
+            if ((record.cells > SHEAF_MOST_COLUMNS && !d->aligned) ||
+                record.end - at > SHEAF_LONGEST_RECORD)
                 return sheaf_refuse(error, "%zu: the line passes the limit of %d columns or 16 MiB",
                                     line, SHEAF_MOST_COLUMNS);
-            g_auto(GStrv) names = names_of(s, record.cells);
-            size_t score = sheaf_columns_match(s->request->columns, names, found);
-            if (!record.empty && (!best->names || score > best->score)) {
-                g_strfreev(best->names);
-                *best = (reading){*delimiter, g_steal_pointer(&names), record.end,
-                                  line,       line + record.lines,     score};
-            }
-            seen += !record.empty;
+            seen += !record.empty && text == at;
             line += record.lines;
             at = record.end;
         }
@@ -74,30 +79,47 @@ static GStrv listed_columns(const sheaf_read_request *request, variant v) {
     return g_strv_builder_end(names);
 }
 
-static size_t rows_with_cells(const search *s, const char *delimiter, size_t cells) {
-    sheaf_dialect dialect = sheaf_dialect_of(delimiter);
+static size_t rows_with_cells(const search *s, const sheaf_dialect *dialect, const char *at,
+                              size_t cells) {
     size_t votes = 0;
-    const char *at = s->text;
     for (int seen = 0; at < s->end && seen < SHEAF_TOP_RECORDS;) {
-        sheaf_record record = sheaf_record_split(&dialect, at, s->end, NULL, 0);
+        sheaf_record record = sheaf_record_split(dialect, at, s->end, NULL, 0);
         /* Where no row fits, the delimiter that at least occurs gives the more useful errors. */
-        if (!record.empty)
-            votes += record.cells == cells ? SHEAF_TOP_RECORDS + 1 : record.cells > 1;
+        if (!record.empty && record.cells == cells)
+            votes += SHEAF_TOP_RECORDS + 1;
+        else if (!record.empty && !dialect->aligned)
+            votes += record.cells > 1;
         seen += !record.empty;
         at = record.end;
     }
-    return votes;
+    /* Cells between other delimiters often have spaces. */
+    return dialect->aligned ? votes * 3 / 4 : votes;
+}
+
+/* Moves past the comments that open a file without a header. */
+static void skip_comments(const search *s, reading *r) {
+    for (const char *at = r->rows; at < s->end && sheaf_is_sure_comment(at, s->end); at = r->rows) {
+        r->rows = sheaf_next_line(at, s->end);
+        r->first_line++;
+    }
 }
 
 static void fit_columns(const search *s, reading *best) {
-    *best = (reading){s->delimiters[0], listed_columns(s->request, ALL_COLUMNS), s->text, 1, 1, 0};
+    *best = (reading){.dialect = s->dialects,
+                      .names = listed_columns(s->request, ALL_COLUMNS),
+                      .rows = s->text,
+                      .line = 1,
+                      .first_line = 1};
+    if (s->lenient) skip_comments(s, best);
     for (variant v = ALL_COLUMNS; v < VARIANTS; v++)
-        for (const char *const *delimiter = s->delimiters; *delimiter; delimiter++) {
+        for (const sheaf_dialect *d = s->dialects; d < s->dialects + s->dialect_count; d++) {
             g_auto(GStrv) names = listed_columns(s->request, v);
-            size_t score = rows_with_cells(s, *delimiter, g_strv_length(names));
+            size_t score = rows_with_cells(s, d, best->rows, g_strv_length(names));
             if (score <= best->score) continue;
             g_strfreev(best->names);
-            *best = (reading){*delimiter, g_steal_pointer(&names), s->text, 1, 1, score};
+            best->names = g_steal_pointer(&names);
+            best->dialect = d;
+            best->score = score;
         }
 }
 
@@ -130,44 +152,74 @@ static size_t required_columns(const sheaf_read_request *request) {
     return count;
 }
 
+static void choose_dialects(search *s) {
+    enum { DELIMITERS_OF_RULES_1 = 5 };
+    const char *given = s->request->options->delimiter;
+    s->dialect_count = given ? 1 : s->lenient ? G_N_ELEMENTS(delimiters) : DELIMITERS_OF_RULES_1;
+    for (size_t i = 0; i < s->dialect_count; i++)
+        s->dialects[i] = given ? sheaf_dialect_of(given) : sheaf_dialect_found(delimiters[i]);
+}
+
+/* Allows for a rule under the header, and for rows that are a cell wider or narrower than it. */
+static void fit_rows(const search *s, const reading *r, sheaf_header *header) {
+    if (r->first_line > 1 && sheaf_is_rule(header->rows, s->end)) {
+        header->rows = sheaf_next_line(header->rows, s->end);
+        header->first_line++;
+    }
+    switch (sheaf_overhang_of(r->dialect, r->names, header->rows, s->end)) {
+    case SHEAF_ROW_NAMES:
+        if (s->request->options->columns) return;
+        for (size_t i = 0; i < header->wanted; i++) header->places[i] += header->places[i] >= 0;
+        header->cells++;
+        return;
+    case SHEAF_ROWS_END_WITH_DELIMITER:
+        header->ends_with_delimiter = true;
+        header->cells++;
+        return;
+    case SHEAF_HEADER_ENDS_WITH_DELIMITER:
+        header->cells--;
+        return;
+    default:
+        return;
+    }
+}
+
 sheaf_header *sheaf_header_read(const char *text, const char *end,
                                 const sheaf_read_request *request, GError **error) {
-    const sheaf_format_options *options = request->options;
-    size_t wanted = g_strv_length((GStrv)request->columns);
-    g_autofree sheaf_cell *cells = g_new(sheaf_cell, SHEAF_MOST_COLUMNS);
-    g_autofree int *found = g_new0(int, wanted + 1);
-    const char *given[] = {options->delimiter, NULL};
     search s = {.text = text,
                 .end = end,
                 .request = request,
-                .delimiters = *given ? given : sheaf_delimiters,
-                .wanted = wanted,
-                .cells = cells};
-
+                .lenient = request->rules != SHEAF_CELL_RULES_1,
+                .wanted = g_strv_length((GStrv)request->columns)};
+    choose_dialects(&s);
     reading best = {0};
-    bool within_limits = find_header(&s, &best, found, error);
+    bool within_limits = find_header(&s, &best, error);
     /* A header that names every column is believed even when data.columns says there is none,
      * unless the names are numbers, which a row could hold by chance. */
-    if (within_limits && options->columns &&
+    if (within_limits && request->options->columns &&
         (best.score < MAX(required_columns(request), 1) || !has_word(request->columns))) {
         g_strfreev(best.names);
         fit_columns(&s, &best);
     }
     g_auto(GStrv) names = best.names;
     if (!within_limits) return NULL;
-    sheaf_header header = {
-        .dialect = sheaf_dialect_of(","), .rows = end, .first_line = 1, .wanted = wanted};
-    if (names) { /* otherwise the file is empty */
-        sheaf_columns_match(request->columns, names, found);
-        if (!check_found(&s, &best, found, error)) return NULL;
-        header.dialect = sheaf_dialect_of(best.delimiter);
-        header.cells = g_strv_length(names);
-        header.rows = best.rows;
-        header.first_line = best.first_line;
-    }
-    header.defaults = request->defaults;
-    header.places = g_steal_pointer(&found);
-    return g_memdup2(&header, sizeof header);
+    g_autoptr(sheaf_header) header = g_new(sheaf_header, 1);
+    *header = (sheaf_header){.dialect = sheaf_dialect_of(","),
+                             .lenient = s.lenient,
+                             .rows = end,
+                             .first_line = 1,
+                             .wanted = s.wanted,
+                             .places = g_new0(int, s.wanted + 1),
+                             .defaults = request->defaults};
+    if (!names) return g_steal_pointer(&header); /* the file is empty */
+    sheaf_columns_match(request->columns, names, header->places);
+    if (!check_found(&s, &best, header->places, error)) return NULL;
+    header->dialect = *best.dialect;
+    header->cells = g_strv_length(names);
+    header->rows = best.rows;
+    header->first_line = best.first_line;
+    if (s.lenient) fit_rows(&s, &best, header);
+    return g_steal_pointer(&header);
 }
 
 void sheaf_header_free(sheaf_header *header) {

@@ -9,11 +9,11 @@ enum {
     SHEAF_TOP_LINES = 1000, /* to have in view for that */
 };
 
-/* The delimiters that are tried, then NULL. */
-extern const char *const sheaf_delimiters[];
-
 typedef struct {
     sheaf_dialect dialect;
+    /* Comments and the dialect's variants are read, which the first rules for cells refused. */
+    bool lenient;
+    bool ends_with_delimiter;     /* every row does, so the last of its cells is empty */
     size_t cells;                 /* in every row */
     const char *rows;             /* where they start */
     size_t first_line;            /* of `rows`, from 1 */

@@ -1,12 +1,22 @@
 #include "data/text/record.h"
 
+#include "data/formats/format.h"
+
 #ifdef __SSE2__
 #include <emmintrin.h>
 #endif
 
 sheaf_dialect sheaf_dialect_of(const char *delimiter) {
-    sheaf_dialect dialect = {delimiter, strlen(delimiter), {['\n'] = true, ['\r'] = true}};
+    sheaf_dialect dialect = {.delimiter = delimiter,
+                             .length = strlen(delimiter),
+                             .stops = {['\n'] = true, ['\r'] = true}};
     dialect.stops[(guchar)*delimiter] = true;
+    return dialect;
+}
+
+sheaf_dialect sheaf_dialect_found(const char *delimiter) {
+    sheaf_dialect dialect = sheaf_dialect_of(delimiter);
+    if (g_str_equal(delimiter, " ")) dialect.aligned = dialect.stops['\t'] = true;
     return dialect;
 }
 
@@ -36,51 +46,75 @@ static inline const char *skip_blanks(const sheaf_dialect *d, const char *at, co
     return at;
 }
 
+static inline const char *skip_padding(const char *at, const char *end) {
+    while (at < end && is_blank(*at)) at++;
+    return at;
+}
+
+static inline bool ends_line(const char *at, const char *end) {
+    return is_break(*at) && !(*at == '\r' && at + 1 < end && at[1] == '\n');
+}
+
 /* `at` is past the opening quote. Gives the cell's end, or NULL if it does not close properly. */
 static const char *scan_quoted(const sheaf_dialect *d, const char *at, const char *end,
                                sheaf_cell *cell, size_t *lines) {
     const char *start = at;
-    bool doubled = false;
+    char escape = d->backslashes ? '\\' : '"';
+    bool one_line = *d->delimiter == '\t' && !d->long_quotes && !d->backslashes;
+    bool escaped = false;
     size_t breaks = 0;
     for (; at < end; at++) {
-        if (is_break(*at) && *d->delimiter == '\t') return NULL;
-        breaks += is_break(*at) && !(*at == '\n' && at[-1] == '\r');
-        if (*at != '"') continue;
-        if (at + 1 == end || at[1] != '"') break;
-        doubled = true;
-        at++;
+        if (*at == escape && at + 1 < end && (at[1] == '"' || d->backslashes)) {
+            escaped = true;
+            at++;
+        } else if (*at == '"') {
+            break;
+        }
+        if (is_break(*at) && one_line) return NULL;
+        breaks += ends_line(at, end);
     }
     if (at == end) return NULL;
     const char *after = skip_blanks(d, at + 1, end);
     if (!ends_cell(d, after, end)) return NULL;
     *cell = sheaf_cell_trim(start, at);
-    cell->escaped = doubled;
+    cell->escaped = escaped;
     *lines += breaks;
     return after;
+}
+
+/* Gives the end of a cell without quotes. */
+static inline const char *scan_bare(const sheaf_dialect *d, const char *at, const char *end,
+                                    sheaf_cell *cell, size_t *lines) {
+    const char *start = at;
+    if (!d->backslashes)
+        while (!ends_cell(d, at, end)) at++;
+    for (; !ends_cell(d, at, end); at++)
+        if (*at == '\\' && at + 1 < end) *lines += ends_line(++at, end);
+    *cell = sheaf_cell_trim(start, at);
+    cell->escaped = d->backslashes;
+    return at;
 }
 
 sheaf_record sheaf_record_split_plain(const sheaf_dialect *dialect, const char *at, const char *end,
                                       sheaf_cell *cells, size_t room) {
     const char *limit = at + MIN(end - at, SHEAF_LONGEST_RECORD);
-    sheaf_record record = {.lines = 1, .empty = true};
-    for (;; at += dialect->length) {
+    sheaf_record record = {.lines = 1, .empty = true, .backslashes = dialect->backslashes};
+    if (dialect->aligned) at = skip_padding(at, limit);
+    for (;; at += dialect->aligned ? 0 : dialect->length) {
         sheaf_cell cell;
-        const char *start = at = skip_blanks(dialect, at, limit);
+        at = skip_blanks(dialect, at, limit);
         bool quoted = at < limit && *at == '"';
         const char *closed =
             quoted ? scan_quoted(dialect, at + 1, limit, &cell, &record.lines) : NULL;
-        if (closed) {
-            at = closed;
-        } else if (quoted && *dialect->delimiter != '\t') {
+        if (quoted && !closed && *dialect->delimiter != '\t' && *dialect->delimiter != '\x01') {
             record.problem = "a cell opens with a quote that does not close at its end";
             break;
-        } else {
-            while (!ends_cell(dialect, at, limit)) at++;
-            cell = sheaf_cell_trim(start, at);
         }
+        at = closed ?: scan_bare(dialect, at, limit, &cell, &record.lines);
         if (record.cells < room) cells[record.cells] = cell;
         record.cells++;
         record.empty &= cell.length == 0;
+        if (dialect->aligned) at = skip_padding(at, limit);
         if (at == limit || is_break(*at)) break;
     }
     if (at == limit && limit < end) record.problem = SHEAF_TOO_LONG;
@@ -120,7 +154,11 @@ static bool split_simple(char delimiter, const char *at, const char *end, sheaf_
             start = stop + 1;
         }
         if (!breaks) continue;
-        *record = (sheaf_record){sheaf_next_line(start - 1, end), count, 1, !lengths, true, NULL};
+        *record = (sheaf_record){.end = sheaf_next_line(start - 1, end),
+                                 .cells = count,
+                                 .lines = 1,
+                                 .empty = !lengths,
+                                 .ascii = true};
         return true;
     }
     return false;
@@ -131,16 +169,37 @@ sheaf_record sheaf_record_split(const sheaf_dialect *dialect, const char *at, co
                                 sheaf_cell *cells, size_t room) {
 #ifdef __SSE2__
     sheaf_record record;
-    if (dialect->length == 1 && split_simple(*dialect->delimiter, at, end, cells, room, &record))
+    if (dialect->length == 1 && !dialect->aligned &&
+        split_simple(*dialect->delimiter, at, end, cells, room, &record))
         return record;
 #endif
     return sheaf_record_split_plain(dialect, at, end, cells, room);
 }
 
-sheaf_cell sheaf_cell_plain(sheaf_cell cell, GString *scratch) {
+sheaf_cell sheaf_record_plain_cell(sheaf_record record, sheaf_cell cell, GString *scratch) {
     if (!cell.escaped) return cell;
     g_string_truncate(scratch, 0);
-    for (uint32_t i = 0; i < cell.length; i += cell.text[i] == '"' ? 2 : 1)
-        g_string_append_c(scratch, cell.text[i]);
-    return sheaf_cell_span(scratch->str, (uint32_t)scratch->len);
+    for (const char *at = cell.text, *end = at + cell.length; at < end; at++) {
+        if (*at == (record.backslashes ? '\\' : '"') && at + 1 < end) {
+            if (at[1] == '\\' || g_ascii_isalnum(at[1])) g_string_append_c(scratch, *at);
+            at++;
+        }
+        g_string_append_c(scratch, *at);
+    }
+    return sheaf_cell_span(scratch->str, scratch->len);
+}
+
+GStrv sheaf_record_texts(const sheaf_dialect *dialect, const char *at, const char *end,
+                         sheaf_record *record) {
+    size_t count = sheaf_record_split(dialect, at, end, NULL, 0).cells;
+    count = MIN(count, (size_t)SHEAF_MOST_COLUMNS + 1);
+    g_autofree sheaf_cell *cells = g_new0(sheaf_cell, count + 1);
+    *record = sheaf_record_split(dialect, at, end, cells, count);
+    g_autoptr(GString) scratch = g_string_new(NULL);
+    GStrv texts = g_new0(char *, count + 1);
+    for (size_t i = 0; i < count; i++) {
+        sheaf_cell cell = sheaf_record_plain_cell(*record, cells[i], scratch);
+        texts[i] = g_utf8_make_valid(cell.text, cell.length);
+    }
+    return texts;
 }

@@ -13,16 +13,23 @@ enum { SHEAF_LONGEST_RECORD = 16 << 20 };
 typedef struct {
     const char *delimiter;
     size_t length;
-    bool stops[256]; /* bytes at which a cell may end */
+    bool stops[256];  /* bytes at which a cell may end */
+    bool aligned;     /* any run of spaces and tabs is one delimiter, and none at a line's ends */
+    bool backslashes; /* a backslash protects the next character, and quotes are not doubled */
+    bool long_quotes; /* a quoted cell may have line breaks even between tabs */
 } sheaf_dialect;
 
+/* For a delimiter that a job names. */
 sheaf_dialect sheaf_dialect_of(const char *delimiter);
+/* For one that is found in a file, where a space stands for any run of blanks. */
+sheaf_dialect sheaf_dialect_found(const char *delimiter);
 
 typedef struct {
     const char *end;     /* where the next record starts */
     size_t cells, lines; /* cells beyond the caller's room are only counted */
     bool empty;          /* no cell has any text */
     bool ascii;          /* it is known to be ASCII, with no escapes */
+    bool backslashes;    /* its cells' escapes are those, and not doubled quotes */
     const char *problem; /* NULL if it is well formed; otherwise it ends with its line */
 } sheaf_record;
 
@@ -40,5 +47,10 @@ static inline bool sheaf_record_may_go_on(sheaf_record record, const char *at, c
 /* The start of the line after the one that `at` is in. */
 const char *sheaf_next_line(const char *at, const char *end);
 
-/* The cell with its doubled quotes undone, in `scratch` if it has any. */
-sheaf_cell sheaf_cell_plain(sheaf_cell cell, GString *scratch);
+/* One of the record's cells with its escapes undone, in `scratch` if it has any. A backslash before
+ * a letter or another backslash stays, as it does in a record that needs no escapes to be split. */
+sheaf_cell sheaf_record_plain_cell(sheaf_record record, sheaf_cell cell, GString *scratch);
+
+/* Splits one record into copies of its cells, as valid UTF-8 without escapes. */
+GStrv sheaf_record_texts(const sheaf_dialect *dialect, const char *at, const char *end,
+                         sheaf_record *record);

@@ -11,10 +11,10 @@ static bool print_job(const sheaf_arguments *a, GError **error) {
     sheaf_paths_anchor(patterns, "job.yaml");
     g_auto(GStrv) files = sheaf_paths_expand(patterns, error);
     g_autoptr(sheaf_sample) sample =
-        files ? sheaf_sample_new(files, a->encoding, a->label, sheaf_warn, error) : NULL;
+        files ? sheaf_sample_new(files, a->encoding, a->label, error) : NULL;
     if (!sample) return false;
     g_autofree char *path = sheaf_path_as_text(*patterns);
-    g_autoptr(GString) job = sheaf_draft_job(sample, path, a->encoding, error);
+    g_autoptr(GString) job = sheaf_draft_job(sample, path, sheaf_warn, error);
     if (job) fputs(job->str, stdout);
     if (!job) g_prefix_error(error, "%s: ", *files);
     return job != NULL;
@@ -26,5 +26,5 @@ static int init(const sheaf_arguments *arguments, GError **error) {
 }
 
 const sheaf_command sheaf_command_init = {
-    "init", "DATA", "Print a job file that fits the data: a file, or a glob in quotes.",
+    "init", "DATA", "Print a job file that fits the data: a file, a folder, or a glob in quotes.",
     "label encoding", init};

@@ -1,8 +1,8 @@
-/* Writes a commented job for a sample. */
+/* Writes a commented job for a sample of data. */
 #pragma once
 
 #include "data/guess/sample.h"
 
-/* `path` is the data's, absolute. `encoding` may be NULL. */
-GString *sheaf_draft_job(const sheaf_sample *sample, const char *path, const char *encoding,
-                         GError **error);
+/* `path` is what the job names as its data. `warn` hears what the user should not miss. */
+GString *sheaf_draft_job(const sheaf_sample *sample, const char *path,
+                         void (*warn)(const char *message), GError **error);

@@ -35,6 +35,8 @@ const sheaf_field sheaf_job_fields[] = {
     {JOB("data.columns", SHEAF_FIELD_TEXTS, data.files.columns)},
     {JOB("data.delimiter", SHEAF_FIELD_TEXT, data.files.delimiter)},
     {JOB("data.encoding", SHEAF_FIELD_TEXT, data.files.encoding)},
+    {JOB("data.decimal", SHEAF_FIELD_TEXT, data.files.decimal)},
+    {JOB("data.missing", SHEAF_FIELD_TEXTS, data.files.missing)},
     {JOB("data.label", SHEAF_FIELD_TEXT, data.label)},
     {JOB("data.positive", SHEAF_FIELD_TEXTS, data.positive)},
     {JOB("data.weight", SHEAF_FIELD_TEXT, data.weight)},

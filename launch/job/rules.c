@@ -76,6 +76,9 @@ static bool complete_data(sheaf_job *job, GError **error) {
     if (data->files.delimiter && strpbrk(data->files.delimiter, "\"\r\n"))
         return sheaf_job_refuse(job, "data.delimiter", error,
                                 "cannot hold a quote or a line break");
+    const char *decimal = data->files.decimal;
+    if (decimal && !g_str_equal(decimal, ".") && !g_str_equal(decimal, ","))
+        return sheaf_job_refuse(job, "data.decimal", error, "must be \".\" or \",\", in quotes");
     if (g_strv_contains((const char *const *)data->separators, ""))
         return sheaf_job_refuse(job, "data.multi_hot", error,
                                 "needs a separator for each column, in quotes");

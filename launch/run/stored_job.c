@@ -68,6 +68,8 @@ bool sheaf_stored_job_save(const char *folder, const sheaf_job *job, GError **er
 static const char *const fixed_keys[] = {
     "data.format",
     "data.fields",
+    "data.decimal",
+    "data.missing",
     "data.label",
     "data.positive",
     "data.weight",

@@ -13,10 +13,44 @@ TEST(numbers_read_as_strtod_reads_them) {
                          SHEAF_NUMBER);
         assert_close(value, strtod(digits, NULL), 0);
     }
-    const char *const bad[] = {"1.2.3", "-", ".", "1e", "0x10", "inf", "12 kg", "1e999"};
+    const char *const bad[] = {"1.2.3", "+", "1e", "0x10", "inf", "12 kg", "1e999"};
     for (size_t i = 0; i < G_N_ELEMENTS(bad); i++)
         assert_int_equal(sheaf_cell_number(sheaf_cell_of(bad[i]), &(double){0}, &(char){0}),
                          SHEAF_NOT_A_NUMBER);
+}
+
+/* NaN stands for a text that is refused. */
+TEST(amounts_read_where_they_are_certain_or_the_decimal_mark_is_known) {
+    static const struct {
+        const char *text;
+        double certain, with_point, with_comma;
+    } cases[] = {{"1,234.50", 1234.5, 1234.5, NAN},
+                 {"1.234,50", 1234.5, NAN, 1234.5},
+                 {"-1\u202f234,50 €", -1234.5, NAN, -1234.5},
+                 {"1'234.50", 1234.5, 1234.5, NAN},
+                 {"1 234 567", 1234567, 1234567, 1234567},
+                 {"12,34,567", 1234567, 1234567, NAN},
+                 {"$1,234", NAN, 1234, 1.234},
+                 {"1.234", 1.234, 1.234, 1234},
+                 {"0.125", 0.125, 0.125, NAN},
+                 {"\u22127.5%", -0.075, -0.075, NAN},
+                 {"TRUE", 1, 1, 1},
+                 {"1,23,4", NAN, NAN, NAN},
+                 {"1234,567.5", NAN, NAN, NAN},
+                 {"1,234 567", NAN, NAN, NAN},
+                 {"12 34", NAN, NAN, NAN},
+                 {"$5%", NAN, NAN, NAN}};
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        sheaf_cell cell = sheaf_cell_of(cases[i].text);
+        double expected[] = {cases[i].certain, cases[i].with_point, cases[i].with_comma};
+        for (int k = 0; k < 3; k++) {
+            double value = 0;
+            sheaf_number_kind kind = k ? sheaf_cell_number_with_mark(cell, ".,"[k - 1], &value)
+                                       : sheaf_cell_number(cell, &value, &(char){0});
+            expect(kind == SHEAF_NUMBER ? value == expected[k] : isnan(expected[k]),
+                   "%s, read in way %d, gives %g", cases[i].text, k, value);
+        }
+    }
 }
 
 TEST(keys_tell_apart_columns_and_leading_zeros_but_not_a_zero_fraction) {
@@ -112,7 +146,7 @@ TEST(the_csv_spectrum_cases_give_their_cells) {
             sheaf_record record = sheaf_record_split(&comma, at, end, cells, 8);
             assert_int_equal(record.cells, json_object_size(json_array_get(rows, r)));
             for (size_t c = 0; c < record.cells; c++) {
-                sheaf_cell cell = sheaf_cell_plain(cells[c], scratch);
+                sheaf_cell cell = sheaf_record_plain_cell(record, cells[c], scratch);
                 json_t *wanted = member(json_array_get(rows, r),
                                         text("%.*s", (int)names[c].length, names[c].text));
                 assert_string_equal(text("%.*s", (int)cell.length, cell.text),
@@ -126,6 +160,7 @@ TEST(the_csv_spectrum_cases_give_their_cells) {
 }
 
 TEST_MAIN(CASE(numbers_read_as_strtod_reads_them),
+          CASE(amounts_read_where_they_are_certain_or_the_decimal_mark_is_known),
           CASE(keys_tell_apart_columns_and_leading_zeros_but_not_a_zero_fraction),
           CASE(quoted_cells_survive_parsing_on_any_number_of_threads),
           CASE(the_fast_splitter_agrees_with_the_plain_one),

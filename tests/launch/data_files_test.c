@@ -36,6 +36,26 @@ TEST(saved_variants_give_the_clean_files_model) {
         {"city,age,y\nOslo,1.5,hit\nSão Paulo,0,miss\n,260,hit\n", "--set data.positive=hit"},
         {"city,age,y\nOslo,1.5,1\nS\xe3o Paulo,0,0\n,260,1\n", "--set data.encoding=windows-1252"},
         {"city,age,y\nOslo,1.5,1\nSa\u0303o Paulo,0,0\n,260,1\n", ""},
+        {"city age y\nOslo 1.5 1\n\"São Paulo\" 0 0\n 260 1\n", ""},
+        {"  city        age  y\n  Oslo        1.5  1 \n\"São Paulo\"\t0    0\n  \"\"        260    "
+         "1\n",
+         ""},
+        {"Oslo\0011.5\001t\nSão Paulo\001\\N\001f\n\001260\001t\n",
+         "--set data.columns=[city,age,y]"},
+        {"sep=;\n# made in May\nOslo;1,5;ja\nSão Paulo;-;nein\n# and one more\n;260;ja\n",
+         "--set data.columns=[city,age,y]"},
+        {"# city,age,y\nOslo,1.5,Y\nSão Paulo,<NA>,N\n,260,Y\n", ""},
+        {"city,age,y\nOslo,1.5,on,\nSão Paulo,false,off,\n,260,on,\n", ""},
+        {"city,age,y,\nOslo,1.5,1\nSão Paulo,0,0\n,260,1\n", ""},
+        {"\"city\",\"age\",\"y\"\n\"a\",Oslo,1.5,1\n\"b\",São Paulo,0,0\n\"c\",,260,1\n", ""},
+        {" city | age | y\n------+-----+---\n Oslo | 1.5 | t\n São Paulo | 0 | f\n | 260 | t\n",
+         ""},
+        {"note,city,age,y\n\"5\\\", \\\"a\\\"\",Oslo,1.5,1\na\\,b\\\nc,São "
+         "Paulo,0,0\n\"\\\\\",,260,1\n",
+         ""},
+        {"note\tcity\tage\ty\n\"a\nb\"\tOslo\t1.5\t1\n\"5\tSão Paulo\t0\t0\n\t\t260\t1\n", ""},
+        {"city,age,y\nOslo,\"1,50 €\",1\nSão Paulo,unknown,0\n,260,1\n",
+         "--set 'data.decimal=\",\"' --set data.missing=unknown"},
         {"city#age#y\nOslo#1.5#1\nSão Paulo#0#0\n#260#1\n", "--set 'data.delimiter=\"#\"'"},
     };
     char *clean = model_from(CLEAN, "");
@@ -56,6 +76,9 @@ TEST(a_bad_row_names_file_line_and_cause) {
         {CLEAN "\"Rome,1,1\nBern,1,1\n", "rows.csv:5: a cell opens with a quote"},
         {CLEAN "K\xf6ln,1,1\n", "rows.csv:5: the text is not UTF-8"},
         {"city;age;y\nA;1,5;1\nB;1.234;0\n", "rows.csv:3: a number has a point"},
+        {CLEAN "Rome,\"1,234\",1\n", "\"1,234\" has a comma, which may part decimals or thousands"},
+        {"city,age,y\nA,1,1,\nB,2,0,\nC,3,0,\nD,1,5,0\n", "rows.csv:5: the row has 4 cells"},
+        {"city,age,y\nA,1,5,1\nB,2,5,0\n", "rows.csv:2: the row has 4 cells"},
         {"city,years,y\nOslo,1,1\n", "rows.csv:1: the header has no column \"age\""},
         {"city,age,age,y\nOslo,1,1,1\n", "rows.csv:1: two columns are named \"age\""},
         {"Oslo,1,1\n", "list its columns in data.columns"},
@@ -65,6 +88,32 @@ TEST(a_bad_row_names_file_line_and_cause) {
         assert_exit(train_on(cases[i][0], "--workers 2"), 2, cases[i][1]);
         assert_false(g_file_test("run", G_FILE_TEST_EXISTS));
     }
+}
+
+TEST(a_cell_is_the_same_however_its_quotes_and_delimiters_are_escaped) {
+    char *doubled = model_from("city,age,y\n\"5\"\", a\\b\",1,1\nB,2,0\n", "");
+    static const char *const others[] = {"city,age,y\n\"5\\\", a\\b\",1,1\nB,2,0\n",
+                                         "city,age,y\n5\"\\, a\\b,1,1\nB,2,0\n"};
+    for (size_t i = 0; i < G_N_ELEMENTS(others); i++)
+        assert_string_equal(sheaf_ok("predict run %s --raw", put_file("other.csv", others[i])),
+                            doubled);
+}
+
+TEST(predict_answers_every_line_among_the_rows_or_names_it) {
+    model_from(CLEAN, "");
+    process *p =
+        sheaf("predict run %s", put_file("ask.csv", "city,age\nOslo,1\n,\n\n# a\nOslo,1\n,\n\n"));
+    series got = predictions_in(assert_exit(p, 0, "ask.csv:4: the line is empty")->out);
+    assert_int_equal(got.count, 3);
+    assert_true(got.values[0] == got.values[2] && got.values[0] != got.values[1]);
+    assert_contains(p->err, "ask.csv:5:");
+    assert_contains(p->err, "ask.csv:7:");
+    assert_null(strstr(p->err, "ask.csv:8:"));
+
+    model_from(CLEAN, "--set data.numeric=[]");
+    p = sheaf("predict run %s", put_file("ask.csv", "city\nOslo\n\nOslo\n\"\"\n\n"));
+    assert_int_equal(predictions_in(p->out).count, 4);
+    assert_string_equal(p->err, "");
 }
 
 TEST(bad_rows_are_skipped_and_reported_up_to_the_limit) {
@@ -160,6 +209,8 @@ TEST(libsvm_and_libffm_read_as_their_tools_write_them) {
 
 TEST_MAIN(CASE(saved_variants_give_the_clean_files_model),
           CASE(a_bad_row_names_file_line_and_cause),
+          CASE(a_cell_is_the_same_however_its_quotes_and_delimiters_are_escaped),
+          CASE(predict_answers_every_line_among_the_rows_or_names_it),
           CASE(bad_rows_are_skipped_and_reported_up_to_the_limit), CASE(an_overlong_row_is_refused),
           CASE(a_weight_of_two_counts_like_a_repeated_row),
           CASE(standardizing_removes_a_columns_unit_and_offset),

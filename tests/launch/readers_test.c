@@ -275,8 +275,8 @@ TEST(randomly_damaged_rows_are_read_or_refused) {
         GError *error = NULL;
         read += refused_or(read_bytes(damaged(sound[round % 3]), options, &error), &error);
         g_autoptr(sheaf_sample) sample =
-            sheaf_sample_new((char *[]){"rows", NULL}, NULL, round % 2 ? "y" : "4", ignore, &error);
-        g_autoptr(GString) draft = sample ? sheaf_draft_job(sample, "rows", NULL, &error) : NULL;
+            sheaf_sample_new((char *[]){"rows", NULL}, NULL, round % 2 ? "y" : "4", &error);
+        g_autoptr(GString) draft = sample ? sheaf_draft_job(sample, "rows", ignore, &error) : NULL;
         if (!refused_or(draft, &error)) continue;
         g_autoptr(sheaf_job) job = sheaf_job_load(put_bytes("job.yaml", draft), NULL, &error);
         expect(job, "%s\n%s", error->message, draft->str);
