@@ -135,7 +135,10 @@ TEST(drafts_and_runs_keep_odd_names_paths_and_numbers) {
              "optimizer.lr=0.30000000000000004 --set train.seed=9007199254740993");
 
     g_autoptr(sheaf_job) stored = must(sheaf_job_load("run/job.json", NULL, &error));
-    assert_true(g_strv_equal((const char *const *)stored->data.multi_hot, (const char **)names));
+    assert_int_equal(stored->features->len, g_strv_length(names));
+    for (guint i = 0; names[i]; i++)
+        assert_string_equal(sheaf_feature_column(sheaf_schema_feature(stored->schema, i)),
+                            names[i]);
     assert_true(g_str_has_suffix(stored->train_files[0], data));
     assert_true(stored->objective.dense.lr == 0.30000000000000004);
     assert_int_equal(stored->train.seed, 9007199254740993);
