@@ -49,15 +49,17 @@ static gint by_line(gconstpointer x, gconstpointer y) {
 /* Moves the rows that fail the check to the bad ones. */
 static void screen_rows(const sheaf_reader *reader, sheaf_encoder *piece) {
     sheaf_row_check *check = reader->check;
-    g_autofree char *objection =
-        check && piece->count ? check->object_to(check, piece->rows->data, piece->count) : NULL;
+    sheaf_segment all = {.count = (int64_t)piece->count,
+                         .rows = piece->rows->data,
+                         .items = (const void *)piece->items->data};
+    g_autofree char *objection = check && piece->count ? check->object_to(check, all) : NULL;
     if (!objection) return;
     size_t stride = reader->schema->stride;
     size_t kept = 0;
     for (size_t i = 0; i < piece->count && (int64_t)(i - kept) <= reader->max_bad_rows; i++) {
         const guint8 *row = piece->rows->data + i * stride;
-        sheaf_bad_row bad = {g_array_index(piece->lines, size_t, i),
-                             check->object_to(check, row, 1)};
+        sheaf_segment one = {.count = 1, .rows = row, .items = all.items};
+        sheaf_bad_row bad = {g_array_index(piece->lines, size_t, i), check->object_to(check, one)};
         if (bad.cause)
             g_array_append_val(piece->bad, bad);
         else

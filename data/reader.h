@@ -1,11 +1,12 @@
-/* Reads whole files, in any format and on several threads, and hands their rows on in file order. */
+/* Reads whole files, in any format and on several threads, and hands their rows on in file order.
+ */
 #pragma once
 
 #include "data/encoder.h"
 
 /* A further test of encoded rows. It gives NULL if all pass; for a single row, why it does not. */
 typedef struct sheaf_row_check {
-    char *(*object_to)(struct sheaf_row_check *self, const guint8 *rows, size_t count);
+    char *(*object_to)(struct sheaf_row_check *self, sheaf_segment rows);
 } sheaf_row_check;
 
 typedef struct {

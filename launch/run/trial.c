@@ -25,10 +25,10 @@ static bool run_slice(sheaf_executor *executor, sheaf_batch *batch, const sheaf_
     return sheaf_executor_step(executor, batch->feeds, NULL, error);
 }
 
-static char *complaint(id_check *c, const guint8 *rows, size_t count) {
+static char *complaint(id_check *c, sheaf_segment rows) {
     sheaf_row_set parsed = {.schema = c->job->schema,
-                            .count = (int64_t)count,
-                            .segments = &(sheaf_segment){.count = (int64_t)count, .rows = rows},
+                            .count = rows.count,
+                            .segments = &rows,
                             .n_segments = 1,
                             .storage = sheaf_disk(),
                             .path = "the parsed rows"};
@@ -45,24 +45,26 @@ static void set_id(const sheaf_feature *feature, guint8 *row, int id) {
 }
 
 /* The column to blame is one where a small id mends the row, or else changes the complaint. */
-static char *blame(id_check *c, const guint8 *row, const char *cause) {
+static char *blame(id_check *c, sheaf_segment row, const char *cause) {
     const sheaf_schema *schema = c->job->schema;
     for (int attempt = 0; attempt < 3; attempt++)
         for (guint i = 0; i < schema->features->len; i++) {
             const sheaf_feature *feature = sheaf_schema_feature(schema, i);
             if (feature->tensor) continue;
-            g_autofree guint8 *changed = g_memdup2(row, schema->stride);
+            g_autofree guint8 *changed = g_memdup2(row.rows, schema->stride);
             set_id(feature, changed, attempt % 2);
-            g_autofree char *other = complaint(c, changed, 1);
+            g_autofree char *other =
+                complaint(c, (sheaf_segment){.count = 1, .rows = changed, .items = row.items});
             if (!other || (attempt == 2 && !g_str_equal(other, cause)))
                 return g_strdup_printf("column \"%s\": %s", feature->name, cause);
         }
     return g_strdup(cause);
 }
 
-static char *object_to(sheaf_row_check *check, const guint8 *rows, size_t count) {
-    g_autofree char *cause = complaint((id_check *)check, rows, count);
-    return cause && count == 1 ? blame((id_check *)check, rows, cause) : g_steal_pointer(&cause);
+static char *object_to(sheaf_row_check *check, sheaf_segment rows) {
+    g_autofree char *cause = complaint((id_check *)check, rows);
+    return cause && rows.count == 1 ? blame((id_check *)check, rows, cause)
+                                    : g_steal_pointer(&cause);
 }
 
 static bool leaves_float_ids_alone(const sheaf_job *job) {

@@ -85,7 +85,17 @@ TEST(predict_fails_after_printing_numbers_that_are_not_finite) {
     assert_int_equal(predictions_in(p->out).count, 3);
 }
 
-TEST_MAIN(CASE(an_earlier_run_keeps_its_second_sigmoid_and_its_transformed_ids),
+TEST(kept_columns_stay_with_their_rows_when_an_id_is_out_of_range) {
+    copy_fixture();
+    sheaf_ok(TRAIN_ANEW);
+    put_file("ask.csv", "item,price,name\n1,2,first\n99999,2,lost\n2,1,last\n");
+    GStrv plain = keep(g_strsplit(sheaf_ok("predict new ask.csv"), "\n", 0), g_strfreev);
+    assert_string_equal(sheaf_ok("predict new ask.csv --keep name"),
+                        text("name,prediction\nfirst,%s\nlast,%s\n", plain[1], plain[2]));
+}
+
+TEST_MAIN(CASE(kept_columns_stay_with_their_rows_when_an_id_is_out_of_range),
+          CASE(an_earlier_run_keeps_its_second_sigmoid_and_its_transformed_ids),
           CASE(it_keeps_them_when_it_resumes), CASE(a_new_run_prints_the_models_own_probability),
           CASE(ids_in_a_float_input_are_checked_by_line), CASE(model_output_must_fit_the_job),
           CASE(predict_fails_after_printing_numbers_that_are_not_finite))
