@@ -184,7 +184,8 @@ size_t sheaf_encoder_keys(sheaf_encoder *encoder, const sheaf_feature *feature, 
         size_t done = sheaf_cells_hashes(cells, ids.stride, wanted, feature->seed,
                                          encoder->options.schema->rules, hashes);
         for (size_t i = 0; i < done; i++)
-            *(uint64_t *)((char *)out + (first + i) * pitch) = hashes[i].key;
+            *(uint64_t *)((char *)out + (first + i) * pitch) =
+                sheaf_schema_key(encoder->options.schema, hashes[i].key);
         if (encoder->found && feature->table_index >= 0)
             sheaf_sightings_add(encoder->found, feature->id_column, cells, ids.stride, hashes,
                                 done);

@@ -108,7 +108,8 @@ static bool join_table(sheaf_schema *schema, sheaf_feature *feature, GHashTable 
 /* Checkpoints store the variables under these names. */
 static void name_variable(const sheaf_schema *schema, sheaf_id_table *table) {
     table->dim = table->dim ?: schema->default_dim;
-    table->variable = table->dim != schema->default_dim
+    table->variable = schema->feeds_imported ? g_strdup(table->name)
+                      : table->dim != schema->default_dim
                           ? g_strdup_printf("embedding%" PRId64, table->dim)
                           : g_strdup(table->has_single_ids ? "embedding" : "bags");
 }
@@ -180,7 +181,7 @@ static int part_of_group(sheaf_schema *schema, const sheaf_feature *feature) {
 static bool join_part(sheaf_schema *schema, sheaf_feature *feature, sheaf_schema_fault *fault) {
     const char *shared =
         feature->type->holds == SHEAF_HOLDS_ID ? SHEAF_INPUT_IDS : SHEAF_INPUT_NUMERICS;
-    feature->part = feature->table_index >= 0
+    feature->part = feature->table_index >= 0 && !schema->feeds_imported
                         ? part_of_group(schema, feature)
                         : part_named(schema, feature, feature->tensor ?: shared);
     sheaf_part *part = sheaf_schema_part(schema, (size_t)feature->part);

@@ -22,13 +22,16 @@ typedef struct {
     const char *name;
     int64_t dim;
     bool has_single_ids; /* some feature of it is no list */
-    char *variable;      /* its scope in the model */
+    char *variable;      /* its scope in a built-in model; in an imported one, its own name */
 } sheaf_id_table;
 
 struct sheaf_schema {
     GArray *features; /* of sheaf_feature */
     sheaf_cell_rules rules;
     int64_t default_dim;
+    /* An imported model looks its ids up itself, so they are all in one part and in no group. Its
+     * keys are above 0, which is padding. */
+    bool feeds_imported;
 
     /* sheaf_schema_arrange sets the rest. */
     GHashTable *by_name; /* the index of each of the model's features */
@@ -67,6 +70,11 @@ static inline sheaf_part *sheaf_schema_part(const sheaf_schema *schema, size_t i
 
 static inline sheaf_id_table *sheaf_schema_table(const sheaf_schema *schema, size_t index) {
     return &g_array_index(schema->tables, sheaf_id_table, index);
+}
+
+/* The key of an id that has this hash. */
+static inline uint64_t sheaf_schema_key(const sheaf_schema *schema, uint64_t hash) {
+    return schema->feeds_imported ? MAX(hash >> 1, 1) : hash;
 }
 
 /* One of the model's features, or NULL. */

@@ -33,5 +33,5 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(sheaf_scorer, sheaf_scorer_free)
 bool sheaf_scorer_score(sheaf_scorer *scorer, const sheaf_row_set *rows, sheaf_output_sink sink,
                         void *data, GError **error);
 
-/* The variable that holds the rows of one of the schema's tables. */
+/* The variable that holds the rows of one of a built-in model's tables. */
 const sheaf_held *sheaf_scorer_table(const sheaf_scorer *scorer, const sheaf_id_table *table);

@@ -30,9 +30,11 @@ typedef struct {
 static void find_ids(const sheaf_schema *schema, sheaf_row row, row_ids *ids) {
     for (guint i = 0; i < schema->id_features->len; i++) {
         const sheaf_feature *feature = id_feature(schema, i);
-        if (feature->type->holds == SHEAF_HOLDS_ID)
-            ids[i] = (row_ids){
-                .keys = (const uint64_t *)(row.bytes + feature->offset), .count = 1, .stride = 1};
+        if (feature->type->holds != SHEAF_HOLDS_ID) continue;
+        ids[i] = (row_ids){.keys = (const uint64_t *)(row.bytes + feature->offset),
+                           .count = sheaf_feature_width(feature),
+                           .stride = 1};
+        while (ids[i].count && !ids[i].keys[ids[i].count - 1]) ids[i].count--; /* padding */
     }
     size_t word = 0;
     for (guint i = 0; i < schema->bags->len; i++) {
@@ -78,13 +80,20 @@ void sheaf_unseen_keep_sample(const sheaf_row_set *valid, json_t *details) {
     json_object_set_new(details, SAMPLE, sample);
 }
 
+/* NULL for a feature that indexes nothing in an imported model. */
 static const sheaf_table *table_of(const sheaf_scorer *scorer, guint id_column) {
     const sheaf_schema *schema = scorer->options.schema;
-    size_t table = (size_t)id_feature(schema, id_column)->table_index;
-    return sheaf_scorer_table(scorer, sheaf_schema_table(schema, table))->table;
+    const sheaf_feature *feature = id_feature(schema, id_column);
+    if (!schema->feeds_imported)
+        return sheaf_scorer_table(scorer, sheaf_schema_table(schema, (size_t)feature->table_index))
+            ->table;
+    const sheaf_held *held =
+        g_hash_table_lookup(scorer->variables->by_name, feature->parameter ?: "");
+    return held ? held->table : NULL;
 }
 
 static void count_ids(const sheaf_table *table, row_ids ids, sheaf_unseen_count *count) {
+    if (!table) return;
     count->ids += (int64_t)ids.count;
     for (size_t i = 0; i < ids.count; i++)
         count->unseen += !sheaf_table_has(table, ids.keys[i * ids.stride]);

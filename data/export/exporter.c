@@ -75,7 +75,7 @@ static void declare_inputs(sheaf_exporter *exporter) {
             column->tensor = sheaf_write_input(w, sheaf_feature_column(feature),
                                                types[column->type], column->length);
         bool is_category =
-            feature->type->holds == SHEAF_HOLDS_ID && wanted_as(feature) == SHEAF_FED_STRING;
+            feature->type == &sheaf_feature_category && wanted_as(feature) == SHEAF_FED_STRING;
         if (!is_category || column->category >= 0) continue;
         column->category = categories->len;
         g_ptr_array_add(categories, (char *)sheaf_write_axis(w, column->tensor, 1));
@@ -136,7 +136,8 @@ const char *sheaf_exporter_rows(const sheaf_exporter *exporter, const sheaf_feat
             add_text(known, rows, g_string_chunk_insert(copies, apart), id->row);
     }
     return sheaf_write_encoder(exporter->writer, texts, (const char *const *)known->pdata,
-                               (const void *)rows->data, known->len, 0);
+                               (const void *)rows->data, known->len,
+                               sheaf_ids_other_row(exporter->ids));
 }
 
 sheaf_served sheaf_exporter_served(sheaf_exporter *exporter, const sheaf_feature *feature) {

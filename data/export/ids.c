@@ -18,7 +18,7 @@ static void id_clear(gpointer id) {
 
 typedef struct {
     sheaf_ids *ids;
-    bool (*has_row)(const sheaf_id_table *table, uint64_t key, const void *data);
+    bool (*is_needed)(int table, uint64_t key, const void *data);
     const void *data;
     GHashTable *seen; /* hashes of spellings, which several files may have, or an older one twice */
 } loading;
@@ -30,7 +30,8 @@ static void add_spelling(uint32_t column, sheaf_cell cell, void *data) {
     const sheaf_feature *feature =
         sheaf_schema_feature(schema, g_array_index(schema->id_features, int, column));
     sheaf_hashes hashes = sheaf_cell_hashes(cell, feature->seed, schema->rules);
-    if (!l->has_row(sheaf_schema_table(schema, feature->table_index), hashes.key, l->data) ||
+    hashes.key = sheaf_schema_key(schema, hashes.key);
+    if (!l->is_needed(feature->table_index, hashes.key, l->data) ||
         !g_hash_table_add(l->seen, GSIZE_TO_POINTER(hashes.spelling)))
         return;
     char *spelled = g_string_chunk_insert_len(l->ids->texts, cell.text, cell.length);
@@ -79,19 +80,18 @@ static void number_rows(sheaf_ids *ids) {
         GArray *table = ids->tables->pdata[i];
         char *variable = sheaf_schema_table(ids->schema, i)->variable;
         size_t last = GPOINTER_TO_SIZE(g_hash_table_lookup(last_rows, variable));
+        if (ids->schema->feeds_imported) last = SHEAF_UNSEEN_ROW;
         for (guint k = 0; k < table->len; k++) {
             sheaf_id *id = &g_array_index(table, sheaf_id, k);
             id->row = (int64_t)++last;
             if (ids->by_key) g_hash_table_add(ids->by_key, &id->key);
         }
         g_hash_table_insert(last_rows, variable, GSIZE_TO_POINTER(last));
-        ids->count += table->len;
     }
 }
 
 sheaf_ids *sheaf_ids_load(const char *folder, const sheaf_schema *schema,
-                          bool (*has_row)(const sheaf_id_table *table, uint64_t key,
-                                          const void *data),
+                          bool (*is_needed)(int table, uint64_t key, const void *data),
                           const void *data, GError **error) {
     g_autoptr(sheaf_ids) ids = g_new(sheaf_ids, 1);
     *ids = (sheaf_ids){.schema = schema,
@@ -106,7 +106,7 @@ sheaf_ids *sheaf_ids_load(const char *folder, const sheaf_schema *schema,
         if (sheaf_schema_feature(schema, i)->type->is_derived)
             ids->by_key = g_hash_table_new(g_int64_hash, g_int64_equal);
     g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
-    if (!read_folder(folder, &(loading){ids, has_row, data, seen}, error)) return NULL;
+    if (!read_folder(folder, &(loading){ids, is_needed, data, seen}, error)) return NULL;
     for (guint i = 0; i < ids->tables->len; i++) merge_equal(ids->tables->pdata[i]);
     number_rows(ids);
     return g_steal_pointer(&ids);

@@ -7,6 +7,10 @@
 /* Moves a closed vocabulary into that folder. */
 bool sheaf_ids_keep(const char *folder, const char *path, uint64_t checksum, GError **error);
 
+/* An imported model tells padding from an id by comparing it with 0. So its growing tables have a
+ * second row of zeros, for any other text, and their ids come after that. */
+enum { SHEAF_UNSEEN_ROW = 1 };
+
 typedef struct {
     uint64_t key;
     const char *text;
@@ -20,18 +24,21 @@ typedef struct {
 struct sheaf_ids {
     const sheaf_schema *schema;
     GPtrArray *tables; /* of GArray of sheaf_id, in order of their text */
-    size_t count;
     GStringChunk *texts;
     GHashTable *by_key; /* NULL unless some feature is derived from others */
 };
 
-/* Gives the ids for which `has_row` holds. */
+/* Gives the ids for which `is_needed` holds. */
 sheaf_ids *sheaf_ids_load(const char *folder, const sheaf_schema *schema,
-                          bool (*has_row)(const sheaf_id_table *table, uint64_t key,
-                                          const void *data),
+                          bool (*is_needed)(int table, uint64_t key, const void *data),
                           const void *data, GError **error);
 void sheaf_ids_free(sheaf_ids *ids);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(sheaf_ids, sheaf_ids_free)
+
+/* The row of text that is no id of a table. */
+static inline int64_t sheaf_ids_other_row(const sheaf_ids *ids) {
+    return ids->schema->feeds_imported ? SHEAF_UNSEEN_ROW : 0;
+}
 
 /* Those of the feature's table. */
 static inline const GArray *sheaf_ids_of(const sheaf_ids *ids, const sheaf_feature *feature) {

@@ -176,8 +176,14 @@ static const char *last_items(sheaf_writer *w, const char *items, int64_t most) 
     const char *longest = SHEAF_WRITE(w, "ReduceMax", sheaf_write_sum(w, present, 1));
     const char *count = SHEAF_WRITE(w, "Clip", longest, sheaf_write_integer(w, 1),
                                     sheaf_write_integer(w, most ?: INT32_MAX));
-    SHEAF_WRITE(w, "TopK", SHEAF_WRITE(w, "Mul", present, places_in(w, items)), count);
+    const char *last =
+        SHEAF_WRITE(w, "TopK", SHEAF_WRITE(w, "Mul", present, places_in(w, items)), count);
     const char *places = sheaf_write_second_output(w);
+    const char *is_padding = SHEAF_WRITE(w, "Equal", last, SHEAF_WRITE_INTS(w, 0));
+    SHEAF_WRITE_WITH(w, "TopK", SHEAF_ATTRS(SHEAF_INT("largest", 0)),
+                     SHEAF_WRITE(w, "Where", is_padding, SHEAF_WRITE_INTS(w, INT32_MAX), last),
+                     count);
+    places = SHEAF_WRITE_WITH(w, "GatherElements", LAST_AXIS, places, sheaf_write_second_output(w));
     return SHEAF_WRITE_WITH(w, "GatherElements", LAST_AXIS, only_where(w, has_text, items), places);
 }
 

@@ -22,7 +22,7 @@ const char *sheaf_write_category(sheaf_writer *w, const char *x, sheaf_cell_rule
 const char *sheaf_write_number(sheaf_writer *w, const char *x);
 
 /* As sheaf_cell_items, but for escapes. From [batch] it gives [batch, n]: the last `most` items, or
- * all if that is 0, in no set order, padded with empty ones. */
+ * all if that is 0, in their order, padded with empty ones at the end. */
 const char *sheaf_write_items(sheaf_writer *w, const char *x, const char *separator, int64_t most,
                               sheaf_cell_rules rules);
 

@@ -49,7 +49,8 @@ static bool parts_in(const char *spelling, size_t count, uint64_t *keys) {
     return true;
 }
 
-/* Users see its parts' text between bars, with a backslash before any bar or backslash of theirs. */
+/* Users see its parts' text between bars, with a backslash before any bar or backslash of theirs.
+ */
 static char *show_id(const sheaf_feature *feature, const sheaf_ids *ids, const char *spelling) {
     uint64_t keys[MOST_PARTS];
     size_t count = g_strv_length(feature->of);
@@ -90,7 +91,8 @@ static sheaf_served serve(sheaf_exporter *exporter, const sheaf_feature *feature
         const sheaf_feature *part = sheaf_schema_find(exporter->schema, *name);
         const char *row = sheaf_exporter_served(exporter, part).values;
         spelled = SHEAF_WRITE(w, "StringConcat", spelled, sheaf_write_text(w, "+"));
-        spelled = SHEAF_WRITE(w, "StringConcat", spelled, sheaf_write_cast(w, row, SHEAF_ONNX_STRING));
+        spelled =
+            SHEAF_WRITE(w, "StringConcat", spelled, sheaf_write_cast(w, row, SHEAF_ONNX_STRING));
     }
     const GArray *ids = sheaf_ids_of(exporter->ids, feature);
     g_autoptr(GPtrArray) texts = g_ptr_array_new_with_free_func(g_free);
@@ -102,8 +104,10 @@ static sheaf_served serve(sheaf_exporter *exporter, const sheaf_feature *feature
         g_ptr_array_add(texts, text);
         g_array_append_val(rows, id->row);
     }
-    return (sheaf_served){.values = sheaf_write_encoder(w, spelled, (const char *const *)texts->pdata,
-                                                        (const void *)rows->data, texts->len, 0)};
+    return (sheaf_served){.values =
+                              sheaf_write_encoder(w, spelled, (const char *const *)texts->pdata,
+                                                  (const void *)rows->data, texts->len,
+                                                  sheaf_ids_other_row(exporter->ids))};
 }
 
 const sheaf_feature_type sheaf_feature_cross = {

@@ -43,12 +43,13 @@ typedef struct {
     GStrv of;
 
     /* What follows from other keys of a job. */
-    const char *tensor;   /* of a feature that is not the model's input: a tensor of its own */
-    bool missing_is_zero; /* a number, even where it is standardized */
-    bool holds_id;        /* a number that an imported model casts to an id */
-    bool fits_int32;      /* an integer for an int32 input */
-    bool binary;          /* a label from 0 to 1 */
-    GStrv positive;       /* the labels that mean 1, or NULL */
+    const char *tensor;    /* of a feature that is not the model's input: a tensor of its own */
+    bool missing_is_zero;  /* a number, even where it is standardized */
+    bool holds_id;         /* a number that an imported model casts to an id */
+    const char *parameter; /* of an imported model: the first that its keys index, or NULL */
+    bool fits_int32;       /* an integer for an int32 input */
+    bool binary;           /* a label from 0 to 1 */
+    GStrv positive;        /* the labels that mean 1, or NULL */
 
     /* The schema sets the rest. */
     int index;          /* among the schema's features */
@@ -62,7 +63,7 @@ typedef struct {
 
 /* What a feature puts in a row. */
 typedef enum {
-    SHEAF_HOLDS_ID,     /* one i64 */
+    SHEAF_HOLDS_ID,     /* one i64, or `length` of them */
     SHEAF_HOLDS_FLOATS, /* one f32, or `length` of them */
     SHEAF_HOLDS_BAG,    /* any number of i64, each with an f32 factor if it is weighted */
 } sheaf_holding;
@@ -73,7 +74,7 @@ typedef enum { SHEAF_FED_NOTHING, SHEAF_FED_FLOAT, SHEAF_FED_INT64, SHEAF_FED_ST
 
 /* A feature's tensors in an exported graph, by name. */
 typedef struct {
-    /* f32[batch, width]; or rows of its table, as i64[batch, 1] or for a bag i64[batch, n]. */
+    /* f32[batch, width]; or rows of its table, as i64[batch, width] or for a bag i64[batch, n]. */
     const char *values;
     const char *present; /* of a bag: bool[batch, n], which is false for padding */
     const char *factors; /* of a weighted bag: f32[batch, n] */
@@ -96,7 +97,7 @@ struct sheaf_feature_type {
     /* Fills the feature's place in each row of the encoder's chunk, which starts zeroed. `column`
      * has no cells if the feature's column is not read. */
     void (*encode)(sheaf_encoder *encoder, const sheaf_feature *feature, sheaf_column column);
-    /* These two are NULL for a type that no built-in model takes. */
+    /* These two are NULL for a type that no model takes. */
     sheaf_fed_as (*fed_as)(const sheaf_feature *feature);
     sheaf_served (*serve)(sheaf_exporter *exporter, const sheaf_feature *feature);
     /* For ids that are not spelled as users would: their text in an export, or NULL. May be NULL.
@@ -110,7 +111,7 @@ extern const sheaf_feature_type sheaf_feature_number, sheaf_feature_category, sh
     sheaf_feature_cross, sheaf_feature_vector;
 /* Those that follow from a job's other keys, or from a command's flags. */
 extern const sheaf_feature_type sheaf_feature_label, sheaf_feature_weight, sheaf_feature_integer,
-    sheaf_feature_text;
+    sheaf_feature_padded_list, sheaf_feature_text;
 
 #define SHEAF_KEYS(...)                                                                            \
     (const char *const[]) {                                                                        \
@@ -124,5 +125,5 @@ static inline const char *sheaf_feature_column(const sheaf_feature *feature) {
 
 /* Its elements in a row. */
 static inline uint32_t sheaf_feature_width(const sheaf_feature *feature) {
-    return feature->type->holds == SHEAF_HOLDS_FLOATS ? (uint32_t)MAX(feature->length, 1) : 1;
+    return feature->type->holds == SHEAF_HOLDS_BAG ? 1 : (uint32_t)MAX(feature->length, 1);
 }

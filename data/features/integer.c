@@ -1,5 +1,6 @@
 /* A whole number that an imported model takes as it is. */
 #include "data/encoder.h"
+#include "data/export/exporter.h"
 
 static void encode(sheaf_encoder *e, const sheaf_feature *feature, sheaf_column column) {
     for (size_t row = 0; row < e->chunk->rows; row++) {
@@ -15,8 +16,19 @@ static void encode(sheaf_encoder *e, const sheaf_feature *feature, sheaf_column 
     }
 }
 
+static sheaf_fed_as fed_as(const sheaf_feature *feature G_GNUC_UNUSED) {
+    return SHEAF_FED_INT64;
+}
+
+static sheaf_served serve(sheaf_exporter *exporter, const sheaf_feature *feature) {
+    return (sheaf_served){.values = sheaf_write_axis(
+                              exporter->writer, sheaf_exporter_integers(exporter, feature), 1)};
+}
+
 const sheaf_feature_type sheaf_feature_integer = {
     .name = "integer",
     .holds = SHEAF_HOLDS_ID,
     .encode = encode,
+    .fed_as = fed_as,
+    .serve = serve,
 };

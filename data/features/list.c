@@ -1,4 +1,5 @@
-/* Any number of ids, which the model pools into one vector. */
+/* Any number of ids, which a built-in model pools into one vector. An imported model gets them as
+ * they are, padded with 0 to the list's length. */
 #include "data/cells/list.h"
 
 #include <inttypes.h>
@@ -77,7 +78,9 @@ static void encode_row(sheaf_encoder *e, const sheaf_feature *feature, size_t ro
     if (problem || !e->cells->len) return;
     size_t count = feature->length ? MIN(e->cells->len, (size_t)feature->length) : e->cells->len;
     const sheaf_cell *items = &g_array_index(e->cells, sheaf_cell, e->cells->len - count);
-    uint64_t *out = sheaf_encoder_bag(e, feature, row, count);
+    uint64_t *out = feature->type->holds == SHEAF_HOLDS_BAG
+                        ? sheaf_encoder_bag(e, feature, row, count)
+                        : sheaf_encoder_place(e, feature, row);
     if (feature->weighted) {
         encode_weighted(e, feature, row, items, count, out);
         return;
@@ -130,6 +133,25 @@ static sheaf_served serve(sheaf_exporter *exporter, const sheaf_feature *feature
     served.values = sheaf_exporter_rows(exporter, feature, sheaf_write_category(w, items, rules));
     return served;
 }
+
+static sheaf_served serve_padded(sheaf_exporter *exporter, const sheaf_feature *feature) {
+    sheaf_writer *w = exporter->writer;
+    sheaf_served bag = serve(exporter, feature);
+    const char *rows = SHEAF_WRITE(w, "Where", bag.present, bag.values, SHEAF_WRITE_INTS(w, 0));
+    rows = SHEAF_WRITE(w, "Pad", rows, SHEAF_WRITE_INTS(w, 0, 0, 0, feature->length));
+    return (sheaf_served){.values = SHEAF_WRITE(w, "Slice", rows, SHEAF_WRITE_INTS(w, 0),
+                                                SHEAF_WRITE_INTS(w, feature->length),
+                                                SHEAF_WRITE_INTS(w, 1))};
+}
+
+const sheaf_feature_type sheaf_feature_padded_list = {
+    .name = "list",
+    .holds = SHEAF_HOLDS_ID,
+    .has_table = true,
+    .encode = encode,
+    .fed_as = fed_as,
+    .serve = serve_padded,
+};
 
 const sheaf_feature_type sheaf_feature_list = {
     .name = "list",

@@ -9,9 +9,9 @@ static sheaf_value take(sheaf_onnx_node *n, sheaf_value x, sheaf_value index, in
     return sheaf_value_exists(special) ? special : sheaf_take(n->graph, x, index, from, to);
 }
 
-static sheaf_value look_up(sheaf_onnx_node *n, int table, sheaf_value ids) {
-    sheaf_found found =
-        sheaf_lookup(n->graph, (sheaf_value){table, 0}, ids, n->import->mode == SHEAF_IMPORT_TRAIN);
+static sheaf_value look_up(sheaf_onnx_node *n, int table, sheaf_value ids, bool padded) {
+    sheaf_found found = (padded ? sheaf_lookup_padded : sheaf_lookup)(
+        n->graph, (sheaf_value){table, 0}, ids, n->import->mode == SHEAF_IMPORT_TRAIN);
     sheaf_value rows = APPLY(gather, found.rows, found.index);
     if (n->x.rank == 2) return rows;
     sheaf_value sizes[] = {sheaf_sizes(n->graph, rows, 0, sheaf_graph_type(n->graph, ids).rank),
@@ -28,12 +28,15 @@ static sheaf_value gather(sheaf_onnx_node *n) {
                                       ?: sheaf_graph_source(n->graph, n->in[0], &sheaf_op_variable);
     if (!parameter || axis || sheaf_graph_constant(n->graph, index).data)
         return take(n, n->in[0], index, axis, axis + 1);
+    int table = (int)sheaf_attr_int(parameter->attrs, "table");
+    if (table && sheaf_attr_int(parameter->attrs, "grows"))
+        return look_up(n, table - 1, index, true);
     index = sheaf_graph_add(
         n->graph, &sheaf_op_row_ids, SHEAF_IN(index),
         SHEAF_ATTRS(SHEAF_INT("rows", n->x.dims[0]),
                     SHEAF_TEXT("table", sheaf_attr_data(parameter->attrs, "name"))));
-    int table = (int)sheaf_attr_int(parameter->attrs, "table");
-    return table ? look_up(n, table - 1, index) : sheaf_take(n->graph, n->in[0], index, 0, 1);
+    return table ? look_up(n, table - 1, index, false)
+                 : sheaf_take(n->graph, n->in[0], index, 0, 1);
 }
 
 static sheaf_value element_index(sheaf_onnx_node *n, sheaf_value index, int64_t default_axis) {

@@ -67,15 +67,14 @@ bool sheaf_onnx_save(Onnx__ModelProto *model, sheaf_staged *output, GError **err
     return sheaf_onnx_write(output, &model->base, error);
 }
 
-bool sheaf_onnx_export(sheaf_onnx_model *onnx, sheaf_staged *output, sheaf_weight_source source,
-                       void *data, GError **error) {
+bool sheaf_onnx_put_weights(sheaf_onnx_model *onnx, sheaf_weight_source source, void *data,
+                            GError **error) {
     for (guint i = 0; i < onnx->initializers->len; i++) {
         const sheaf_initializer *entry = &g_array_index(onnx->initializers, sheaf_initializer, i);
         if (!sheaf_initializer_trains(entry)) continue;
-        float *weights = g_new(float, entry->value.count);
-        source(entry, weights, data);
-        set_data(entry->proto,
-                 (ProtobufCBinaryData){sheaf_tensor_bytes(&entry->value), (uint8_t *)weights});
+        sheaf_tensor weights = source(entry, data);
+        if (entry->key_table) entry->proto->dims[0] = weights.type.dims[0];
+        set_data(entry->proto, (ProtobufCBinaryData){sheaf_tensor_bytes(&weights), weights.data});
     }
     g_autoptr(GPtrArray) tensors = sheaf_onnx_tensors(onnx->file->proto);
     for (guint i = 0; i < tensors->len; i++) {
@@ -88,5 +87,5 @@ bool sheaf_onnx_export(sheaf_onnx_model *onnx, sheaf_staged *output, sheaf_weigh
             set_data(tensor, (ProtobufCBinaryData){bytes.len, g_memdup2(bytes.data, bytes.len)});
     }
     sheaf_onnx_for_inference(onnx->file);
-    return sheaf_onnx_save(onnx->file->proto, output, error);
+    return true;
 }

@@ -34,7 +34,7 @@ GPtrArray *sheaf_onnx_inputs(const sheaf_onnx_file *file);
 bool sheaf_onnx_input_type(const Onnx__ValueInfoProto *input, sheaf_type *type, GError **error);
 
 /* Stands for an initializer that has no tensor in the graph, under the attribute "name". With the
- * attribute "table", a node's index plus 1, its rows are looked up there. The importer notes a
- * batch norm's statistics on these, in the attribute "statistic". */
+ * attribute "table", a node's index plus 1, its rows are looked up there, by keys if it has
+ * "grows". The importer notes a batch norm's statistics on these, in the attribute "statistic". */
 extern const sheaf_op sheaf_op_placeholder;
 enum { SHEAF_FIXED_STATISTIC = 1, SHEAF_RUNNING_STATISTIC };

@@ -1,6 +1,9 @@
 #include "graph/onnx/model.h"
 
-#include "graph/onnx/float_ids.h"
+#include <math.h>
+
+#include "graph/onnx/keys.h"
+#include "graph/onnx/trace.h"
 #include "graph/ops/build.h"
 
 typedef struct {
@@ -34,64 +37,104 @@ static bool fit_columns(sheaf_type *type, int columns, GError **error) {
                         columns, columns == 1 ? "" : "s");
 }
 
-/* Adds the column to `list` if it is new. `places` has those so far. */
-static int64_t place_of(GPtrArray *list, GHashTable *places, char *column) {
-    gpointer place = NULL;
-    if (g_hash_table_lookup_extended(places, column, NULL, &place)) return GPOINTER_TO_INT(place);
-    g_hash_table_insert(places, column, GUINT_TO_POINTER(list->len));
-    g_ptr_array_add(list, column);
-    return list->len - 1;
+typedef struct {
+    sheaf_onnx_model *onnx;
+    GHashTable *features; /* from a name to its sheaf_bound_feature */
+    GHashTable
+        *places[2]; /* from a name to its first column among the integers, and the numerics */
+} binder;
+
+static sheaf_bound_feature source_named(const binder *b, char *name) {
+    const sheaf_bound_feature *feature = g_hash_table_lookup(b->features, name);
+    return feature ? *feature : (sheaf_bound_feature){.name = name, .width = 1};
 }
 
-static bool bind_input(sheaf_onnx_model *onnx, const Onnx__ValueInfoProto *info, GStrv columns,
-                       GHashTable **places, GError **error) {
-    if (!columns || !*columns) return sheaf_refuse(error, "model.inputs gives it no columns");
-    input bound = {.name = info->name, .count = (int)g_strv_length(columns)};
+/* Adds the source's columns if they are new, and gives the place of its first. */
+static int64_t place_of(const binder *b, sheaf_bound_feature source, bool floats) {
+    gpointer place = NULL;
+    if (g_hash_table_lookup_extended(b->places[floats], source.name, NULL, &place))
+        return GPOINTER_TO_INT(place);
+    place = GUINT_TO_POINTER(floats ? b->onnx->numerics->len : b->onnx->integers->len);
+    g_hash_table_insert(b->places[floats], source.name, place);
+    sheaf_integer_column column = {.name = source.name, .holds_keys = source.holds_keys};
+    for (int i = 0; i < source.width; i++)
+        if (floats)
+            g_ptr_array_add(b->onnx->numerics, source.name);
+        else
+            g_array_append_val(b->onnx->integers, column);
+    return GPOINTER_TO_INT(place);
+}
+
+static bool check_source(const binder *b, sheaf_bound_feature source, sheaf_dtype dtype,
+                         GError **error) {
+    if (!g_hash_table_contains(b->features, source.name)) return true;
+    return dtype == (source.holds_keys ? SHEAF_I64 : SHEAF_F32) ||
+           sheaf_refuse(error, "it is %s, but feature \"%s\" gives %s", sheaf_dtype_name(dtype),
+                        source.name, source.holds_keys ? "keys, which need int64" : "float32");
+}
+
+static bool bind_input(const binder *b, const Onnx__ValueInfoProto *info, GStrv names,
+                       GError **error) {
+    enum { MOST_COLUMNS = 1000000 };
+    if (!names || !*names) return sheaf_refuse(error, "model.inputs gives it no columns");
+    input bound = {.name = info->name};
     if (!sheaf_onnx_input_type(info, &bound.type, error)) return false;
+    for (GStrv name = names; *name; name++) {
+        sheaf_bound_feature source = source_named(b, *name);
+        if (!check_source(b, source, bound.type.dtype, error)) return false;
+        if (source.width > MOST_COLUMNS - bound.count)
+            return sheaf_refuse(error, "it passes the limit of %d columns", MOST_COLUMNS);
+        bound.count += source.width;
+    }
     bound.fixed_batch = bound.type.rank > 0 && bound.type.dims[0] >= 0;
     if (!fit_columns(&bound.type, bound.count, error)) return false;
-    bool floats = bound.type.dtype == SHEAF_F32;
-    bound.places = g_new(int64_t, (size_t)bound.count);
-    for (int i = 0; i < bound.count; i++) {
-        bound.places[i] =
-            place_of(floats ? onnx->numerics : onnx->integers, places[floats], columns[i]);
-        if (bound.type.dtype == SHEAF_I32) g_ptr_array_add(onnx->narrow, columns[i]);
+    int64_t *place = bound.places = g_new(int64_t, (size_t)bound.count);
+    for (GStrv name = names; *name; name++) {
+        sheaf_bound_feature source = source_named(b, *name);
+        int64_t first = place_of(b, source, bound.type.dtype == SHEAF_F32);
+        for (int i = 0; i < source.width; i++) *place++ = first + i;
+        if (bound.type.dtype == SHEAF_I32)
+            g_array_index(b->onnx->integers, sheaf_integer_column, first).fits_int32 = true;
     }
-    g_array_append_val(onnx->inputs, bound);
+    g_array_append_val(b->onnx->inputs, bound);
     return true;
 }
 
-static bool bind_inputs(sheaf_onnx_model *onnx, const sheaf_binding *bindings, GError **error) {
+static bool bind_inputs(sheaf_onnx_model *onnx, const sheaf_onnx_options *options, GError **error) {
     g_autoptr(GPtrArray) inputs = sheaf_onnx_inputs(onnx->file);
     g_autoptr(GHashTable) columns = g_hash_table_new(g_str_hash, g_str_equal);
+    g_autoptr(GHashTable) features = g_hash_table_new(g_str_hash, g_str_equal);
     g_autoptr(GHashTable) integers = g_hash_table_new(g_str_hash, g_str_equal);
     g_autoptr(GHashTable) numerics = g_hash_table_new(g_str_hash, g_str_equal);
+    binder b = {.onnx = onnx, .features = features, .places = {integers, numerics}};
+    for (const sheaf_bound_feature *feature = options->features; feature && feature->name;
+         feature++)
+        g_hash_table_insert(features, feature->name, (void *)feature);
     g_autoptr(GString) names = g_string_new(NULL);
     for (guint i = 0; i < inputs->len; i++) {
         char *name = ((Onnx__ValueInfoProto *)inputs->pdata[i])->name;
         g_hash_table_insert(columns, name, NULL);
         g_string_append_printf(names, "%s\"%s\"", i ? ", " : "", name);
     }
-    for (; bindings && bindings->name; bindings++)
-        if (g_hash_table_insert(columns, bindings->name, bindings->columns))
+    for (const sheaf_binding *binding = options->bindings; binding && binding->name; binding++)
+        if (g_hash_table_insert(columns, binding->name, binding->columns))
             return sheaf_refuse(error, "model.inputs names \"%s\", but the inputs are %s",
-                                bindings->name, names->str);
+                                binding->name, names->str);
     for (guint i = 0; i < inputs->len; i++) {
         const Onnx__ValueInfoProto *info = inputs->pdata[i];
-        if (bind_input(onnx, info, g_hash_table_lookup(columns, info->name),
-                       (GHashTable *[]){integers, numerics}, error))
-            continue;
+        if (bind_input(&b, info, g_hash_table_lookup(columns, info->name), error)) continue;
         g_prefix_error(error, "input \"%s\": ", info->name);
         return false;
     }
-    GPtrArray *lists[] = {onnx->integers, onnx->numerics, onnx->narrow};
-    for (size_t i = 0; i < G_N_ELEMENTS(lists); i++) g_ptr_array_add(lists[i], NULL);
+    for (const sheaf_bound_feature *feature = options->features; feature && feature->name;
+         feature++)
+        if (feature->holds_keys) place_of(&b, *feature, false);
     return inputs->len || sheaf_refuse(error, "it has no inputs");
 }
 
 static sheaf_value add_input(const sheaf_onnx_model *onnx, sheaf_graph *graph, const input *bound) {
     bool floats = bound->type.dtype == SHEAF_F32;
-    int width = (int)(floats ? onnx->numerics : onnx->integers)->len - 1;
+    int width = (int)(floats ? onnx->numerics->len : onnx->integers->len);
     sheaf_value x = sheaf_input(graph, floats ? SHEAF_INPUT_NUMERICS : SHEAF_INPUT_IDS,
                                 SHEAF_TYPE(floats ? SHEAF_F32 : SHEAF_I64, SHEAF_DIM_BATCH, width));
     bool all = bound->count == width;
@@ -103,25 +146,61 @@ static sheaf_value add_input(const sheaf_onnx_model *onnx, sheaf_graph *graph, c
     return sheaf_cast(graph, x, shape.dtype);
 }
 
+GHashTable *sheaf_onnx_model_write_inputs(const sheaf_onnx_model *onnx, sheaf_writer *writer,
+                                          const char *integers, const char *numerics) {
+    GHashTable *written = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    g_autoptr(GPtrArray) infos = sheaf_onnx_inputs(onnx->file);
+    for (guint i = 0; i < onnx->inputs->len; i++) {
+        const input *bound = &g_array_index(onnx->inputs, input, i);
+        sheaf_type shape = sheaf_type_at(bound->type, 0);
+        const char *x = SHEAF_WRITE_WITH(writer, "Gather", SHEAF_ATTRS(SHEAF_INT("axis", 1)),
+                                         shape.dtype == SHEAF_F32 ? numerics : integers,
+                                         sheaf_write_ints(writer, bound->places, bound->count));
+        x = SHEAF_WRITE(writer, "Reshape", x, sheaf_write_ints(writer, shape.dims, shape.rank));
+        x = sheaf_write_cast(
+            writer, x, ((Onnx__ValueInfoProto *)infos->pdata[i])->type->tensor_type->elem_type);
+        g_hash_table_insert(written, g_strdup(bound->name), (char *)x);
+    }
+    return written;
+}
+
 static sheaf_value add_placeholder(sheaf_graph *graph, const sheaf_initializer *entry,
                                    sheaf_value table) {
-    return sheaf_graph_declare(
-        graph, &sheaf_op_placeholder, SHEAF_NO_INPUTS,
-        SHEAF_ATTRS(SHEAF_TEXT("name", entry->proto->name), SHEAF_INT("table", table.node + 1)),
-        &entry->value.type, 1);
+    return sheaf_graph_declare(graph, &sheaf_op_placeholder, SHEAF_NO_INPUTS,
+                               SHEAF_ATTRS(SHEAF_TEXT("name", entry->proto->name),
+                                           SHEAF_INT("table", table.node + 1),
+                                           SHEAF_INT("grows", entry->key_table != NULL)),
+                               &entry->value.type, 1);
+}
+
+static double deviation_of(const sheaf_tensor *weights) {
+    double sum = 0;
+    double squares = 0;
+    for (size_t i = 0; i < weights->count; i++) {
+        float weight = 0;
+        memcpy(&weight, (const char *)weights->data + i * sizeof weight, sizeof weight);
+        sum += weight;
+        squares += (double)weight * weight;
+    }
+    double mean = sum / (double)weights->count;
+    return sqrt(MAX(squares / (double)weights->count - mean * mean, 0));
 }
 
 /* A frozen table stays a table, since it may be too large for a worker. */
-static sheaf_value add_parameter(sheaf_graph *graph, const sheaf_initializer *entry) {
+static sheaf_value add_parameter(sheaf_graph *graph, const sheaf_initializer *entry,
+                                 uint64_t seed) {
     const sheaf_type *type = &entry->value.type;
     const char *name = entry->proto->name;
     if (!entry->used) return add_placeholder(graph, entry, SHEAF_NO_VALUE);
     if (!entry->table && !sheaf_initializer_trains(entry))
         return sheaf_constant(graph, *type, entry->value.data);
-    sheaf_value state =
-        entry->table
-            ? sheaf_table_variable(graph, name, sheaf_type_span(type, 1, type->rank), 0, 0, 0)
-            : sheaf_variable(graph, name, *type, 0, 0, 0);
+    int64_t width = sheaf_type_span(type, 1, type->rank);
+    if (entry->key_table)
+        return add_placeholder(
+            graph, entry,
+            sheaf_table_variable(graph, name, width, seed, width, deviation_of(&entry->value)));
+    sheaf_value state = entry->table ? sheaf_table_variable(graph, name, width, 0, 0, 0)
+                                     : sheaf_variable(graph, name, *type, 0, 0, 0);
     if (!sheaf_value_exists(state)) return state;
     sheaf_attr **attrs = &graph->nodes[state.node]->attrs;
     sheaf_attrs_merge(attrs, SHEAF_ATTRS(SHEAF_BORROWED("initial", entry->value.data)));
@@ -159,7 +238,7 @@ static sheaf_model *build(const sheaf_onnx_model *onnx, sheaf_import_mode mode, 
             sheaf_import_name(given, entry->proto->name,
                               add_placeholder(model->graph, entry, SHEAF_NO_VALUE));
         else if (!surveying && (entry->parameter || entry->statistic))
-            sheaf_import_name(given, entry->proto->name, add_parameter(model->graph, entry));
+            sheaf_import_name(given, entry->proto->name, add_parameter(model->graph, entry, seed));
     }
     g_autofree sheaf_value *outputs =
         sheaf_onnx_import(&(sheaf_import){onnx->file, model, mode, seed, given}, error);
@@ -185,16 +264,29 @@ static bool bind(sheaf_onnx_model *onnx, const sheaf_onnx_options *options, GErr
             error, "it has %zu outputs, but a model to train has one: its raw score", outputs);
     onnx->initializers =
         sheaf_initializers_read(onnx->file, options->freeze, options->trainable, error);
-    return onnx->initializers && bind_inputs(onnx, options->bindings, error);
+    return onnx->initializers && bind_inputs(onnx, options, error);
+}
+
+static bool follow_keys(sheaf_onnx_model *onnx, const sheaf_model *surveyed, GError **error) {
+    bool has_keys = false;
+    for (guint i = 0; i < onnx->integers->len; i++)
+        has_keys |= g_array_index(onnx->integers, sheaf_integer_column, i).holds_keys;
+    if (!has_keys) return true;
+    g_autoptr(sheaf_model) again = build(onnx, SHEAF_IMPORT_EVALUATE, 0, true, error);
+    if (!again) return false;
+    if (sheaf_keys_follow(onnx, surveyed->graph, g_steal_pointer(&again->graph), again->output,
+                          error))
+        return true;
+    g_prefix_error(error, "%s: ", onnx->file->path);
+    return false;
 }
 
 sheaf_onnx_model *sheaf_onnx_model_open(const sheaf_onnx_options *options, GError **error) {
     g_autoptr(sheaf_onnx_model) onnx = g_new(sheaf_onnx_model, 1);
     *onnx = (sheaf_onnx_model){.file = sheaf_onnx_file_open(options->path, error),
                                .inputs = g_array_new(false, false, sizeof(input)),
-                               .integers = g_ptr_array_new(),
-                               .numerics = g_ptr_array_new(),
-                               .narrow = g_ptr_array_new()};
+                               .integers = g_array_new(false, false, sizeof(sheaf_integer_column)),
+                               .numerics = g_ptr_array_new()};
     g_array_set_clear_func(onnx->inputs, input_clear);
     if (!onnx->file) return NULL;
     if (!bind(onnx, options, error)) {
@@ -205,11 +297,11 @@ sheaf_onnx_model *sheaf_onnx_model_open(const sheaf_onnx_options *options, GErro
     if (!surveyed && g_array_index(onnx->inputs, input, 0).fixed_batch)
         g_prefix_error(error,
                        "the model was exported for one batch size, without a dynamic axis: ");
-    if (!surveyed) return NULL;
+    if (!surveyed || !follow_keys(onnx, surveyed, error)) return NULL;
     onnx->output = sheaf_graph_bounds(surveyed->graph, surveyed->output);
     onnx->computes_ids = computes_ids(surveyed->graph);
     onnx->float_ids = sheaf_float_id_columns(g_steal_pointer(&surveyed->graph), surveyed->output,
-                                             (int)onnx->numerics->len - 1);
+                                             (int)onnx->numerics->len);
     return g_steal_pointer(&onnx);
 }
 
@@ -217,9 +309,8 @@ void sheaf_onnx_model_free(sheaf_onnx_model *onnx) {
     if (!onnx) return;
     if (onnx->initializers) g_array_unref(onnx->initializers);
     g_array_unref(onnx->inputs);
-    g_ptr_array_unref(onnx->integers);
+    g_array_unref(onnx->integers);
     g_ptr_array_unref(onnx->numerics);
-    g_ptr_array_unref(onnx->narrow);
     g_free(onnx->float_ids);
     sheaf_onnx_file_free(onnx->file);
     g_free(onnx);

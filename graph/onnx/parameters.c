@@ -142,6 +142,7 @@ void sheaf_initializers_survey(GArray *initializers, const sheaf_graph *graph, G
 static const char *role_of(const sheaf_initializer *entry) {
     if (entry->statistic)
         return sheaf_initializer_trains(entry) ? "running statistic" : "fixed statistic";
+    if (entry->key_table) return "growing table";
     if (entry->table) return entry->frozen ? "frozen table" : "table";
     return entry->frozen ? "frozen" : "dense";
 }

@@ -14,6 +14,8 @@ typedef struct {
     /* By how the graph reads it: */
     bool used, table;
     int statistic;
+    /* Of a growing table: the name of the table of ids that it has rows for. Else NULL. */
+    const char *key_table;
 } sheaf_initializer;
 
 /* Gives sheaf_initializer entries, as yet without their uses. The lists are globs, and may be NULL;

@@ -165,6 +165,18 @@ sheaf_found sheaf_lookup(sheaf_graph *graph, sheaf_value table, sheaf_value ids,
     return (sheaf_found){rows, sheaf_output(once, 1)};
 }
 
+sheaf_found sheaf_lookup_padded(sheaf_graph *graph, sheaf_value table, sheaf_value ids,
+                                bool training) {
+    sheaf_found found = sheaf_lookup(graph, table, ids, training);
+    if (!sheaf_value_exists(found.rows)) return found;
+    sheaf_attrs_merge(&graph->nodes[found.index.node]->attrs,
+                      SHEAF_ATTRS(SHEAF_INT("padded", true)));
+    int64_t width = sheaf_graph_type(graph, table).dims[1];
+    g_autofree float *zeros = g_new0(float, (size_t)width);
+    sheaf_value padding = sheaf_constant(graph, SHEAF_TYPE(SHEAF_F32, 1, width), zeros);
+    return (sheaf_found){sheaf_concat(graph, SHEAF_IN(found.rows, padding), 0), found.index};
+}
+
 sheaf_gradient sheaf_merge(sheaf_graph *graph, sheaf_value ids, sheaf_value rows) {
     sheaf_value once = sheaf_graph_name(graph, distinct(graph, ids), "merge_ids");
     sheaf_value merged =

@@ -58,6 +58,10 @@ typedef struct {
 
 sheaf_found sheaf_lookup(sheaf_graph *graph, sheaf_value table, sheaf_value ids, bool training);
 
+/* The same where the id 0 is padding, which reads as zeros and never reaches the table. */
+sheaf_found sheaf_lookup_padded(sheaf_graph *graph, sheaf_value table, sheaf_value ids,
+                                bool training);
+
 /* Adds up the rows of equal ids, in order of appearance. */
 sheaf_gradient sheaf_merge(sheaf_graph *graph, sheaf_value ids, sheaf_value rows);
 

@@ -60,8 +60,11 @@ static void distinct_run(sheaf_call *call) {
 
     /* A counting sort by shard. The set's memory now maps an id's number to its place. */
     uint32_t *place = slots;
+    uint32_t padding = sheaf_attr_int(call->attrs, "padded") ? found : 0; /* its number, or 0 */
+    while (padding && seen[padding]) padding--;
     memset(ends, 0, (size_t)shards * sizeof *ends);
     for (uint32_t n = 1; n <= found; n++) {
+        if (n == padding) continue;
         place[n] = (uint32_t)sheaf_shard_of(seen[n], shards);
         ends[place[n]]++;
     }
@@ -70,9 +73,11 @@ static void distinct_run(sheaf_call *call) {
         ends[s] = start - ends[s];
     }
     for (uint32_t n = 1; n <= found; n++) {
+        if (n == padding) continue;
         place[n] = (uint32_t)ends[place[n]]++;
         ids[place[n]] = seen[n];
     }
+    if (padding) place[padding] = --found;
     for (int s = shards - 1; s > 0; s--) ends[s] -= ends[s - 1];
     for (size_t i = 0; i < count; i++) index[i] = (int32_t)place[index[i]];
     call->out[0] = sheaf_tensor_of(SHEAF_TYPE(SHEAF_I64, found), ids);

@@ -81,7 +81,8 @@ extern const sheaf_op sheaf_op_first;        /* (x...) gives the first */
 
 /* embedding.c */
 /* (i64 ids); shards. Gives the distinct ids, grouped by shard; an i32 index into them for each
- * of `ids`; and i64 counts, one for each shard. */
+ * of `ids`; and i64 counts, one for each shard. With the attribute "padded", the id 0 is left out,
+ * and its index is the number of the others. */
 extern const sheaf_op sheaf_op_distinct;
 extern const sheaf_op sheaf_op_lookup;        /* (table, i64 distinct ids); training */
 extern const sheaf_op sheaf_op_gather;        /* ONNX (rows[n,d], i32 index) on axis 0 */

@@ -46,7 +46,7 @@ static bool write_all(const sheaf_arguments *a, GError **error) {
     sheaf_staging_clean_up_on_signals(staging);
     g_auto(outputs) out = {0};
     if (!add_outputs(a, model, staging, &out, error)) return false;
-    bool needs_ids = !model->job->onnx && (a->onnx || a->embeddings);
+    bool needs_ids = sheaf_job_has_vocabulary(model->job) && (a->onnx || a->embeddings);
     g_autoptr(sheaf_ids) ids = needs_ids ? sheaf_export_ids(model, a->operands[0], error) : NULL;
     return (ids || !needs_ids) &&
            (!out.safetensors || sheaf_export_safetensors(model, out.safetensors, error)) &&

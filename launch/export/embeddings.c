@@ -17,20 +17,25 @@
 typedef struct {
     const char *name;
     const sheaf_held *table;
+    int ids; /* the number of the schema's table that has their text; -1 if they are row numbers */
 } listing;
 
 static GArray *listings_of(const sheaf_trained *model) {
     GArray *listings = g_array_new(false, false, sizeof(listing));
     const sheaf_job *job = model->job;
-    const GPtrArray *all = model->scorer->variables->held;
-    for (guint i = 0; i < job->schema->tables->len; i++) {
+    for (guint i = 0; !job->onnx && i < job->schema->tables->len; i++) {
         const sheaf_id_table *table = sheaf_schema_table(job->schema, i);
-        g_array_append_val(listings,
-                           ((listing){table->name, sheaf_scorer_table(model->scorer, table)}));
+        listing next = {
+            .name = table->name, .table = sheaf_scorer_table(model->scorer, table), .ids = (int)i};
+        g_array_append_val(listings, next);
     }
-    for (guint i = 0; job->onnx && i < all->len; i++) {
-        const sheaf_held *held = all->pdata[i];
-        if (held->table) g_array_append_val(listings, ((listing){held->spec.name, held}));
+    for (guint i = 0; job->onnx && i < job->onnx->initializers->len; i++) {
+        const sheaf_initializer *entry =
+            &g_array_index(job->onnx->initializers, sheaf_initializer, i);
+        listing next = {.name = entry->proto->name,
+                        .table = sheaf_export_variable(model, entry),
+                        .ids = entry->key_table ? (int)sheaf_export_table_of(model, entry) : -1};
+        if (next.table && next.table->table) g_array_append_val(listings, next);
     }
     return listings;
 }
@@ -98,6 +103,7 @@ static void put_table(FILE *file, const sheaf_held *held, const sheaf_ids *all, 
     g_autofree float *row = g_new(float, held->spec.width);
     for (guint i = 0; i < ids->len && !ferror(file); i++) {
         const sheaf_id *id = &g_array_index(ids, sheaf_id, i);
+        if (!sheaf_table_has(held->table, id->key)) continue; /* only another parameter has it */
         g_autofree char *shown = sheaf_ids_show(all, id);
         put_row(file, json_string(shown), held, id->key, held->spec.random, row);
     }
@@ -121,13 +127,13 @@ bool sheaf_export_embeddings(const sheaf_trained *model, const sheaf_ids *ids,
                              const GPtrArray *files, GError **error) {
     g_autoptr(GArray) listings = listings_of(model);
     for (guint i = 0; i < listings->len; i++) {
-        const sheaf_held *table = g_array_index(listings, listing, i).table;
+        const listing *next = &g_array_index(listings, listing, i);
         FILE *file = sheaf_staged_open(files->pdata[i], error);
         if (!file) return false;
-        if (ids)
-            put_table(file, table, ids, i);
+        if (next->ids >= 0)
+            put_table(file, next->table, ids, (guint)next->ids);
         else
-            put_imported_table(file, table);
+            put_imported_table(file, next->table);
         if (!sheaf_staged_close(files->pdata[i], error)) return false;
     }
     return true;

@@ -1,6 +1,7 @@
 /* export --onnx */
 #include "data/export/exporter.h"
 #include "graph/onnx/export.h"
+#include "graph/onnx/graft.h"
 #include "graph/onnx/serving.h"
 #include "launch/export/export.h"
 #include "launch/run/console.h"
@@ -18,6 +19,25 @@ static const GArray *ids_in(const weight_source *s, const sheaf_held *variable, 
     return lives_there ? s->ids->tables->pdata[table] : NULL;
 }
 
+static void read_rows(const sheaf_held *held, const GArray *ids, float *rows) {
+    for (guint i = 0; ids && i < ids->len; i++) {
+        const sheaf_id *id = &g_array_index(ids, sheaf_id, i);
+        sheaf_table_read(held->table, &id->key, 1, SHEAF_READ_TO_EVALUATE,
+                         rows + (size_t)id->row * held->spec.width);
+    }
+}
+
+static sheaf_tensor imported_weights_of(const sheaf_initializer *initializer, void *data) {
+    const weight_source *s = data;
+    if (!initializer->key_table) return sheaf_export_initializer(s->model, initializer);
+    const GArray *ids = s->ids->tables->pdata[sheaf_export_table_of(s->model, initializer)];
+    sheaf_type type = initializer->value.type;
+    type.dims[0] = SHEAF_UNSEEN_ROW + 1 + ids->len;
+    sheaf_tensor rows = sheaf_tensor_of(type, g_new0(float, (size_t)sheaf_type_count(&type)));
+    read_rows(sheaf_export_variable(s->model, initializer), ids, rows.data);
+    return rows;
+}
+
 static sheaf_tensor weights_of(const sheaf_node *variable, void *data) {
     weight_source *s = data;
     const sheaf_held *held =
@@ -29,14 +49,8 @@ static sheaf_tensor weights_of(const sheaf_node *variable, void *data) {
         count += ids_in(s, held, table) ? ids_in(s, held, table)->len : 0;
     float *rows = sheaf_buffer_reserve(&s->rows, (size_t)count * width * sizeof *rows);
     memset(rows, 0, width * sizeof *rows);
-    for (guint table = 0; table < s->ids->tables->len; table++) {
-        const GArray *ids = ids_in(s, held, table);
-        for (guint i = 0; ids && i < ids->len; i++) {
-            const sheaf_id *id = &g_array_index(ids, sheaf_id, i);
-            sheaf_table_read(held->table, &id->key, 1, SHEAF_READ_TO_EVALUATE,
-                             rows + (size_t)id->row * width);
-        }
-    }
+    for (guint table = 0; table < s->ids->tables->len; table++)
+        read_rows(held, ids_in(s, held, table), rows);
     return sheaf_tensor_of(SHEAF_TYPE(SHEAF_F32, count, (int64_t)width), rows);
 }
 
@@ -55,8 +69,31 @@ static char *unused_name(const sheaf_schema *schema, const char *stem, bool as_p
     return g_string_free(name, false);
 }
 
-static bool export_built_in(const sheaf_trained *model, const sheaf_ids *ids, sheaf_staged *output,
-                            GError **error) {
+/* These two write the model behind its `inputs`, and give its raw output or NULL. */
+static const char *write_built_in(sheaf_writer *w, weight_source *source, GHashTable *inputs,
+                                  GError **error) {
+    sheaf_serving serving = {.options = &source->model->job->model,
+                             .inputs = inputs,
+                             .weights = weights_of,
+                             .data = source};
+    const char *raw = sheaf_serving_write(w, &serving, error);
+    sheaf_buffer_clear(&source->rows);
+    return raw;
+}
+
+static const char *write_imported(sheaf_writer *w, weight_source *source, GHashTable *inputs,
+                                  GError **error) {
+    sheaf_onnx_model *onnx = source->model->job->onnx;
+    g_autoptr(GHashTable) own_inputs =
+        sheaf_onnx_model_write_inputs(onnx, w, g_hash_table_lookup(inputs, SHEAF_INPUT_IDS),
+                                      g_hash_table_lookup(inputs, SHEAF_INPUT_NUMERICS));
+    return sheaf_onnx_put_weights(onnx, imported_weights_of, source, error)
+               ? sheaf_graft(w, onnx->file, own_inputs, error)
+               : NULL;
+}
+
+static bool export_from_columns(const sheaf_trained *model, const sheaf_ids *ids,
+                                sheaf_staged *output, GError **error) {
     const sheaf_job *job = model->job;
     g_autofree char *prefix = unused_name(job->schema, "sheaf/", true);
     g_autofree char *name = unused_name(job->schema, "prediction", false);
@@ -68,10 +105,8 @@ static bool export_built_in(const sheaf_trained *model, const sheaf_ids *ids, sh
                                .format = job->data.files.format};
     g_autoptr(GHashTable) inputs = sheaf_exporter_write(&exporter, error);
     weight_source source = {.model = model, .ids = ids};
-    sheaf_serving serving = {
-        .options = &job->model, .inputs = inputs, .weights = weights_of, .data = &source};
-    const char *raw = inputs ? sheaf_serving_write(w, &serving, error) : NULL;
-    sheaf_buffer_clear(&source.rows);
+    const char *raw =
+        inputs ? (job->onnx ? write_imported : write_built_in)(w, &source, inputs, error) : NULL;
     if (!raw) return false;
     const char *op = job->objective.head.loss->onnx_prediction;
     sheaf_write_output(w, name, op ? SHEAF_WRITE(w, op, raw) : raw);
@@ -80,9 +115,11 @@ static bool export_built_in(const sheaf_trained *model, const sheaf_ids *ids, sh
 
 bool sheaf_export_onnx(const sheaf_trained *model, const sheaf_ids *ids, sheaf_staged *output,
                        GError **error) {
-    if (ids) return export_built_in(model, ids, output, error);
+    if (ids) return export_from_columns(model, ids, output, error);
     if (model->job->data.numeric_transform != SHEAF_TRANSFORM_NONE)
         sheaf_warn("the exported graph takes its numerics after data.numeric_transform");
-    return sheaf_onnx_export(model->job->onnx, output, sheaf_export_initializer,
-                             model->scorer->variables, error);
+    sheaf_onnx_model *onnx = model->job->onnx;
+    return sheaf_onnx_put_weights(onnx, imported_weights_of, &(weight_source){.model = model},
+                                  error) &&
+           sheaf_onnx_save(onnx->file->proto, output, error);
 }

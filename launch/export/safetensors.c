@@ -8,23 +8,6 @@ static void put_header(FILE *file, sheaf_safetensors *header) {
     fwrite(start->str, 1, start->len, file);
 }
 
-static void put_imported(FILE *file, const sheaf_trained *model) {
-    const GArray *all = model->job->onnx->initializers;
-    sheaf_safetensors header = {json_object(), 0};
-    for (guint i = 0; i < all->len; i++) {
-        const sheaf_initializer *entry = &g_array_index(all, sheaf_initializer, i);
-        sheaf_safetensors_list(&header, entry->proto->name, "F32", entry->value.type.dims,
-                               entry->value.type.rank);
-    }
-    put_header(file, &header);
-    for (guint i = 0; i < all->len; i++) {
-        const sheaf_initializer *entry = &g_array_index(all, sheaf_initializer, i);
-        g_autofree float *weights = g_new(float, entry->value.count + 1);
-        sheaf_export_initializer(entry, weights, model->scorer->variables);
-        fwrite(weights, sizeof *weights, entry->value.count, file);
-    }
-}
-
 static gint by_value(gconstpointer x, gconstpointer y) {
     int64_t a = *(const int64_t *)x;
     int64_t b = *(const int64_t *)y;
@@ -52,7 +35,40 @@ static void put_weights(FILE *file, const sheaf_held *held, const GArray *keys) 
     }
 }
 
-/* Keys go first, which keeps every tensor aligned. */
+static void list_keys(sheaf_safetensors *header, const sheaf_held *held, const GArray *keys) {
+    g_autofree char *name = g_strconcat(held->spec.name, ":keys", NULL);
+    sheaf_safetensors_list(header, name, "I64", &(int64_t){keys->len}, 1);
+}
+
+/* In both of these the keys go first, which keeps every tensor aligned. */
+static void put_imported(FILE *file, const sheaf_trained *model) {
+    const GArray *initializers = model->job->onnx->initializers;
+    const sheaf_initializer *all = (const void *)initializers->data;
+    g_autofree GArray **keys = g_new0(GArray *, initializers->len + 1);
+    sheaf_safetensors header = {json_object(), 0};
+    for (guint i = 0; i < initializers->len; i++) {
+        if (!all[i].key_table) continue;
+        keys[i] = keys_of(sheaf_export_variable(model, &all[i]));
+        list_keys(&header, sheaf_export_variable(model, &all[i]), keys[i]);
+    }
+    for (guint i = 0; i < initializers->len; i++) {
+        sheaf_type type = all[i].value.type;
+        if (keys[i]) type.dims[0] = keys[i]->len;
+        sheaf_safetensors_list(&header, all[i].proto->name, "F32", type.dims, type.rank);
+    }
+    put_header(file, &header);
+    for (guint i = 0; i < initializers->len; i++)
+        if (keys[i] && keys[i]->len) fwrite(keys[i]->data, sizeof(uint64_t), keys[i]->len, file);
+    for (guint i = 0; i < initializers->len; i++) {
+        g_autoptr(GArray) own = keys[i];
+        g_autofree float *weights = own ? NULL : sheaf_export_initializer(model, &all[i]).data;
+        if (own)
+            put_weights(file, sheaf_export_variable(model, &all[i]), own);
+        else
+            fwrite(weights, sizeof *weights, all[i].value.count, file);
+    }
+}
+
 static void put_built_in(FILE *file, const sheaf_trained *model, const sheaf_graph *graph) {
     const GPtrArray *all = model->scorer->variables->held;
     g_autoptr(GPtrArray) keys = g_ptr_array_new_with_free_func((GDestroyNotify)g_array_unref);
@@ -63,8 +79,7 @@ static void put_built_in(FILE *file, const sheaf_trained *model, const sheaf_gra
     for (guint i = 0; i < all->len; i++) {
         const sheaf_held *held = all->pdata[i];
         GArray *own = keys_of(held);
-        g_autofree char *name = g_strconcat(held->spec.name, ":keys", NULL);
-        if (held->table) sheaf_safetensors_list(&header, name, "I64", &(int64_t){own->len}, 1);
+        if (held->table) list_keys(&header, held, own);
         g_ptr_array_add(keys, own);
     }
     for (guint i = 0; i < all->len; i++) {

@@ -104,12 +104,12 @@ static bool add_declared(sheaf_job *job, GError **error) {
         g_hash_table_add(declared, *name);
     for (guint i = 0; i < job->features->len; i++) {
         const sheaf_feature *feature = &g_array_index(job->features, sheaf_feature, i);
-        if (sheaf_schema_find(job->schema, feature->name))
+        if (!job->onnx && sheaf_schema_find(job->schema, feature->name))
             return refuse(job, feature->name, NULL,
                           "is also listed under data; give this one another name, and a column",
                           error);
         if (!check_column(job, feature, declared, error)) return false;
-        sheaf_schema_add(job->schema, *feature);
+        if (!job->onnx) sheaf_schema_add(job->schema, *feature); /* else it is an input already */
     }
     return true;
 }

@@ -23,10 +23,32 @@ static bool check_among(const sheaf_job *job, const char *key, char *const *name
     return true;
 }
 
+static GHashTable *declared_features(const sheaf_job *job) {
+    GHashTable *features = g_hash_table_new(g_str_hash, g_str_equal);
+    for (guint i = 0; i < job->features->len; i++) {
+        sheaf_feature *feature = &g_array_index(job->features, sheaf_feature, i);
+        g_hash_table_insert(features, feature->name, feature);
+    }
+    return features;
+}
+
+/* The plain columns, and no features, that feed the float inputs or else the others. */
+static GStrv plain_columns(const sheaf_job *job, bool floats) {
+    const sheaf_onnx_model *onnx = job->onnx;
+    g_autoptr(GHashTable) features = declared_features(job);
+    g_autoptr(GStrvBuilder) columns = g_strv_builder_new();
+    for (guint i = 0; i < (floats ? onnx->numerics->len : onnx->integers->len); i++) {
+        const char *name = floats ? onnx->numerics->pdata[i]
+                                  : g_array_index(onnx->integers, sheaf_integer_column, i).name;
+        if (!g_hash_table_contains(features, name)) g_strv_builder_add(columns, name);
+    }
+    return g_strv_builder_end(columns);
+}
+
 static bool check_inputs(const sheaf_job *job, GError **error) {
     const sheaf_data_keys *data = &job->data;
-    GStrv integers = (GStrv)job->onnx->integers->pdata;
-    GStrv numerics = (GStrv)job->onnx->numerics->pdata;
+    g_auto(GStrv) integers = plain_columns(job, false);
+    g_auto(GStrv) numerics = plain_columns(job, true);
     for (int i = 0; i < 2; i++) {
         GStrv columns = i ? numerics : integers;
         if (g_strv_contains((const char *const *)columns, data->label))
@@ -37,16 +59,55 @@ static bool check_inputs(const sheaf_job *job, GError **error) {
                          "is not in data.columns", error))
             return false;
     }
-    if (job->features->len)
-        return sheaf_job_refuse(job, "features", error,
-                                "cannot go with model.onnx, whose model.inputs name columns");
     if (*data->multi_hot)
         return sheaf_job_refuse(job, "data.multi_hot", error,
-                                "cannot go with model.onnx; give a list's ids a column each");
+                                "cannot go with model.onnx; make it a list under features");
     return check_among(job, "data.numeric", data->numeric, numerics,
                        "feeds no float input of model.inputs", error) &&
            check_among(job, "data.categorical", data->categorical, integers,
                        "feeds no integer input of model.inputs", error);
+}
+
+/* The model has its own widths and pooling. `used` has the names that inputs or crosses take. */
+static bool check_feature(const sheaf_job *job, const sheaf_feature *feature, GHashTable *used,
+                          GError **error) {
+    const char *stray = feature->dim        ? "dim"
+                        : feature->weighted ? "weighted"
+                        : feature->pooling  ? "pooling"
+                        : feature->query    ? "query"
+                                            : NULL;
+    bool lacks_length = !feature->length && g_strv_contains(feature->type->keys, "length");
+    g_autofree char *key = g_strjoin(".", "features", feature->name,
+                                     stray
+                                         ?: lacks_length ? "length"
+                                                         : NULL,
+                                     NULL);
+    if (stray)
+        return sheaf_job_refuse(job, key, error,
+                                "cannot go with model.onnx, whose model decides that");
+    if (lacks_length)
+        return sheaf_job_refuse(job, key, error,
+                                "is missing, which an imported model's input needs");
+    return g_hash_table_contains(used, feature->name) ||
+           sheaf_job_refuse(job, key, error, "feeds no input of model.inputs");
+}
+
+/* Gives what each feature holds, as the model takes it. */
+static sheaf_bound_feature *bound_features(const sheaf_job *job, GError **error) {
+    const sheaf_feature *features = (const void *)job->features->data;
+    g_autoptr(GHashTable) used = set_of(NULL);
+    for (const sheaf_binding *binding = job->bindings; binding && binding->name; binding++)
+        for (GStrv name = binding->columns; *name; name++) g_hash_table_add(used, *name);
+    for (guint i = 0; i < job->features->len; i++)
+        for (GStrv name = features[i].of; name && *name; name++) g_hash_table_add(used, *name);
+    g_autofree sheaf_bound_feature *bound = g_new0(sheaf_bound_feature, job->features->len + 1);
+    for (guint i = 0; i < job->features->len; i++) {
+        if (!check_feature(job, &features[i], used, error)) return NULL;
+        bound[i] = (sheaf_bound_feature){.name = features[i].name,
+                                         .width = (int)MAX(features[i].length, 1),
+                                         .holds_keys = features[i].type->has_table};
+    }
+    return g_steal_pointer(&bound);
 }
 
 static bool gives_output(const sheaf_job *job, const char *kind) {
@@ -72,13 +133,18 @@ static void interpret_output(sheaf_job *job) {
     job->objective.head.loss = is_probability && loss->of_probability ? loss->of_probability : loss;
 }
 
-/* data.numeric lists the columns to transform. Without it, all are but those that hold ids. */
+/* data.numeric lists the plain columns to transform. Without it, all are but those that hold ids.
+ */
 static void interpret_numbers(sheaf_job *job) {
     g_autoptr(GHashTable) listed = set_of(job->data.numeric);
-    guint first = g_strv_length((GStrv)job->onnx->integers->pdata);
-    for (guint i = 0; job->onnx->numerics->pdata[i]; i++) {
-        sheaf_feature *number = sheaf_schema_feature(job->schema, first + i);
-        bool is_cast_to_id = job->onnx->float_ids[i] && !job->predates_output_kind;
+    g_autoptr(GHashTable) declared = declared_features(job);
+    guint column = 0;
+    for (guint i = 0; i < job->schema->features->len; i++) {
+        sheaf_feature *number = sheaf_schema_feature(job->schema, i);
+        if (number->type->holds != SHEAF_HOLDS_FLOATS || number->tensor) continue;
+        bool is_cast_to_id = job->onnx->float_ids[column] && !job->predates_output_kind;
+        column += sheaf_feature_width(number);
+        if (g_hash_table_contains(declared, number->name)) continue;
         bool is_amount =
             *job->data.numeric ? g_hash_table_contains(listed, number->name) : !is_cast_to_id;
         number->transform = is_amount ? job->data.numeric_transform : SHEAF_TRANSFORM_NONE;
@@ -86,17 +152,38 @@ static void interpret_numbers(sheaf_job *job) {
     }
 }
 
+/* Its table is that of the parameters that it indexes, whatever the job calls it. */
+static sheaf_feature with_keys(sheaf_feature feature, const sheaf_integer_column *columns) {
+    if (feature.type == &sheaf_feature_list) feature.type = &sheaf_feature_padded_list;
+    feature.table = columns->table;
+    for (uint32_t i = 0; i < sheaf_feature_width(&feature); i++)
+        feature.parameter = feature.parameter ?: columns[i].parameter;
+    return feature;
+}
+
 void sheaf_job_add_model_inputs(sheaf_job *job) {
-    g_autoptr(GHashTable) narrow = set_of((GStrv)job->onnx->narrow->pdata);
-    for (GStrv name = (GStrv)job->onnx->integers->pdata; *name; name++)
-        sheaf_schema_add(job->schema,
-                         (sheaf_feature){.type = &sheaf_feature_integer,
-                                         .name = *name,
-                                         .fits_int32 = g_hash_table_contains(narrow, *name)});
-    for (GStrv name = (GStrv)job->onnx->numerics->pdata; *name; name++)
-        sheaf_schema_add(
-            job->schema,
-            (sheaf_feature){.type = &sheaf_feature_number, .name = *name, .missing_is_zero = true});
+    const sheaf_onnx_model *onnx = job->onnx;
+    g_autoptr(GHashTable) declared = declared_features(job);
+    job->schema->feeds_imported = true;
+    sheaf_feature next;
+    for (guint i = 0; i < onnx->integers->len; i += sheaf_feature_width(&next)) {
+        const sheaf_integer_column *column =
+            &g_array_index(onnx->integers, sheaf_integer_column, i);
+        const sheaf_feature *feature = g_hash_table_lookup(declared, column->name);
+        next = feature ? with_keys(*feature, column)
+                       : (sheaf_feature){.type = &sheaf_feature_integer,
+                                         .name = column->name,
+                                         .fits_int32 = column->fits_int32};
+        sheaf_schema_add(job->schema, next);
+    }
+    for (guint i = 0; i < onnx->numerics->len; i += sheaf_feature_width(&next)) {
+        const sheaf_feature *feature = g_hash_table_lookup(declared, onnx->numerics->pdata[i]);
+        next = feature ? *feature
+                       : (sheaf_feature){.type = &sheaf_feature_number,
+                                         .name = onnx->numerics->pdata[i],
+                                         .missing_is_zero = true};
+        sheaf_schema_add(job->schema, next);
+    }
     interpret_numbers(job);
 }
 
@@ -111,7 +198,13 @@ const char *sheaf_job_output_kind(const sheaf_job *job) {
 }
 
 bool sheaf_job_import(sheaf_job *job, GError **error) {
-    sheaf_onnx_options options = {job->onnx_path, job->bindings, job->freeze, job->trainable};
+    g_autofree sheaf_bound_feature *features = bound_features(job, error);
+    if (!features) return false;
+    sheaf_onnx_options options = {.path = job->onnx_path,
+                                  .bindings = job->bindings,
+                                  .freeze = job->freeze,
+                                  .trainable = job->trainable,
+                                  .features = features};
     job->onnx = sheaf_onnx_model_open(&options, error);
     if (!job->onnx) return false;
     interpret_output(job);

@@ -120,6 +120,12 @@ static inline sheaf_layout sheaf_job_layout(const sheaf_job *job) {
                           (int)job->stages};
 }
 
+/* Whether its ids have text to keep. An imported model's are plain numbers, but for its features'.
+ */
+static inline bool sheaf_job_has_vocabulary(const sheaf_job *job) {
+    return !job->onnx || job->features->len;
+}
+
 /* The copies of the model, each of which takes a slice of every batch. */
 static inline int sheaf_job_replicas(const sheaf_job *job) {
     return sheaf_layout_replicas(sheaf_job_layout(job));

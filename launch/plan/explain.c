@@ -92,13 +92,16 @@ static void doubt_output(const sheaf_job *job, GPtrArray *lines) {
 }
 
 static void doubt_float_ids(const sheaf_job *job, GPtrArray *lines) {
-    if (job->data.numeric_transform == SHEAF_TRANSFORM_NONE) return;
-    if (job->onnx->computes_ids && !*job->data.numeric)
+    if (job->data.numeric_transform && job->onnx->computes_ids && !*job->data.numeric)
         say(lines, "the model computes ids from numbers that data.numeric_transform has changed; "
                    "list the columns to transform in data.numeric");
     for (guint i = 0; i < job->schema->features->len; i++) {
         const sheaf_feature *feature = sheaf_schema_feature(job->schema, i);
-        if (feature->transform && job->onnx->float_ids[feature->place]) {
+        bool is_changed_id = feature->transform && job->onnx->float_ids[feature->place];
+        if (is_changed_id && !feature->missing_is_zero)
+            say(lines, "the model casts feature \"%s\" to an id, but gets it after its transform",
+                feature->name);
+        if (is_changed_id && feature->missing_is_zero) {
             say(lines,
                 "the model casts column \"%s\" to an id, but gets it after "
                 "data.numeric_transform, as %s",

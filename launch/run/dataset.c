@@ -130,8 +130,7 @@ static bool measure_edges(const parsing *p, sheaf_reader reader, GError **error)
     return rows != NULL;
 }
 
-/* A resumed model goes on seeing numbers on the scales that it was trained to. An imported model's
- * ids are numbers, and have no text to note. */
+/* A resumed model goes on seeing numbers on the scales that it was trained to. */
 static bool parse(const parsing *p, const json_t *resumed, sheaf_statistics *statistics,
                   uint64_t *ids_checksum, GError **error) {
     const sheaf_job *job = p->job;
@@ -146,10 +145,12 @@ static bool parse(const parsing *p, const json_t *resumed, sheaf_statistics *sta
     g_autoptr(sheaf_scales) scales = sheaf_scales_new(job->schema, p->details, error);
     if (!scales) return false;
     g_autofree char *path = g_build_filename(p->blocks, SHEAF_RUN_IDS, NULL);
-    g_autoptr(sheaf_vocabulary) vocabulary = job->onnx ? NULL : sheaf_vocabulary_new(path, error);
+    g_autoptr(sheaf_vocabulary) vocabulary =
+        sheaf_job_has_vocabulary(job) ? sheaf_vocabulary_new(path, error) : NULL;
     reader.scales = scales;
     reader.vocabulary = vocabulary;
-    if ((!vocabulary && !job->onnx) || !parse_sets(p, reader, statistics, error)) return false;
+    if ((!vocabulary && sheaf_job_has_vocabulary(job)) || !parse_sets(p, reader, statistics, error))
+        return false;
     if (!resumed) sheaf_scales_measure_numbers(statistics, p->details);
     json_object_set_new(p->details, "rows", json_integer(statistics->rows));
     return !vocabulary || sheaf_vocabulary_close(vocabulary, ids_checksum, error);
@@ -203,7 +204,8 @@ bool sheaf_dataset_prepare(const sheaf_job *job, const char *folder, const json_
            sheaf_storage_save_json(sheaf_disk(), details_path, details, SHEAF_SAVE_ROUNDED,
                                    error) &&
            check_rows(job, folder, error) &&
-           (job->onnx || sheaf_ids_keep(vocabularies, vocabulary, ids_checksum, error));
+           (!sheaf_job_has_vocabulary(job) ||
+            sheaf_ids_keep(vocabularies, vocabulary, ids_checksum, error));
 }
 
 void sheaf_dataset_remove(sheaf_storage *storage, const char *folder) {

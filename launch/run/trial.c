@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/random.h"
-#include "graph/onnx/float_ids.h"
+#include "graph/onnx/trace.h"
 #include "graph/ops/build.h"
 #include "graph/providers/plain.h"
 #include "ps/variables.h"
@@ -50,7 +50,7 @@ static char *blame(id_check *c, sheaf_segment row, const char *cause) {
     for (int attempt = 0; attempt < 3; attempt++)
         for (guint i = 0; i < schema->features->len; i++) {
             const sheaf_feature *feature = sheaf_schema_feature(schema, i);
-            if (feature->tensor) continue;
+            if (feature->tensor || feature->type->has_table) continue;
             g_autofree guint8 *changed = g_memdup2(row.rows, schema->stride);
             set_id(feature, changed, attempt % 2);
             g_autofree char *other =
@@ -142,6 +142,13 @@ static void stir_weights(const sheaf_variables *variables) {
     }
 }
 
+/* In evaluation, a growing table that has no rows yet would give only zeros. */
+static void read_new_rows(const sheaf_graph *graph) {
+    for (int i = 0; i < graph->n_nodes; i++)
+        if (graph->nodes[i]->op == &sheaf_op_lookup)
+            sheaf_attrs_merge(&graph->nodes[i]->attrs, SHEAF_ATTRS(SHEAF_INT("training", true)));
+}
+
 bool sheaf_trial_split(const sheaf_job *job, const sheaf_row_set *rows, const sheaf_scales *scales,
                        GError **error) {
     enum { TRIAL_ROWS = 15 };
@@ -149,6 +156,7 @@ bool sheaf_trial_split(const sheaf_job *job, const sheaf_row_set *rows, const sh
     g_autoptr(sheaf_model) model = sheaf_onnx_model_build(job->onnx, false, 0, error);
     if (!model) return false;
     sheaf_graph *graph = g_steal_pointer(&model->graph);
+    read_new_rows(graph);
     sheaf_fetch(graph, SHEAF_OUTPUT_RAW, model->output);
     g_autoptr(sheaf_executor) executor = sheaf_executor_new_plain(graph, &variables->store, error);
     if (!executor) return false;

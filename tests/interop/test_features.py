@@ -11,7 +11,7 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from support import SheafCase, assert_scores, losses
-from test_built_in_models import DIM, SHAPE, Twin, key, pair_products
+from test_built_in_models import DIM, SHAPE, Twin, key
 
 ROWS, BATCH, RATE = 200, 32, 0.1
 FEATURES = {
