@@ -91,6 +91,15 @@ static sheaf_value embed(sheaf_graph *g, sheaf_value table, sheaf_type ids) {
     return SHEAF_APPLY(g, sheaf_op_gather, found.rows, found.index);
 }
 
+SAMPLE(table_with_padding) {
+    sheaf_value table = sheaf_table_variable(g, "table", c, 1, c, 1);
+    int64_t *ids = keep(g_malloc((size_t)(a * b + 1) * sizeof *ids), g_free);
+    for (int64_t i = 0; i <= a * b; i++) ids[i] = (i + 1) % 3;
+    sheaf_found found = sheaf_lookup_padded(
+        g, table, sheaf_constant(g, SHEAF_TYPE(SHEAF_I64, a * b + 1), ids), true);
+    return SHEAF_APPLY(g, sheaf_op_gather, found.rows, found.index);
+}
+
 SAMPLE(table_read_twice) {
     sheaf_value table = sheaf_table_variable(g, "table", c, 1, c, 1);
     sheaf_value first = embed(g, table, SHEAF_TYPE(SHEAF_I64, a, b));
@@ -224,6 +233,7 @@ const sample samples[] = {
     S(concat_and_reshape),
     S(split_with_an_unused_piece),
     S(table_read_twice),
+    S(table_with_padding),
     S(bag_mean),
     S(bag_sum),
     S(bag_repeat),
