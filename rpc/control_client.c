@@ -156,7 +156,7 @@ static ProtobufCMessage *call_method(sheaf_control_client *self, const char *met
         return reply;
     }
     const char *objection =
-        client->answered || failure->code == SHEAF_ERROR_INPUT
+        client->answered || g_error_matches(failure, SHEAF_ERROR, SHEAF_ERROR_INPUT)
             ? NULL
             : sheaf_certificate_objection(client->address, &client->access, timeout);
     if (objection) {

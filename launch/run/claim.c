@@ -72,7 +72,8 @@ static char *first_file(const char *folder, const char *name) {
     if (kind != SHEAF_FOLDER) return kind && !is_a_launchers_log(name) ? g_strdup(name) : NULL;
     g_autofree char *path = g_build_filename(folder, name, NULL);
     g_autoptr(GPtrArray) names = sheaf_storage_list(sheaf_disk(), path, NULL);
-    char *found = names ? NULL : g_strdup(name);
+    if (!names) return g_strdup(name);
+    char *found = NULL;
     for (guint i = 0; !found && i < names->len; i++) {
         g_autofree char *inner = g_build_filename(name, names->pdata[i], NULL);
         found = first_file(folder, inner);

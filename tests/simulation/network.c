@@ -329,7 +329,7 @@ static ProtobufCMessage *call(sheaf_control_client *self, const char *method G_G
     if (r) process_block(p, &r->answered, until - w->now);
     double due = r && r->answered.set ? MAX(r->answer_due, p->host->cut_until) : until;
     if (!p->gone) process_block(p, NULL, MIN(due, until) - w->now);
-    bool heard = due < until && !p->gone;
+    bool heard = r && due < until && !p->gone;
     ProtobufCMessage *reply = heard ? g_steal_pointer(&r->reply) : NULL;
     const char *refusal = p->gone ? "a ghost is calling" : heard ? r->refusal : NULL;
     if (!reply)

@@ -37,7 +37,7 @@ TEST(merged_metrics_count_weights_and_ties) {
         }
         precisions += labels[p] * weights[p] * positives_as_high / as_high;
         positives += labels[p] * weights[p];
-        predicted += weights[p] / (1 + exp(-outputs[p]));
+        predicted += weights[p] / (1 + exp(-(double)outputs[p]));
     }
     sheaf_tally *all = new_tally(&sheaf_loss_bce);
     for (int at = 0; at < ROWS; at += SHARE) {
