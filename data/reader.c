@@ -2,6 +2,10 @@
 
 #include "data/files.h"
 
+/* Of encoded rows, which can be far longer than their text: an empty cell may stand for a vector.
+ */
+enum { MOST_PIECE_BYTES = 256 << 20 };
+
 typedef struct {
     sheaf_row_sink sink;
     sheaf_reader *reader;
@@ -163,6 +167,7 @@ bool sheaf_reader_read(sheaf_reader *reader, char *const *paths, sheaf_piece_tak
                                   .training = reader->training};
     for (; *paths; paths++) {
         reading r = {.sink = {.lanes = reader->threads,
+                              .most_rows = MOST_PIECE_BYTES / reader->schema->stride,
                               .begin = begin,
                               .take = take_chunk,
                               .reject = reject,

@@ -4,7 +4,7 @@
 
 #include "data/cells/key.h"
 
-enum { MOST_GROUPS = 1000, LONGEST_ROW = 16 << 20 };
+enum { MOST_GROUPS = 1000, LONGEST_ROW = 3 << 19 };
 
 static void table_clear(gpointer table) {
     g_free(((sheaf_id_table *)table)->variable);
@@ -178,6 +178,10 @@ static int part_of_group(sheaf_schema *schema, const sheaf_feature *feature) {
     return part;
 }
 
+static uint32_t element_bytes_of(sheaf_holding holds) {
+    return holds == SHEAF_HOLDS_ID ? sizeof(uint64_t) : sizeof(float);
+}
+
 static bool join_part(sheaf_schema *schema, sheaf_feature *feature, sheaf_schema_fault *fault) {
     const char *shared =
         feature->type->holds == SHEAF_HOLDS_ID ? SHEAF_INPUT_IDS : SHEAF_INPUT_NUMERICS;
@@ -189,20 +193,22 @@ static bool join_part(sheaf_schema *schema, sheaf_feature *feature, sheaf_schema
     part->width += sheaf_feature_width(feature);
     part->is_flat &= part->width == 1;
     if (part->group >= 0) g_array_index(schema->groups, sheaf_id_group, part->group).fields++;
-    if (part->width > LONGEST_ROW / sizeof(float))
-        return blame(fault, feature, "length", g_strdup("makes a row pass the limit of 16 MiB"));
+    schema->stride += sheaf_feature_width(feature) * element_bytes_of(part->holds);
+    if (schema->stride > LONGEST_ROW)
+        return blame(fault, feature, NULL,
+                     g_strdup("makes an encoded row pass the limit of 1.5 MiB"));
     return schema->groups->len <= MOST_GROUPS ||
            blame(
                fault, feature, "type",
                g_strdup_printf("passes the limit of %d widths and attention layers", MOST_GROUPS));
 }
 
-static void place_parts(sheaf_schema *schema, sheaf_holding holds, uint32_t element_bytes) {
+static void place_parts(sheaf_schema *schema, sheaf_holding holds) {
     for (guint i = 0; i < schema->parts->len; i++) {
         sheaf_part *part = sheaf_schema_part(schema, i);
         if (part->holds != holds) continue;
         part->offset = schema->stride;
-        schema->stride += part->width * element_bytes;
+        schema->stride += part->width * element_bytes_of(holds);
         if (!g_str_equal(part->name, SHEAF_INPUT_NUMERICS)) continue;
         schema->numerics = part->width;
         schema->numerics_offset = part->offset;
@@ -216,16 +222,16 @@ static gint by_offset(gconstpointer a, gconstpointer b, gpointer schema) {
 
 static void lay_out_row(sheaf_schema *schema) {
     schema->stride = 0;
-    place_parts(schema, SHEAF_HOLDS_ID, sizeof(uint64_t));
+    place_parts(schema, SHEAF_HOLDS_ID);
     schema->first_item_offset = schema->stride;
     schema->stride += schema->bags->len ? sizeof(uint64_t) : 0;
-    place_parts(schema, SHEAF_HOLDS_FLOATS, sizeof(float));
-    place_parts(schema, SHEAF_HOLDS_BAG, sizeof(uint32_t));
+    place_parts(schema, SHEAF_HOLDS_FLOATS);
+    place_parts(schema, SHEAF_HOLDS_BAG);
     schema->stride = (schema->stride + 7) / 8 * 8;
     for (guint i = 0; i < schema->features->len; i++) {
         sheaf_feature *feature = sheaf_schema_feature(schema, i);
         feature->offset = sheaf_schema_part(schema, (size_t)feature->part)->offset +
-                          feature->place * (feature->type->holds == SHEAF_HOLDS_ID ? 8 : 4);
+                          feature->place * element_bytes_of(feature->type->holds);
     }
     g_array_sort_with_data(schema->bags, by_offset, schema);
 }
@@ -242,6 +248,7 @@ bool sheaf_schema_arrange(sheaf_schema *schema, sheaf_schema_fault *fault) {
     GArray *results[] = {schema->tables, schema->parts, schema->groups, schema->id_features,
                          schema->bags};
     for (size_t i = 0; i < G_N_ELEMENTS(results); i++) g_array_set_size(results[i], 0);
+    schema->stride = 0;
     if (!find_tables(schema, fault)) return false;
     for (guint i = 0; i < schema->features->len; i++) {
         sheaf_feature *feature = sheaf_schema_feature(schema, i);

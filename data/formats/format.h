@@ -32,6 +32,7 @@ typedef struct sheaf_row_sink sheaf_row_sink;
 
 struct sheaf_row_sink {
     int lanes;
+    size_t most_rows; /* that a piece should have, for the memory that they take; or 0 */
     void (*begin)(sheaf_row_sink *self, int lane);
     /* These two give false once the rest of the piece is not needed. It is still committed. */
     bool (*take)(sheaf_row_sink *self, int lane, const sheaf_chunk *chunk);

@@ -137,7 +137,8 @@ static gpointer yield_piece(gpointer data) {
 static bool fetch_piece(scan *s, lane *l, GError **error) {
     g_ptr_array_set_size(l->chunks, 0);
     l->first_row = s->fetched + 1;
-    for (size_t rows = 0; !s->ended && rows < MOST_PIECE_ROWS && rows * s->wanted < PIECE_CELLS;) {
+    size_t most_rows = MIN(s->sink->most_rows ?: SIZE_MAX, MOST_PIECE_ROWS);
+    for (size_t rows = 0; !s->ended && rows < most_rows && rows * s->wanted < PIECE_CELLS;) {
         duckdb_chunk *chunk = NULL;
         if (!sheaf_query_fetch(s->query, &chunk, error)) return false;
         s->ended = !chunk;

@@ -22,8 +22,11 @@ static gpointer parse_piece(gpointer data) {
 static void parse_pieces(const sheaf_window *w, lane *lanes, sheaf_row_sink *sink) {
     g_autoptr(GPtrArray) threads = g_ptr_array_new();
     const char *start = w->at;
+    /* A row has two bytes at least. */
+    ptrdiff_t bytes =
+        sink->most_rows ? (ptrdiff_t)MIN(2 * sink->most_rows, PIECE_BYTES) : PIECE_BYTES;
     for (int i = 0; i < sink->lanes; i++) {
-        const char *limit = sheaf_next_line(start + MIN(w->end - start, PIECE_BYTES), w->end);
+        const char *limit = sheaf_next_line(start + MIN(w->end - start, bytes), w->end);
         lanes[i].start = start;
         lanes[i].piece = (sheaf_piece){.sink = sink,
                                        .lane = i,
