@@ -69,10 +69,10 @@ def measure(sheaf: Path, data: Path, rounds: int) -> None:
     compare(f"deepfm on 4 + 2, one {SLOWDOWN}x slower", rounds, slowed)
 
     staged = {
-        f"2 stages, {laps} micro-batches": deepfm(
-            f"workers: 2, servers: 0, stages: 2, micro_batches: {laps}"
+        f"2 stages, {parts} micro-batches": deepfm(
+            f"workers: 2, servers: 0, stages: 2, micro_batches: {parts}"
         )
-        for laps in (1, 4)
+        for parts in (1, 4)
     }
     compare("deepfm on 2 workers", rounds, {"2 + 2": deepfm("workers: 2, servers: 2"), **staged})
 

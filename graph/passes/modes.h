@@ -12,14 +12,13 @@
  *          and leaves its stage without being named. */
 bool sheaf_pass_stage(sheaf_model *model, sheaf_layout layout, const GPtrArray *cuts, int64_t batch,
                       GError **error);
-/* Gives each node to the last stage that it reads from, in a graph whose variables have owners.
- */
+/* Once variables have owners, gives each other node to the last stage that it reads from. */
 void sheaf_pass_stage_by_variables(sheaf_graph *graph, sheaf_layout layout);
 
 /* Runs the model on each of `micro_batches` micro-batches in turn.
  * Needs:   a differentiated graph.
  * Gives:   a copy, for each micro-batch, of every node that depends on the batch. Updates and the
- * loss take the micro-batches' sum. */
+ *          loss take the micro-batches' sum. */
 bool sheaf_pass_micro(sheaf_graph *graph, int micro_batches, GError **error);
 
 /* Whether a glob is a node's name, or matches it or a name that it lies under. */

@@ -54,8 +54,8 @@ typedef struct {
 /* Merges Sends, and their Recvs, into bundles.
  * Needs:   a split graph.
  * Gives:   one bundle for each source, destination and stretch between two `bundle_ends`, and
- * between workers for each micro-batch, or more where one would make a cycle. Without `by_peer`,
- *          only what a process keeps for itself is merged. */
+ *          between workers for each micro-batch, or more where one would make a cycle. Without
+ *          `by_peer`, only what a process keeps for itself is merged. */
 bool sheaf_pass_fuse(sheaf_graph *graph, const sheaf_fusion *fusion, GError **error);
 
 /* Fixes the order in which each process prefers to run its nodes.

@@ -13,10 +13,9 @@ typedef struct {
     char *host, *endpoint;
     uint32_t incarnation, generation;
     int pid;
-    bool heard; /* this incarnation has called */
-    bool away;  /* neither it nor its supervisor can be reached, so another supervisor may take the
-                   place */
-    bool gone;  /* its supervisor has left the ended job */
+    bool heard;     /* this incarnation has called */
+    bool away;      /* member and supervisor are unreachable, so another may take the place */
+    bool gone;      /* its supervisor has left the ended job */
     double silence; /* seconds since the member was heard from */
     double absence; /* seconds since the member or its supervisor was heard from */
 } process_entry;

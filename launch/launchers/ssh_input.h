@@ -3,9 +3,10 @@
  * the end of the input ends the supervisor. */
 #pragma once
 
-/* On the supervisor. Call it before any thread starts. */
+/* On the supervisor: reads the secret, and then raises each signal that comes. Call it before any
+ * thread starts. */
 void sheaf_ssh_input_follow(void);
 
-/* On the launcher. `secret` may be NULL. */
+/* On the launcher: each writes to the input of one ssh. `secret` may be NULL. */
 void sheaf_ssh_input_send_secret(int descriptor, const char *secret);
 void sheaf_ssh_input_send_signal(int descriptor, int signal);

@@ -64,9 +64,8 @@ typedef struct {
     const phase *phase;
     coverage *met;
     sim_process *observer, *leader;
-    bool cluster; /* else the leader runs every supervisor */
-    const char
-        *address; /* of the coordinator, or NULL if the supervisors read it from the folder */
+    bool cluster;        /* else the leader runs every supervisor */
+    const char *address; /* the coordinator's, or NULL if it is read from the folder */
     int faults_left;
     double faults_in_a_run; /* on average, while any are left */
     unsigned kinds;         /* a bit for each fault_kind that this schedule has */
