@@ -1,5 +1,7 @@
 #include "data/guess/collector.h"
 
+#include "data/cells/number.h"
+
 /* It has one lane, so every piece that it is given is committed. */
 struct sheaf_collector {
     sheaf_row_sink sink;
@@ -16,9 +18,26 @@ struct sheaf_collector {
     size_t bad_line;
 };
 
+/* A format may yield a number as its text, which must not then be put in quotes. */
+static void write_cell(GString *out, sheaf_cell cell) {
+    bool numbers = cell.kind == SHEAF_CELL_LIST && cell.length;
+    for (uint32_t i = 0; numbers && i < cell.length; i++) {
+        char mark = 0;
+        numbers = sheaf_cell_number(cell.items[i], &(double){0}, &mark) != SHEAF_NOT_A_NUMBER &&
+                  mark != ',';
+    }
+    if (!numbers) {
+        sheaf_cell_append(out, cell);
+        return;
+    }
+    for (uint32_t i = 0; i < cell.length; i++)
+        sheaf_cell_append(g_string_append(out, i ? ", " : "["), cell.items[i]);
+    g_string_append_c(out, ']');
+}
+
 static void add_cell(sheaf_collector *c, size_t place, sheaf_cell cell) {
     sheaf_sample_column *column = c->columns->pdata[place];
-    sheaf_cell_append(g_string_truncate(c->text, 0), cell);
+    write_cell(g_string_truncate(c->text, 0), cell);
     guint32 code = GPOINTER_TO_UINT(g_hash_table_lookup(c->indices->pdata[place], c->text->str));
     if (!code) {
         char *kept = g_string_chunk_insert(c->sample->texts, c->text->str);

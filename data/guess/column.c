@@ -62,7 +62,8 @@ sheaf_column_guess sheaf_guess_column(sheaf_profile *profile, const sheaf_label_
     if (p->column->fault) {
         sheaf_guess_note(&guess, "%s", p->column->fault);
     } else if (!p->filled || is_constant(p)) {
-        sheaf_guess_note(&guess, p->filled ? "the same in every row" : "it has no values");
+        sheaf_guess_note(&guess, "%s in every row%s", p->filled ? "the same" : "empty",
+                         p->share < 1 ? " that was read" : "");
     } else if (is_row_weight(p)) {
         guess.role = SHEAF_ROLE_WEIGHT;
         sheaf_guess_note(&guess, "by its name it weights the rows, so it is no feature");

@@ -24,6 +24,20 @@ static readings readings_of(const sheaf_sample_column *column) {
     return r;
 }
 
+bool sheaf_commas_part_items(const sheaf_sample_column *column) {
+    size_t shortest = SIZE_MAX;
+    size_t longest_with_zero = 0;
+    for (guint i = 0; i < column->texts->len; i++) {
+        const char *comma = strrchr(column->texts->pdata[i], ',');
+        if (!comma) continue;
+        if (comma[1] == '0' && comma[2]) return false;
+        size_t length = strlen(comma + 1);
+        shortest = MIN(shortest, length);
+        if (comma[length] == '0') longest_with_zero = MAX(longest_with_zero, length);
+    }
+    return longest_with_zero > shortest;
+}
+
 /* Each column of numbers has a vote. A list such as 3,17 can pass for one, so points win a tie. */
 char sheaf_guess_decimal(const sheaf_sample *sample, bool *unsure) {
     size_t points = 0;
@@ -34,7 +48,7 @@ char sheaf_guess_decimal(const sheaf_sample *sample, bool *unsure) {
         if (column->declared && column->kind == SHEAF_DECLARED_REAL) return '.';
         readings r = readings_of(column);
         if (r.neither * 20 > column->texts->len + 20 ||
-            sheaf_name_suggests(column->name, SHEAF_NAME_LIST))
+            sheaf_name_suggests(column->name, SHEAF_NAME_LIST) || sheaf_commas_part_items(column))
             continue;
         points += r.only_point > r.only_comma;
         commas += r.only_comma > r.only_point && r.only_comma * 20 > r.either;

@@ -5,3 +5,6 @@
 
 /* `unsure` is set if numbers have commas, and all of them would read either way, as 1,234 does. */
 char sheaf_guess_decimal(const sheaf_sample *sample, bool *unsure);
+
+/* Whether cells like 3,17 are lists. Decimals either all have one length or never end in 0. */
+bool sheaf_commas_part_items(const sheaf_sample_column *column);

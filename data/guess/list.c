@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "data/cells/number.h"
 #include "data/guess/column.h"
+#include "data/guess/decimal.h"
 #include "data/guess/items.h"
 #include "data/guess/names.h"
 
@@ -43,7 +44,8 @@ static bool splits_well(const sheaf_profile *p, const char *mark) {
     bool named = is_named_as_list(p);
     if (marked * (named ? 50 : 5) <= p->filled || is_grouped_number(p)) return false;
     g_auto(sheaf_item_counts) c = sheaf_count_items(p, mark);
-    bool decimal_commas = *mark == ',' && c.longest == 2 && c.numbers == c.items && !c.fractions;
+    bool decimal_commas = *mark == ',' && c.longest == 2 && c.numbers == c.items && !c.fractions &&
+                          !sheaf_commas_part_items(p->column);
     if ((named && (*mark != ' ' || c.cells >= SHEAF_FEWEST_ROWS)) || is_vector(p, &c)) return true;
     bool only_ids = c.with_digits == c.items && (c.longest > 2 || c.weighted == c.items);
     return !decimal_commas && (only_ids || g_hash_table_size(c.ids) * (size_t)2 < c.cells);
@@ -64,6 +66,14 @@ static bool is_bracketed(const sheaf_profile *p) {
     /* Windows writes a GUID in braces. */
     return bracketed * 10 >= p->filled * 9 &&
            sheaf_profile_share(p, "^\\{[-[:xdigit:]]{36}\\}$") < 0.5;
+}
+
+/* Python's tuples, dictionaries and lists of pairs, which no feature reads. */
+static bool is_other_collection(const sheaf_profile *p) {
+    static const char *const pattern =
+        "^(\\((['\"].*['\"]|-?\\d[\\d.]*)(, "
+        ".*|,)\\)|\\[[[({].*,.*[])}]\\]|\\{['\"][^'\"]*['\"]:.*\\})$";
+    return p->words && !p->column->list && sheaf_profile_share(p, pattern) > 0.3;
 }
 
 /* Sentences or names that mostly differ from row to row. Those that recur are categories. */
@@ -140,6 +150,15 @@ static void guess_items(sheaf_profile *p, sheaf_column_guess *guess) {
 
 bool sheaf_guess_list(sheaf_profile *profile, sheaf_column_guess *guess) {
     sheaf_profile *p = profile;
+    if (is_other_collection(p)) {
+        g_autofree char *word = sheaf_profile_first_word(p);
+        sheaf_guess_note(guess,
+                         "cells such as %s are tuples, maps or lists of those; write them as [a, "
+                         "b], or with weights as [a:0.5, b:2]",
+                         word);
+        guess->warns = true;
+        return true;
+    }
     if (!p->column->list && !is_bracketed(p)) {
         if (is_prose(p)) {
             guess->prose = true;

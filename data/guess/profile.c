@@ -46,6 +46,7 @@ sheaf_profile sheaf_profile_of(const sheaf_sample *sample, size_t column, char d
     sheaf_profile p = {.column = c,
                        .name = sample->options.columns ? "" : c->name,
                        .rows = c->codes->len,
+                       .share = (double)sample->rows / sample->total_rows,
                        .codes = (const guint32 *)c->codes->data,
                        .values = g_new0(sheaf_profile_value, c->texts->len + 1),
                        .distinct = c->texts->len,
@@ -111,7 +112,9 @@ bool sheaf_profile_is_unique(const sheaf_profile *profile) {
     size_t lone = 0;
     for (size_t i = 0; i < profile->distinct; i++)
         lone += profile->values[i].rows == 1 && !profile->values[i].missing;
-    return profile->filled >= SHEAF_FEWEST_ROWS && (double)lone >= 0.96 * (double)profile->filled;
+    /* The smaller a sample's share, the less of an id's recurrence shows in it. */
+    return profile->filled >= SHEAF_FEWEST_ROWS &&
+           (double)lone >= (1 - 0.04 * profile->share) * (double)profile->filled;
 }
 
 char *sheaf_profile_first_word(const sheaf_profile *profile) {

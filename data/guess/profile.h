@@ -23,6 +23,7 @@ typedef struct {
     const sheaf_sample_column *column;
     const char *name; /* empty if it was made up */
     size_t rows;
+    double share;         /* of all the data's rows, as an estimate */
     const guint32 *codes; /* each row's place in `values` */
     sheaf_profile_value *values;
     size_t distinct;     /* the length of `values` */

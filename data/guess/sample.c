@@ -21,6 +21,14 @@ static void column_free(gpointer data) {
     g_free(column);
 }
 
+static sheaf_sample *empty_sample(const char *encoding) {
+    sheaf_sample *s = g_new(sheaf_sample, 1);
+    *s = (sheaf_sample){.options.encoding = g_strdup(encoding),
+                        .columns = g_ptr_array_new_with_free_func(column_free),
+                        .texts = g_string_chunk_new(1 << 16)};
+    return s;
+}
+
 static sheaf_sample_column *add_column(sheaf_sample *s, const char *name) {
     sheaf_sample_column *column = g_new(sheaf_sample_column, 1);
     *column = (sheaf_sample_column){.name = g_strdup(name),
@@ -121,6 +129,27 @@ static bool find_columns(sheaf_sample *s, const char *path, const char *label, d
            sheaf_find_label(path, names, label, &s->label, error);
 }
 
+/* Whether the format refuses most of the top rows, when it is asked for just these columns. */
+static bool is_unreadable(const sheaf_sample *s, const char *path, guint from, guint to) {
+    enum { CELLS = 4000 };
+    g_autoptr(sheaf_sample) trial = empty_sample(s->options.encoding);
+    for (guint i = from; i < to; i++)
+        add_column(trial, sheaf_sample_at(s, i)->name)->fault = sheaf_sample_at(s, i)->fault;
+    g_autoptr(sheaf_collector) collector = sheaf_collector_new(trial);
+    return sheaf_collector_read(collector, path, CELLS, MOST_BYTES, NULL) &&
+           trial->bad_rows > trial->rows;
+}
+
+/* A typed file may declare images or other bytes as it does text. */
+static void find_binary_columns(sheaf_sample *s, const char *path) {
+    if (!sheaf_sample_at(s, 0)->declared || !is_unreadable(s, path, 0, s->columns->len)) return;
+    for (guint i = 0; i < s->columns->len; i++) {
+        sheaf_sample_column *column = sheaf_sample_at(s, i);
+        if (i != s->label && !column->fault && is_unreadable(s, path, i, i + 1))
+            column->fault = "its cells are neither text nor numbers";
+    }
+}
+
 /* A job can only ask for a column by a name that it alone has. */
 static bool find_faults(sheaf_sample *s, const char *path, GError **error) {
     g_autofree char **names = names_of(s);
@@ -131,6 +160,7 @@ static bool find_faults(sheaf_sample *s, const char *path, GError **error) {
         if (found[i] == SHEAF_TWO_COLUMNS) column->fault = "two columns have its name";
         if (!*column->name) column->fault = "it has no name";
     }
+    find_binary_columns(s, path);
     const char *fault = sheaf_sample_at(s, s->label)->fault;
     return !fault || sheaf_refuse(error, "%s: column %zu cannot be the label, as %s", path,
                                   s->label + 1, fault);
@@ -158,10 +188,7 @@ static bool refuse_empty(const sheaf_sample *s, const char *path, GError **error
 
 sheaf_sample *sheaf_sample_new(char *const *files, const char *encoding, const char *label,
                                GError **error) {
-    g_autoptr(sheaf_sample) s = g_new(sheaf_sample, 1);
-    *s = (sheaf_sample){.options.encoding = g_strdup(encoding),
-                        .columns = g_ptr_array_new_with_free_func(column_free),
-                        .texts = g_string_chunk_new(1 << 16)};
+    g_autoptr(sheaf_sample) s = empty_sample(encoding);
     double rows_per_byte = 0;
     double bytes = 0;
     for (char *const *path = files; *path; path++) {

@@ -25,13 +25,23 @@ static bool spells_dates(const sheaf_profile *p) {
     return sheaf_profile_share(p, "^(19|20)\\d\\d(0[1-9]|1[0-2])[0-3]\\d(\\d\\d){0,3}$") > 0.99;
 }
 
+/* Moments that are far apart do not recur to the second, unless they are rounded. Ids do. */
+static bool recurs_like_ids(const sheaf_profile *p) {
+    double range = p->levels[p->level_count - 1].number - p->levels->number;
+    size_t rounded = 0;
+    for (size_t i = 0; i < p->level_count; i++) rounded += fmod(p->levels[i].number, 60) == 0;
+    return p->filled >= 4 * p->level_count && range > DAY * (double)p->level_count &&
+           rounded * 2 < p->level_count;
+}
+
 static bool holds_epoch_times(const sheaf_profile *p) {
     bool named_otherwise = sheaf_name_suggests(p->name, SHEAF_NAME_ID) ||
                            sheaf_name_suggests(p->name, SHEAF_NAME_AMOUNT);
     bool named = sheaf_name_suggests(p->name, SHEAF_NAME_TIME);
     bool in_range = in_epoch_range(p, 1, named) || in_epoch_range(p, 1e3, named) ||
                     (named && (in_epoch_range(p, 1e6, named) || in_epoch_range(p, 1e9, named)));
-    return in_range && (named || !named_otherwise) && !p->zero_padded && !spells_dates(p);
+    return in_range && (named || !(named_otherwise || recurs_like_ids(p))) && !p->zero_padded &&
+           !spells_dates(p);
 }
 
 static bool holds_unreadable_times(const sheaf_profile *p) {
@@ -68,11 +78,13 @@ static void choose_parts(const sheaf_profile *p, const double *times, sheaf_colu
         hours |= 1U << (int64_t)time / HOUR % 24;
         weekdays |= 1U << (int64_t)time / DAY % 7;
     }
-    double days = (last - first) / DAY;
-    guess->hour = __builtin_popcount(hours) > 2 && days >= 0.9;
-    guess->weekday = __builtin_popcount(weekdays) > 1 && days >= 13;
-    guess->month = days >= 700;
     guess->in_order = last > first && late * 100 <= p->rows;
+    /* The top of a log shows only its share of the span. */
+    double days = (last - first) / DAY / (guess->in_order ? p->share : 1);
+    bool brief = last - first < DAY;
+    guess->hour = (__builtin_popcount(hours) > 2 || brief) && days >= 0.9;
+    guess->weekday = (__builtin_popcount(weekdays) > 1 || brief) && days >= 13;
+    guess->month = days >= 700;
 }
 
 bool sheaf_guess_time(sheaf_profile *profile, sheaf_column_guess *guess) {
@@ -85,6 +97,7 @@ bool sheaf_guess_time(sheaf_profile *profile, sheaf_column_guess *guess) {
         if (!holds_unreadable_times(p)) return false;
         sheaf_guess_note(guess,
                          "a time, which has to be ISO 8601, or a count since 1970, to be used");
+        guess->warns = true;
         return true;
     }
     choose_parts(p, times, guess);

@@ -23,14 +23,17 @@ static const char *write_ratings(const char *header, const char *delimiter) {
     return put_file("ratings", rows->str);
 }
 
-static char *draft_and_train(const char *data, const char *flags) {
+static char *draft_and_run(const char *data, const char *flags, const char *train_flags) {
     static int runs;
     char *job = sheaf_ok("init '%s' %s", data, flags);
     g_mkdir_with_parents("elsewhere", 0777);
     rename("run", text("earlier%d", runs++));
-    sheaf_ok("train %s", put_file("elsewhere/job.yaml", job));
+    sheaf_ok("train %s %s", put_file("elsewhere/job.yaml", job), train_flags);
     return job;
 }
+#define draft_and_train(data, flags) draft_and_run(data, flags, "")
+/* One step is enough to have every row read. */
+#define draft_and_start(data, flags) draft_and_run(data, flags, "--set train.steps=1")
 
 /* A click log whose third column is the one under test. */
 typedef const char *(*cell_maker)(int row, int item, bool clicked);
@@ -59,7 +62,7 @@ typedef struct {
     const char *warning; /* a part of one, or NULL for none */
 } column_case;
 
-/* Each drafted job must also take every row that it does not say it skips. */
+/* A job with cells that training could refuse must take every row that it does not say it skips. */
 static void check_columns(const column_case *cases, size_t count) {
     static int runs;
     for (const column_case *c = cases; c < cases + count; c++) {
@@ -67,8 +70,10 @@ static void check_columns(const column_case *cases, size_t count) {
                                  c->warning ?: "");
         assert_contains(p->out, c->drafted);
         if (!c->warning) assert_string_equal(p->err, "");
-        sheaf_ok("train %s --set train.steps=1 --out columns%d", put_file("job.yaml", p->out),
-                 runs++);
+        if (g_regex_match_simple("decimal:|missing:|max_bad_rows:|weight:|time:|list|vector",
+                                 p->out, 0, 0))
+            sheaf_ok("train %s --set train.steps=1 --out columns%d", put_file("job.yaml", p->out),
+                     runs++);
     }
 }
 #define CHECK_COLUMNS(...)                                                                         \
@@ -96,15 +101,16 @@ TEST(names_stay_text_under_a_title) {
     assert_contains(job, "\"a: \\\"b\\\"\\U0000000a#c\": {type: category}");
     assert_contains(job, "\"\": it has no name");
     assert_contains(job, "x y: 1: the same in every row");
-    assert_string_equal(strstr(draft_and_train("rat*s", "--label 8"), "label:"),
+    assert_string_equal(strstr(draft_and_start("rat*s", "--label 8"), "label:"),
                         strstr(job, "label:"));
     char *long_name = keep(g_strnfill(2000, 'n'), g_free);
-    draft_and_train(put_file("rows", text("%s,y\nu,1\nv,0\nu,1\n", long_name)), "--label y");
+    draft_and_start(put_file("rows", text("%s,y\nu,1\nv,0\nu,1\n", long_name)), "--label y");
 }
 
 CELLS(few_numbers, text("%d", random_below(50)))
 CELLS(popular_ids, text("%d", random_below(2) ? 1 + random_below(20) * 13 : random_below(300)))
 CELLS(hashed_ids, text("%d", 1000 + random_below(60) * 7919))
+CELLS(ids_like_times, text("%d", 1000000007 + random_below(60) * 7919131))
 CELLS(padded_ids, text("%04d", random_below(50)))
 CELLS(bell_shaped, text("%d", random_below(60) + random_below(60) + random_below(60)))
 CELLS(long_tailed, text("%.0f", exp(random_between(0, 14))))
@@ -114,6 +120,7 @@ TEST(ids_are_found_by_name_by_spelling_and_by_how_they_recur) {
                   {"device_type", few_numbers, "device_type: {type: category}", NULL},
                   {"x", popular_ids, "x: {type: category}", NULL},
                   {"x", hashed_ids, "x: {type: category}", NULL},
+                  {"x", ids_like_times, "x: {type: category}", NULL},
                   {"x", padded_ids, "x: {type: category}", NULL},
                   {"price", popular_ids, "price: {type: number", NULL},
                   {"x", bell_shaped, "x: {type: number, transform: standardize}", NULL},
@@ -170,6 +177,8 @@ CELLS(weighted_list, list_of("", "t@:0.5", " ", ""))
 CELLS(history, list_of("", "i@", "|", ""))
 CELLS(floats, text("[%.3f, %.3f, -0.5]", random_between(-1, 1), random_between(-1, 1)))
 CELLS(one_short, row == 700 ? "0.5 1" : text("%.3f 0.1 %.3f", random_between(0, 1), item / 7.0))
+CELLS(short_lists, row % 3 ? text("%d,%d", random_below(30), random_below(30)) : "7")
+CELLS(tuples, list_of("(0, ", "@", ", ", ")"))
 CELLS(sentence, text("it was number %d and a fine one", row))
 
 TEST(lists_and_vectors_are_drafted_as_what_they_are) {
@@ -180,6 +189,8 @@ TEST(lists_and_vectors_are_drafted_as_what_they_are) {
         {"x", weighted_list, "x: {type: list, separator: \" \", weighted: true}", NULL},
         {"x", history, "table: item", NULL}, {"x", floats, "x: {type: vector, length: 3}", NULL},
         {"x", one_short, "max_bad_rows: 1 ", "\"0.5 1\" has another length"},
+        {"x", short_lists, "x: {type: list, separator: \",\"}", NULL},
+        {"x", tuples, "#   x: cells such as", "are tuples"},
         {"x", sentence, "#   x: free text", NULL});
 }
 
@@ -216,7 +227,7 @@ TEST(times_give_the_parts_that_recur_and_a_log_is_measured_on_its_end) {
                   {"ts", ascending_times, "time: weekday}\n\n", NULL},
                   {"day", dates, "item: {type: category}\n  day_weekday:", NULL},
                   {"day", dates, "time: month}", NULL},
-                  {"day", american_dates, "#   day: a time", NULL});
+                  {"day", american_dates, "#   day: a time", "ISO 8601"});
 }
 
 TEST(labels_choose_the_loss_and_yes_is_positive) {
@@ -232,9 +243,9 @@ TEST(labels_choose_the_loss_and_yes_is_positive) {
         {"a,y\nu,2\nv,1\n", "positive: [\"2\"]"},
         {"a;y\nu;0,5\nv;1,5\nu;2\n", "loss: mse"}};
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++)
-        assert_contains(draft_and_train(put_file("rows", cases[i][0]), "--label y"), cases[i][1]);
+        assert_contains(draft_and_start(put_file("rows", cases[i][0]), "--label y"), cases[i][1]);
     assert_contains(
-        draft_and_train(put_file("rows", "a,y\nK\xf6ln,1\nb,0\n"), "--label y --encoding latin1"),
+        draft_and_start(put_file("rows", "a,y\nK\xf6ln,1\nb,0\n"), "--label y --encoding latin1"),
         "encoding: latin1");
 }
 
@@ -249,7 +260,7 @@ TEST(labels_of_any_offset_and_scale_train_as_centred_ones_do) {
             g_string_append_printf(rows, "%.1f,s%d,%.9g\n", 9000 + 4000 * area, street,
                                    forms[k][0] + forms[k][1] * y);
         }
-        draft_and_train(put_file("rows", rows->str), "--label y");
+        draft_and_run(put_file("rows", rows->str), "--label y", "--set train.epochs=10");
         assert_true(summary("run", "valid.rmse") < 0.17 * forms[k][1]); /* the noise is 0.115 */
     }
 }
@@ -273,7 +284,7 @@ TEST(one_odd_first_row_decides_neither_the_format_nor_the_header) {
         {"\"a\" \"y\"\n\"1\" \"u\" 1\n\"2\" \"v\" 0\n", "--label y", "a: {type: category}"},
         {"# a,y\nu,1\nv,0\n", "--label y", "a: {type: category}"}};
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++)
-        assert_contains(draft_and_train(put_file("rows", cases[i][0]), cases[i][1]), cases[i][2]);
+        assert_contains(draft_and_start(put_file("rows", cases[i][0]), cases[i][1]), cases[i][2]);
 }
 
 TEST(what_cannot_be_drafted_is_refused_with_the_cause) {
