@@ -2,17 +2,7 @@
  * written. */
 #pragma once
 
-#include "launch/job/document.h"
-
-typedef struct {
-    char *origin; /* "job.yaml:12", or the flag that gave it */
-    sheaf_entry_form form;
-    GPtrArray *items; /* of text: a scalar is one item, and a map's keys and values alternate */
-    bool nested;      /* some item was not a scalar, and is left out */
-    /* Of GStrv, where each entry is a text or a list of them: an entry's texts, after its key in a
-     * map. */
-    GPtrArray *lists;
-} sheaf_setting;
+#include "launch/job/setting.h"
 
 typedef struct sheaf_settings sheaf_settings;
 
