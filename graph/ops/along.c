@@ -153,11 +153,17 @@ const sheaf_op sheaf_op_arg_max = {
 static bool top_k_shape(sheaf_call *call, GError **error) {
     int64_t axis = sheaf_attr_int(call->attrs, "axis");
     int64_t size = call->in[0].type.dims[axis];
-    int64_t k = sheaf_attr_int(call->attrs, "k");
+    bool known = call->n_in == 1 || call->in[1].data;
+    if (call->n_in > 1 && !sheaf_shape_expect(call, 1, SHEAF_TYPE(SHEAF_I64, 1), error))
+        return false;
+    int64_t k = call->n_in == 1 ? sheaf_attr_int(call->attrs, "k")
+                : known         ? sheaf_tensor_int(&call->in[1], 0)
+                                : SHEAF_DIM_UNKNOWN;
     call->out[0].type = call->in[0].type;
     call->out[0].type.dtype = SHEAF_I64;
     call->out[0].type.dims[axis] = k;
-    return (k >= 0 && (size < 0 || k <= size)) || sheaf_refuse(error, "k does not fit the axis");
+    return !known || (k >= 0 && (size < 0 || k <= size)) ||
+           sheaf_refuse(error, "k does not fit the axis");
 }
 
 typedef struct {
@@ -175,7 +181,8 @@ static int best_first(const void *x, const void *y, void *data) {
 static void top_k_run(sheaf_call *call) {
     if (!call->out->count) return;
     sheaf_axis axis = axis_of(call);
-    sheaf_axis kept = {axis.outer, (size_t)sheaf_attr_int(call->attrs, "k"), axis.inner};
+    sheaf_axis kept = axis;
+    kept.size = (size_t)call->out->type.dims[sheaf_attr_int(call->attrs, "axis")];
     ranking r = {call->in, sheaf_attr_int(call->attrs, "least") ? -1 : 1};
     size_t *order = sheaf_buffer_reserve(call->scratch, axis.size * sizeof *order);
     for (size_t line = 0; line < axis.outer * axis.inner; line++) {

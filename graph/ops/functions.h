@@ -77,7 +77,14 @@ typedef enum {
     ROW(prelu_grad, "PReluGrad", 3, FLOAT, NULL, a > 0 ? c : c * b, 0) \
     ROW(clip, "Clip", 3, FIRST, clip_grad, CLIP(a, b, c), CLIP(a, b, c)) \
     ROW(if_equal, "IfEqual", 3, FLOAT, NULL, a == b ? c : 0, 0) \
-    ROW(where, "Where", 3, SECOND, where_grad, a != 0 ? b : c, a ? b : c)
+    ROW(where, "Where", 3, SECOND, where_grad, a != 0 ? b : c, a ? b : c) \
+    /* These are for integers alone, and the shifts read them as unsigned. */ \
+    ROW(bitwise_not, "BitwiseNot", 1, FIRST, NULL, NAN, ~a) \
+    ROW(bitwise_and, "BitwiseAnd", 2, FIRST, NULL, NAN, a & b) \
+    ROW(bitwise_or, "BitwiseOr", 2, FIRST, NULL, NAN, a | b) \
+    ROW(bitwise_xor, "BitwiseXor", 2, FIRST, NULL, NAN, a ^ b) \
+    ROW(shift_left, "ShiftLeft", 2, FIRST, NULL, NAN, (uint64_t)b < 64 ? WRAP(a, <<, b) : 0) \
+    ROW(shift_right, "ShiftRight", 2, FIRST, NULL, NAN, (uint64_t)b < 64 ? WRAP(a, >>, b) : 0)
 // clang-format on
 
 // NOLINTNEXTLINE(bugprone-macro-parentheses)

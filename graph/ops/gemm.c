@@ -98,7 +98,7 @@ void sheaf_mat_mul_each(const sheaf_call *call, size_t from, size_t to, sheaf_mu
     }
 }
 
-static void multiply_plainly(const sheaf_product *product, sheaf_buffer *scratch G_GNUC_UNUSED) {
+void sheaf_multiply_plainly(const sheaf_product *product, sheaf_buffer *scratch G_GNUC_UNUSED) {
     sheaf_product p = *product;
     for (size_t i = 0; i < p.m; i++)
         for (size_t j = 0; j < p.n; j++) {
@@ -112,8 +112,8 @@ static void multiply_plainly(const sheaf_product *product, sheaf_buffer *scratch
 
 static void product_run(sheaf_call *call) {
     const sheaf_type *out = &call->out[0].type;
-    sheaf_mat_mul_each(call, 0, (size_t)sheaf_type_span(out, 0, out->rank - 2), multiply_plainly,
-                       NULL);
+    sheaf_mat_mul_each(call, 0, (size_t)sheaf_type_span(out, 0, out->rank - 2),
+                       sheaf_multiply_plainly, NULL);
 }
 
 const sheaf_op sheaf_op_gemm = {

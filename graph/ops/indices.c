@@ -176,6 +176,33 @@ static void tuple_index_run(sheaf_call *call) {
 const sheaf_op sheaf_op_tuple_index =
     MEASURING_OP("TupleIndex", 2, tuple_index_shape, tuple_index_run);
 
+static bool class_index_shape(sheaf_call *call, GError **error) {
+    const sheaf_type *x = &call->in[0].type;
+    sheaf_type classes = {.dtype = SHEAF_I64};
+    for (int axis = 0; axis < x->rank; axis++)
+        if (axis != 1) classes.dims[classes.rank++] = x->dims[axis];
+    call->out[0].type = classes;
+    return sheaf_shape_expect(call, 1, classes, error);
+}
+
+static void class_index_run(sheaf_call *call) {
+    const sheaf_type *x = &call->in[0].type;
+    int64_t inner = sheaf_type_span(x, 2, x->rank);
+    const int64_t *classes = call->in[1].data;
+    for (int64_t i = 0; i < (int64_t)call->out->count; i++) {
+        if (classes[i] < 0 || classes[i] >= x->dims[1]) {
+            g_set_error(&call->error, SHEAF_ERROR, SHEAF_ERROR_INPUT,
+                        "class %" PRId64 " is out of range for %" PRId64 " classes", classes[i],
+                        x->dims[1]);
+            return;
+        }
+        ((int64_t *)call->out->data)[i] = (i / inner * x->dims[1] + classes[i]) * inner + i % inner;
+    }
+}
+
+const sheaf_op sheaf_op_class_index =
+    MEASURING_OP("ClassIndex", 2, class_index_shape, class_index_run);
+
 static bool scatter_index_shape(sheaf_call *call, GError **error G_GNUC_UNUSED) {
     call->out[0].type = SHEAF_TYPE(SHEAF_I64, call->in[0].type.dims[0]);
     return true;

@@ -29,7 +29,8 @@ extern const sheaf_op sheaf_op_sum_to; /* (x, like): sums x over the axes that l
 extern const sheaf_op sheaf_op_softmax, sheaf_op_log_softmax;
 extern const sheaf_op sheaf_op_cum_sum; /* ONNX, of any type; exclusive, reverse */
 extern const sheaf_op sheaf_op_arg_max; /* ONNX, of any type, keeping the axis; last, least */
-extern const sheaf_op sheaf_op_top_k;   /* the indices of ONNX's TopK, of any type; k, least */
+/* The indices of ONNX's TopK, of any type; least, and k unless a second input gives it. */
+extern const sheaf_op sheaf_op_top_k;
 
 /* gemm.c */
 extern const sheaf_op sheaf_op_gemm;    /* ONNX (a, b, [bias[n]]); transA, transB */
@@ -52,6 +53,8 @@ extern const sheaf_op sheaf_op_pad_index;   /* (x, i64 before, after); axis, mod
 extern const sheaf_op
     sheaf_op_element_index;                 /* (x, i64 index); axis: GatherElements over all axes */
 extern const sheaf_op sheaf_op_tuple_index; /* (x, i64 tuples); batch_dims: for GatherND */
+/* (x, i64 classes) gives an index over all axes of x, whose axis 1 has the classes. */
+extern const sheaf_op sheaf_op_class_index;
 /* (x, places from one of those two). For each row of x, its own number, or else the number of rows
  * plus that of the last place that names it. */
 extern const sheaf_op sheaf_op_scatter_index;
@@ -93,6 +96,11 @@ extern const sheaf_op sheaf_op_bag_sum, sheaf_op_bag_sum_grad; /* inputs as for 
 extern const sheaf_op
     sheaf_op_bag_repeat; /* (like rows, sizes, x[b,f,d]) gives each item its bag's x */
 
+/* bags.c */
+/* (like[b], i64 b, i64 starts, i64 ends) gives i32 sizes[b,1]. The bags must follow each other. */
+extern const sheaf_op sheaf_op_bag_sizes;
+extern const sheaf_op sheaf_op_bag_max, sheaf_op_bag_max_grad; /* inputs as for the mean */
+
 /* interaction.c; v is [batch, fields, dim] */
 extern const sheaf_op sheaf_op_field_sum;      /* (v) gives [batch, dim] */
 extern const sheaf_op sheaf_op_field_sum_grad; /* (dy); fields */
@@ -112,6 +120,15 @@ extern const sheaf_op sheaf_op_batch_norm_grad; /* (x, scale, dy) gives dx, dsca
 extern const sheaf_op
     sheaf_op_dropout; /* (x, i64 position of its first example); ratio, seed, and the axis that
                        * has the examples, `per_example` entries each */
+
+/* draws.c */
+/* (like, i64 position); seed, and axis and per_example as for dropout. They give draws from U(0, 1)
+ * and N(0, 1). Where per_example is 0, the whole tensor belongs to one position. */
+extern const sheaf_op sheaf_op_uniform, sheaf_op_normal;
+/* (logits[b,classes], uniform draws[b,n]) gives the i64 class that each draw picks */
+extern const sheaf_op sheaf_op_multinomial;
+
+/* recurrent.c has a header of its own. */
 
 /* loss.c */
 extern const sheaf_op sheaf_op_loss;      /* (outputs, labels, weights) gives the sum; kind */
@@ -153,8 +170,10 @@ typedef struct {
 
 sheaf_product sheaf_product_of(const sheaf_call *call);
 
-/* Calls `multiply` on each of a MatMul's products numbered [from, to). */
 typedef void (*sheaf_multiplier)(const sheaf_product *product, sheaf_buffer *scratch);
+void sheaf_multiply_plainly(const sheaf_product *product, sheaf_buffer *scratch);
+
+/* Calls `multiply` on each of a MatMul's products numbered [from, to). */
 void sheaf_mat_mul_each(const sheaf_call *call, size_t from, size_t to, sheaf_multiplier multiply,
                         sheaf_buffer *scratch);
 

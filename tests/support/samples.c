@@ -1,6 +1,7 @@
 #include "tests/support/samples.h"
 
 #include "graph/losses/loss.h"
+#include "graph/ops/recurrent.h"
 
 extern const sheaf_loss sheaf_loss_bce, sheaf_loss_mse;
 
@@ -128,6 +129,11 @@ SAMPLE(bag_sum) {
     return bags(g, &sheaf_op_bag_sum, a, b, c);
 }
 
+SAMPLE(bag_max) {
+    sheaf_value largest = bags(g, &sheaf_op_bag_max, a, b, c);
+    return SHEAF_APPLY(g, sheaf_op_mul, largest, some(g, F32(c)));
+}
+
 SAMPLE(field_sum) {
     return SHEAF_APPLY(g, sheaf_op_field_sum, some(g, F32(a, b, c)));
 }
@@ -194,6 +200,70 @@ SAMPLE(dropout) {
                            SHEAF_ATTRS(SHEAF_FLOAT("ratio", 0.3), SHEAF_INT("seed", 5)));
 }
 
+/* A loss that depends on every step's output and on the last states, over sequences of each length
+ * from 0 up. Small weights keep rounding errors from growing over the steps. */
+static sheaf_value recurrent(sheaf_graph *g, sheaf_cell cell, int64_t steps, int64_t batch,
+                             int64_t hidden, bool reverse) {
+    steps = MIN(steps, 7);
+    int64_t gates = sheaf_cell_gates(cell) * hidden;
+    int64_t products = cell == SHEAF_CELL_GRU ? 2 * hidden : gates;
+    int64_t *lengths = keep(g_new(int64_t, (size_t)batch), g_free);
+    for (int64_t i = 0; i < batch; i++) lengths[i] = steps - i % (steps + 1);
+    const sheaf_type types[] = {F32(steps, batch, gates),
+                                F32(products, hidden),
+                                F32(products),
+                                SHEAF_TYPE(SHEAF_I64, batch),
+                                F32(batch, hidden),
+                                cell == SHEAF_CELL_GRU ? F32(hidden, hidden) : F32(3 * hidden),
+                                F32(batch, hidden)};
+    sheaf_value in[G_N_ELEMENTS(types)];
+    for (int i = 0; i < sheaf_cell_inputs(cell); i++)
+        in[i] =
+            i == SHEAF_RECURRENT_LENGTHS ? sheaf_constant(g, types[i], lengths) : some(g, types[i]);
+    in[SHEAF_RECURRENT_WEIGHTS] = SHEAF_APPLY(g, sheaf_op_mul, in[SHEAF_RECURRENT_WEIGHTS],
+                                              sheaf_scalar(g, 1 / sqrtf((float)hidden)));
+    sheaf_value y = sheaf_graph_add(
+        g, &sheaf_op_recurrent, (sheaf_values){in, sheaf_cell_inputs(cell)},
+        SHEAF_ATTRS(SHEAF_INT("cell", cell), SHEAF_INT("reverse", reverse),
+                    SHEAF_INT("f", cell == SHEAF_CELL_RNN ? SHEAF_CELL_TANH : SHEAF_CELL_SIGMOID),
+                    SHEAF_INT("g", SHEAF_CELL_TANH), SHEAF_INT("h", SHEAF_CELL_TANH)));
+    sheaf_value last = SHEAF_APPLY(g, sheaf_op_add, sheaf_output(y, SHEAF_RECURRENT_LAST_STATE),
+                                   sheaf_output(y, SHEAF_RECURRENT_LAST_MEMORY));
+    return sheaf_concat(g, SHEAF_IN(y, sheaf_unsqueeze(g, last, 1)), 0);
+}
+
+SAMPLE(rnn) {
+    return recurrent(g, SHEAF_CELL_RNN, a, b, c, false);
+}
+
+SAMPLE(gru) {
+    return recurrent(g, SHEAF_CELL_GRU, a, b, c, true);
+}
+
+SAMPLE(linear_gru) {
+    return recurrent(g, SHEAF_CELL_LINEAR_GRU, a, b, c, false);
+}
+
+SAMPLE(lstm) {
+    return recurrent(g, SHEAF_CELL_LSTM, a, b, c, true);
+}
+
+SAMPLE(class_scores) {
+    int64_t *classes = keep(g_new(int64_t, (size_t)(a * c)), g_free);
+    for (int64_t i = 0; i < a * c; i++) classes[i] = i * i % b;
+    sheaf_value scores = SHEAF_APPLY(g, sheaf_op_tanh, some(g, F32(a, b, c)));
+    sheaf_value targets = sheaf_constant(g, SHEAF_TYPE(SHEAF_I64, a, c), classes);
+    return sheaf_take(g, scores, SHEAF_APPLY(g, sheaf_op_class_index, scores, targets), 0, 3);
+}
+
+SAMPLE(scaled_noise) {
+    sheaf_value scale = some(g, F32(a, b));
+    sheaf_value position = sheaf_constant(g, SHEAF_SCALAR(SHEAF_I64), &c);
+    sheaf_value noise = sheaf_graph_add(g, &sheaf_op_normal, SHEAF_IN(scale, position),
+                                        SHEAF_ATTRS(SHEAF_INT("per_example", 1)));
+    return SHEAF_APPLY(g, sheaf_op_mul, scale, noise);
+}
+
 static sheaf_value loss(sheaf_graph *g, const sheaf_loss *which, int64_t rows) {
     sheaf_value outputs = some(g, F32(rows, 1));
     if (which == sheaf_loss_bce.of_probability) outputs = SHEAF_APPLY(g, sheaf_op_sigmoid, outputs);
@@ -237,6 +307,7 @@ const sample samples[] = {
     S(bag_mean),
     S(bag_sum),
     S(bag_repeat),
+    S(bag_max),
     S(field_sum),
     S(scalar_field_sum),
     S(pooled_lookup),
@@ -247,6 +318,12 @@ const sample samples[] = {
     S(deepfm_front),
     S(batch_norm),
     S(dropout),
+    S(rnn),
+    S(gru),
+    S(linear_gru),
+    S(lstm),
+    S(class_scores),
+    S(scaled_noise),
     S(bce),
     S(bce_of_probability),
     S(mse),

@@ -1,4 +1,5 @@
 /* Vector twins of the kernel in graph/ops/gemm.c, with the activation that follows a product. */
+#include "graph/ops/recurrent.h"
 #include "graph/providers/provider.h"
 #include "graph/providers/simd/product.h"
 
@@ -53,6 +54,14 @@ static void mat_mul(sheaf_call *call) {
                      call, call->scratch);
 }
 
+static void recurrent(sheaf_call *call) {
+    sheaf_recurrent_run(call, multiply_one);
+}
+
+static void recurrent_grad(sheaf_call *call) {
+    sheaf_recurrent_grad_run(call, multiply_one);
+}
+
 static bool gemm_shape(sheaf_call *call, GError **error) {
     return sheaf_op_gemm.shape(call, error);
 }
@@ -95,5 +104,7 @@ const sheaf_rule SHEAF_SIMD(sheaf_gemm_rules)[] = {
     {&sheaf_op_gemm, scale_rows, has_one_row},
     {&sheaf_op_gemm, gemm, NULL},
     {&sheaf_op_mat_mul, mat_mul, NULL},
+    {&sheaf_op_recurrent, recurrent, NULL},
+    {&sheaf_op_recurrent_grad, recurrent_grad, NULL},
     {0},
 };
