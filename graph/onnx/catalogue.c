@@ -7,16 +7,22 @@
 enum { NODE_OVERLOAD_FIELD = 8, FUNCTION_OVERLOAD_FIELD = 13 };
 
 /* Those of all the supported ops, as of SHEAF_KNOWN_OPSET. */
-static const char *const known_attributes[] = {"allowzero",
+static const char *const known_attributes[] = {"activation_alpha",
+                                               "activation_beta",
+                                               "activations",
+                                               "allowzero",
                                                "alpha",
                                                "approximate",
                                                "auto_pad",
                                                "axis",
                                                "batch_dims",
                                                "beta",
+                                               "body",
+                                               "clip",
                                                "detect_negative",
                                                "detect_positive",
                                                "dilations",
+                                               "direction",
                                                "dtype",
                                                "else_branch",
                                                "end",
@@ -26,12 +32,21 @@ static const char *const known_attributes[] = {"allowzero",
                                                "fmod",
                                                "gamma",
                                                "group",
+                                               "hidden_size",
+                                               "high",
+                                               "ignore_index",
+                                               "input_forget",
                                                "k",
                                                "keepdims",
                                                "kernel_shape",
                                                "largest",
+                                               "layout",
+                                               "linear_before_reset",
+                                               "low",
+                                               "mean",
                                                "mode",
                                                "momentum",
+                                               "new_axis",
                                                "noop_with_empty_axes",
                                                "num_outputs",
                                                "pads",
@@ -39,9 +54,12 @@ static const char *const known_attributes[] = {"allowzero",
                                                "reduction",
                                                "reverse",
                                                "round_mode",
+                                               "sample_size",
                                                "saturate",
+                                               "scale",
                                                "seed",
                                                "select_last_index",
+                                               "shape",
                                                "sorted",
                                                "sparse_value",
                                                "start",
@@ -118,9 +136,10 @@ char *sheaf_onnx_opset_warning(const sheaf_onnx_file *file) {
 }
 
 sheaf_catalogue *sheaf_catalogue_new(const Onnx__ModelProto *model) {
-    const sheaf_converter *const lists[] = {sheaf_arithmetic_converters, sheaf_product_converters,
-                                            sheaf_shaping_converters, sheaf_indexing_converters,
-                                            sheaf_layer_converters};
+    const sheaf_converter *const lists[] = {
+        sheaf_arithmetic_converters, sheaf_product_converters, sheaf_shaping_converters,
+        sheaf_indexing_converters,   sheaf_layer_converters,   sheaf_recurrent_converters,
+        sheaf_loss_converters,       sheaf_bit_converters,     sheaf_random_converters};
     sheaf_catalogue *c = g_new(sheaf_catalogue, 1);
     *c =
         (sheaf_catalogue){.model = model,
@@ -180,8 +199,9 @@ static void check_node(void *message, void *data) {
             g_ptr_array_add(c->called, (void *)function);
         return;
     }
-    bool supported = sheaf_catalogue_converter(c, node) ||
-                     (sheaf_onnx_is_standard(node->domain) && !g_strcmp0(node->op_type, "If"));
+    bool has_body = !g_strcmp0(node->op_type, "If") || !g_strcmp0(node->op_type, "Loop");
+    bool supported =
+        sheaf_catalogue_converter(c, node) || (sheaf_onnx_is_standard(node->domain) && has_body);
     const char *attribute =
         supported && c->opset > SHEAF_KNOWN_OPSET ? unknown_attribute(node) : NULL;
     if (supported && !attribute) return;
@@ -204,10 +224,5 @@ bool sheaf_catalogue_check(sheaf_catalogue *catalogue, GError **error) {
         sheaf_onnx_visit(&function->base, &onnx__node_proto__descriptor, check_node, catalogue);
     }
     return !catalogue->missing->len ||
-           sheaf_refuse(error, "these ops are not supported: %s%s", catalogue->missing->str,
-                        g_hash_table_contains(catalogue->seen, "Loop")
-                            ? ". nn.EmbeddingBag exports a Loop: use nn.Embedding on ids padded to "
-                              "one length, "
-                              "multiply by (ids != padding).unsqueeze(-1), and sum over axis 1"
-                            : "");
+           sheaf_refuse(error, "these ops are not supported: %s", catalogue->missing->str);
 }

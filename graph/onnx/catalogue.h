@@ -1,4 +1,4 @@
-/* What a model's nodes can be: ops that have a converter, its own functions, or If. */
+/* What a model's nodes can be: ops that have a converter, its own functions, If or Loop. */
 #pragma once
 
 #include "graph/onnx/convert.h"

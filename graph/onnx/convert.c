@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <string.h>
+#include <xxhash.h>
 
 sheaf_value sheaf_onnx_refuse(sheaf_onnx_node *n, const char *format, ...) {
     va_list arguments;
@@ -77,13 +78,18 @@ sheaf_value sheaf_onnx_constant(sheaf_onnx_node *n, const Onnx__TensorProto *pro
     sheaf_tensor tensor;
     if (n->graph->error || !sheaf_onnx_tensor(n->import->file, proto, &tensor, &n->graph->error))
         return SHEAF_NO_VALUE;
-    return sheaf_constant(n->graph, tensor.type, tensor.data);
+    return sheaf_onnx_unsigned(n->graph, sheaf_constant(n->graph, tensor.type, tensor.data),
+                               sheaf_onnx_unsigned_bits(proto->data_type));
 }
 
 bool sheaf_onnx_is_number(const sheaf_graph *graph, sheaf_value value, double *number) {
     sheaf_tensor known = sheaf_graph_constant(graph, value);
     if (known.count == 1) *number = sheaf_tensor_real(&known, 0);
     return known.count == 1;
+}
+
+uint64_t sheaf_onnx_seed(const sheaf_onnx_node *n) {
+    return XXH3_64bits_withSeed(n->graph->scope, strlen(n->graph->scope), n->import->seed);
 }
 
 sheaf_value sheaf_onnx_reshape(sheaf_graph *graph, sheaf_value x, sheaf_values sizes) {

@@ -126,20 +126,6 @@ static sheaf_value is_inf(sheaf_onnx_node *n) {
     return APPLY(logical_or, sides[0], sides[1]);
 }
 
-/* Exporters widen constants to float64 on their way to float32; nothing else may go there. */
-static sheaf_value cast(sheaf_onnx_node *n) {
-    int64_t to = sheaf_onnx_int(n, "to", 0);
-    sheaf_dtype dtype = SHEAF_F32;
-    if (to != ONNX__TENSOR_PROTO__DATA_TYPE__DOUBLE ||
-        !sheaf_graph_peek(n->graph, n->in[0], 0).data)
-        sheaf_onnx_dtype(to, &dtype, &n->graph->error);
-    return sheaf_cast(n->graph, n->in[0], dtype);
-}
-
-static sheaf_value cast_like(sheaf_onnx_node *n) {
-    return sheaf_cast(n->graph, n->in[0], sheaf_graph_type(n->graph, n->in[1]).dtype);
-}
-
 enum { PLAIN, MEAN, L1, L2, SUM_SQUARE, LOG_SUM, LOG_SUM_EXP };
 
 static sheaf_value sum_over(sheaf_onnx_node *n, sheaf_value x, unsigned axes) {
@@ -235,8 +221,6 @@ const sheaf_converter sheaf_arithmetic_converters[] = {
     {"Mish", 18, mish, NULL, 0},
     {"Swish", 24, swish, NULL, 0},
     {"IsInf", 10, is_inf, NULL, 0},
-    {"Cast", 6, cast, NULL, 0},
-    {"CastLike", 15, cast_like, NULL, 0},
     {"Clip", 6, clip, NULL, 0},
     OP("Add", 7, add, add),
     OP("Sub", 7, binary, sub),

@@ -84,10 +84,11 @@ static sheaf_value scatter(sheaf_onnx_node *n) {
 }
 
 static sheaf_value top_k(sheaf_onnx_node *n) {
-    sheaf_ints k = sheaf_onnx_ints(n, "k", 1);
+    bool varies = sheaf_value_exists(n->in[1]) && !sheaf_graph_constant(n->graph, n->in[1]).data;
+    sheaf_ints k = varies ? (sheaf_ints){&(int64_t){0}, 1} : sheaf_onnx_ints(n, "k", 1);
     if (k.count != 1) return sheaf_onnx_refuse(n, "it needs one k");
     n->out[1] = sheaf_graph_add(
-        n->graph, &sheaf_op_top_k, SHEAF_IN(n->in[0]),
+        n->graph, &sheaf_op_top_k, (sheaf_values){n->in, 1 + varies},
         SHEAF_ATTRS(SHEAF_INT("axis", sheaf_onnx_axis(n, sheaf_onnx_int(n, "axis", -1), n->x.rank)),
                     SHEAF_INT("k", *k.values),
                     SHEAF_INT("least", !sheaf_onnx_int(n, "largest", 1))));

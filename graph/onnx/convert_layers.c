@@ -1,7 +1,4 @@
 /* Converters for convolution, softmax, the normalisations and dropout. */
-#include <string.h>
-#include <xxhash.h>
-
 #include "graph/onnx/convert.h"
 
 static int64_t spatial(sheaf_onnx_node *n, const char *name, int place, int64_t least) {
@@ -17,13 +14,19 @@ static int64_t spatial(sheaf_onnx_node *n, const char *name, int place, int64_t 
 static sheaf_value windows(sheaf_onnx_node *n, sheaf_value x, int place, int64_t kernel) {
     enum { MOST_PLACES = 1 << 20 };
     int64_t size = n->x.dims[2 + place];
-    int64_t before = spatial(n, "pads", place, 0);
     int64_t stride = spatial(n, "strides", place, 1);
     int64_t dilation = spatial(n, "dilations", place, 1);
     if (size < 1 || size > MOST_PLACES || kernel < 1 || kernel > MOST_PLACES)
         return sheaf_onnx_refuse(n, "its spatial sizes must be fixed");
-    int64_t room =
-        size + before + spatial(n, "pads", n->x.rank - 2 + place, 0) - (kernel - 1) * dilation;
+    int64_t reach = (kernel - 1) * dilation;
+    int64_t before = spatial(n, "pads", place, 0);
+    int64_t padding = before + spatial(n, "pads", n->x.rank - 2 + place, 0);
+    const char *auto_pad = sheaf_onnx_text(n, "auto_pad", "");
+    if (g_str_has_prefix(auto_pad, "SAME")) {
+        padding = MAX((size - 1) / stride * stride + reach + 1 - size, 0);
+        before = (padding + g_str_equal(auto_pad, "SAME_LOWER")) / 2;
+    }
+    int64_t room = size + padding - reach;
     int64_t count = (room + stride - 1) / stride;
     if (room < 1 || count * kernel > MOST_PLACES)
         return sheaf_onnx_refuse(n, "its kernel does not fit the input");
@@ -45,14 +48,42 @@ static sheaf_value windows(sheaf_onnx_node *n, sheaf_value x, int place, int64_t
                  sheaf_scalar(n->graph, 0));
 }
 
-/* One matrix product, with a row for each window. */
+/* Splits axis `axis` of a matrix into `groups` equal parts, which become its first axis. */
+static sheaf_value by_group(sheaf_onnx_node *n, sheaf_value matrix, int axis, int64_t groups) {
+    int64_t parts[] = {groups, sheaf_graph_type(n->graph, matrix).dims[axis] / groups};
+    sheaf_value sizes[2];
+    sizes[axis] = sheaf_constant_ints(n->graph, parts, 2);
+    sizes[!axis] = sheaf_sizes(n->graph, matrix, !axis, !axis + 1);
+    sheaf_value split = sheaf_onnx_reshape(n->graph, matrix, (sheaf_values){sizes, 2});
+    return axis ? sheaf_transpose(n->graph, split, (int64_t[]){1, 0, 2}) : split;
+}
+
+/* Gives [windows, filters]. Each group of filters sees its own part of the channels. */
+static sheaf_value filter(sheaf_onnx_node *n, sheaf_value rows, sheaf_value filters,
+                          int64_t groups) {
+    bool biased = sheaf_value_exists(n->in[2]);
+    sheaf_value factors[] = {rows, filters, n->in[2]};
+    if (groups == 1) return sheaf_gemm(n->graph, (sheaf_values){factors, 2 + biased}, false, true);
+    factors[0] = by_group(n, rows, 1, groups);
+    factors[1] = by_group(n, filters, 0, groups);
+    sheaf_value y = sheaf_graph_add(n->graph, &sheaf_op_mat_mul, (sheaf_values){factors, 2},
+                                    SHEAF_ATTRS(SHEAF_INT("transB", 1)));
+    y = sheaf_regroup(n->graph, sheaf_transpose(n->graph, y, (int64_t[]){1, 0, 2}),
+                      (int64_t[]){1, 3}, 2);
+    return biased ? APPLY(add, y, n->in[2]) : y;
+}
+
+/* One matrix product for each group, with a row for each window. */
 static sheaf_value conv(sheaf_onnx_node *n) {
     sheaf_type w = sheaf_graph_type(n->graph, n->in[1]);
     int axes = n->x.rank - 2;
-    if (axes < 1 || axes > 3 || w.rank != n->x.rank || sheaf_onnx_int(n, "group", 1) != 1 ||
-        g_str_has_prefix(sheaf_onnx_text(n, "auto_pad", ""), "SAME"))
-        return sheaf_onnx_refuse(
-            n, "groups, auto_pad and more than three spatial axes are not supported");
+    int64_t groups = sheaf_onnx_int(n, "group", 1);
+    if (axes < 1 || axes > 3 || w.rank != n->x.rank)
+        return sheaf_onnx_refuse(n, "it needs one to three spatial axes, also in its weights");
+    if (groups != 1 && (groups < 1 || n->x.dims[1] < 1 || w.dims[0] < 1 || n->x.dims[1] % groups ||
+                        w.dims[0] % groups))
+        return sheaf_onnx_refuse(n,
+                                 "its groups must divide a fixed number of channels and filters");
     sheaf_value x = n->in[0];
     int64_t there[SHEAF_MAX_RANK] = {0};
     int64_t back[SHEAF_MAX_RANK] = {0, axes + 1};
@@ -65,11 +96,9 @@ static sheaf_value conv(sheaf_onnx_node *n) {
     }
     x = sheaf_transpose(n->graph, x, there);
     if (n->graph->error) return SHEAF_NO_VALUE;
-    sheaf_value factors[] = {sheaf_regroup(n->graph, x, (int64_t[]){axes + 1, 2 * axes + 2}, 2),
-                             sheaf_regroup(n->graph, n->in[1], (int64_t[]){1, w.rank}, 2),
-                             n->in[2]};
-    sheaf_value y = sheaf_gemm(n->graph, (sheaf_values){factors, 2 + sheaf_value_exists(n->in[2])},
-                               false, true);
+    sheaf_value rows = sheaf_regroup(n->graph, x, (int64_t[]){axes + 1, 2 * axes + 2}, 2);
+    sheaf_value y =
+        filter(n, rows, sheaf_regroup(n->graph, n->in[1], (int64_t[]){1, w.rank}, 2), groups);
     sheaf_value sizes[] = {sheaf_sizes(n->graph, x, 0, axes + 1),
                            sheaf_sizes(n->graph, n->in[1], 0, 1)};
     return sheaf_transpose(n->graph, sheaf_onnx_reshape(n->graph, y, (sheaf_values){sizes, 2}),
@@ -202,7 +231,7 @@ static sheaf_value drop(sheaf_onnx_node *n, sheaf_value x, double ratio) {
     if (axis == n->x.rank)
         return sheaf_onnx_refuse(n, "to train, its input needs an axis of examples");
     sheaf_value position = sheaf_input(n->graph, SHEAF_INPUT_POSITION, SHEAF_SCALAR(SHEAF_I64));
-    uint64_t seed = XXH3_64bits_withSeed(n->graph->scope, strlen(n->graph->scope), n->import->seed);
+    uint64_t seed = sheaf_onnx_seed(n);
     return sheaf_graph_add(
         n->graph, &sheaf_op_dropout, SHEAF_IN(x, position),
         SHEAF_ATTRS(SHEAF_FLOAT("ratio", ratio), SHEAF_INT("seed", seed), SHEAF_INT("axis", axis),

@@ -22,7 +22,9 @@ static sheaf_value constant(sheaf_onnx_node *n) {
 
 static sheaf_value constant_of_shape(sheaf_onnx_node *n) {
     sheaf_value fill = sheaf_onnx_attribute(n, "value") ? constant(n) : sheaf_scalar(n->graph, 0);
-    return APPLY(expand, sheaf_regroup(n->graph, fill, (int64_t[]){0}, 0), n->in[0]);
+    int bits = sheaf_onnx_unwrap_unsigned(n->graph, &fill);
+    sheaf_value y = APPLY(expand, sheaf_regroup(n->graph, fill, (int64_t[]){0}, 0), n->in[0]);
+    return sheaf_onnx_unsigned(n->graph, y, bits);
 }
 
 static sheaf_value range(sheaf_onnx_node *n) {
@@ -176,13 +178,57 @@ static sheaf_value split_to_sequence(sheaf_onnx_node *n) {
     return sequence_of(n, (sheaf_values){pieces, (int)count});
 }
 
-static sheaf_value sequence_at(sheaf_onnx_node *n) {
+/* The node of input 0, which must be a sequence whose elements lie apart. */
+static const sheaf_node *elements_of(sheaf_onnx_node *n) {
     const sheaf_node *sequence = sheaf_graph_source(n->graph, n->in[0], &sheaf_op_sequence);
-    sheaf_ints place = sheaf_onnx_ints(n, "position", 1);
-    if (!sequence || place.count != 1 || *place.values < -sequence->n_in ||
-        *place.values >= sequence->n_in)
-        return sheaf_onnx_refuse(n, "it needs a sequence, and one position within it");
-    return sequence->edges[*place.values + (*place.values < 0 ? sequence->n_in : 0)];
+    if (sequence && !sheaf_attr_int(sequence->attrs, "joined")) return sequence;
+    sheaf_onnx_refuse(n, "it needs a sequence of constant length");
+    return NULL;
+}
+
+/* Input `input` as a place in the sequence, from 0 to `last`. */
+static int place_in(sheaf_onnx_node *n, const sheaf_node *sequence, int input, int last) {
+    sheaf_ints place = sheaf_onnx_ints(n, "position", input);
+    if (place.count == 1 && *place.values >= -sequence->n_in && *place.values <= last)
+        return (int)*place.values + (*place.values < 0 ? sequence->n_in : 0);
+    sheaf_onnx_refuse(n, "it needs one position within the sequence");
+    return 0;
+}
+
+static sheaf_value sequence_at(sheaf_onnx_node *n) {
+    const sheaf_node *sequence = elements_of(n);
+    int place = sequence ? place_in(n, sequence, 1, sequence->n_in - 1) : 0;
+    return sequence && !n->graph->error ? sequence->edges[place] : SHEAF_NO_VALUE;
+}
+
+static sheaf_value sequence_empty(sheaf_onnx_node *n) {
+    return sequence_of(n, SHEAF_NO_INPUTS);
+}
+
+static sheaf_value sequence_insert(sheaf_onnx_node *n) {
+    const sheaf_node *sequence = elements_of(n);
+    if (!sequence) return SHEAF_NO_VALUE;
+    int place =
+        sheaf_value_exists(n->in[2]) ? place_in(n, sequence, 2, sequence->n_in) : sequence->n_in;
+    g_autoptr(GArray) elements = g_array_new(false, false, sizeof(sheaf_value));
+    g_array_append_vals(elements, sequence->edges, (guint)sequence->n_in);
+    g_array_insert_val(elements, (guint)place, n->in[1]);
+    return sequence_of(n, sheaf_values_of(elements));
+}
+
+static sheaf_value concat_from_sequence(sheaf_onnx_node *n) {
+    bool stacks = sheaf_onnx_int(n, "new_axis", 0);
+    int64_t given = sheaf_onnx_int(n, "axis", 0);
+    const sheaf_node *sequence = sheaf_graph_source(n->graph, n->in[0], &sheaf_op_sequence);
+    if (sequence && sequence->n_in == 1 && !stacks && !given) return sequence->edges[0];
+    if (!(sequence = elements_of(n)) || !sequence->n_in)
+        return sheaf_onnx_refuse(n, "its sequence is empty");
+    int axis =
+        sheaf_onnx_axis(n, given, sheaf_graph_type(n->graph, sequence->edges[0]).rank + stacks);
+    g_autofree sheaf_value *elements = g_new(sheaf_value, (size_t)sequence->n_in);
+    for (int i = 0; i < sequence->n_in; i++)
+        elements[i] = sheaf_unsqueeze(n->graph, sequence->edges[i], (unsigned)stacks << axis);
+    return sheaf_concat(n->graph, (sheaf_values){elements, sequence->n_in}, axis);
 }
 
 const sheaf_converter sheaf_shaping_converters[] = {
@@ -202,5 +248,8 @@ const sheaf_converter sheaf_shaping_converters[] = {
     SHEAF_CONVERTER("Split", 2, split),
     SHEAF_CONVERTER("SplitToSequence", 11, split_to_sequence),
     SHEAF_CONVERTER("SequenceAt", 11, sequence_at),
+    SHEAF_CONVERTER("SequenceEmpty", 11, sequence_empty),
+    SHEAF_CONVERTER("SequenceInsert", 11, sequence_insert),
+    SHEAF_CONVERTER("ConcatFromSequence", 11, concat_from_sequence),
     {0},
 };

@@ -48,6 +48,20 @@ bool sheaf_onnx_dtype(int64_t element_type, sheaf_dtype *dtype, GError **error) 
                         known ? known->name : number);
 }
 
+int sheaf_onnx_unsigned_bits(int64_t element_type) {
+    static const int64_t by_width[] = {ELEMENT(UINT8), ELEMENT(UINT16), ELEMENT(UINT32),
+                                       ELEMENT(UINT64)};
+    for (size_t i = 0; i < G_N_ELEMENTS(by_width); i++)
+        if (by_width[i] == element_type) return 8 << i;
+    return 0;
+}
+
+int64_t sheaf_onnx_element_type(const Onnx__ValueInfoProto *info) {
+    bool is_tensor = info->type && info->type->value_case == ONNX__TYPE_PROTO__VALUE_TENSOR_TYPE &&
+                     info->type->tensor_type;
+    return is_tensor ? info->type->tensor_type->elem_type : 0;
+}
+
 /* Links are followed, since one could lead out of the folder too. */
 static GMappedFile *map_external(sheaf_onnx_file *file, const char *location, GError **error) {
     GMappedFile *mapped = g_hash_table_lookup(file->external, location);
@@ -125,6 +139,9 @@ static bool find_elements(sheaf_onnx_file *file, const Onnx__TensorProto *p, siz
     if (sheaf_onnx_is_external(p)) {
         if (!sheaf_onnx_external(file, p, &stored, error)) return false;
         if (!external_entry(p, "length", NULL)) stored.len = MIN(stored.len, count * *size);
+    } else if (!p->has_raw_data && sheaf_onnx_unsigned_bits(p->data_type) >= 32) {
+        *size = sizeof *p->uint64_data;
+        stored = (ProtobufCBinaryData){p->n_uint64_data * *size, (uint8_t *)p->uint64_data};
     } else if (!p->has_raw_data) {
         *size = MAX(*size, 4);
         stored = p->data_type == ELEMENT(FLOAT)
@@ -148,8 +165,11 @@ static void *keep(sheaf_onnx_file *file, size_t bytes) {
 static bool read_tensor(sheaf_onnx_file *file, const Onnx__TensorProto *proto, sheaf_tensor *tensor,
                         GError **error) {
     bool doubles = proto->data_type == ELEMENT(DOUBLE);
-    sheaf_type type = {SHEAF_F32, (int)MIN(proto->n_dims, SHEAF_MAX_RANK), {0}};
-    if (!doubles && !sheaf_onnx_dtype(proto->data_type, &type.dtype, error)) return false;
+    size_t unsigned_size = (size_t)sheaf_onnx_unsigned_bits(proto->data_type) / 8;
+    sheaf_type type = {
+        doubles ? SHEAF_F32 : SHEAF_I64, (int)MIN(proto->n_dims, SHEAF_MAX_RANK), {0}};
+    if (!doubles && !unsigned_size && !sheaf_onnx_dtype(proto->data_type, &type.dtype, error))
+        return false;
     double bound = 1;
     for (int i = 0; i < type.rank; i++) {
         type.dims[i] = proto->dims[i];
@@ -159,10 +179,10 @@ static bool read_tensor(sheaf_onnx_file *file, const Onnx__TensorProto *proto, s
         return sheaf_refuse(error, "its shape is invalid, or has more than %d axes",
                             SHEAF_MAX_RANK);
     *tensor = sheaf_tensor_of(type, NULL);
-    size_t size = doubles ? sizeof(double) : sheaf_dtype_size(type.dtype);
+    size_t size = doubles ? sizeof(double) : unsigned_size ?: sheaf_dtype_size(type.dtype);
     const char *data = NULL;
     if (!find_elements(file, proto, tensor->count, &data, &size, error)) return false;
-    bool rewritten = doubles || type.dtype == SHEAF_BOOL;
+    bool rewritten = doubles || unsigned_size || type.dtype == SHEAF_BOOL;
     tensor->data = rewritten ? keep(file, sheaf_tensor_bytes(tensor)) : (void *)data;
     for (size_t i = 0; rewritten && i < tensor->count; i++) {
         union {
@@ -172,6 +192,8 @@ static bool read_tensor(sheaf_onnx_file *file, const Onnx__TensorProto *proto, s
         memcpy(&element, data + i * size, size);
         if (doubles)
             ((float *)tensor->data)[i] = (float)element.real;
+        else if (unsigned_size)
+            ((uint64_t *)tensor->data)[i] = element.bits;
         else
             ((bool *)tensor->data)[i] = element.bits != 0;
     }
@@ -190,7 +212,8 @@ bool sheaf_onnx_tensor_load(sheaf_onnx_file *file, const char *path, sheaf_tenso
     Onnx__TensorProto *proto =
         (Onnx__TensorProto *)sheaf_onnx_read(path, &onnx__tensor_proto__descriptor, NULL, error);
     if (!proto) return false;
-    bool read = sheaf_onnx_dtype(proto->data_type, &tensor->type.dtype, error) &&
+    bool read = (sheaf_onnx_unsigned_bits(proto->data_type) ||
+                 sheaf_onnx_dtype(proto->data_type, &tensor->type.dtype, error)) &&
                 read_tensor(file, proto, tensor, error);
     if (read)
         tensor->data = memcpy(keep(file, sheaf_tensor_bytes(tensor)), tensor->data,
@@ -201,14 +224,23 @@ bool sheaf_onnx_tensor_load(sheaf_onnx_file *file, const char *path, sheaf_tenso
     return read;
 }
 
-bool sheaf_onnx_tensor_save(sheaf_staged *output, const char *name, const sheaf_tensor *tensor,
-                            GError **error) {
+bool sheaf_onnx_tensor_save(sheaf_staged *output, const Onnx__ValueInfoProto *info,
+                            const sheaf_tensor *tensor, GError **error) {
     Onnx__TensorProto proto = ONNX__TENSOR_PROTO__INIT;
-    proto.name = (char *)name;
+    proto.name = info->name;
     proto.n_dims = (size_t)tensor->type.rank;
     proto.dims = (int64_t *)tensor->type.dims;
     proto.has_data_type = proto.has_raw_data = true;
     proto.data_type = element_types[tensor->type.dtype];
     proto.raw_data = (ProtobufCBinaryData){sheaf_tensor_bytes(tensor), tensor->data};
+    size_t size = (size_t)sheaf_onnx_unsigned_bits(sheaf_onnx_element_type(info)) / 8;
+    g_autofree uint8_t *narrowed = NULL;
+    if (size && tensor->type.dtype == SHEAF_I64) {
+        narrowed = g_malloc(tensor->count * size + 1);
+        for (size_t i = 0; i < tensor->count; i++)
+            memcpy(narrowed + i * size, (const int64_t *)tensor->data + i, size);
+        proto.data_type = (int32_t)sheaf_onnx_element_type(info);
+        proto.raw_data = (ProtobufCBinaryData){tensor->count * size, narrowed};
+    }
     return sheaf_onnx_write(output, &proto.base, error);
 }

@@ -18,7 +18,8 @@ sheaf_onnx_file *sheaf_onnx_file_open(const char *path, GError **error);
 void sheaf_onnx_file_free(sheaf_onnx_file *file);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(sheaf_onnx_file, sheaf_onnx_file_free)
 
-/* The data lives as long as `file`, and may be unaligned. A float64 tensor is rounded to f32. */
+/* The data lives as long as `file`, and may be unaligned. A float64 tensor is rounded to f32,
+ * and an unsigned one is widened to i64. */
 bool sheaf_onnx_tensor(sheaf_onnx_file *file, const Onnx__TensorProto *proto, sheaf_tensor *tensor,
                        GError **error);
 
@@ -39,11 +40,18 @@ bool sheaf_onnx_external(sheaf_onnx_file *file, const Onnx__TensorProto *proto,
 /* Fails, naming the type, for one that Sheaf does not compute in. */
 bool sheaf_onnx_dtype(int64_t element_type, sheaf_dtype *dtype, GError **error);
 
-/* A lone TensorProto, as in ONNX's test data. Reading gives aligned data that lives with `file`. */
+/* The width of an unsigned integer type, or 0 for any other. */
+int sheaf_onnx_unsigned_bits(int64_t element_type);
+
+/* The element type that a graph declares for a tensor, or 0. */
+int64_t sheaf_onnx_element_type(const Onnx__ValueInfoProto *info);
+
+/* A lone TensorProto, as in ONNX's test data. Reading gives aligned data that lives with `file`.
+ * Writing narrows an i64 tensor that `info` declares as unsigned. */
 bool sheaf_onnx_tensor_load(sheaf_onnx_file *file, const char *path, sheaf_tensor *tensor,
                             GError **error);
-bool sheaf_onnx_tensor_save(sheaf_staged *output, const char *name, const sheaf_tensor *tensor,
-                            GError **error);
+bool sheaf_onnx_tensor_save(sheaf_staged *output, const Onnx__ValueInfoProto *info,
+                            const sheaf_tensor *tensor, GError **error);
 
 /* Calls `visit` on every message within `message`, and on it, that has the given descriptor. */
 void sheaf_onnx_visit(const ProtobufCMessage *message, const ProtobufCMessageDescriptor *wanted,

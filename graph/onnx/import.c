@@ -1,9 +1,9 @@
-/* Walks the graph, its branches and its functions, and hands each node to its converter. */
+/* Walks the graph, its branches, loops and functions, and hands each node to its converter. */
 #include <string.h>
 
-#include "graph/onnx/catalogue.h"
+#include "graph/onnx/loops.h"
 
-enum { DEEPEST = 64, MOST_NODES = 2000000, FUNCTION_DEFAULTS_FIELD = 11, SPARE_PLACES = 5 };
+enum { DEEPEST = 64, MOST_NODES = 2000000, FUNCTION_DEFAULTS_FIELD = 11 };
 
 const sheaf_op sheaf_op_placeholder = {.name = "Placeholder", .outputs = 1};
 
@@ -23,6 +23,7 @@ typedef struct {
     sheaf_graph *graph;
     sheaf_catalogue *catalogue;
     int visited;
+    int loops;    /* around the node at hand */
     bool located; /* the error names its node */
 } importer;
 
@@ -34,8 +35,17 @@ void sheaf_import_name(GHashTable *names, const char *name, sheaf_value value) {
     if (name && *name) g_hash_table_insert(names, (char *)name, g_memdup2(&value, sizeof value));
 }
 
+/* What a value is if it exists only while importing, and else NULL. */
+static const char *stand_in(const sheaf_graph *graph, sheaf_value value) {
+    if (sheaf_graph_source(graph, value, &sheaf_op_sequence)) return "a sequence";
+    if (sheaf_graph_source(graph, value, &sheaf_op_unsigned)) return "unsigned";
+    return sheaf_graph_source(graph, value, &sheaf_op_term) ? "a loop's variable" : NULL;
+}
+
 static sheaf_value enter_branch(sheaf_graph *graph, const scope *s, sheaf_value value) {
-    if (!sheaf_value_exists(s->condition) || sheaf_graph_peek(graph, value, 0).data) return value;
+    if (!sheaf_value_exists(s->condition) || sheaf_graph_peek(graph, value, 0).data ||
+        stand_in(graph, value))
+        return value;
     return sheaf_graph_add(graph, &sheaf_op_gate, SHEAF_IN(value, s->condition),
                            SHEAF_ATTRS(SHEAF_INT("when", s->when)));
 }
@@ -52,6 +62,12 @@ static sheaf_value find(sheaf_onnx_node *n, scope *s, const char *name) {
     return value;
 }
 
+static sheaf_value *absent_values(size_t count) {
+    sheaf_value *values = g_new(sheaf_value, count + SHEAF_ONNX_PLACES);
+    for (size_t i = 0; i < count + SHEAF_ONNX_PLACES; i++) values[i] = SHEAF_NO_VALUE;
+    return values;
+}
+
 static void import_nodes(importer *im, scope *s, Onnx__NodeProto **nodes, size_t count);
 
 /* Fills `n->out` with the graph's outputs. */
@@ -66,8 +82,13 @@ static void import_graph(importer *im, scope *s, const Onnx__GraphProto *graph,
         sheaf_onnx_refuse(n, "a branch has another number of outputs");
     for (int i = 0; i < n->n_out && !im->graph->error; i++) {
         n->out[i] = find(n, s, graph->output[i]->name ?: "");
-        if (sheaf_graph_source(im->graph, n->out[i], &sheaf_op_sequence))
-            sheaf_onnx_refuse(n, "an output is a sequence");
+        sheaf_value elements = n->out[i];
+        int bits = sheaf_onnx_unwrap_unsigned(im->graph, &elements);
+        if (!s->outer &&
+            bits == sheaf_onnx_unsigned_bits(sheaf_onnx_element_type(graph->output[i])))
+            n->out[i] = elements;
+        const char *kind = im->loops ? NULL : stand_in(im->graph, n->out[i]);
+        if (kind) sheaf_onnx_refuse(n, "an output is %s, which is not supported", kind);
     }
     s->initializers = NULL;
 }
@@ -93,17 +114,62 @@ static void import_branch(importer *im, scope *s, sheaf_onnx_node *n, const char
     sheaf_graph_scope(im->graph, name, (sheaf_owner){0});
 }
 
+static void import_if_as_term(importer *im, scope *s, sheaf_onnx_node *n, const char *name) {
+    g_autoptr(GArray) results = g_array_new(false, false, sizeof(sheaf_value));
+    for (int when = 1; when >= 0; when--) {
+        import_branch(im, s, n, name, SHEAF_NO_VALUE, when);
+        g_array_append_vals(results, n->out, (guint)n->n_out);
+    }
+    sheaf_term_of_node(n, "If", sheaf_values_of(results));
+}
+
 static void import_if(importer *im, scope *s, sheaf_onnx_node *n, const char *name) {
     double fixed = 0;
-    if (!sheaf_value_exists(n->in[0])) sheaf_onnx_refuse(n, "its condition is missing");
+    if (!sheaf_value_exists(n->in[0]) || (!im->loops && stand_in(im->graph, n->in[0])))
+        sheaf_onnx_refuse(n, "its condition is missing, or is no bool");
     if (sheaf_onnx_is_number(im->graph, n->in[0], &fixed)) {
         import_branch(im, s, n, name, SHEAF_NO_VALUE, fixed != 0);
+        return;
+    }
+    if (im->loops) {
+        import_if_as_term(im, s, n, name);
         return;
     }
     import_branch(im, s, n, name, n->in[0], true);
     g_autofree sheaf_value *then = g_memdup2(n->out, (size_t)n->n_out * sizeof *then);
     import_branch(im, s, n, name, n->in[0], false);
     for (int i = 0; i < n->n_out; i++) n->out[i] = APPLY(choose, n->in[0], then[i], n->out[i]);
+}
+
+static void import_loop(importer *im, scope *s, sheaf_onnx_node *n, const char *name) {
+    const Onnx__AttributeProto *body = sheaf_onnx_attribute(n, "body");
+    if (!body || !body->g) {
+        sheaf_onnx_refuse(n, "its body is missing");
+        return;
+    }
+    int first = im->graph->n_nodes;
+    g_autoptr(GHashTable) names = sheaf_import_names_new();
+    for (int i = 0; i < (int)body->g->n_input; i++)
+        sheaf_import_name(names, body->g->input[i]->name,
+                          sheaf_term_argument(im->graph, im->loops, i));
+    g_autofree char *prefix = g_strconcat(name, "/body/", NULL);
+    scope inner = {.names = names,
+                   .outer = s,
+                   .condition = SHEAF_NO_VALUE,
+                   .call = s->call,
+                   .opset = s->opset,
+                   .prefix = prefix,
+                   .depth = s->depth + 1};
+    g_autofree sheaf_value *results = absent_values(body->g->n_output);
+    sheaf_onnx_node iteration = *n;
+    iteration.out = results;
+    iteration.n_out = (int)body->g->n_output;
+    im->loops++;
+    import_graph(im, &inner, body->g, &iteration);
+    im->loops--;
+    sheaf_graph_scope(im->graph, name, (sheaf_owner){0});
+    sheaf_term_of_node(n, "Loop", (sheaf_values){results, iteration.n_out});
+    if (!im->loops) sheaf_loop_pool_bags(n, im->catalogue, first);
 }
 
 static void import_call(importer *im, const scope *s, sheaf_onnx_node *n, const char *name,
@@ -141,25 +207,35 @@ static void gather_attributes(const scope *s, const Onnx__NodeProto *proto, GPtr
     }
 }
 
-static void convert(sheaf_onnx_node *n) {
-    bool takes_sequences =
-        strstr(n->converter->name, "Sequence") || g_str_equal(n->converter->name, "Identity");
+static bool takes_stand_in(const sheaf_onnx_node *n, int input) {
+    const char *op = n->converter->name;
+    if (g_str_equal(op, "Identity")) return true;
+    if (sheaf_graph_source(n->graph, n->in[input], &sheaf_op_unsigned))
+        return g_str_has_prefix(op, "Bit") || g_str_has_prefix(op, "Cast");
+    return !input && sheaf_graph_source(n->graph, n->in[input], &sheaf_op_sequence) &&
+           strstr(op, "Sequence") && !g_str_equal(op, "SplitToSequence");
+}
+
+static bool reads_a_term(const sheaf_onnx_node *n) {
     for (int i = 0; i < n->n_in; i++)
-        if (sheaf_graph_source(n->graph, n->in[i], &sheaf_op_sequence) && (i || !takes_sequences))
-            sheaf_onnx_refuse(n, "input %d is a sequence", i);
+        if (sheaf_graph_source(n->graph, n->in[i], &sheaf_op_term)) return true;
+    return false;
+}
+
+static void convert(sheaf_onnx_node *n) {
+    static const char *const without_inputs[] = {"Constant", "RandomNormal", "RandomUniform",
+                                                 "SequenceEmpty", NULL};
+    for (int i = 0; i < n->n_in; i++)
+        if (stand_in(n->graph, n->in[i]) && !takes_stand_in(n, i))
+            sheaf_onnx_refuse(n, "input %d is %s, which is not supported here", i,
+                              stand_in(n->graph, n->in[i]));
     if (n->opset < n->converter->since)
         sheaf_onnx_refuse(n, "it meant something else in opset %d; export with opset 13 or later",
                           (int)n->opset);
-    if (!sheaf_value_exists(n->in[0]) && !g_str_equal(n->converter->name, "Constant"))
+    if (!sheaf_value_exists(n->in[0]) && !g_strv_contains(without_inputs, n->converter->name))
         sheaf_onnx_refuse(n, "its first input is missing");
     n->x = sheaf_graph_type(n->graph, n->in[0]);
     if (!n->graph->error) n->out[0] = n->converter->convert(n);
-}
-
-static sheaf_value *absent_values(size_t count) {
-    sheaf_value *values = g_new(sheaf_value, count + SPARE_PLACES);
-    for (size_t i = 0; i < count + SPARE_PLACES; i++) values[i] = SHEAF_NO_VALUE;
-    return values;
 }
 
 static void locate_error(importer *im, const char *name, const char *op) {
@@ -174,6 +250,21 @@ static void locate_error(importer *im, const char *name, const char *op) {
     im->graph->error =
         g_error_new(error->domain, error->code, "node \"%s\" (%s): %s", name, op, cause);
     g_error_free(error);
+}
+
+static void import_op(importer *im, scope *s, sheaf_onnx_node *n, const Onnx__NodeProto *proto,
+                      const char *name) {
+    const Onnx__FunctionProto *function = sheaf_catalogue_function(im->catalogue, proto);
+    if (function)
+        import_call(im, s, n, name, function);
+    else if (n->converter && im->loops && reads_a_term(n))
+        sheaf_term_of_node(n, n->converter->name, SHEAF_NO_INPUTS);
+    else if (n->converter)
+        convert(n);
+    else if (!g_strcmp0(proto->op_type, "If"))
+        import_if(im, s, n, name);
+    else if (!g_strcmp0(proto->op_type, "Loop"))
+        import_loop(im, s, n, name);
 }
 
 static void import_node(importer *im, scope *s, const Onnx__NodeProto *proto) {
@@ -203,13 +294,7 @@ static void import_node(importer *im, scope *s, const Onnx__NodeProto *proto) {
         sheaf_onnx_refuse(&n, "the model passes the limit of %d nodes", MOST_NODES);
     for (int i = 0; i < n.n_in; i++)
         if (*proto->input[i]) in[i] = find(&n, s, proto->input[i]);
-    const Onnx__FunctionProto *function = sheaf_catalogue_function(im->catalogue, proto);
-    if (!im->graph->error && function)
-        import_call(im, s, &n, name, function);
-    else if (!im->graph->error && n.converter)
-        convert(&n);
-    else if (!im->graph->error && g_str_equal(op, "If"))
-        import_if(im, s, &n, name);
+    if (!im->graph->error) import_op(im, s, &n, proto, name);
     for (int i = 0; i < n.n_out; i++) {
         if (*proto->output[i] && !sheaf_value_exists(out[i]))
             sheaf_onnx_refuse(&n, "it has no output %d", i);
@@ -254,7 +339,7 @@ GPtrArray *sheaf_onnx_inputs(const sheaf_onnx_file *file) {
     return inputs;
 }
 
-bool sheaf_onnx_input_type(const Onnx__ValueInfoProto *input, sheaf_type *type, GError **error) {
+bool sheaf_onnx_input_shape(const Onnx__ValueInfoProto *input, sheaf_type *type, GError **error) {
     if (!input->type || input->type->value_case != ONNX__TYPE_PROTO__VALUE_TENSOR_TYPE ||
         !input->type->tensor_type)
         return sheaf_refuse(error, "it is not a tensor");
@@ -268,5 +353,10 @@ bool sheaf_onnx_input_type(const Onnx__ValueInfoProto *input, sheaf_type *type, 
                      dim->dim_value >= 0;
         type->dims[i] = fixed ? dim->dim_value : SHEAF_DIM_UNKNOWN;
     }
-    return sheaf_onnx_dtype(input->type->tensor_type->elem_type, &type->dtype, error);
+    return true;
+}
+
+bool sheaf_onnx_input_type(const Onnx__ValueInfoProto *input, sheaf_type *type, GError **error) {
+    return sheaf_onnx_input_shape(input, type, error) &&
+           sheaf_onnx_dtype(sheaf_onnx_element_type(input), &type->dtype, error);
 }

@@ -27,10 +27,15 @@ void sheaf_import_name(GHashTable *names, const char *name, sheaf_value value);
  * are not supported at once. */
 sheaf_value *sheaf_onnx_import(const sheaf_import *import, GError **error);
 
+/* Has the importer read the low `bits` of x as an unsigned tensor. With 0 bits it gives x. */
+sheaf_value sheaf_onnx_unsigned(sheaf_graph *graph, sheaf_value x, int bits);
+
 /* The graph's inputs that have no initializer, as Onnx__ValueInfoProto. */
 GPtrArray *sheaf_onnx_inputs(const sheaf_onnx_file *file);
 
-/* A named size reads as SHEAF_DIM_UNKNOWN, and a missing shape as rank -1. */
+/* A named size reads as SHEAF_DIM_UNKNOWN, and a missing shape as rank -1. The first leaves the
+ * element type aside. */
+bool sheaf_onnx_input_shape(const Onnx__ValueInfoProto *input, sheaf_type *type, GError **error);
 bool sheaf_onnx_input_type(const Onnx__ValueInfoProto *input, sheaf_type *type, GError **error);
 
 /* Stands for an initializer that has no tensor in the graph, under the attribute "name". With the

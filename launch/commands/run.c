@@ -13,9 +13,11 @@
 static bool load_input(sheaf_onnx_file *file, const Onnx__ValueInfoProto *info, const char *path,
                        sheaf_tensor *tensor, GError **error) {
     sheaf_type declared;
-    if (!sheaf_onnx_input_type(info, &declared, error) ||
+    bool is_unsigned = sheaf_onnx_unsigned_bits(sheaf_onnx_element_type(info));
+    if (!(is_unsigned ? sheaf_onnx_input_shape : sheaf_onnx_input_type)(info, &declared, error) ||
         !sheaf_onnx_tensor_load(file, path, tensor, error))
         return false;
+    if (is_unsigned) declared.dtype = SHEAF_I64;
     if (declared.rank < 0 ? declared.dtype == tensor->type.dtype
                           : sheaf_type_fits(&declared, &tensor->type))
         return true;
@@ -42,10 +44,11 @@ static bool bind_inputs(const sheaf_import *import, const char *folder, GArray *
         }
         sheaf_staging_protect(staging, path, "an input");
         g_array_append_val(feeds, feed);
-        sheaf_import_name(import->given, info->name,
-                          feed.tensor.type.dtype == SHEAF_F32
-                              ? sheaf_input(graph, info->name, feed.tensor.type)
-                              : sheaf_constant(graph, feed.tensor.type, feed.tensor.data));
+        sheaf_value value = feed.tensor.type.dtype == SHEAF_F32
+                                ? sheaf_input(graph, info->name, feed.tensor.type)
+                                : sheaf_constant(graph, feed.tensor.type, feed.tensor.data);
+        int bits = sheaf_onnx_unsigned_bits(sheaf_onnx_element_type(info));
+        sheaf_import_name(import->given, info->name, sheaf_onnx_unsigned(graph, value, bits));
     }
     return true;
 }
@@ -82,7 +85,7 @@ static bool save_outputs(const sheaf_onnx_file *file, sheaf_executor *executor,
         g_autofree char *name = output_name(i);
         g_autofree char *path = g_build_filename(folder, name, NULL);
         sheaf_staged *output = sheaf_staging_add(staging, path, error);
-        if (!output || !sheaf_onnx_tensor_save(output, file->proto->graph->output[i]->name,
+        if (!output || !sheaf_onnx_tensor_save(output, file->proto->graph->output[i],
                                                sheaf_executor_output(executor, name), error))
             return false;
     }

@@ -17,7 +17,8 @@ static void assert_outputs(const char *folder) {
                                     &expected, &error));
         expect(sheaf_type_fits(&actual.type, &expected.type), "%s: output %zu has another type",
                folder, i);
-        for (size_t at = 0; at < expected.count; at++) {
+        bool is_random = strstr(folder, "test_bernoulli");
+        for (size_t at = 0; at < expected.count && !is_random; at++) {
             double a = sheaf_tensor_real(&actual, at), b = sheaf_tensor_real(&expected, at);
             bool close = expected.type.dtype == SHEAF_F32 && fabs(a - b) <= 1e-6 + 1e-3 * fabs(b);
             expect(close || a == b || (isnan(a) && isnan(b)),

@@ -18,7 +18,42 @@ def ints(name, *values):
     return f"{name} = Constant <value_ints = {list(values)}> ()\n"
 
 
+def recurrent(op, gates, attributes, outputs="y", more=""):
+    """Four steps of three examples in two directions, with a state of two, all tiled from `a`."""
+    shapes = {"x": (4, 3, 2), "v": (2, 2 * gates, 2), "r": (2, 2 * gates, 2)}
+    shapes |= {"bias": (2, 4 * gates), "h": (2, 3, 2), "m": (2, 3, 2), "p": (2, 6)}
+    body = "flat = Flatten <axis = 0> (a)" + ints("lengths", 4, 0, 2)
+    for shift, (name, shape) in enumerate(shapes.items()):
+        body += ints(f"{name}_at", *((i * 5 + shift * 7) % 24 for i in range(np.prod(shape))))
+        body += ints(f"{name}_shape", *shape)
+        body += f"{name}_flat = Gather <axis = 1> (flat, {name}_at) "
+        body += f"{name} = Reshape({name}_flat, {name}_shape) "
+    return (
+        f"{body} narrow = Cast <to = 6> (lengths) {outputs} = {op} <hidden_size = 2, "
+        f'direction = "bidirectional"{attributes}> (x, v, r, bias, narrow, h{more})'
+    )
+
+
 BODIES = [
+    recurrent("RNN", 1, ', activations = ["Relu", "Sigmoid"]'),
+    recurrent("GRU", 3, ", clip = 0.9"),
+    recurrent("GRU", 3, ", linear_before_reset = 1", "all, y"),
+    recurrent("LSTM", 4, ", clip = 1.1", more=", m, p"),
+    recurrent("LSTM", 4, "", "all, last, y", ", m, p"),
+    *(
+        "k = ArgMax <axis = 1, keepdims = 0> (a) t = Neg(a) e = Exp(s) "
+        + ints("j", 0)
+        + "v = ReduceSum <keepdims = 0> (e, j) "
+        f'y = {op} <reduction = "{reduction}", ignore_index = 1> (t, k, v)'
+        for op, reduction in (
+            ("SoftmaxCrossEntropyLoss", "mean"),
+            ("NegativeLogLikelihoodLoss", "sum"),
+        )
+    ),
+    ints("k", 6, 1, 2) + "v = Reshape(b, k) "
+    'y = Conv <group = 3, auto_pad = "SAME_LOWER", strides = [3]> (a, v)',
+    "e = SequenceEmpty() n = Neg(b) k = Constant <value_int = 0> () p = SequenceInsert(e, b) "
+    "q = SequenceInsert(p, n, k) y = ConcatFromSequence <axis = -1, new_axis = 1> (q)",
     *(f"y = {op}(a)" for op in UNARY.split()),
     *(f"p = Exp(a) y = {op}(p)" for op in ("Sqrt", "Log", "Reciprocal")),
     *(
@@ -185,6 +220,48 @@ class Graphs(SheafCase):
             model = model_of(f"() => ({kind}[] y)", body, constants)
             expected = runtime_of(model.SerializeToString()).run(None, {})[0]
             np.testing.assert_array_equal(self.result_in_sheaf(model, {}), expected, strict=True)
+
+    def test_a_recurrent_layer_whose_steps_depend_on_the_data(self):
+        random = np.random.default_rng(0)
+        weights = {name: random.normal(size=(1, 8, 2)).astype("f") for name in "vr"}
+        body = "k = NonZero(mask) at = Squeeze(k, zero) steps = Gather(x, at) "
+        body += 'y = LSTM <hidden_size = 2, direction = "reverse"> (steps, v, r)'
+        model = model_of(
+            "(float[5,3,2] x, float[5] mask) => (float[] y)", ints("zero", 0) + body, weights
+        )
+        feeds = {"x": random.normal(size=(5, 3, 2)).astype("f"), "mask": np.arange(5, dtype="f") % 3}
+        expected = runtime_of(model.SerializeToString()).run(None, feeds)[0]
+        np.testing.assert_allclose(self.result_in_sheaf(model, feeds), expected, 1e-4, 1e-6)
+
+    def test_unsigned_integers_wrap_at_their_width(self):
+        feeds = {"x": np.array([-1, 2**40 + 200, 5, -(2**63)]), "by": np.array([1, 3, 31, 0])}
+        for width, code in ((8, 2), (32, 12), (64, 13)):
+            body = f"""u = Cast <to = {code}> (x) k = CastLike(by, u) n = BitwiseNot(u)
+                s = BitShift <direction = "LEFT"> (n, k) y = BitwiseXor(s, u)"""
+            model = model_of(f"(int64[4] x, int64[4] by) => (uint{width}[] y)", body, {})
+            u, k = (value.astype(f"uint{width}") for value in feeds.values())
+            np.testing.assert_array_equal(
+                self.result_in_sheaf(model, feeds), (~u << k) ^ u, strict=True
+            )
+        model.graph.node[-1].op_type = "Add"
+        self.assertIn("input 0 is unsigned", self.refusal_of(model))
+
+    def test_random_ops_follow_their_distributions(self):
+        count = 20000
+        shares = np.array([0.2, 0, 0.5, 0.3], "f")
+
+        def drawn(body, x):
+            return self.result_in_sheaf(model_of("(float[N,M] x) => (float[] y)", body, {}), {"x": x})
+
+        rows = np.tile(shares, (count, 1))
+        y = drawn(f"y = RandomUniform <shape = [{count}], low = -1.0, high = 3.0> ()", rows)
+        np.testing.assert_allclose(np.quantile(y, [0, 0.25, 0.5, 1]), [-1, 0, 1, 3], atol=0.05)
+        y = drawn("y = RandomNormalLike <mean = 1.0, scale = 2.0> (x)", rows)
+        np.testing.assert_allclose(np.quantile(y, [0.0228, 0.5, 0.8413]), [-3, 1, 3], atol=0.07)
+        np.testing.assert_allclose(np.corrcoef(y.T), np.eye(4), atol=0.03)
+        np.testing.assert_allclose(drawn("y = Bernoulli(x)", rows).mean(0), shares, atol=0.015)
+        y = drawn("logits = Log(x) y = Multinomial <sample_size = 2> (logits)", rows)
+        np.testing.assert_allclose(np.bincount(y.ravel()) / y.size, shares, 0.04)
 
     def test_functions_are_told_apart_by_domain_name_and_overload(self):
         calls = [("a.b", "f", ""), ("a.b", "f", "1"), ("a.b", "f", "2"), ("a", "b.f", "")]

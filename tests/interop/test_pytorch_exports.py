@@ -103,12 +103,6 @@ class Exports(PyTorchCase):
         refusal = self.sheaf("train", "job.yaml", "--workers=2", status=2).stderr
         self.assertRegex(refusal, "mixes the examples of a batch at node .*MatMul")
 
-    def test_embedding_bag_is_refused_with_the_rewrite(self):
-        self.export(models.Bag, "TorchScript")
-        self.assertRegex(
-            self.sheaf("train", "job.yaml", status=2).stderr, "Loop .*use nn.Embedding"
-        )
-
     def test_bad_ids_and_inputs_are_named(self):
         self.export(models.TwoTower, "TorchScript")
         good = self.train()

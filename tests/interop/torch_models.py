@@ -134,11 +134,3 @@ class InBatchNegatives(Base):
     def forward(self, ids, dense):
         scores = self.table(ids[:, 0]) @ self.table(ids[:, 1]).T
         return scores.logsumexp(1) + dense[:, 0]
-
-
-class Bag(Base):
-    def __init__(self):
-        super().__init__(bag=nn.EmbeddingBag(IDS, 1))
-
-    def forward(self, ids, dense):
-        return self.bag(ids) + dense[:, :1]
