@@ -7,10 +7,16 @@ static sheaf_value counter(sheaf_onnx_node *n, const char *name) {
     return sheaf_input(n->graph, name, SHEAF_SCALAR(SHEAF_I64));
 }
 
+static sheaf_value zeros(sheaf_onnx_node *n, sheaf_value sizes) {
+    return APPLY(expand, sheaf_scalar(n->graph, 0), sizes);
+}
+
 /* Draws of `op` in the shape of `like`. Without an axis of examples, all workers share them: they
  * change with each step of training, and otherwise stay fixed. */
 static sheaf_value draws(sheaf_onnx_node *n, const sheaf_op *op, sheaf_value like) {
     sheaf_type type = sheaf_graph_type(n->graph, like);
+    if (sheaf_type_count(&type) >= 0) /* `like` may be a table, which no node can read whole */
+        like = zeros(n, sheaf_sizes(n->graph, like, 0, type.rank));
     int axis = 0;
     while (axis < type.rank && !sheaf_dim_batches(type.dims[axis])) axis++;
     for (int i = 0; i < type.rank && n->import->mode != SHEAF_IMPORT_RUN; i++)
@@ -35,10 +41,6 @@ static sheaf_dtype result_type(sheaf_onnx_node *n, sheaf_dtype otherwise) {
     if (sheaf_onnx_attribute(n, "dtype") && !n->graph->error)
         sheaf_onnx_dtype(sheaf_onnx_int(n, "dtype", 0), &dtype, &n->graph->error);
     return dtype;
-}
-
-static sheaf_value zeros(sheaf_onnx_node *n, sheaf_value sizes) {
-    return APPLY(expand, sheaf_scalar(n->graph, 0), sizes);
 }
 
 enum { OF_SHAPE, LIKE_INPUT }; /* variants */

@@ -164,15 +164,16 @@ static bool matches(matcher *m, sheaf_value value) {
     return !node->n_in || skip(m, ')');
 }
 
-static bool matches_a_form(matcher *m, sheaf_value loop) {
+static bool matches_a_form(matcher *m, const sheaf_onnx_node *loop) {
     for (size_t f = 0; f < G_N_ELEMENTS(forms); f++) {
         m->rest = forms[f];
         m->pool = NULL;
         for (size_t i = 0; i < G_N_ELEMENTS(m->bound); i++) m->bound[i] = SHEAF_NO_VALUE;
-        if (!matches(m, loop) || *m->rest) continue;
+        if (!matches(m, loop->out[0]) || *m->rest) continue;
         const sheaf_node *sequence =
             sheaf_graph_source(m->graph, m->bound[SEQUENCE], &sheaf_op_sequence);
-        return !sequence || !sequence->n_in;
+        /* A term does not show where the loop's inputs end and its body's outputs begin. */
+        return sequence ? !sequence->n_in && loop->n_in == 4 : loop->n_in == 2;
     }
     return false;
 }
@@ -246,7 +247,7 @@ static sheaf_value pool_unpadded(sheaf_onnx_node *n, const matcher *m, sheaf_val
 void sheaf_loop_pool_bags(sheaf_onnx_node *n, const sheaf_catalogue *catalogue, int first) {
     matcher m = {.graph = n->graph, .first = first};
     if (n->graph->error) return;
-    if (!n->n_out || !matches_a_form(&m, n->out[0])) {
+    if (!n->n_out || !matches_a_form(&m, n)) {
         sheaf_onnx_refuse(n, "this loop is not supported: it does not pool bags as the loop of "
                              "nn.EmbeddingBag does. Write it for a fixed number of steps, which "
                              "the exporter unrolls");

@@ -47,7 +47,7 @@ TEST(every_node_test_of_supported_ops_and_types_passes) {
         passed++;
     }
     print_message("%d node tests pass\n", passed);
-    assert_true(passed >= 507);
+    assert_true(passed >= 616);
 }
 
 TEST_MAIN(CASE(every_node_test_of_supported_ops_and_types_passes))

@@ -53,6 +53,15 @@ class Ranker(nn.Module):
         return self.head(torch.cat(parts, 1)) + self.item_bias(sparse[:, 0]) + 0.1 * count
 
 
+class BagRanker(Ranker):
+    def __init__(self, padding):
+        super().__init__()
+        self.bag = nn.EmbeddingBag(2, DIM, padding_idx=padding)
+
+    def forward(self, user, sparse, history, dense):
+        return super().forward(user, sparse, history, dense) + self.bag(history).sum(1, True)
+
+
 def make_rows(seed, ids):
     draw = random.Random(seed)
     return [
@@ -146,6 +155,12 @@ class ImportedFeatures(SheafCase):
         onnx.checker.check_model(self.folder / "served.onnx")
         expected = np.array(self.sheaf("predict", run, "ask.csv").stdout.split()[1:], float)
         assert_scores(self.folder / "served.onnx", feeds, expected)
+
+    def test_an_embedding_bag_pools_a_list_of_raw_ids(self):
+        self.write_rows("train.csv", make_rows(1, 12))
+        for padding in (None, 0):
+            self.export(BagRanker(padding), dynamo=padding is not None)
+            self.assert_served(self.train("--workers=3", "--servers=2"))
 
     def test_it_trains_as_in_pytorch_and_is_served_from_raw_columns(self):
         rows = self.write_rows("train.csv", make_rows(1, 10))

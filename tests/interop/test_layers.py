@@ -43,11 +43,13 @@ class Packed(Base):
 
 
 class Short(Base):
+    """The default exporter unrolls the steps, and fails on one layer in one direction."""
+
     def __init__(self):
-        super().__init__(gru=nn.GRU(DIM, 3), lstm=nn.LSTM(3, 1))
+        super().__init__(gru=nn.GRU(DIM, 2, bidirectional=True))
 
     def forward(self, ids, dense):
-        return self.lstm(self.gru(self.table(ids[:, :2].T))[0])[0][-1] + dense[:, :1]
+        return self.gru(self.table(ids[:, :2].T))[0].sum((0, 2)) + dense[:, 0]
 
 
 class Bags(nn.Module):
