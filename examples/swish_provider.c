@@ -1,5 +1,6 @@
 /* An example plug-in, with one claim on a single node and one on a subgraph: Sigmoid, and
- * Sigmoid(a) * b, which is a gate, or SiLU where a and b are one tensor.
+ * Sigmoid(a) * b, which is a gate, or SiLU where a and b are one tensor. It also takes whole
+ * a model's function example.Gate(a, b), which computes the same.
  *
  *     cc -O2 -shared -fPIC -Iinclude examples/swish_provider.c -o swish.so -lm
  *     sheaf plan job.yaml --set 'runtime.providers=[./swish.so, fused]' */
@@ -41,6 +42,9 @@ static bool nothing_broadcasts(const sheaf_plugin_offer *offer) {
 static bool claim(sheaf_plugin_offer *offer, sheaf_plugin_kernel *kernel) {
     kernel->run = run;
     if (strcmp(offer->op, "Sigmoid") == 0) return true;
+    kernel->state[0] = 0;
+    if (strcmp(offer->op, "example.Gate") == 0)
+        return offer->inputs(offer) == 2 && nothing_broadcasts(offer);
     if (strcmp(offer->op, "Mul") != 0 || !nothing_broadcasts(offer)) return false;
     for (int i = 0; i < 2; i++) {
         kernel->state[0] = (uint64_t)i;

@@ -1,5 +1,6 @@
 #include "graph/models/models.h"
 
+#include "graph/ir/call.h"
 #include "graph/models/layers.h"
 #include "graph/ops/build.h"
 
@@ -92,8 +93,10 @@ static sheaf_value rescale(const sheaf_net *net, sheaf_value y) {
 
 sheaf_model *sheaf_model_new(void) {
     sheaf_model *model = g_new(sheaf_model, 1);
-    *model = (sheaf_model){sheaf_graph_new(), SHEAF_NO_VALUE,
-                           g_array_new(false, false, sizeof(sheaf_average)), NULL};
+    *model = (sheaf_model){.graph = sheaf_graph_new(),
+                           .output = SHEAF_NO_VALUE,
+                           .averages = g_array_new(false, false, sizeof(sheaf_average)),
+                           .calls = g_ptr_array_new_with_free_func(sheaf_inlined_call_free)};
     return model;
 }
 
@@ -101,6 +104,7 @@ void sheaf_model_free(sheaf_model *model) {
     if (!model) return;
     sheaf_graph_free(model->graph);
     g_array_unref(model->averages);
+    g_ptr_array_unref(model->calls);
     if (model->tensors) g_hash_table_unref(model->tensors);
     g_free(model);
 }

@@ -82,6 +82,7 @@ typedef struct {
     sheaf_value output;  /* one raw number for each example */
     GArray *averages;    /* of sheaf_average */
     GHashTable *tensors; /* NULL, or an imported model's names, each to a sheaf_value * */
+    GPtrArray *calls;    /* of sheaf_inlined_call, in a graph that will not be differentiated */
 } sheaf_model;
 
 /* An empty model, to build on. */

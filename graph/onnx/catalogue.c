@@ -102,6 +102,12 @@ static char *full_name(const char *domain, const char *name, const ProtobufCMess
                        *overload ? ":" : "", overload, NULL);
 }
 
+char *sheaf_onnx_function_name(const Onnx__FunctionProto *function) {
+    g_autofree char *name =
+        full_name(function->domain, function->name, &function->base, FUNCTION_OVERLOAD_FIELD);
+    return g_strconcat(sheaf_onnx_is_standard(function->domain) ? "ai.onnx." : "", name, NULL);
+}
+
 /* A domain and a name may both have dots, so a key also says how long each is. */
 static char *key_of(const char *domain, const char *name, const ProtobufCMessage *message,
                     uint32_t overload_field) {

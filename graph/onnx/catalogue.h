@@ -14,6 +14,10 @@ const sheaf_converter *sheaf_catalogue_converter(const sheaf_catalogue *catalogu
 const Onnx__FunctionProto *sheaf_catalogue_function(const sheaf_catalogue *catalogue,
                                                     const Onnx__NodeProto *node);
 
+/* As ONNX's text format writes it, but always with a domain: domain.name, or domain.name:overload.
+ */
+char *sheaf_onnx_function_name(const Onnx__FunctionProto *function);
+
 /* Lists every op that is none of those, or has an attribute that is too new, each with a node. */
 bool sheaf_catalogue_check(sheaf_catalogue *catalogue, GError **error);
 

@@ -1,6 +1,7 @@
 /* Walks the graph, its branches, loops and functions, and hands each node to its converter. */
 #include <string.h>
 
+#include "graph/ir/call.h"
 #include "graph/onnx/loops.h"
 
 enum { DEEPEST = 64, MOST_NODES = 2000000, FUNCTION_DEFAULTS_FIELD = 11 };
@@ -42,10 +43,12 @@ static const char *stand_in(const sheaf_graph *graph, sheaf_value value) {
     return sheaf_graph_source(graph, value, &sheaf_op_term) ? "a loop's variable" : NULL;
 }
 
-static sheaf_value enter_branch(sheaf_graph *graph, const scope *s, sheaf_value value) {
-    if (!sheaf_value_exists(s->condition) || sheaf_graph_peek(graph, value, 0).data ||
-        stand_in(graph, value))
-        return value;
+static sheaf_value enter_branch(sheaf_onnx_node *n, const scope *s, sheaf_value value) {
+    sheaf_graph *graph = n->graph;
+    if (!sheaf_value_exists(s->condition) || sheaf_graph_peek(graph, value, 0).data) return value;
+    if (sheaf_graph_source(graph, value, &sheaf_op_sequence))
+        return sheaf_onnx_refuse(n, "a sequence from outside its branch is not supported");
+    if (stand_in(graph, value)) return value; /* it has no gradient to hold back */
     return sheaf_graph_add(graph, &sheaf_op_gate, SHEAF_IN(value, s->condition),
                            SHEAF_ATTRS(SHEAF_INT("when", s->when)));
 }
@@ -56,7 +59,7 @@ static sheaf_value find(sheaf_onnx_node *n, scope *s, const char *name) {
     const Onnx__TensorProto *initializer =
         s->initializers ? g_hash_table_lookup(s->initializers, name) : NULL;
     sheaf_value value = initializer ? sheaf_onnx_constant(n, initializer)
-                        : s->outer  ? enter_branch(n->graph, s, find(n, s->outer, name))
+                        : s->outer  ? enter_branch(n, s, find(n, s->outer, name))
                                     : sheaf_onnx_refuse(n, "nothing before it gives \"%s\"", name);
     sheaf_import_name(s->names, name, value);
     return value;
@@ -172,6 +175,39 @@ static void import_loop(importer *im, scope *s, sheaf_onnx_node *n, const char *
     if (!im->loops) sheaf_loop_pool_bags(n, im->catalogue, first);
 }
 
+/* A provider can take a call that computes one tensor from others, and whose attributes are single
+ * numbers. `first` is the first node of its body. */
+static bool can_be_offered(const sheaf_onnx_node *n, int first) {
+    if (n->graph->error || n->n_out != 1 || n->out[0].node < first) return false;
+    const sheaf_node *result = n->graph->nodes[n->out[0].node];
+    bool fits = result->n_out == 1 && sheaf_node_is(result, SHEAF_OP_PURE) &&
+                !sheaf_graph_peek(n->graph, n->out[0], 0).data && !result->known;
+    for (int i = 0; i < n->n_in; i++)
+        fits &= sheaf_value_exists(n->in[i]) && !stand_in(n->graph, n->in[i]) &&
+                !sheaf_graph_source(n->graph, n->in[i], &sheaf_op_placeholder);
+    for (guint i = 0; i < n->attributes->len; i += 2) {
+        const Onnx__AttributeProto *attribute = n->attributes->pdata[i + 1];
+        fits &= n->attributes->pdata[i] && (attribute->has_i || attribute->has_f);
+    }
+    return fits;
+}
+
+static void record_call(const sheaf_onnx_node *n, const Onnx__FunctionProto *function, int first) {
+    sheaf_inlined_call call = {.first = first,
+                               .result = n->out[0].node,
+                               .inputs = g_memdup2(n->in, (size_t)n->n_in * sizeof *n->in),
+                               .n_in = n->n_in};
+    for (guint i = n->attributes->len; i; i -= 2) { /* the defaults are last, and must give way */
+        const char *name = g_intern_string(n->attributes->pdata[i - 2]);
+        const Onnx__AttributeProto *a = n->attributes->pdata[i - 1];
+        sheaf_attrs_merge(&call.attrs, a->has_f ? SHEAF_ATTRS(SHEAF_FLOAT(name, a->f))
+                                                : SHEAF_ATTRS(SHEAF_INT(name, a->i)));
+    }
+    g_autofree char *name = sheaf_onnx_function_name(function);
+    sheaf_attrs_merge(&call.attrs, SHEAF_ATTRS(SHEAF_TEXT(SHEAF_ATTR_FUNCTION, name)));
+    g_ptr_array_add(n->import->model->calls, g_memdup2(&call, sizeof call));
+}
+
 static void import_call(importer *im, const scope *s, sheaf_onnx_node *n, const char *name,
                         const Onnx__FunctionProto *function) {
     g_autoptr(GPtrArray) defaults = sheaf_onnx_newer_field(&function->base, FUNCTION_DEFAULTS_FIELD,
@@ -191,9 +227,12 @@ static void import_call(importer *im, const scope *s, sheaf_onnx_node *n, const 
                    .depth = s->depth + 1};
     for (int i = 0; i < (int)function->n_input; i++)
         sheaf_import_name(names, function->input[i], i < n->n_in ? n->in[i] : SHEAF_NO_VALUE);
+    int first = im->graph->n_nodes;
     import_nodes(im, &inner, function->node, function->n_node);
     for (int i = 0; i < MIN(n->n_out, (int)function->n_output); i++)
         n->out[i] = find(n, &inner, function->output[i]);
+    if (im->import->mode != SHEAF_IMPORT_TRAIN && can_be_offered(n, first))
+        record_call(n, function, first);
 }
 
 static void gather_attributes(const scope *s, const Onnx__NodeProto *proto, GPtrArray *attributes) {

@@ -3,6 +3,7 @@
 #include <sheaf/provider.h>
 #include <string.h>
 
+#include "graph/ir/call.h"
 #include "graph/providers/provider.h"
 
 G_STATIC_ASSERT((int)SHEAF_PLUGIN_BOOL == (int)SHEAF_BOOL && SHEAF_MAX_RANK == 8);
@@ -59,6 +60,11 @@ static bool can_offer(const sheaf_node *node) {
            !sheaf_node_is(node, SHEAF_OP_VIEW | SHEAF_OP_CONSTANT) && node->n_out == 1;
 }
 
+static const char *offered_name(const sheaf_node *node) {
+    return node->op == &sheaf_op_function_call ? sheaf_attr_data(node->attrs, SHEAF_ATTR_FUNCTION)
+                                               : node->op->name;
+}
+
 static bool is_planned(const sheaf_type *type) {
     return sheaf_type_same(type, type);
 }
@@ -68,7 +74,7 @@ static bool absorb(sheaf_plugin_offer *offer, int index, const char *op) {
     sheaf_claim *claim = claim_of(offer);
     if (index < 0 || index >= inputs(offer) || !is_planned(claim->node->types)) return false;
     const sheaf_node *source = sheaf_claim_source(claim, index);
-    return can_offer(source) && g_str_equal(source->op->name, op) &&
+    return can_offer(source) && g_str_equal(offered_name(source), op) &&
            sheaf_claim_absorb(claim, index, source->op);
 }
 
@@ -102,15 +108,18 @@ static bool find_batch(const sheaf_claim *claim, compiled *c) {
 }
 
 static bool claim_for_plugin(const sheaf_provider *provider, sheaf_claim *claim) {
-    if (!can_offer(claim->node)) return false;
-    negotiation n = {{claim->node->op->name, outward(claim->node->types, NULL), inputs, input,
+    bool is_call = claim->node->op == &sheaf_op_function_call;
+    if (!can_offer(claim->node) || (is_call && !is_planned(claim->node->types))) return false;
+    negotiation n = {{offered_name(claim->node), outward(claim->node->types, NULL), inputs, input,
                       attribute, absorb},
                      claim};
     compiled c = {.type = claim->node->types[0]};
-    if (!((const sheaf_plugin *)provider->data)->claim(&n.offer, &c.kernel) || !c.kernel.run ||
-        (claim->absorbed->len && !find_batch(claim, &c)))
+    if (!((const sheaf_plugin *)provider->data)->claim(&n.offer, &c.kernel) || !c.kernel.run)
         return false;
-    if (claim->absorbed->len) claim->op = &fused_op;
+    if (is_call || claim->absorbed->len) {
+        if (!find_batch(claim, &c)) return false;
+        claim->op = &fused_op;
+    }
     sheaf_attrs_merge(&claim->attrs, SHEAF_ATTRS(SHEAF_BYTES("kernel", &c, sizeof c)));
     claim->kernel = run;
     return true;

@@ -1,6 +1,7 @@
-/* Claims, the Assign pass, and the reference provider. */
+/* Claims, the Assign pass, the offer of whole functions, and the reference provider. */
 #include "graph/providers/provider.h"
 
+#include "graph/ir/call.h"
 #include "graph/ir/walk.h"
 
 const sheaf_node *sheaf_claim_source(const sheaf_claim *claim, int input) {
@@ -105,9 +106,52 @@ bool sheaf_pass_assign(sheaf_graph *graph, const sheaf_provider *providers, int 
     return sheaf_graph_settle(graph, error);
 }
 
+const sheaf_op sheaf_op_function_call = {.name = "Call", .traits = SHEAF_OP_PURE, .outputs = 1};
+
+static bool is_wanted(sheaf_claim *claim, const sheaf_provider *providers, int count) {
+    bool wanted = false;
+    for (int i = 0; i < count && !wanted; i++) {
+        claim_reset(claim);
+        wanted = providers[i].claim(&providers[i], claim);
+    }
+    sheaf_attrs_free(g_steal_pointer(&claim->attrs));
+    return wanted;
+}
+
+void sheaf_pass_offer_calls(sheaf_graph *graph, const GPtrArray *calls,
+                            const sheaf_provider *providers, int count) {
+    /* With no readers counted, nothing can be absorbed yet. */
+    g_autofree int *readers = g_new0(int, (size_t)graph->n_nodes + 1);
+    g_autoptr(GArray) inputs = g_array_new(false, false, sizeof(sheaf_value));
+    g_autoptr(GArray) absorbed = g_array_new(false, false, sizeof(int));
+    int taken_from = graph->n_nodes; /* the first node of the latest call that was claimed */
+    for (guint i = calls->len; i--;) {
+        const sheaf_inlined_call *call = calls->pdata[i];
+        sheaf_node *node = graph->nodes[call->result];
+        sheaf_node whole = *node;
+        whole.op = &sheaf_op_function_call;
+        whole.edges = call->inputs;
+        whole.n_edges = whole.n_in = call->n_in;
+        whole.attrs = call->attrs;
+        sheaf_claim claim = {.graph = graph,
+                             .readers = readers,
+                             .node = &whole,
+                             .inputs = inputs,
+                             .absorbed = absorbed};
+        if (call->first >= taken_from || !is_wanted(&claim, providers, count)) continue;
+        taken_from = call->first;
+        g_free(node->edges);
+        sheaf_attrs_free(node->attrs);
+        *node = whole;
+        node->edges = g_memdup2(call->inputs, (size_t)call->n_in * sizeof *call->inputs);
+        node->attrs = NULL;
+        sheaf_attrs_merge(&node->attrs, call->attrs);
+    }
+}
+
 static bool claim_anything(const sheaf_provider *provider G_GNUC_UNUSED, sheaf_claim *claim) {
     claim->kernel = claim->node->op->run;
-    return true;
+    return claim->node->op != &sheaf_op_function_call;
 }
 
 sheaf_provider sheaf_provider_reference(void) {

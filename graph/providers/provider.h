@@ -55,6 +55,16 @@ bool sheaf_claim_by_rules(const sheaf_provider *provider, sheaf_claim *claim);
 bool sheaf_pass_assign(sheaf_graph *graph, const sheaf_provider *providers, int count,
                        const char **assignment, GError **error);
 
+/* Stands for a function that a provider has agreed to take. It has no kernel of its own. */
+extern const sheaf_op sheaf_op_function_call;
+
+/* Offers calls to the providers whole. One that is claimed takes the place of its inlined body, and
+ * is left for sheaf_pass_assign to hand over. Otherwise the calls within it are offered in turn.
+ * Needs:   a graph that will not be differentiated, and has not been settled since `calls`, of
+ *          sheaf_inlined_call, were recorded, each after those within it. */
+void sheaf_pass_offer_calls(sheaf_graph *graph, const GPtrArray *calls,
+                            const sheaf_provider *providers, int count);
+
 typedef enum { SHEAF_ISA_PLAIN, SHEAF_ISA_AVX2, SHEAF_ISA_AVX512 } sheaf_isa;
 
 /* The widest instruction set that this CPU and this build both have. */
@@ -64,7 +74,7 @@ sheaf_isa sheaf_isa_best(void);
 sheaf_provider sheaf_provider_fused(sheaf_isa isa);
 /* Matrix products. */
 sheaf_provider sheaf_provider_openblas(void);
-/* Takes any node, with its op's plain kernel. */
+/* Takes any node but a function's call, with its op's plain kernel. */
 sheaf_provider sheaf_provider_reference(void);
 /* A plug-in, which stays loaded for good. */
 bool sheaf_provider_load(const char *path, sheaf_provider *provider, GError **error);

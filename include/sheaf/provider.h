@@ -4,6 +4,10 @@
  * lists its path in runtime.providers. Sheaf offers it the nodes that earlier providers left, last
  * node first, gradient nodes included. `sheaf plan --after order` shows the ops on offer.
  *
+ * Where a graph is not differentiated, the calls of an imported model's functions are on offer too,
+ * outermost first, with "domain.name" as their op. A call that is claimed is offered once more with
+ * the other nodes, and must then be claimed again.
+ *
  * Later releases keep loading this version, and add members only at the end of a struct. */
 #ifndef SHEAF_PROVIDER_H
 #define SHEAF_PROVIDER_H

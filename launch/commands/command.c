@@ -32,6 +32,7 @@ static void arguments_clear(sheaf_arguments *a) {
     for (size_t i = 0; i < G_N_ELEMENTS(texts); i++) g_free(texts[i]);
     g_strfreev(a->overrides.set);
     g_strfreev(a->sbatch);
+    g_strfreev(a->plug_ins);
     g_strfreev(a->operands);
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(sheaf_arguments, arguments_clear)
@@ -66,6 +67,8 @@ static GArray *flags_of(const sheaf_command *command, sheaf_arguments *a) {
         VALUE("embeddings", embeddings, "DIR", "Write each column's ids with their vectors"),
         VALUE("inputs", inputs, "DIR", "The folder with input_0.pb and so on"),
         VALUE("outputs", outputs, "DIR", "The folder for output_0.pb and so on"),
+        {"plug-in", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &a->plug_ins,
+         "Give this provider's library first pick of the nodes; may repeat", "FILE"},
         VALUE("keep", keep, "COLUMNS", "Print these columns first, like user,item"),
         VALUE("group-by", group_by, "COLUMN", "Add gauc, the AUC within this column's groups"),
         SWITCH("raw", raw, "Print the output before the sigmoid"),

@@ -10,7 +10,7 @@ typedef struct {
     char *out, *after, *role, *rank, *coordinator, *save, *onnx, *inputs, *outputs;
     char *host, *hosts, *program, *image, *volume, *safetensors, *embeddings, *label, *encoding;
     char *link, *latency, *keep, *group_by;
-    GStrv sbatch;
+    GStrv sbatch, plug_ins;
     gboolean json, dot, raw, resume, in_process, tethered, slurm, kubernetes, dry_run, trace,
         estimate, help;
 } sheaf_arguments;

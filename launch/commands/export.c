@@ -39,7 +39,7 @@ static bool write_all(const sheaf_arguments *a, GError **error) {
     if (!a->onnx && !a->safetensors && !a->embeddings)
         return sheaf_refuse(error,
                             "export needs --onnx FILE, --safetensors FILE or --embeddings DIR");
-    g_autoptr(sheaf_trained) model = sheaf_trained_open(a->operands[0], NULL, error);
+    g_autoptr(sheaf_trained) model = sheaf_trained_open(a->operands[0], NULL, NULL, error);
     if (!model) return false;
     sheaf_explain_doubts(model->job, sheaf_warn);
     g_autoptr(sheaf_staging) staging = sheaf_staging_new();

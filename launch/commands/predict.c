@@ -56,7 +56,8 @@ static int predict(const sheaf_arguments *arguments, GError **error) {
         kept[i] = (sheaf_feature){
             .type = &sheaf_feature_text, .name = names->pdata[i], .tensor = tensors->pdata[i]};
     }
-    g_autoptr(sheaf_trained) model = sheaf_trained_open(arguments->operands[0], kept, error);
+    g_autoptr(sheaf_trained) model =
+        sheaf_trained_open(arguments->operands[0], kept, arguments->plug_ins, error);
     if (!model) return 0;
     sheaf_explain_doubts(model->job, sheaf_warn);
     print_predictions(model, arguments, error);
@@ -67,7 +68,7 @@ const sheaf_command sheaf_command_predict = {
     .name = "predict",
     .operands = "RUN DATA...",
     .summary = "Print the trained model's prediction for each row.",
-    .flags = "keep raw",
+    .flags = "keep raw plug-in",
     .run = predict,
 };
 
@@ -93,8 +94,8 @@ static int eval(const sheaf_arguments *arguments, GError **error) {
                                     .name = arguments->group_by,
                                     .tensor = SHEAF_GROUP_TENSOR},
                                    {0}};
-    g_autoptr(sheaf_trained) model =
-        sheaf_trained_open(arguments->operands[0], arguments->group_by ? group : NULL, error);
+    g_autoptr(sheaf_trained) model = sheaf_trained_open(
+        arguments->operands[0], arguments->group_by ? group : NULL, arguments->plug_ins, error);
     if (!model) return 0;
     sheaf_explain_doubts(model->job, sheaf_warn);
     print_metrics(model, arguments, error);
@@ -105,6 +106,6 @@ const sheaf_command sheaf_command_eval = {
     .name = "eval",
     .operands = "RUN DATA...",
     .summary = "Print the trained model's metrics on the rows, as JSON.",
-    .flags = "group-by",
+    .flags = "group-by plug-in",
     .run = eval,
 };

@@ -57,7 +57,8 @@ static char *output_name(size_t index) {
     return g_strdup_printf("output_%zu.pb", index);
 }
 
-static sheaf_executor *prepare(const sheaf_import *import, sheaf_pool *pool, GError **error) {
+static sheaf_executor *prepare(const sheaf_import *import, char *const *plug_ins, sheaf_pool *pool,
+                               GError **error) {
     g_autofree sheaf_value *outputs = sheaf_onnx_import(import, error);
     if (!outputs) return NULL;
     sheaf_graph *graph = import->model->graph;
@@ -67,7 +68,9 @@ static sheaf_executor *prepare(const sheaf_import *import, sheaf_pool *pool, GEr
     }
     g_autoptr(sheaf_job) defaults = g_new(sheaf_job, 1);
     *defaults = sheaf_job_defaults();
-    if (!sheaf_graph_settle(graph, error) ||
+    if (!sheaf_providers_put_first(defaults, plug_ins, error) ||
+        !sheaf_providers_offer_calls(defaults, import->model, error) ||
+        !sheaf_graph_settle(graph, error) ||
         !sheaf_providers_assign(defaults, SHEAF_PROGRAM_EVALUATE, graph, NULL, error))
         return NULL;
     sheaf_pass_regions(graph);
@@ -92,8 +95,7 @@ static bool save_outputs(const sheaf_onnx_file *file, sheaf_executor *executor,
     return sheaf_staging_commit(staging, error);
 }
 
-static bool run_once(sheaf_onnx_file *file, const char *inputs, const char *outputs,
-                     GError **error) {
+static bool run_once(sheaf_onnx_file *file, const sheaf_arguments *arguments, GError **error) {
     g_autoptr(sheaf_model) model = sheaf_model_new();
     g_autoptr(GHashTable) given = sheaf_import_names_new();
     g_autoptr(GArray) feeds = g_array_new(true, true, sizeof(sheaf_feed));
@@ -101,10 +103,12 @@ static bool run_once(sheaf_onnx_file *file, const char *inputs, const char *outp
     sheaf_import import = {.file = file, .model = model, .mode = SHEAF_IMPORT_RUN, .given = given};
     g_autoptr(sheaf_staging) staging = sheaf_staging_new();
     g_autoptr(sheaf_executor) executor =
-        bind_inputs(&import, inputs, feeds, staging, error) ? prepare(&import, pool, error) : NULL;
+        bind_inputs(&import, arguments->inputs, feeds, staging, error)
+            ? prepare(&import, arguments->plug_ins, pool, error)
+            : NULL;
     return executor &&
            sheaf_executor_step(executor, &g_array_index(feeds, sheaf_feed, 0), NULL, error) &&
-           save_outputs(file, executor, staging, outputs, error);
+           save_outputs(file, executor, staging, arguments->outputs, error);
 }
 
 static int run(const sheaf_arguments *arguments, GError **error) {
@@ -114,7 +118,7 @@ static int run(const sheaf_arguments *arguments, GError **error) {
         complete ? sheaf_onnx_file_open(arguments->operands[0], error) : NULL;
     g_autofree char *warning = file ? sheaf_onnx_opset_warning(file) : NULL;
     if (warning) sheaf_warn(warning);
-    if (file) run_once(file, arguments->inputs, arguments->outputs, error);
+    if (file) run_once(file, arguments, error);
     return 0;
 }
 
@@ -122,5 +126,5 @@ const sheaf_command sheaf_command_run_once = {
     .name = "run",
     .operands = "MODEL.onnx",
     .summary = "Run an ONNX model once, from input_N.pb to output_N.pb.",
-    .flags = "inputs outputs",
+    .flags = "inputs outputs plug-in",
     .run = run};

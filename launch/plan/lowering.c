@@ -105,6 +105,11 @@ static bool is_asked_for(pass which, const sheaf_job *job, bool training) {
     }
 }
 
+/* Stages and placements divide a model by its nodes, and must do so as they did for training. */
+static bool offers_calls(const sheaf_job *job, bool training) {
+    return !training && !is_asked_for(STAGE, job, training) && !is_asked_for(PLACE, job, training);
+}
+
 static bool run_pass(pass which, const sheaf_job *job, bool training, sheaf_model *model,
                      GError **error) {
     sheaf_graph *graph = model->graph;
@@ -114,7 +119,8 @@ static bool run_pass(pass which, const sheaf_job *job, bool training, sheaf_mode
                            .n_bundle_ends = job->bundle_ends.count};
     switch (which) {
     case BUILD:
-        return sheaf_job_check_size(job, error);
+        return sheaf_job_check_size(job, error) &&
+               (!offers_calls(job, training) || sheaf_providers_offer_calls(job, model, error));
     case STAGE:
         /* Not by the slice, so that the stages are the same for any number of replicas. */
         return sheaf_pass_stage(model, layout, job->cuts, job->train.batch, error) ||

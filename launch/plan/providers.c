@@ -54,17 +54,52 @@ static bool check_pins(const sheaf_job *job, const sheaf_graph *graph, const cha
     return true;
 }
 
-bool sheaf_providers_assign(const sheaf_job *job, sheaf_program program, sheaf_graph *graph,
-                            const char **assignment, GError **error) {
+/* Fills `built_in`, and gives the job's providers in their order. */
+static GArray *choose_providers(const sheaf_job *job, sheaf_provider *built_in, GError **error) {
     sheaf_isa isa = SHEAF_ISA_PLAIN;
-    if (!choose_isa(&isa, error)) return false;
-    const sheaf_provider built_in[BUILT_IN] = {sheaf_provider_fused_updates(isa),
-                                               sheaf_provider_fused(isa), sheaf_provider_openblas(),
-                                               sheaf_provider_reference()};
+    if (!choose_isa(&isa, error)) return NULL;
+    const sheaf_provider all[BUILT_IN] = {sheaf_provider_fused_updates(isa),
+                                          sheaf_provider_fused(isa), sheaf_provider_openblas(),
+                                          sheaf_provider_reference()};
+    memcpy(built_in, all, sizeof all);
     g_autoptr(GArray) chosen = g_array_new(false, false, sizeof(sheaf_provider));
     for (GStrv name = job->providers; *name; name++)
-        if (!add_named(job, *name, built_in, chosen, error)) return false;
+        if (!add_named(job, *name, built_in, chosen, error)) return NULL;
     g_array_append_val(chosen, built_in[BUILT_IN - 1]);
+    return g_steal_pointer(&chosen);
+}
+
+bool sheaf_providers_put_first(sheaf_job *job, char *const *plug_ins, GError **error) {
+    g_autoptr(GStrvBuilder) names = g_strv_builder_new();
+    for (; plug_ins && *plug_ins; plug_ins++) {
+        g_autofree char *path = g_canonicalize_filename(*plug_ins, NULL);
+        if (!sheaf_provider_load(path, &(sheaf_provider){0}, error)) {
+            g_prefix_error(error, "--plug-in: ");
+            return false;
+        }
+        g_strv_builder_add(names, path);
+    }
+    g_strv_builder_addv(names, (const char **)job->providers);
+    g_strfreev(job->providers);
+    job->providers = g_strv_builder_end(names);
+    return true;
+}
+
+bool sheaf_providers_offer_calls(const sheaf_job *job, sheaf_model *model, GError **error) {
+    if (!model->calls->len) return true;
+    sheaf_provider built_in[BUILT_IN];
+    g_autoptr(GArray) chosen = choose_providers(job, built_in, error);
+    if (!chosen) return false;
+    sheaf_pass_offer_calls(model->graph, model->calls, &g_array_index(chosen, sheaf_provider, 0),
+                           (int)chosen->len);
+    return true;
+}
+
+bool sheaf_providers_assign(const sheaf_job *job, sheaf_program program, sheaf_graph *graph,
+                            const char **assignment, GError **error) {
+    sheaf_provider built_in[BUILT_IN];
+    g_autoptr(GArray) chosen = choose_providers(job, built_in, error);
+    if (!chosen) return false;
     g_autofree const char **pins = g_new0(const char *, (size_t)graph->n_nodes + 1);
     assignment = assignment ?: pins;
     if (job->plan_path && !(sheaf_saved_read(job->plan_path, program, graph, assignment, error) &&

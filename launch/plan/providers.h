@@ -10,3 +10,10 @@
  * zeroed, and gets the provider of each node that the graph now has. */
 bool sheaf_providers_assign(const sheaf_job *job, sheaf_program program, sheaf_graph *graph,
                             const char **assignment, GError **error);
+
+/* Lets the job's providers take an imported model's function calls whole; see
+ * sheaf_pass_offer_calls. */
+bool sheaf_providers_offer_calls(const sheaf_job *job, sheaf_model *model, GError **error);
+
+/* Gives the plug-ins that --plug-in names, which may be NULL, first pick of the job's nodes. */
+bool sheaf_providers_put_first(sheaf_job *job, char *const *plug_ins, GError **error);

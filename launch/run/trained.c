@@ -5,6 +5,7 @@
 #include "base/machine.h"
 #include "launch/job/paths.h"
 #include "launch/plan/lowering.h"
+#include "launch/plan/providers.h"
 #include "launch/run/console.h"
 #include "launch/run/dataset.h"
 #include "launch/run/stored_job.h"
@@ -64,11 +65,13 @@ static bool add_features(sheaf_schema *schema, const sheaf_feature *extra, GErro
     return sheaf_refuse(error, "column \"%s\" %s", fault.feature, cause);
 }
 
-sheaf_trained *sheaf_trained_open(const char *folder, const sheaf_feature *extra, GError **error) {
+sheaf_trained *sheaf_trained_open(const char *folder, const sheaf_feature *extra,
+                                  char *const *plug_ins, GError **error) {
     g_autoptr(sheaf_trained) model = g_new0(sheaf_trained, 1);
     sheaf_job *job = model->job = sheaf_stored_job_load(folder, error);
     if (!job || (extra && !add_features(job->schema, extra, error))) return NULL;
     fit_to_this_process(job);
+    if (!sheaf_providers_put_first(job, plug_ins, error)) return NULL;
     g_autoptr(sheaf_checkpoint) checkpoint = open_checkpoint(folder, error);
     if (!checkpoint) return NULL;
     fit_batch(job, checkpoint->details);

@@ -15,8 +15,10 @@ sheaf_checkpoint *sheaf_trained_checkpoint(const sheaf_checkpoints *all, GPtrArr
                                            GError **error);
 
 /* `extra` may be NULL. It has features to read beside the model's own, each with a `tensor`, and
- * ends with one that has no type. Their text must outlive the result. */
-sheaf_trained *sheaf_trained_open(const char *folder, const sheaf_feature *extra, GError **error);
+ * ends with one that has no type. Their text must outlive the result. `plug_ins`, which may be NULL
+ * too, get first pick of the nodes. */
+sheaf_trained *sheaf_trained_open(const char *folder, const sheaf_feature *extra,
+                                  char *const *plug_ins, GError **error);
 void sheaf_trained_free(sheaf_trained *model);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(sheaf_trained, sheaf_trained_free)
 

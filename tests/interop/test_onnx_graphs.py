@@ -229,7 +229,10 @@ class Graphs(SheafCase):
         model = model_of(
             "(float[5,3,2] x, float[5] mask) => (float[] y)", ints("zero", 0) + body, weights
         )
-        feeds = {"x": random.normal(size=(5, 3, 2)).astype("f"), "mask": np.arange(5, dtype="f") % 3}
+        feeds = {
+            "x": random.normal(size=(5, 3, 2)).astype("f"),
+            "mask": np.arange(5, dtype="f") % 3,
+        }
         expected = runtime_of(model.SerializeToString()).run(None, feeds)[0]
         np.testing.assert_allclose(self.result_in_sheaf(model, feeds), expected, 1e-4, 1e-6)
 
@@ -251,7 +254,9 @@ class Graphs(SheafCase):
         shares = np.array([0.2, 0, 0.5, 0.3], "f")
 
         def drawn(body, x):
-            return self.result_in_sheaf(model_of("(float[N,M] x) => (float[] y)", body, {}), {"x": x})
+            return self.result_in_sheaf(
+                model_of("(float[N,M] x) => (float[] y)", body, {}), {"x": x}
+            )
 
         rows = np.tile(shares, (count, 1))
         y = drawn(f"y = RandomUniform <shape = [{count}], low = -1.0, high = 3.0> ()", rows)
@@ -375,3 +380,43 @@ class Graphs(SheafCase):
         x = np.array([1.0, -2.0, 3.0])
         expected = np.log1p(np.exp(-np.sign(x) * x / (1 + np.exp(-x)))).mean()
         self.assertAlmostEqual(summary["valid"]["loss"], expected, 6)
+
+    def test_a_plug_in_takes_a_function_whole_where_nothing_trains(self):
+        """The function's body differs from the plug-in's kernel, which shows who computed it."""
+        model = parser.parse_model(
+            """<ir_version: 9, opset_import: ["": 20, "example": 1]>
+            g (float[n] x) => (float[n] y) <float[1] c = {2.0}> {
+                h = Mul(x, c) t = example.Block(h, x) y = example.Sigmoid(t) }
+            <domain: "example", opset_import: ["": 20, "example": 1]>
+            Block (p, q) => (r) { g = example.Gate(p, q) r = Add(g, q) }
+            <domain: "example", opset_import: ["": 20]> Gate (a, b) => (z) { z = Sub(a, b) }
+            <domain: "example", opset_import: ["": 20]> Sigmoid (a) => (z) { z = Neg(a) }"""
+        )
+        x = np.array([1, -2, 3], "f")
+        inlined, whole = -2 * x, -(x / (1 + np.exp(-2 * x)) + x)
+        library = BUILD / "examples/swish_provider.so"
+        np.testing.assert_allclose(self.result_in_sheaf(model, {"x": x}), inlined)
+        self.sheaf("run", "model.onnx", "--inputs=.", "--outputs=out", "--plug-in", library)
+        result = numpy_helper.to_array(onnx.load_tensor(self.folder / "out/output_0.pb"))
+        np.testing.assert_allclose(result, whole, 1e-6)
+
+        (self.folder / "rows.csv").write_text("x,y\n" + "".join(f"{cell},0\n" for cell in x))
+        self.write_job(
+            {
+                "data": {"train": "rows.csv", "valid": "rows.csv", "label": "y"},
+                "model": {"onnx": "model.onnx", "inputs": {"x": "x"}},
+                "loss": "mse",
+                "optimizer": {"type": "sgd", "lr": 0},
+                "train": {"log_every": 1},
+                "runtime": {"providers": ["fused", str(library)]},
+            }
+        )
+        run = self.train("--workers=2", "--servers=1")
+        np.testing.assert_allclose(losses(run)[0], np.mean(inlined**2), 1e-6)
+        summary = json.loads((run / "summary.json").read_text())
+        np.testing.assert_allclose(summary["valid"]["loss"], np.mean(whole**2), 1e-6)
+        np.testing.assert_allclose(self.raw_predictions(run, "rows.csv"), inlined, 1e-5)
+        printed = self.sheaf("predict", run, "rows.csv", "--plug-in", library).stdout
+        np.testing.assert_allclose(np.array(printed.split()[1:], float), whole, 1e-5)
+        refusal = self.sheaf("eval", run, "rows.csv", "--plug-in=absent.so", status=2).stderr
+        self.assertRegex(refusal, "--plug-in: .*absent.so")
