@@ -144,6 +144,14 @@ static void import_if(importer *im, scope *s, sheaf_onnx_node *n, const char *na
     for (int i = 0; i < n->n_out; i++) n->out[i] = APPLY(choose, n->in[0], then[i], n->out[i]);
 }
 
+static void swap_pair(sheaf_value *pair) {
+    sheaf_value first = pair[0];
+    pair[0] = pair[1];
+    pair[1] = first;
+}
+
+/* The values that a loop carries follow a count and a condition among its own and its body's
+ * inputs, follow a condition among the body's outputs, and come first among its own. */
 static void import_loop(importer *im, scope *s, sheaf_onnx_node *n, const char *name) {
     const Onnx__AttributeProto *body = sheaf_onnx_attribute(n, "body");
     if (!body || !body->g) {
@@ -152,9 +160,13 @@ static void import_loop(importer *im, scope *s, sheaf_onnx_node *n, const char *
     }
     int first = im->graph->n_nodes;
     g_autoptr(GHashTable) names = sheaf_import_names_new();
+    bool swaps = sheaf_loop_collects_second(n);
+    g_autofree sheaf_value *arguments = absent_values(body->g->n_input);
     for (int i = 0; i < (int)body->g->n_input; i++)
-        sheaf_import_name(names, body->g->input[i]->name,
-                          sheaf_term_argument(im->graph, im->loops, i));
+        arguments[i] = sheaf_term_argument(im->graph, im->loops, i);
+    if (swaps) swap_pair(arguments + 2);
+    for (size_t i = 0; i < body->g->n_input; i++)
+        sheaf_import_name(names, body->g->input[i]->name, arguments[i]);
     g_autofree char *prefix = g_strconcat(name, "/body/", NULL);
     scope inner = {.names = names,
                    .outer = s,
@@ -171,8 +183,13 @@ static void import_loop(importer *im, scope *s, sheaf_onnx_node *n, const char *
     import_graph(im, &inner, body->g, &iteration);
     im->loops--;
     sheaf_graph_scope(im->graph, name, (sheaf_owner){0});
+    if (swaps) {
+        swap_pair(n->in + 2);
+        swap_pair(results + 1);
+    }
     sheaf_term_of_node(n, "Loop", (sheaf_values){results, iteration.n_out});
     if (!im->loops) sheaf_loop_pool_bags(n, im->catalogue, first);
+    if (swaps) swap_pair(n->out);
 }
 
 /* A provider can take a call that computes one tensor from others, and whose attributes are single

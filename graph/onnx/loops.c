@@ -16,6 +16,13 @@ sheaf_value sheaf_term_argument(sheaf_graph *graph, int depth, int index) {
     return add_term(graph, text, SHEAF_NO_INPUTS, 1);
 }
 
+bool sheaf_loop_collects_second(const sheaf_onnx_node *n) {
+    sheaf_tensor start = sheaf_graph_constant(n->graph, n->in[3]);
+    return n->n_in == 4 && n->n_out == 2 &&
+           ((start.data && !start.count) ||
+            sheaf_graph_source(n->graph, n->in[3], &sheaf_op_sequence));
+}
+
 /* Whether a term can do without the attribute, because it has its default or makes no difference
  * to the forms below, or because the operands say the same. */
 static bool goes_without_saying(const char *name, const Onnx__AttributeProto *attribute) {

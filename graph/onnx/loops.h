@@ -13,6 +13,10 @@ extern const sheaf_op sheaf_op_term;
 /* Input `index` of the body of a loop that lies within `depth` others. */
 sheaf_value sheaf_term_argument(sheaf_graph *graph, int depth, int index);
 
+/* Whether a Loop carries two values, of which the second starts empty and so collects the results.
+ * The default exporter writes the two in either order, and terms have that one first. */
+bool sheaf_loop_collects_second(const sheaf_onnx_node *n);
+
 /* Sets the node's outputs to a term. Its operands are the node's inputs, and then `results`: the
  * outputs of a Loop's body, or of an If's two branches. */
 void sheaf_term_of_node(sheaf_onnx_node *n, const char *op, sheaf_values results);
