@@ -111,7 +111,7 @@ static bool find_columns(sheaf_sample *s, const char *path, const char *label, d
         return false;
     *rows = (double)description.rows;
     g_autoptr(sheaf_window) w = NULL;
-    if (description.rows < 0) {
+    if (!description.columns || description.rows < 0) {
         w = sheaf_window_open(path, s->options.encoding, SHEAF_TOP_LINES, error);
         if (!w) return false;
         *rows = estimate_lines(w);

@@ -4,7 +4,7 @@
 #include "data/guess/items.h"
 #include "data/guess/names.h"
 
-enum { FEWEST_IDS = 10, HISTORY_LENGTH = 50, MOST_COMPARED = 2000 };
+enum { FEWEST_IDS = 10, HISTORY_LENGTH = 50, MOST_COMPARED = 2000, MOST_LISTS = 64 };
 
 /* How well a category column's ids match a list's, or 0 if they are unlikely to be the same. Small
  * whole numbers overlap by chance, so those need the names to agree, or nearly all the ids. */
@@ -51,7 +51,9 @@ static void share_table(const sheaf_profile *profiles, sheaf_column_guess *guess
 }
 
 void sheaf_guess_tables(const sheaf_profile *profiles, sheaf_column_guess *guesses, size_t count) {
-    for (size_t i = 0; i < count; i++)
-        if (guesses[i].role == SHEAF_ROLE_LIST && !guesses[i].prose)
-            share_table(profiles, guesses, count, i);
+    for (size_t i = 0, lists = 0; i < count && lists < MOST_LISTS; i++) {
+        if (guesses[i].role != SHEAF_ROLE_LIST || guesses[i].prose) continue;
+        share_table(profiles, guesses, count, i);
+        lists++;
+    }
 }
