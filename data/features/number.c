@@ -63,7 +63,8 @@ static sheaf_served serve(sheaf_exporter *exporter, const sheaf_feature *feature
     } else {
         const sheaf_scales *scales = exporter->scales;
         x = SHEAF_WRITE(w, "Sub", x, sheaf_write_doubles(w, scales->means + feature->place, 1));
-        x = SHEAF_WRITE(w, "Div", x, sheaf_write_doubles(w, scales->deviations + feature->place, 1));
+        x = SHEAF_WRITE(w, "Div", x,
+                        sheaf_write_doubles(w, scales->deviations + feature->place, 1));
     }
     x = sheaf_write_cast(w, x, SHEAF_ONNX_FLOAT);
     return (sheaf_served){.values = keeps_missing(feature) ? sheaf_write_nan_as_zero(w, x) : x};

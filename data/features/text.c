@@ -1,6 +1,6 @@
 /* Carries a cell of any kind to the batch as text, for output beside a prediction. Its bag has the
- * text's length in bytes, and then those bytes, padded with zeros to whole items. It needs a `tensor`
- * to go to. */
+ * text's length in bytes, and then those bytes, padded with zeros to whole items. It needs a
+ * `tensor` to go to. */
 #include "data/encoder.h"
 
 static void encode(sheaf_encoder *e, const sheaf_feature *feature, sheaf_column column) {

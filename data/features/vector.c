@@ -20,9 +20,9 @@ static void encode_row(sheaf_encoder *e, const sheaf_feature *feature, size_t ro
     if (sheaf_cell_number(cell, &(double){0}, &(char){0}) == SHEAF_MISSING) return;
     sheaf_cell_elements(cell, feature->separator, e->cells);
     if (e->cells->len && e->cells->len != feature->length) {
-        g_autofree char *problem = g_strdup_printf(
-            "has %u number%s, but the feature's length is %" PRId64, e->cells->len,
-            e->cells->len == 1 ? "" : "s", feature->length);
+        g_autofree char *problem =
+            g_strdup_printf("has %u number%s, but the feature's length is %" PRId64, e->cells->len,
+                            e->cells->len == 1 ? "" : "s", feature->length);
         sheaf_encoder_refuse(e, feature, row, cell, problem);
         return;
     }
