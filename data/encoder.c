@@ -152,6 +152,10 @@ bool sheaf_encoder_number(sheaf_encoder *encoder, const sheaf_feature *feature, 
     sheaf_number_kind kind = format->decimal
                                  ? sheaf_cell_number_with_mark(cell, *format->decimal, value)
                                  : sheaf_cell_number(cell, value, &mark);
+    sheaf_cell_rules rules = encoder->options.schema->rules;
+    if (rules < SHEAF_CELL_RULES_NEWEST && !format->decimal &&
+        !sheaf_rules_know_number(rules, cell))
+        kind = SHEAF_NOT_A_NUMBER;
     if (kind == SHEAF_MISSING || (format->missing && sheaf_encoder_is_missing(encoder, cell))) {
         *value = NAN;
         return true;

@@ -31,7 +31,7 @@ typedef struct sheaf_cell {
 /* Which rules give a cell's text its meaning. A run keeps those that it was trained with. */
 typedef enum {
     SHEAF_CELL_RULES_1 = 1,
-    /* Adds ids in exponent form, and lists in brackets. */
+    /* Adds ids in exponent form, lists in brackets, and more spellings of numbers and truths. */
     SHEAF_CELL_RULES_2,
     SHEAF_CELL_RULES_NEWEST = SHEAF_CELL_RULES_2,
 } sheaf_cell_rules;

@@ -157,6 +157,26 @@ bool sheaf_cell_is_whole(sheaf_cell cell) {
     return cell.length > first;
 }
 
+bool sheaf_rules_know_number(sheaf_cell_rules rules, sheaf_cell cell) {
+    static const char *const missing[] = {"",     "na", "n/a",  "nan", "null",
+                                          "none", "?",  "#n/a", NULL};
+    return rules >= SHEAF_CELL_RULES_2 || cell.kind != SHEAF_CELL_TEXT || is_among(cell, missing) ||
+           read_plain(cell, &(double){0}, &(char){0});
+}
+
+bool sheaf_rules_know_truth(sheaf_cell_rules rules, sheaf_cell cell) {
+    static const char *const words[] = {"true", "yes", "false", "no", NULL};
+    return rules >= SHEAF_CELL_RULES_2 || is_among(cell, words);
+}
+
+bool sheaf_rules_know_integer(sheaf_cell_rules rules, sheaf_cell cell) {
+    if (sheaf_rules_know_truth(rules, cell)) return true;
+    sheaf_digits digits[2];
+    cell = plain_text(cell, rules, digits);
+    return cell.length && g_ascii_isdigit(cell.text[cell.length - 1]) &&
+           !memchr(cell.text, '.', cell.length) && !memchr(cell.text + 1, '+', cell.length - 1);
+}
+
 bool sheaf_cell_says_under(sheaf_cell cell, const char *word, sheaf_cell_rules rules) {
     sheaf_digits digits[4];
     sheaf_cell a = plain_text(cell, rules, digits);

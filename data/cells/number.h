@@ -22,6 +22,13 @@ bool sheaf_cell_is_whole(sheaf_cell cell);
 /* Reads true and false, yes and no, y and n or the like, in any letter case, as 1 or 0. */
 bool sheaf_cell_truth(sheaf_cell cell, double *value);
 
+/* Whether the rules know the cell's spelling of a number, of a truth, or of an integer. The
+ * functions above take every spelling, but rules 1 have fewer, and a run may have skipped rows for
+ * those. */
+bool sheaf_rules_know_number(sheaf_cell_rules rules, sheaf_cell cell);
+bool sheaf_rules_know_truth(sheaf_cell_rules rules, sheaf_cell cell);
+bool sheaf_rules_know_integer(sheaf_cell_rules rules, sheaf_cell cell);
+
 /* Whether the cell says `word`, in any letter case, where 1.0 says 1. */
 bool sheaf_cell_says_under(sheaf_cell cell, const char *word, sheaf_cell_rules rules);
 

@@ -6,7 +6,8 @@ static void encode(sheaf_encoder *e, const sheaf_feature *feature, sheaf_column 
     for (size_t row = 0; row < e->chunk->rows; row++) {
         sheaf_cell cell = sheaf_column_cell(column, row);
         int64_t *out = sheaf_encoder_place(e, feature, row);
-        if (!sheaf_cell_integer(cell, out))
+        if (!sheaf_cell_integer(cell, out) ||
+            !sheaf_rules_know_integer(e->options.schema->rules, cell))
             sheaf_encoder_refuse(e, feature, row, cell,
                                  sheaf_cell_is_whole(cell)
                                      ? "does not fit in int64, the widest input that a model takes"

@@ -23,7 +23,8 @@ static bool read_label(sheaf_encoder *e, const sheaf_feature *feature, size_t ro
     if (is_empty(cell)) return sheaf_encoder_refuse_row(e, feature, row, "the label is empty");
     if (cell.kind == SHEAF_CELL_LIST)
         return sheaf_encoder_refuse(e, feature, row, cell, "is a list, but a label is one value");
-    if (feature->positive || sheaf_cell_truth(cell, &y)) {
+    if (feature->positive ||
+        (sheaf_cell_truth(cell, &y) && sheaf_rules_know_truth(e->options.schema->rules, cell))) {
         *out = feature->positive ? is_positive(e, feature, cell) : (float)y;
         return true;
     }

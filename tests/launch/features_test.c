@@ -130,6 +130,16 @@ TEST(a_stored_run_reads_cells_as_it_was_trained_to) {
                         "7\n8\n1\n2\n3\n");
 }
 
+/* Otherwise it would have other rows than it was trained on, and could not be resumed. */
+TEST(a_stored_run_goes_on_skipping_the_spellings_that_it_did_not_know) {
+    command_ok("cp -r '%s' old", source_path("tests/fixtures/run-cell-rules-1"));
+    put_file("old/rows.csv",
+             text("%s7,1,\\N,1\n7,1,$5,1\n7,1,true,1\n7,1,5,y\n", get_file("old/rows.csv")));
+    const char *train = "train old/job.yaml --set data.max_bad_rows=4 --set train.epochs=4";
+    assert_exit(sheaf("%s --out old/run --resume", train), 0, "Training on 5 rows");
+    assert_exit(sheaf("%s --out new", train), 0, "Training on 9 rows");
+}
+
 TEST(a_feature_that_cannot_be_is_refused_by_its_line) {
     static const char *const cases[][2] = {
         {"x: {column: a}", "job.yaml:4: features.x.type is missing"},
@@ -189,5 +199,6 @@ TEST_MAIN(CASE(every_way_to_split_gives_one_machines_answer),
           CASE(the_lists_under_data_are_features), CASE(a_common_value_gets_a_bucket_of_its_own),
           CASE(each_table_is_exported_once_under_its_name),
           CASE(a_stored_run_reads_cells_as_it_was_trained_to),
+          CASE(a_stored_run_goes_on_skipping_the_spellings_that_it_did_not_know),
           CASE(a_feature_that_cannot_be_is_refused_by_its_line),
           CASE(a_cell_that_does_not_fit_its_feature_is_refused_or_skipped))
