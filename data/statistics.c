@@ -14,7 +14,12 @@ double sheaf_moments_deviation(const sheaf_moments *moments) {
 sheaf_statistics *sheaf_statistics_new(const sheaf_schema *schema) {
     sheaf_statistics *statistics = g_new0(sheaf_statistics, 1);
     statistics->schema = schema;
-    statistics->label = sheaf_schema_first(schema, &sheaf_feature_label);
+    statistics->labels = g_array_new(false, false, sizeof(sheaf_label_counts));
+    for (guint i = 0; i < schema->features->len; i++) {
+        sheaf_label_counts counts = {.label = sheaf_schema_feature(schema, i)};
+        if (counts.label->type == &sheaf_feature_label)
+            g_array_append_val(statistics->labels, counts);
+    }
     for (guint i = 0; i < schema->features->len && !statistics->numerics; i++)
         if (sheaf_schema_feature(schema, i)->transform == SHEAF_TRANSFORM_STANDARDIZE)
             statistics->numerics = g_new0(sheaf_moments, schema->numerics);
@@ -23,6 +28,7 @@ sheaf_statistics *sheaf_statistics_new(const sheaf_schema *schema) {
 
 void sheaf_statistics_free(sheaf_statistics *statistics) {
     if (!statistics) return;
+    g_array_unref(statistics->labels);
     g_free(statistics->numerics);
     g_free(statistics);
 }
@@ -48,8 +54,12 @@ static void add_number(sheaf_moments *moments, float x) {
 void sheaf_statistics_add(sheaf_statistics *statistics, sheaf_row row) {
     const sheaf_schema *schema = statistics->schema;
     statistics->rows++;
-    if (statistics->label)
-        statistics->positives += *(const float *)(row.bytes + statistics->label->offset) > 0;
+    for (guint i = 0; i < statistics->labels->len; i++) {
+        sheaf_label_counts *counts = &g_array_index(statistics->labels, sheaf_label_counts, i);
+        float label = *(const float *)(row.bytes + counts->label->offset);
+        counts->rows += !isnan(label);
+        counts->positives += label > 0;
+    }
     const float *numerics = (const float *)(row.bytes + schema->numerics_offset);
     for (uint32_t i = 0; statistics->numerics && i < schema->numerics; i++)
         add_number(&statistics->numerics[i], numerics[i]);

@@ -12,12 +12,17 @@ typedef struct {
 /* The standard deviation, or 1 if the numbers are all the same. */
 double sheaf_moments_deviation(const sheaf_moments *moments);
 
+typedef struct {
+    const sheaf_feature *label;
+    int64_t rows, positives; /* that have the label, and that have it above 0 */
+} sheaf_label_counts;
+
 enum { SHEAF_SKETCH_BITS = 12 };
 
 typedef struct {
     const sheaf_schema *schema;
-    const sheaf_feature *label; /* may be NULL */
-    int64_t rows, positives;
+    int64_t rows;
+    GArray *labels;          /* of sheaf_label_counts */
     sheaf_moments *numerics; /* for each of the model's floats, if any of them is standardized */
     guint8 ranks[1 << SHEAF_SKETCH_BITS]; /* a HyperLogLog sketch of the keys */
 } sheaf_statistics;

@@ -7,16 +7,16 @@
 #include "optim/optimizer.h"
 
 typedef struct {
-    sheaf_head head;
+    sheaf_heads heads;
     sheaf_optimizer dense, sparse;
     int64_t admit_after, evict_after; /* for the tables that train; see graph/exec/store.h */
 } sheaf_objective;
 
 /* Turns a forward model into a training step.
  * Needs:   a model whose graph has not been settled, since it names values by index.
- * Gives:   the loss summed over the slice, as an output; gradient nodes; and for each variable
- *          that the loss depends on, or that follows a statistic, a mean and an update.
- * Refuses: an op without a gradient on the way to the loss. */
+ * Gives:   the heads' weighted losses summed over the slice, as an output; gradient nodes; and for
+ *          each variable that the loss depends on, or that follows a statistic, a mean and an
+ * update. Refuses: an op without a gradient on the way to the loss. */
 bool sheaf_pass_differentiate(sheaf_model *model, const sheaf_objective *objective, GError **error);
 
 /* Joins the data-parallel workers on each server.

@@ -11,10 +11,11 @@ typedef struct {
 
 struct sheaf_prediction_printer {
     FILE *stream;
-    const sheaf_loss *loss; /* NULL to print raw outputs */
-    GArray *kept;           /* of kept_column */
-    GString *text;          /* that is yet to be written */
-    sheaf_buffer predictions;
+    const sheaf_heads *heads;
+    bool raw;
+    GArray *kept;       /* of kept_column */
+    GString *text;      /* that is yet to be written */
+    float *predictions; /* of one row */
     int64_t rows, not_finite;
     int64_t first_not_finite; /* counted from 1 */
 };
@@ -36,15 +37,22 @@ static void append_cell(GString *text, const char *cell, size_t size) {
     g_string_append(text, quoted ? "\"," : ",");
 }
 
+/* In place of the last cell's comma. */
+static void end_line(GString *text) {
+    text->str[text->len - 1] = '\n';
+}
+
 static void kept_column_clear(gpointer column) {
     g_free(((kept_column *)column)->tensor);
 }
 
 sheaf_prediction_printer *sheaf_prediction_printer_new(FILE *stream, const sheaf_schema *schema,
-                                                       const sheaf_head *head, bool raw) {
+                                                       const sheaf_heads *heads, bool raw) {
     sheaf_prediction_printer *p = g_new(sheaf_prediction_printer, 1);
     *p = (sheaf_prediction_printer){.stream = stream,
-                                    .loss = raw ? NULL : head->loss,
+                                    .heads = heads,
+                                    .raw = raw,
+                                    .predictions = g_new(float, (size_t)sheaf_heads_width(heads)),
                                     .kept = g_array_new(false, false, sizeof(kept_column)),
                                     .text = g_string_new(NULL)};
     g_array_set_clear_func(p->kept, kept_column_clear);
@@ -55,7 +63,12 @@ sheaf_prediction_printer *sheaf_prediction_printer_new(FILE *stream, const sheaf
         g_array_append_val(p->kept, column);
         append_cell(p->text, feature->name, strlen(feature->name));
     }
-    g_string_append(p->text, "prediction\n");
+    for (int h = 0; h < heads->count; h++)
+        for (int i = 0; i < heads->each[h].width; i++) {
+            g_autofree char *name = sheaf_head_column_name(&heads->each[h], i);
+            append_cell(p->text, name, strlen(name));
+        }
+    end_line(p->text);
     return p;
 }
 
@@ -63,7 +76,7 @@ void sheaf_prediction_printer_free(sheaf_prediction_printer *printer) {
     if (!printer) return;
     g_array_unref(printer->kept);
     g_string_free(printer->text, true);
-    sheaf_buffer_clear(&printer->predictions);
+    g_free(printer->predictions);
     g_free(printer);
 }
 
@@ -72,29 +85,44 @@ static void write_text(const sheaf_prediction_printer *p) {
     g_string_truncate(p->text, 0);
 }
 
-static void append_row(sheaf_prediction_printer *p, float prediction) {
+/* Gives whether all of them are finite. */
+static bool append_predictions(const sheaf_prediction_printer *p, const sheaf_loss *loss,
+                               const sheaf_scored_rows *rows, size_t row) {
+    sheaf_scored_rows one = {
+        .outputs = rows->outputs + row * rows->width, .count = 1, .width = rows->width};
+    if (!p->raw) sheaf_loss_predict(loss, &one, p->predictions);
+    const float *values = p->raw ? one.outputs : p->predictions;
+    bool finite = true;
+    for (size_t i = 0; i < one.width; i++) {
+        char number[32];
+        g_string_append_len(p->text, number, g_snprintf(number, sizeof number, "%.9g,", values[i]));
+        finite &= isfinite(values[i]) != 0;
+    }
+    return finite;
+}
+
+static void append_row(sheaf_prediction_printer *p, const sheaf_scored_rows *rows, size_t row) {
     for (guint i = 0; i < p->kept->len; i++) {
         kept_column *column = &g_array_index(p->kept, kept_column, i);
         size_t size = column->next[0];
         append_cell(p->text, (const char *)(column->next + 1), size);
         column->next += 1 + (size + 7) / 8;
     }
-    char number[32];
-    g_string_append_len(p->text, number, g_snprintf(number, sizeof number, "%.9g\n", prediction));
+    bool finite = true;
+    for (int h = 0; h < p->heads->count; h++)
+        finite &= append_predictions(p, p->heads->each[h].loss, &rows[h], row);
+    end_line(p->text);
     p->rows++;
-    if (!isfinite(prediction) && !p->not_finite++) p->first_not_finite = p->rows;
+    if (!finite && !p->not_finite++) p->first_not_finite = p->rows;
 }
 
 void sheaf_sink_predictions(const sheaf_batch *batch, const sheaf_scored_rows *rows, void *data) {
     sheaf_prediction_printer *p = data;
-    float *predictions = sheaf_buffer_reserve(&p->predictions, rows->count * sizeof *predictions);
-    if (p->loss) sheaf_loss_predict(p->loss, rows, predictions);
     for (guint i = 0; i < p->kept->len; i++) {
         kept_column *column = &g_array_index(p->kept, kept_column, i);
         column->next = sheaf_batch_tensor(batch, column->tensor)->data;
     }
-    for (size_t i = 0; i < rows->count; i++)
-        append_row(p, p->loss ? predictions[i] : rows->outputs[i]);
+    for (size_t i = 0; i < rows->count; i++) append_row(p, rows, i);
     write_text(p);
 }
 

@@ -10,7 +10,7 @@ typedef struct sheaf_prediction_printer sheaf_prediction_printer;
 /* The kept columns are the schema's features of the type `text`. With `raw`, it prints the model's
  * outputs as they are. */
 sheaf_prediction_printer *sheaf_prediction_printer_new(FILE *stream, const sheaf_schema *schema,
-                                                       const sheaf_head *head, bool raw);
+                                                       const sheaf_heads *heads, bool raw);
 void sheaf_prediction_printer_free(sheaf_prediction_printer *printer);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(sheaf_prediction_printer, sheaf_prediction_printer_free)
 

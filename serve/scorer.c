@@ -32,7 +32,7 @@ void sheaf_scorer_free(sheaf_scorer *scorer) {
 bool sheaf_scorer_score(sheaf_scorer *scorer, const sheaf_row_set *rows, sheaf_output_sink sink,
                         void *data, GError **error) {
     sheaf_evaluator evaluator = {
-        .executor = scorer->executor, .head = scorer->options.head, .sink = sink, .data = data};
+        .executor = scorer->executor, .heads = scorer->options.heads, .sink = sink, .data = data};
     sheaf_source source = {.rows = rows,
                            .schedule.options.batch = scorer->options.batch,
                            .scales = scorer->scales,

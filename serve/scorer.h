@@ -8,7 +8,7 @@
 /* What stays the same from one of a run's checkpoints to the next. Both pointers are borrowed. */
 typedef struct {
     const sheaf_schema *schema;
-    const sheaf_head *head;
+    const sheaf_heads *heads;
     int64_t batch; /* the most rows that are scored at once */
     int threads;
 } sheaf_scorer_options;

@@ -5,13 +5,13 @@
 #include "graph/losses/head.h"
 #include "rpc/exchange.h"
 
-/* Takes a batch with the head's raw outputs for it. */
+/* Takes a batch with its raw outputs: an element of `rows` for each head. */
 typedef void (*sheaf_output_sink)(const sheaf_batch *batch, const sheaf_scored_rows *rows,
                                   void *data);
 
 typedef struct {
     sheaf_executor *executor;
-    const sheaf_head *head;
+    const sheaf_heads *heads;
     sheaf_exchange *exchange; /* NULL in a job of one process */
     int64_t step;             /* whose model the servers hold; every worker must give the same */
     sheaf_output_sink sink;
@@ -25,5 +25,5 @@ bool sheaf_evaluate(const sheaf_evaluator *evaluator, sheaf_source source, GErro
 bool sheaf_evaluate_batch(const sheaf_evaluator *evaluator, const sheaf_source *source,
                           int64_t number, sheaf_batch *batch, GError **error);
 
-/* A sink whose `data` is a sheaf_tally. */
-void sheaf_sink_tally(const sheaf_batch *batch, const sheaf_scored_rows *rows, void *data);
+/* A sink whose `data` is a sheaf_tallies. */
+void sheaf_sink_tallies(const sheaf_batch *batch, const sheaf_scored_rows *rows, void *data);

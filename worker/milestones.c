@@ -16,23 +16,23 @@ static bool diverged(const char *what, int64_t step, GError **error) {
                       what, step);
 }
 
-static sheaf_evaluator evaluator_into(const sheaf_trainer *t, sheaf_tally *tally) {
+static sheaf_evaluator evaluator_into(const sheaf_trainer *t, sheaf_tallies *tallies) {
     return (sheaf_evaluator){.executor = t->evaluate,
-                             .head = t->head,
+                             .heads = t->heads,
                              .exchange = t->exchange,
                              .step = t->steps,
-                             .sink = sheaf_sink_tally,
-                             .data = tally};
+                             .sink = sheaf_sink_tallies,
+                             .data = tallies};
 }
 
 static bool validate(const sheaf_trainer *t, GError **error) {
-    g_autoptr(sheaf_tally) tally = sheaf_tally_new(t->head, SHEAF_VALIDATION_BINS);
-    sheaf_evaluator evaluator = evaluator_into(t, tally);
+    g_autoptr(sheaf_tallies) tallies = sheaf_tallies_new(t->heads, SHEAF_VALIDATION_BINS);
+    sheaf_evaluator evaluator = evaluator_into(t, tallies);
     sheaf_source source = t->source;
     source.rows = t->valid;
     if (!sheaf_evaluate(&evaluator, source, error)) return false;
-    if (!isfinite(tally->loss)) return diverged("validation loss", t->steps, error);
-    g_autoptr(ProtobufCMessage) share = &sheaf_tally_export(tally, t->steps)->base;
+    if (!isfinite(sheaf_tallies_loss(tallies))) return diverged("validation loss", t->steps, error);
+    g_autoptr(ProtobufCMessage) share = &sheaf_tallies_export(tallies, t->steps)->base;
     return t->reporter->evaluated(t->reporter, (Sheaf__Evaluation *)share, error);
 }
 
@@ -63,11 +63,12 @@ bool sheaf_trainer_validate(sheaf_trainer *trainer, GError **error) {
 /* Any other step's model shows that it is sound by the next step's loss. The last step's own rows
  * are those whose weights have just changed. */
 static bool check_last_model(const sheaf_trainer *t, GError **error) {
-    g_autoptr(sheaf_tally) tally = sheaf_tally_new(t->head, SHEAF_VALIDATION_BINS);
-    sheaf_evaluator evaluator = evaluator_into(t, tally);
+    g_autoptr(sheaf_tallies) tallies = sheaf_tallies_new(t->heads, SHEAF_VALIDATION_BINS);
+    sheaf_evaluator evaluator = evaluator_into(t, tallies);
     g_auto(sheaf_batch) batch = {0};
     return sheaf_evaluate_batch(&evaluator, &t->source, t->steps, &batch, error) &&
-           (isfinite(tally->loss) || diverged("loss after the update", t->steps, error));
+           (isfinite(sheaf_tallies_loss(tallies)) ||
+            diverged("loss after the update", t->steps, error));
 }
 
 bool sheaf_trainer_finish(sheaf_trainer *trainer, double started, GError **error) {

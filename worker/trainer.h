@@ -4,7 +4,7 @@
 #include "data/batch.h"
 #include "rpc/exchange.h"
 #include "worker/evaluation_steps.h"
-#include "worker/metrics/tally.h"
+#include "worker/metrics/tallies.h"
 
 /* Whoever follows the job: the coordinator, or the command itself in a job of one process. */
 typedef struct sheaf_reporter sheaf_reporter;
@@ -31,7 +31,7 @@ typedef struct {
     sheaf_source source;
     const sheaf_row_set *valid; /* may have no rows */
     sheaf_evaluation_steps evaluations;
-    const sheaf_head *head;
+    const sheaf_heads *heads;
     int64_t checkpoint_every; /* steps, or 0 to go by the clock */
     bool saves_evaluated;     /* every evaluated step is saved too, so that the best can be kept */
     sheaf_timeline *timeline; /* may be NULL */

@@ -50,6 +50,8 @@ typedef struct {
     bool fits_int32;       /* an integer for an int32 input */
     bool binary;           /* a label from 0 to 1 */
     GStrv positive;        /* the labels that mean 1, or NULL */
+    GStrv classes;         /* the labels that mean 0, 1, 2 and so on, or NULL */
+    const char *task;      /* of a label that rows may lack, and then have as NaN; else NULL */
 
     /* The schema sets the rest. */
     int index;          /* among the schema's features */

@@ -4,17 +4,11 @@
 
 #include "graph/losses/loss.h"
 
-/* The limits that keep torch.nn.BCELoss and its gradient finite at probabilities of 0 and 1. */
-#define LEAST_LOG (-100.0)
+/* The limit that keeps the gradient of torch.nn.BCELoss finite at probabilities of 0 and 1. */
 #define LEAST_VARIANCE 1e-12F
 
-static double limited_log(double p) {
-    double logarithm = log(p);
-    return logarithm < LEAST_LOG ? LEAST_LOG : logarithm;
-}
-
 static double cross_entropy(double p, double label) {
-    return -label * limited_log(p) - (1 - label) * limited_log(1 - p);
+    return -label * sheaf_limited_log(p) - (1 - label) * sheaf_limited_log(1 - p);
 }
 
 static double of_best_constant(double mean, double variance G_GNUC_UNUSED) {
@@ -32,22 +26,13 @@ static void probability_gradient(const sheaf_scored_rows *rows, float scale, flo
     }
 }
 
-static bool check_probabilities(const sheaf_scored_rows *rows, GError **error) {
-    for (size_t i = 0; i < rows->count; i++)
-        if (rows->outputs[i] < 0 || rows->outputs[i] > 1)
-            return sheaf_refuse(error,
-                                "the model gave %.9g, which is no probability; check model.output",
-                                rows->outputs[i]);
-    return true;
-}
-
 static const sheaf_loss bce_of_probability = {
     .name = "bce",
     .kind = 2,
     .binary_labels = true,
     .value = probability_value,
     .gradient = probability_gradient,
-    .check = check_probabilities,
+    .check = sheaf_check_probabilities,
     .of_best_constant = of_best_constant,
 };
 

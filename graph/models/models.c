@@ -25,12 +25,27 @@ static sheaf_value features(const sheaf_net *net, sheaf_embedded ids, sheaf_valu
     return sheaf_concat(net->graph, present(parts, 3), 1);
 }
 
-static sheaf_value mlp(const sheaf_net *net, sheaf_value x) {
-    return sheaf_layer_linear(net, "head",
-                              sheaf_layer_hidden(net, "hidden", x, net->options->hidden), 1);
+int64_t sheaf_model_outputs(const sheaf_model_options *options) {
+    int64_t outputs = 0;
+    for (int i = 0; i < options->head_widths.count; i++) outputs += options->head_widths.values[i];
+    return outputs;
 }
 
-/* lr, with the pairwise term of fm and the MLP of wide_deep as asked. */
+/* One layer serves all heads, each with rows of its own. */
+static sheaf_value heads(const sheaf_net *net, sheaf_value x) {
+    return sheaf_layer_linear(net, "head", x, sheaf_model_outputs(net->options));
+}
+
+static sheaf_value hidden(const sheaf_net *net, sheaf_value x) {
+    return sheaf_layer_hidden(net, "hidden", x, net->options->hidden);
+}
+
+static sheaf_value mlp(const sheaf_net *net, sheaf_value x) {
+    return heads(net, hidden(net, x));
+}
+
+/* lr, with the pairwise term of fm and the MLP of wide_deep as asked. Those terms are one number,
+ * so where there are several outputs it joins the last hidden layer, for each to weigh. */
 static sheaf_value wide(const sheaf_net *net, sheaf_value x, bool pairs, bool deep) {
     sheaf_graph *graph = net->graph;
     sheaf_embedded ids = sheaf_layer_embed(
@@ -47,9 +62,12 @@ static sheaf_value wide(const sheaf_net *net, sheaf_value x, bool pairs, bool de
     }
     sheaf_layer_begin(net, "pairs");
     if (pairs && sheaf_value_exists(ids.paired)) terms[2] = sheaf_layer_pairs(net, ids);
-    if (deep) terms[3] = mlp(net, features(net, ids, x));
+    bool one_output = sheaf_model_outputs(net->options) == 1;
+    if (deep && one_output) terms[3] = mlp(net, features(net, ids, x));
     sheaf_layer_begin(net, "total");
-    return SHEAF_APPLY(graph, sheaf_op_add, sheaf_sum(graph, present(terms, 4)), bias);
+    sheaf_value total = SHEAF_APPLY(graph, sheaf_op_add, sheaf_sum(graph, present(terms, 4)), bias);
+    return one_output ? total
+                      : heads(net, side_by_side(net, hidden(net, features(net, ids, x)), total));
 }
 
 static sheaf_value dcn_v2(const sheaf_net *net, sheaf_value x) {
@@ -62,8 +80,7 @@ static sheaf_value dcn_v2(const sheaf_net *net, sheaf_value x) {
         crossed = SHEAF_APPLY(net->graph, sheaf_op_add,
                               SHEAF_APPLY(net->graph, sheaf_op_mul, first, mixed), crossed);
     }
-    sheaf_value deep = sheaf_layer_hidden(net, "hidden", first, net->options->hidden);
-    return sheaf_layer_linear(net, "head", side_by_side(net, crossed, deep), 1);
+    return heads(net, side_by_side(net, crossed, hidden(net, first)));
 }
 
 static sheaf_value dlrm(const sheaf_net *net, sheaf_value x) {
@@ -79,6 +96,47 @@ static sheaf_value dlrm(const sheaf_net *net, sheaf_value x) {
     }
     sheaf_layer_begin(net, "pairs");
     return mlp(net, side_by_side(net, b, SHEAF_APPLY(graph, sheaf_op_dots, vectors)));
+}
+
+/* Gives [batch, experts, width]. */
+static sheaf_value experts(const sheaf_net *net, sheaf_value x) {
+    int count = (int)net->options->experts;
+    g_autofree sheaf_value *each = g_new(sheaf_value, (size_t)count);
+    for (int i = 0; i < count; i++) {
+        g_autofree char *name = g_strdup_printf("expert%d/hidden", i);
+        each[i] = sheaf_layer_hidden(net, name, x, net->options->hidden);
+    }
+    sheaf_layer_begin(net, "experts");
+    sheaf_ints widths = net->options->hidden;
+    return sheaf_reshape(net->graph, sheaf_concat(net->graph, (sheaf_values){each, count}, 1),
+                         (int64_t[]){0, count, widths.values[widths.count - 1]}, 3);
+}
+
+/* One head's gate over the experts, its tower, and its outputs. */
+static sheaf_value gated_tower(const sheaf_net *net, int head, sheaf_value x, sheaf_value stacked) {
+    sheaf_graph *graph = net->graph;
+    g_autofree char *gate_name = g_strdup_printf("task%d/gate", head);
+    g_autofree char *tower_name = g_strdup_printf("task%d/tower", head);
+    g_autofree char *head_name = g_strdup_printf("task%d/head", head);
+    sheaf_value gate = sheaf_layer_linear(net, gate_name, x, net->options->experts);
+    gate = sheaf_graph_add(graph, &sheaf_op_softmax, SHEAF_IN(gate),
+                           SHEAF_ATTRS(SHEAF_INT("axis", 1)));
+    gate = sheaf_reshape(graph, gate, (int64_t[]){0, 1, net->options->experts}, 3);
+    sheaf_value y = SHEAF_APPLY(graph, sheaf_op_mat_mul, gate, stacked);
+    y = sheaf_reshape(graph, y, (int64_t[]){0, sheaf_graph_type(graph, stacked).dims[2]}, 2);
+    y = sheaf_layer_hidden(net, tower_name, y, net->options->tower);
+    return sheaf_layer_linear(net, head_name, y, net->options->head_widths.values[head]);
+}
+
+/* The multi-gate mixture of experts of Ma et al. 2018. */
+static sheaf_value mmoe(const sheaf_net *net, sheaf_value x) {
+    x = features(net, sheaf_layer_embed(net, SHEAF_WANT_FLAT), x);
+    sheaf_value stacked = experts(net, x);
+    int count = net->options->head_widths.count;
+    g_autofree sheaf_value *outputs = g_new(sheaf_value, (size_t)count);
+    for (int i = 0; i < count; i++) outputs[i] = gated_tower(net, i, x, stacked);
+    sheaf_layer_begin(net, "heads");
+    return sheaf_concat(net->graph, (sheaf_values){outputs, count}, 1);
 }
 
 static sheaf_value rescale(const sheaf_net *net, sheaf_value y) {
@@ -121,6 +179,8 @@ sheaf_model *sheaf_model_build(const sheaf_model_options *options, bool training
         model->output = dcn_v2(&net, x);
     else if (type == SHEAF_MODEL_DLRM)
         model->output = dlrm(&net, x);
+    else if (type == SHEAF_MODEL_MMOE)
+        model->output = mmoe(&net, x);
     else
         model->output = wide(&net, x, type == SHEAF_MODEL_FM || type == SHEAF_MODEL_DEEPFM,
                              type == SHEAF_MODEL_WIDE_DEEP || type == SHEAF_MODEL_DEEPFM);

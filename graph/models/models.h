@@ -13,7 +13,7 @@
 #define SHEAF_INPUT_STEP "step"         /* i64: from 1 */
 #define SHEAF_INPUT_FLUSH "flush"       /* bool: caches write back all rows before this batch */
 #define SHEAF_OUTPUT_LOSS "loss"        /* f32: the sum over this slice */
-#define SHEAF_OUTPUT_RAW "output"       /* f32[batch, 1]: before any sigmoid */
+#define SHEAF_OUTPUT_RAW "output"       /* f32[batch, outputs]: before any sigmoid or softmax */
 
 /* A table is the variable of this name in its scope. */
 #define SHEAF_TABLE_NAME "table"
@@ -49,6 +49,7 @@ typedef enum {
     SHEAF_MODEL_DEEPFM,
     SHEAF_MODEL_DCN_V2,
     SHEAF_MODEL_DLRM,
+    SHEAF_MODEL_MMOE,
 } sheaf_model_type;
 
 typedef struct {
@@ -58,8 +59,9 @@ typedef struct {
 
 typedef struct {
     sheaf_model_type type;
-    int64_t embedding_dim, cross_layers;
-    sheaf_ints hidden, bottom;
+    int64_t embedding_dim, cross_layers, experts;
+    sheaf_ints hidden, bottom, tower;
+    sheaf_ints head_widths; /* the outputs of each head */
     double dropout, init_std;
     double output_offset, output_scale; /* the output is offset + scale * the last layer's */
     bool batch_norm;
@@ -70,6 +72,9 @@ typedef struct {
     uint64_t seed;
 } sheaf_model_options;
 
+/* The numbers that the model gives for each example. */
+int64_t sheaf_model_outputs(const sheaf_model_options *options);
+
 /* A variable that follows a statistic instead of a gradient. */
 typedef struct {
     sheaf_value variable;
@@ -79,7 +84,7 @@ typedef struct {
 
 typedef struct {
     sheaf_graph *graph;
-    sheaf_value output;  /* one raw number for each example */
+    sheaf_value output;  /* for each example, the raw numbers of one head after another */
     GArray *averages;    /* of sheaf_average */
     GHashTable *tensors; /* NULL, or an imported model's names, each to a sheaf_value * */
     GPtrArray *calls;    /* of sheaf_inlined_call, in a graph that will not be differentiated */

@@ -121,8 +121,8 @@ static void import_domains(Onnx__ModelProto *to, Onnx__ModelProto *from) {
     MOVE_ALL(to, from, opset_import);
 }
 
-const char *sheaf_graft(sheaf_writer *writer, sheaf_onnx_file *file, GHashTable *inputs,
-                        GError **error) {
+const char **sheaf_graft(sheaf_writer *writer, sheaf_onnx_file *file, GHashTable *inputs,
+                         GError **error) {
     Onnx__ModelProto *to = writer->model;
     Onnx__ModelProto *from = file->proto;
     int64_t opset = sheaf_onnx_opset(from->opset_import, from->n_opset_import);
@@ -139,7 +139,9 @@ const char *sheaf_graft(sheaf_writer *writer, sheaf_onnx_file *file, GHashTable 
         for (size_t i = 0; i < from->n_functions; i++)
             update_nodes(&from->functions[i]->node, &from->functions[i]->n_node);
     }
-    const char *output = g_string_chunk_insert(writer->names, from->graph->output[0]->name);
+    const char **outputs = g_new(const char *, from->graph->n_output);
+    for (size_t i = 0; i < from->graph->n_output; i++)
+        outputs[i] = g_string_chunk_insert(writer->names, from->graph->output[i]->name ?: "");
     opset = MAX(opset, sheaf_onnx_opset(to->opset_import, to->n_opset_import));
     to->ir_version = MAX(to->ir_version, from->ir_version);
     import_domains(to, from);
@@ -147,5 +149,5 @@ const char *sheaf_graft(sheaf_writer *writer, sheaf_onnx_file *file, GHashTable 
     sheaf_onnx_visit(&to->base, &onnx__operator_set_id_proto__descriptor, raise_opset, &opset);
     MOVE_ALL(to->graph, from->graph, node);
     MOVE_ALL(to->graph, from->graph, initializer);
-    return output;
+    return outputs;
 }

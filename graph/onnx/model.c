@@ -210,17 +210,6 @@ static sheaf_value add_parameter(sheaf_graph *graph, const sheaf_initializer *en
     return add_placeholder(graph, entry, state);
 }
 
-static bool check_output(const sheaf_onnx_file *file, const sheaf_model *model, GError **error) {
-    sheaf_type type = sheaf_graph_type(model->graph, model->output);
-    int64_t each = sheaf_type_span(&type, 1, type.rank);
-    if (type.dtype == SHEAF_F32 && type.rank && type.dims[0] < 0 && (each == 1 || each < 0))
-        return true;
-    g_autoptr(GString) text = g_string_new(NULL);
-    sheaf_type_print(&type, text);
-    return sheaf_refuse(error, "%s: its output is %s, but it must be one float for each example",
-                        file->path, text->str);
-}
-
 /* While `surveying`, parameters are mere placeholders, whose uses it then notes. */
 static sheaf_model *build(const sheaf_onnx_model *onnx, sheaf_import_mode mode, uint64_t seed,
                           bool surveying, GError **error) {
@@ -242,9 +231,10 @@ static sheaf_model *build(const sheaf_onnx_model *onnx, sheaf_import_mode mode, 
     }
     g_autofree sheaf_value *outputs =
         sheaf_onnx_import(&(sheaf_import){onnx->file, model, mode, seed, given}, error);
-    if (!outputs) return NULL;
-    model->output = *outputs;
-    if (!check_output(onnx->file, model, error)) return NULL;
+    if (!outputs || !sheaf_onnx_heads_join(onnx->heads, onnx->file, model->graph, outputs,
+                                           &model->output, error))
+        return NULL;
+    if (surveying) sheaf_onnx_heads_survey(onnx->heads, model->graph, outputs);
     if (surveying)
         sheaf_initializers_survey(onnx->initializers, model->graph, given, model->output);
     return g_steal_pointer(&model);
@@ -258,10 +248,7 @@ static bool computes_ids(const sheaf_graph *graph) {
 }
 
 static bool bind(sheaf_onnx_model *onnx, const sheaf_onnx_options *options, GError **error) {
-    size_t outputs = onnx->file->proto->graph->n_output;
-    if (outputs != 1)
-        return sheaf_refuse(
-            error, "it has %zu outputs, but a model to train has one: its raw score", outputs);
+    if (!sheaf_onnx_heads_find(onnx->heads, onnx->file->proto->graph, error)) return false;
     onnx->initializers =
         sheaf_initializers_read(onnx->file, options->freeze, options->trainable, error);
     return onnx->initializers && bind_inputs(onnx, options, error);
@@ -286,7 +273,8 @@ sheaf_onnx_model *sheaf_onnx_model_open(const sheaf_onnx_options *options, GErro
     *onnx = (sheaf_onnx_model){.file = sheaf_onnx_file_open(options->path, error),
                                .inputs = g_array_new(false, false, sizeof(input)),
                                .integers = g_array_new(false, false, sizeof(sheaf_integer_column)),
-                               .numerics = g_ptr_array_new()};
+                               .numerics = g_ptr_array_new(),
+                               .heads = g_array_ref(options->heads)};
     g_array_set_clear_func(onnx->inputs, input_clear);
     if (!onnx->file) return NULL;
     if (!bind(onnx, options, error)) {
@@ -298,7 +286,6 @@ sheaf_onnx_model *sheaf_onnx_model_open(const sheaf_onnx_options *options, GErro
         g_prefix_error(error,
                        "the model was exported for one batch size, without a dynamic axis: ");
     if (!surveyed || !follow_keys(onnx, surveyed, error)) return NULL;
-    onnx->output = sheaf_graph_bounds(surveyed->graph, surveyed->output);
     onnx->computes_ids = computes_ids(surveyed->graph);
     onnx->float_ids = sheaf_float_id_columns(g_steal_pointer(&surveyed->graph), surveyed->output,
                                              (int)onnx->numerics->len);
@@ -309,6 +296,7 @@ void sheaf_onnx_model_free(sheaf_onnx_model *onnx) {
     if (!onnx) return;
     if (onnx->initializers) g_array_unref(onnx->initializers);
     g_array_unref(onnx->inputs);
+    g_array_unref(onnx->heads);
     g_array_unref(onnx->integers);
     g_ptr_array_unref(onnx->numerics);
     g_free(onnx->float_ids);

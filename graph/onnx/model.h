@@ -2,9 +2,8 @@
  */
 #pragma once
 
+#include "graph/onnx/heads.h"
 #include "graph/onnx/parameters.h"
-#include "graph/onnx/writer.h"
-#include "graph/passes/bounds.h"
 
 /* The columns or features that feed one input, in row-major order. */
 typedef struct {
@@ -25,6 +24,7 @@ typedef struct {
     char *const *freeze, *const *trainable;
     /* Ends with a NULL name. One of keys has its columns even if it feeds no input. */
     const sheaf_bound_feature *features;
+    GArray *heads; /* of sheaf_onnx_head; the model keeps a reference, and completes them */
 } sheaf_onnx_options;
 
 /* A column of SHEAF_INPUT_IDS. */
@@ -43,9 +43,9 @@ typedef struct {
      * as many in a row as it is wide. */
     GArray *integers;
     GPtrArray *numerics;
-    bool *float_ids;     /* for each of `numerics`, whether the model casts it to an id */
-    bool computes_ids;   /* it finds some table's rows from numerics in another way */
-    sheaf_bounds output; /* whatever the weights are */
+    bool *float_ids;   /* for each of `numerics`, whether the model casts it to an id */
+    bool computes_ids; /* it finds some table's rows from numerics in another way */
+    GArray *heads;     /* of sheaf_onnx_head */
 } sheaf_onnx_model;
 
 /* `options->bindings` must outlive it. */

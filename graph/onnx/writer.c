@@ -153,6 +153,12 @@ const char *sheaf_write_axis(sheaf_writer *writer, const char *x, int axis) {
     return SHEAF_WRITE(writer, "Unsqueeze", x, SHEAF_WRITE_INTS(writer, axis));
 }
 
+const char *sheaf_write_columns(sheaf_writer *writer, const char *x, int64_t first, int64_t count) {
+    const char *starts = sheaf_write_ints(writer, &first, 1);
+    const char *ends = SHEAF_WRITE_INTS(writer, first + count);
+    return SHEAF_WRITE(writer, "Slice", x, starts, ends, SHEAF_WRITE_INTS(writer, 1));
+}
+
 const char *sheaf_write_sum(sheaf_writer *writer, const char *x, int axis) {
     return SHEAF_WRITE_WITH(writer, "ReduceSum", SHEAF_ATTRS(SHEAF_INT("keepdims", 0)), x,
                             SHEAF_WRITE_INTS(writer, axis));

@@ -26,7 +26,7 @@ typedef enum {
 /* An input of shape [batch, length], or [batch] if `length` is 0. */
 const char *sheaf_write_input(sheaf_writer *writer, const char *name, sheaf_onnx_type type,
                               int64_t length);
-/* The output, of shape [batch], which is `x` under the name given. */
+/* An output, of shape [batch], which is `x` under the name given. */
 void sheaf_write_output(sheaf_writer *writer, const char *name, const char *x);
 
 /* Adds a node and gives its first output. `inputs` ends with NULL; bytes among `attrs` are int64s.
@@ -43,6 +43,8 @@ const char *sheaf_write_second_output(sheaf_writer *writer);
 const char *sheaf_write_cast(sheaf_writer *writer, const char *x, sheaf_onnx_type to);
 /* Adds an axis of size 1. */
 const char *sheaf_write_axis(sheaf_writer *writer, const char *x, int axis);
+/* `count` columns of a matrix, from `first` on. */
+const char *sheaf_write_columns(sheaf_writer *writer, const char *x, int64_t first, int64_t count);
 /* Sums an axis away. */
 const char *sheaf_write_sum(sheaf_writer *writer, const char *x, int axis);
 const char *sheaf_write_nan_as_zero(sheaf_writer *writer, const char *x);

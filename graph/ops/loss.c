@@ -1,6 +1,8 @@
-/* A loss of graph/losses/, summed over the examples at hand. Updates divide by the whole step's
- * examples. */
+/* A loss of graph/losses/, summed over the labelled examples at hand. Updates divide by the whole
+ * step's examples. */
 #include "graph/losses/loss.h"
+
+#include <string.h>
 
 #include "graph/ops/build.h"
 
@@ -9,16 +11,18 @@ static const sheaf_loss *loss_of(const sheaf_call *call) {
 }
 
 static sheaf_scored_rows rows_of(const sheaf_call *call) {
+    const sheaf_type *outputs = &call->in[0].type;
     return (sheaf_scored_rows){.outputs = call->in[0].data,
                                .labels = call->in[1].data,
                                .weights = call->in[2].data,
-                               .count = call->in[0].count};
+                               .count = call->in[1].count,
+                               .width = (size_t)sheaf_type_span(outputs, 1, outputs->rank)};
 }
 
 static bool loss_shape(sheaf_call *call, GError **error) {
     const sheaf_type *outputs = &call->in[0].type;
     int64_t each = sheaf_type_span(outputs, 1, outputs->rank);
-    if (!outputs->rank || (each != 1 && each != SHEAF_DIM_UNKNOWN))
+    if (!outputs->rank || (each != 1 && each != SHEAF_DIM_UNKNOWN && !loss_of(call)->has_classes))
         return sheaf_refuse(error, "the model must give one number for each example");
     sheaf_type column = SHEAF_TYPE(SHEAF_F32, outputs->dims[0]);
     call->out[0].type = SHEAF_SCALAR(SHEAF_F32);
@@ -34,7 +38,8 @@ static void loss_run(sheaf_call *call) {
     const sheaf_loss *loss = loss_of(call);
     sheaf_scored_rows rows = rows_of(call);
     double sum = 0;
-    for (size_t i = 0; i < rows.count; i++) sum += rows.weights[i] * loss->value(&rows, i);
+    for (size_t i = 0; i < rows.count; i++)
+        if (sheaf_row_is_labelled(&rows, i)) sum += rows.weights[i] * loss->value(&rows, i);
     *(float *)call->out[0].data = (float)sum;
     if (loss->check) loss->check(&rows, &call->error);
 }
@@ -55,7 +60,11 @@ static bool loss_grad_shape(sheaf_call *call, GError **error) {
 
 static void loss_grad_run(sheaf_call *call) {
     sheaf_scored_rows rows = rows_of(call);
-    loss_of(call)->gradient(&rows, *(const float *)call->in[3].data, call->out[0].data);
+    float *dx = call->out[0].data;
+    loss_of(call)->gradient(&rows, *(const float *)call->in[3].data, dx);
+    for (size_t i = 0; i < rows.count; i++)
+        if (!sheaf_row_is_labelled(&rows, i))
+            memset(dx + i * rows.width, 0, rows.width * sizeof *dx);
 }
 
 const sheaf_op sheaf_op_loss_grad = {

@@ -41,7 +41,7 @@ static bool print_predictions(const sheaf_trained *model, const sheaf_arguments 
         sheaf_unseen_count_rows(scorer, rows, ROWS_CHECKED_FOR_UNSEEN_IDS);
     sheaf_unseen_warn(scorer, counts, sheaf_warn);
     g_autoptr(sheaf_prediction_printer) printer =
-        sheaf_prediction_printer_new(stdout, rows->schema, scorer->options.head, arguments->raw);
+        sheaf_prediction_printer_new(stdout, rows->schema, scorer->options.heads, arguments->raw);
     return sheaf_scorer_score(scorer, rows, sheaf_sink_predictions, printer, error) &&
            sheaf_prediction_printer_finish(printer, error);
 }
@@ -74,13 +74,15 @@ const sheaf_command sheaf_command_predict = {
 
 static bool print_metrics(const sheaf_trained *model, const sheaf_arguments *arguments,
                           GError **error) {
-    const sheaf_loss *loss = model->scorer->options.head->loss;
-    if (arguments->group_by && !loss->binary_labels)
+    const sheaf_heads *heads = model->scorer->options.heads;
+    bool has_auc = false;
+    for (int h = 0; h < heads->count; h++) has_auc |= heads->each[h].loss->binary_labels;
+    if (arguments->group_by && !has_auc)
         return sheaf_refuse(
             error,
             "--group-by gives an AUC, which needs labels of two classes, but %s was "
             "trained with loss: %s",
-            arguments->operands[0], loss->name);
+            arguments->operands[0], heads->each[0].loss->name);
     g_autoptr(sheaf_row_set) rows = sheaf_trained_read(model, arguments->operands + 1, true, error);
     json_auto_t *metrics = rows ? sheaf_assess(model->scorer, rows, sheaf_warn, error) : NULL;
     if (!metrics) return false;

@@ -93,12 +93,13 @@ static void add_piece(sheaf_reports *r, share *s, const Sheaf__Evaluation *piece
 
 /* In the order of the replicas, so that the sums do not depend on who reported first. */
 static bool record_evaluation(sheaf_reports *r, GError **error) {
-    g_autoptr(sheaf_tally) tally =
-        sheaf_tally_new(&r->run->setting.job->objective.head, SHEAF_VALIDATION_BINS);
+    g_autoptr(sheaf_tallies) tallies =
+        sheaf_tallies_new(&r->run->setting.job->objective.heads, SHEAF_VALIDATION_BINS);
     for (const share *s = r->shares; s < r->shares + r->replicas; s++)
-        for (guint i = 0; i < s->pieces->len; i++) sheaf_tally_merge(tally, s->pieces->pdata[i]);
+        for (guint i = 0; i < s->pieces->len; i++)
+            sheaf_tallies_merge(tallies, s->pieces->pdata[i]);
     drop_shares(r);
-    return sheaf_run_record_evaluation(r->run, tally, error);
+    return sheaf_run_record_evaluation(r->run, tallies, error);
 }
 
 /* A worker reports its losses before its share, and starts no later step until every share is in.

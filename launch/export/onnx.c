@@ -87,16 +87,43 @@ static const char *write_imported(sheaf_writer *w, weight_source *source, GHashT
     g_autoptr(GHashTable) own_inputs =
         sheaf_onnx_model_write_inputs(onnx, w, g_hash_table_lookup(inputs, SHEAF_INPUT_IDS),
                                       g_hash_table_lookup(inputs, SHEAF_INPUT_NUMERICS));
-    return sheaf_onnx_put_weights(onnx, imported_weights_of, source, error)
-               ? sheaf_graft(w, onnx->file, own_inputs, error)
-               : NULL;
+    if (!sheaf_onnx_put_weights(onnx, imported_weights_of, source, error)) return NULL;
+    g_autofree const char **outputs = sheaf_graft(w, onnx->file, own_inputs, error);
+    return outputs ? sheaf_onnx_heads_write(onnx->heads, w, outputs) : NULL;
+}
+
+/* An output has the name of its column in `predict`, with underscores if that one is taken. */
+static char *output_name(const sheaf_schema *schema, const sheaf_head *head, int column,
+                         GHashTable *taken) {
+    g_autofree char *own = sheaf_head_column_name(head, column);
+    char *name = unused_name(schema, own, false);
+    while (g_hash_table_contains(taken, name)) {
+        g_autofree char *longer = g_strconcat(name, "_", NULL);
+        g_free(name);
+        name = unused_name(schema, longer, false);
+    }
+    g_hash_table_add(taken, name);
+    return name;
+}
+
+static void write_predictions(sheaf_writer *w, const sheaf_job *job, const char *raw) {
+    const sheaf_heads *heads = &job->objective.heads;
+    g_autoptr(GHashTable) taken = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    int first = 0;
+    for (const sheaf_head *head = heads->each; head < heads->each + heads->count; head++) {
+        const char *y = heads->count > 1 ? sheaf_write_columns(w, raw, first, head->width) : raw;
+        if (head->loss->onnx_prediction) y = SHEAF_WRITE(w, head->loss->onnx_prediction, y);
+        for (int i = 0; i < head->width; i++)
+            sheaf_write_output(w, output_name(job->schema, head, i, taken),
+                               head->width > 1 ? sheaf_write_columns(w, y, i, 1) : y);
+        first += head->width;
+    }
 }
 
 static bool export_from_columns(const sheaf_trained *model, const sheaf_ids *ids,
                                 sheaf_staged *output, GError **error) {
     const sheaf_job *job = model->job;
     g_autofree char *prefix = unused_name(job->schema, "sheaf/", true);
-    g_autofree char *name = unused_name(job->schema, "prediction", false);
     g_autoptr(sheaf_writer) w = sheaf_writer_new(prefix);
     sheaf_exporter exporter = {.writer = w,
                                .schema = job->schema,
@@ -108,8 +135,7 @@ static bool export_from_columns(const sheaf_trained *model, const sheaf_ids *ids
     const char *raw =
         inputs ? (job->onnx ? write_imported : write_built_in)(w, &source, inputs, error) : NULL;
     if (!raw) return false;
-    const char *op = job->objective.head.loss->onnx_prediction;
-    sheaf_write_output(w, name, op ? SHEAF_WRITE(w, op, raw) : raw);
+    write_predictions(w, job, raw);
     return sheaf_onnx_save(w->model, output, error);
 }
 

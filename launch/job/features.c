@@ -89,7 +89,7 @@ static bool check_column(const sheaf_job *job, const sheaf_feature *feature, GHa
     if (!column) return true;
     g_autofree char *key = key_of(feature->name, "column");
     g_autofree char *quoted = sheaf_text_quote(column, strlen(column));
-    if (g_str_equal(column, job->data.label))
+    if (sheaf_job_has_label(job, column))
         return sheaf_job_refuse(job, key, error, "is %s, which is the label", quoted);
     if (!g_hash_table_size(declared) || g_hash_table_contains(declared, column)) return true;
     g_autofree char *hint = sheaf_text_suggest("; did you mean ", column,
@@ -115,15 +115,19 @@ static bool add_declared(sheaf_job *job, GError **error) {
 }
 
 static void add_targets(sheaf_job *job) {
-    const sheaf_head *head = &job->objective.head;
-    sheaf_schema_add(job->schema, (sheaf_feature){.type = &sheaf_feature_label,
-                                                  .name = job->data.label,
-                                                  .tensor = head->labels,
-                                                  .binary = head->loss->binary_labels,
-                                                  .positive = job->data.positive});
+    for (guint i = 0; i < job->tasks->len; i++) {
+        const sheaf_task *task = sheaf_job_task(job, i);
+        sheaf_schema_add(job->schema, (sheaf_feature){.type = &sheaf_feature_label,
+                                                      .name = task->label,
+                                                      .tensor = task->tensor,
+                                                      .binary = task->loss->binary_labels,
+                                                      .positive = task->positive,
+                                                      .classes = task->classes,
+                                                      .task = task->name});
+    }
     sheaf_schema_add(job->schema, (sheaf_feature){.type = &sheaf_feature_weight,
                                                   .name = job->data.weight,
-                                                  .tensor = head->weights});
+                                                  .tensor = SHEAF_INPUT_WEIGHTS});
 }
 
 bool sheaf_job_make_schema(sheaf_job *job, GError **error) {

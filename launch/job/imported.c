@@ -51,9 +51,10 @@ static bool check_inputs(const sheaf_job *job, GError **error) {
     g_auto(GStrv) numerics = plain_columns(job, true);
     for (int i = 0; i < 2; i++) {
         GStrv columns = i ? numerics : integers;
-        if (g_strv_contains((const char *const *)columns, data->label))
-            return sheaf_job_refuse(job, "model.inputs", error, "names the label, \"%s\"",
-                                    data->label);
+        for (GStrv column = columns; *column; column++)
+            if (sheaf_job_has_label(job, *column))
+                return sheaf_job_refuse(job, "model.inputs", error, "names the label, \"%s\"",
+                                        *column);
         if (sheaf_job_lists_all_columns(job) &&
             !check_among(job, "model.inputs", columns, data->files.columns,
                          "is not in data.columns", error))
@@ -110,27 +111,46 @@ static sheaf_bound_feature *bound_features(const sheaf_job *job, GError **error)
     return g_steal_pointer(&bound);
 }
 
-static bool gives_output(const sheaf_job *job, const char *kind) {
-    return job->output_kind && !g_ascii_strcasecmp(job->output_kind, kind);
+static bool is_kind(const char *given, const char *kind) {
+    return given && !g_ascii_strcasecmp(given, kind);
+}
+
+static bool check_kind(const sheaf_job *job, const char *key, const char *given,
+                       bool may_be_probability, GError **error) {
+    if (!given || is_kind(given, LOGIT)) return true;
+    g_autofree char *quoted = sheaf_text_quote(given, strlen(given));
+    if (!is_kind(given, PROBABILITY))
+        return sheaf_job_refuse(job, key, error,
+                                "must be one of " LOGIT ", " PROBABILITY ", not %s", quoted);
+    return may_be_probability ||
+           sheaf_job_refuse(job, key, error,
+                            "can be " PROBABILITY " only for loss: bce or softmax");
 }
 
 static bool check_output(const sheaf_job *job, GError **error) {
-    if (!job->output_kind || gives_output(job, LOGIT)) return true;
-    g_autofree char *quoted = sheaf_text_quote(job->output_kind, strlen(job->output_kind));
-    if (!gives_output(job, PROBABILITY))
-        return sheaf_job_refuse(job, "model.output", error,
-                                "must be one of " LOGIT ", " PROBABILITY ", not %s", quoted);
-    return job->loss->of_probability ||
-           sheaf_job_refuse(job, "model.output", error,
-                            "can be " PROBABILITY " only for loss: bce");
+    bool any_may = false;
+    for (guint i = 0; i < job->tasks->len; i++) {
+        const sheaf_task *task = sheaf_job_task(job, i);
+        g_autofree char *key = sheaf_task_key(task, "output_kind");
+        bool may = task->loss->of_probability != NULL;
+        if (!check_kind(job, key, task->output_kind, may, error)) return false;
+        any_may |= may;
+    }
+    return check_kind(job, "model.output", job->output_kind, any_may, error);
 }
 
 static void interpret_output(sheaf_job *job) {
-    bool guesses = !job->output_kind && !job->predates_output_kind;
-    bool is_probability =
-        gives_output(job, PROBABILITY) || (guesses && sheaf_bounds_are_unit(job->onnx->output));
-    const sheaf_loss *loss = job->loss;
-    job->objective.head.loss = is_probability && loss->of_probability ? loss->of_probability : loss;
+    for (guint i = 0; i < job->tasks->len; i++) {
+        const sheaf_task *task = sheaf_job_task(job, i);
+        const sheaf_onnx_head *output = &g_array_index(job->onnx->heads, sheaf_onnx_head, i);
+        const sheaf_loss *loss = task->loss;
+        const char *given = task->output_kind ?: job->output_kind;
+        bool seems = loss->has_classes ? output->is_softmax : sheaf_bounds_are_unit(output->bounds);
+        bool is_probability =
+            given ? is_kind(given, PROBABILITY) : seems && !job->predates_output_kind;
+        job->objective.heads.each[i].loss =
+            is_probability && loss->of_probability ? loss->of_probability : loss;
+    }
 }
 
 /* data.numeric lists the plain columns to transform. Without it, all are but those that hold ids.
@@ -193,18 +213,32 @@ void sheaf_job_predate_output_kind(sheaf_job *job) {
     interpret_numbers(job);
 }
 
-const char *sheaf_job_output_kind(const sheaf_job *job) {
-    return job->objective.head.loss == job->loss ? LOGIT : PROBABILITY;
+const char *sheaf_job_output_kind(const sheaf_job *job, guint task) {
+    return job->objective.heads.each[task].loss == sheaf_job_task(job, task)->loss ? LOGIT
+                                                                                   : PROBABILITY;
+}
+
+static GArray *wanted_heads(const sheaf_job *job) {
+    GArray *heads = g_array_new(false, false, sizeof(sheaf_onnx_head));
+    for (guint i = 0; i < job->tasks->len; i++) {
+        sheaf_onnx_head head = {.task = sheaf_job_task(job, i)->name,
+                                .wanted = sheaf_job_task(job, i)->output,
+                                .width = job->objective.heads.each[i].width};
+        g_array_append_val(heads, head);
+    }
+    return heads;
 }
 
 bool sheaf_job_import(sheaf_job *job, GError **error) {
     g_autofree sheaf_bound_feature *features = bound_features(job, error);
     if (!features) return false;
+    g_autoptr(GArray) heads = wanted_heads(job);
     sheaf_onnx_options options = {.path = job->onnx_path,
                                   .bindings = job->bindings,
                                   .freeze = job->freeze,
                                   .trainable = job->trainable,
-                                  .features = features};
+                                  .features = features,
+                                  .heads = heads};
     job->onnx = sheaf_onnx_model_open(&options, error);
     if (!job->onnx) return false;
     interpret_output(job);

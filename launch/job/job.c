@@ -9,19 +9,20 @@
 
 static const char *const optimizer_sections[] = {"optimizer.", "optimizer.sparse."};
 
-static GStrv known_keys(void) {
-    g_autoptr(GStrvBuilder) keys = g_strv_builder_new();
-    for (const sheaf_field *field = sheaf_job_fields; field->key; field++)
-        g_strv_builder_add(keys, field->key);
-    for (size_t i = 0; i < G_N_ELEMENTS(optimizer_sections); i++)
-        for (const sheaf_field *field = sheaf_optimizer_fields; field->key; field++) {
-            g_autofree char *key = g_strconcat(optimizer_sections[i], field->key, NULL);
-            g_strv_builder_add(keys, key);
-        }
-    for (const sheaf_field *field = sheaf_feature_fields; field->key; field++) {
-        g_autofree char *key = g_strconcat("features" SHEAF_ANY_NAME, field->key, NULL);
+static void add_keys(GStrvBuilder *keys, const char *section, const sheaf_field *field) {
+    for (; field->key; field++) {
+        g_autofree char *key = g_strconcat(section, field->key, NULL);
         g_strv_builder_add(keys, key);
     }
+}
+
+static GStrv known_keys(void) {
+    g_autoptr(GStrvBuilder) keys = g_strv_builder_new();
+    add_keys(keys, "", sheaf_job_fields);
+    for (size_t i = 0; i < G_N_ELEMENTS(optimizer_sections); i++)
+        add_keys(keys, optimizer_sections[i], sheaf_optimizer_fields);
+    add_keys(keys, "features" SHEAF_ANY_NAME, sheaf_feature_fields);
+    add_keys(keys, "tasks" SHEAF_ANY_NAME, sheaf_task_fields);
     return g_strv_builder_end(keys);
 }
 
@@ -96,7 +97,8 @@ sheaf_job *sheaf_job_load(const char *path, const sheaf_overrides *overrides, GE
         if (!sheaf_job_read_field(job, "", field, job, error)) return NULL;
     if (!anchor_paths(job, path, error) || !read_optimizer(job, 1, &job->objective.dense, error) ||
         !read_optimizer(job, 2, &job->objective.sparse, error) ||
-        !sheaf_job_read_features(job, error) || !sheaf_job_complete(job, error))
+        !sheaf_job_read_features(job, error) || !sheaf_job_read_tasks(job, error) ||
+        !sheaf_job_complete(job, error))
         return NULL;
     return g_steal_pointer(&job);
 }
@@ -107,6 +109,9 @@ void sheaf_job_free(sheaf_job *job) {
     g_strfreev(job->field_names);
     sheaf_schema_free(job->schema);
     if (job->features) g_array_unref(job->features);
+    if (job->tasks) g_array_unref(job->tasks);
+    g_free(job->objective.heads.each);
+    g_free(job->model.head_widths.values);
     for (const sheaf_field *field = sheaf_job_fields; field->key; field++)
         sheaf_field_clear(field, job);
     sheaf_settings_free(job->settings);
@@ -147,6 +152,8 @@ json_t *sheaf_job_json(const sheaf_job *job) {
     json_t *root = json_object();
     put_fields(root, "", sheaf_job_fields, job);
     json_object_set_new(root, "features", sheaf_job_features_json(job));
+    json_object_set_new(root, "tasks", sheaf_job_tasks_json(job));
+    if (sheaf_job_names_tasks(job)) json_object_del(root, "loss");
     const char *key = NULL;
     json_t *value = NULL;
     void *next = NULL;

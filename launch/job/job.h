@@ -29,11 +29,25 @@ typedef struct {
     int64_t cell_rules; /* a sheaf_cell_rules */
 } sheaf_data_keys;
 
+/* One thing to predict. A job without `tasks` has one, which has no name. */
+typedef struct {
+    char *name;
+    /* The keys of a task, which docs/tasks.md describes. */
+    char *label;
+    GStrv positive, classes;
+    const sheaf_loss *loss; /* as the job names it; its head's follows from the output too */
+    double weight;
+    char *output, *output_kind;
+
+    char *tensor; /* of its labels */
+} sheaf_task;
+
 typedef struct {
     GStrv train_files, valid_files; /* absolute paths or globs, or "-" */
     double valid_fraction, valid_last;
     sheaf_data_keys data;
     GArray *features;     /* of sheaf_feature, as the job file gives them */
+    GArray *tasks;        /* of sheaf_task, one for each of the objective's heads */
     GStrv field_names;    /* of libsvm or libffm; else NULL */
     sheaf_schema *schema; /* of all that is read, whichever key asks for it */
     sheaf_model_options model;
@@ -45,7 +59,7 @@ typedef struct {
     /* Its run was made before model.output existed. Its model's output then goes on being a logit,
      * and the ids in its float inputs go on being read as amounts. */
     bool predates_output_kind;
-    const sheaf_loss *loss; /* as the job names it; the head's follows from the output too */
+    const sheaf_loss *loss; /* of a job without `tasks` */
     sheaf_objective objective;
     sheaf_train_options train;
     int64_t log_every, keep_checkpoints;
@@ -105,8 +119,17 @@ void sheaf_job_keep_cell_rules(sheaf_job *job, sheaf_cell_rules rules);
 /* Sets `predates_output_kind`, and what follows from that. The job must import a model. */
 void sheaf_job_predate_output_kind(sheaf_job *job);
 
-/* What an imported model's output is taken for, as model.output spells it. */
-const char *sheaf_job_output_kind(const sheaf_job *job);
+/* What a task's output of an imported model is taken for, as model.output spells it. */
+const char *sheaf_job_output_kind(const sheaf_job *job, guint task);
+
+static inline sheaf_task *sheaf_job_task(const sheaf_job *job, guint index) {
+    return &g_array_index(job->tasks, sheaf_task, index);
+}
+
+/* Whether it has the section `tasks`. */
+static inline bool sheaf_job_names_tasks(const sheaf_job *job) {
+    return job->tasks->len && sheaf_job_task(job, 0)->name;
+}
 
 /* runtime.threads, or a worker's share of the cores among `workers`. The servers do not count, so
  * that their number changes no bit. */

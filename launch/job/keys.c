@@ -13,6 +13,7 @@
 #define OPTIMIZER(type, field)                                                                     \
     .key = #field, .kind = (type), .offset = offsetof(sheaf_optimizer, field)
 #define FEATURE(type, field) .key = #field, .kind = (type), .offset = offsetof(sheaf_feature, field)
+#define TASK(type, field) .key = #field, .kind = (type), .offset = offsetof(sheaf_task, field)
 
 #define FROM(bound) .least = (bound), .most = 0x1p63
 #define POSITIVE .above = true, .most = FLT_MAX
@@ -49,11 +50,13 @@ const sheaf_field sheaf_job_fields[] = {
      .most = SHEAF_CELL_RULES_NEWEST},
 
     {JOB("model.type", SHEAF_FIELD_CHOICE, model.type),
-     WORDS("lr", "fm", "wide_deep", "deepfm", "dcn_v2", "dlrm")},
+     WORDS("lr", "fm", "wide_deep", "deepfm", "dcn_v2", "dlrm", "mmoe")},
     {JOB("model.embedding_dim", SHEAF_FIELD_INT, model.embedding_dim), WIDTH},
     {JOB("model.hidden", SHEAF_FIELD_INTS, model.hidden), WIDTH},
     {JOB("model.bottom", SHEAF_FIELD_INTS, model.bottom), WIDTH},
     {JOB("model.cross_layers", SHEAF_FIELD_INT, model.cross_layers), .most = 1000},
+    {JOB("model.experts", SHEAF_FIELD_INT, model.experts), .least = 1, .most = 256},
+    {JOB("model.tower", SHEAF_FIELD_INTS, model.tower), WIDTH},
     {JOB("model.dropout", SHEAF_FIELD_REAL, model.dropout), FRACTION},
     {JOB("model.batch_norm", SHEAF_FIELD_BOOL, model.batch_norm)},
     {JOB("model.init_std", SHEAF_FIELD_REAL, model.init_std), NOT_NEGATIVE},
@@ -145,6 +148,17 @@ const sheaf_field sheaf_feature_fields[] = {
     {0},
 };
 
+const sheaf_field sheaf_task_fields[] = {
+    {TASK(SHEAF_FIELD_TEXT, label)},
+    {TASK(SHEAF_FIELD_TEXTS, positive)},
+    {TASK(SHEAF_FIELD_NAMED, loss), .named = sheaf_loss_list},
+    {TASK(SHEAF_FIELD_TEXTS, classes)},
+    {TASK(SHEAF_FIELD_REAL, weight), NOT_NEGATIVE},
+    {TASK(SHEAF_FIELD_TEXT, output)},
+    {TASK(SHEAF_FIELD_TEXT, output_kind)},
+    {0},
+};
+
 static sheaf_ints ints_of(const int64_t *values, int count) {
     return (sheaf_ints){g_memdup2(values, (size_t)count * sizeof *values), count};
 }
@@ -161,6 +175,8 @@ sheaf_job sheaf_job_defaults(void) {
                   .hidden = ints_of((int64_t[]){256, 128}, 2),
                   .bottom = ints_of((int64_t[]){64}, 1),
                   .cross_layers = 2,
+                  .experts = 4,
+                  .tower = ints_of((int64_t[]){32}, 1),
                   .init_std = 0.01,
                   .output_scale = 1},
         .loss = sheaf_loss_list[0],

@@ -4,9 +4,10 @@
 #include "launch/job/field.h"
 #include "launch/job/job.h"
 
-/* Each ends with a NULL key. They have the fields of sheaf_job, of sheaf_optimizer and of
- * sheaf_feature, the last two with their type first. */
-extern const sheaf_field sheaf_job_fields[], sheaf_optimizer_fields[], sheaf_feature_fields[];
+/* Each ends with a NULL key. They have the fields of sheaf_job, of sheaf_optimizer, of
+ * sheaf_feature and of sheaf_task. An optimizer's and a feature's start with its type. */
+extern const sheaf_field sheaf_job_fields[], sheaf_optimizer_fields[], sheaf_feature_fields[],
+    sheaf_task_fields[];
 
 /* Reads the field into `owner`, if the job gives its key after `section`. */
 bool sheaf_job_read_field(const sheaf_job *job, const char *section, const sheaf_field *field,
@@ -30,6 +31,16 @@ bool sheaf_job_lists_all_columns(const sheaf_job *job);
 bool sheaf_job_read_features(sheaf_job *job, GError **error);
 /* That section with its defaults spelled out, or NULL if it is empty. */
 json_t *sheaf_job_features_json(const sheaf_job *job);
+
+/* Reads the section `tasks`. */
+bool sheaf_job_read_tasks(sheaf_job *job, GError **error);
+/* Makes the heads, from those tasks or else from data.label and loss. */
+bool sheaf_job_complete_tasks(sheaf_job *job, GError **error);
+/* That section with its defaults spelled out, or NULL if it is empty. */
+json_t *sheaf_job_tasks_json(const sheaf_job *job);
+/* The whole key of one of a task's keys. The caller frees it. */
+char *sheaf_task_key(const sheaf_task *task, const char *key);
+bool sheaf_job_has_label(const sheaf_job *job, const char *column);
 
 /* Makes the schema, once the model is imported. The next two add its features for libsvm or libffm,
  * and for an imported model. */

@@ -32,6 +32,7 @@ static bool check_keys(const sheaf_job *job, GError **error) {
                         : *data->categorical    ? "data.categorical"
                         : *data->multi_hot      ? "data.multi_hot"
                         : job->features->len    ? "features"
+                        : job->tasks->len       ? "tasks"
                         : job->onnx_path        ? "model.onnx"
                                                 : NULL;
     return !stray || sheaf_job_refuse(job, stray, error, "needs columns, which %s does not have",

@@ -77,7 +77,7 @@ bool sheaf_named_section_take(sheaf_named_section *named, const sheaf_document *
     g_autofree char *origin = sheaf_document_origin(document, line);
     if (!add_entry(named, name, origin, error)) return false;
     if (sheaf_entry_is_null(value) || value->text)
-        return take_entry_key(named, name, "type", value, origin, error);
+        return take_entry_key(named, name, named->keys->pdata[0], value, origin, error);
     for (guint i = 0; i < MAX(value->items->len, value->form == SHEAF_ENTRY_LIST); i += 2) {
         const sheaf_entry *key = value->form == SHEAF_ENTRY_MAP ? value->items->pdata[i] : NULL;
         if (!key || !key->text)

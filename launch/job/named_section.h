@@ -15,7 +15,7 @@ typedef struct {
 sheaf_named_section *sheaf_named_section_new(const char *section, GHashTable *values);
 void sheaf_named_section_free(gpointer data);
 
-/* Adds an entry. A word stands for {type: word}. */
+/* Adds an entry. A word is the value of the entry's first key, as in {type: word}. */
 bool sheaf_named_section_take(sheaf_named_section *named, const sheaf_document *document,
                               const char *name, const sheaf_entry *value, size_t line,
                               GError **error);

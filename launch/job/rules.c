@@ -26,7 +26,7 @@ static bool check_names(const sheaf_job *job, const char *key, char *const *name
             return sheaf_job_refuse(job, key, error, "names \"%s\", which is not in data.columns%s",
                                     *names, hint);
         }
-        g_hash_table_insert(uses, *names, (char *)key);
+        g_hash_table_insert(uses, *names, g_strdup(key));
     }
     return g_hash_table_size(uses) <= SHEAF_MOST_COLUMNS ||
            sheaf_job_refuse(job, key, error, "passes the limit of %d columns", SHEAF_MOST_COLUMNS);
@@ -40,14 +40,27 @@ bool sheaf_job_lists_all_columns(const sheaf_job *job) {
     return job->data.files.columns;
 }
 
+/* Tasks may share a label. */
+static bool check_labels(const sheaf_job *job, GHashTable *uses, GHashTable *declared,
+                         GError **error) {
+    for (guint i = 0; i < job->tasks->len; i++) {
+        const sheaf_task *task = sheaf_job_task(job, i);
+        g_autofree char *key = task->name ? sheaf_task_key(task, "label") : g_strdup("data.label");
+        if (!g_hash_table_contains(uses, task->label) &&
+            !check_names(job, key, (char *[]){task->label, NULL}, uses, declared, error))
+            return false;
+    }
+    return true;
+}
+
 static bool check_columns(const sheaf_job *job, GError **error) {
     const sheaf_data_keys *data = &job->data;
-    g_autoptr(GHashTable) columns = g_hash_table_new(g_str_hash, g_str_equal);
-    g_autoptr(GHashTable) uses = g_hash_table_new(g_str_hash, g_str_equal);
+    g_autoptr(GHashTable) columns = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free);
+    g_autoptr(GHashTable) uses = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free);
     GHashTable *declared = sheaf_job_lists_all_columns(job) ? columns : NULL;
     return (!data->files.columns || require(job, "data.columns", error)) &&
            check_names(job, "data.columns", data->files.columns, columns, NULL, error) &&
-           check_names(job, "data.label", (char *[]){data->label, NULL}, uses, declared, error) &&
+           check_labels(job, uses, declared, error) &&
            check_names(job, "data.weight", (char *[]){data->weight, NULL}, uses, declared, error) &&
            check_names(job, "data.numeric", data->numeric, uses, declared, error) &&
            check_names(job, "data.categorical", data->categorical, uses, declared, error) &&
@@ -70,7 +83,6 @@ static bool check_validation(const sheaf_job *job, GError **error) {
 
 static bool complete_data(sheaf_job *job, GError **error) {
     sheaf_data_keys *data = &job->data;
-    job->objective.head = sheaf_only_head(job->loss);
     if (!g_strcmp0(data->files.delimiter, "\\t") || !g_strcmp0(data->files.delimiter, "tab"))
         g_strlcpy(data->files.delimiter, "\t", 2);
     if (data->files.delimiter && strpbrk(data->files.delimiter, "\"\r\n"))
@@ -84,8 +96,9 @@ static bool complete_data(sheaf_job *job, GError **error) {
                                 "needs a separator for each column, in quotes");
     return check_validation(job, error) && require(job, "data.train", error) &&
            sheaf_job_complete_libsvm(job, error) &&
-           (data->label || require(job, "data.label", error)) &&
-           (!data->positive || require(job, "data.positive", error)) && check_columns(job, error);
+           (data->label || job->tasks->len || require(job, "data.label", error)) &&
+           (!data->positive || require(job, "data.positive", error)) &&
+           sheaf_job_complete_tasks(job, error) && check_columns(job, error);
 }
 
 static bool check_model_keys(const sheaf_job *job, GError **error) {
@@ -96,6 +109,30 @@ static bool check_model_keys(const sheaf_job *job, GError **error) {
                                     job->onnx_path ? "cannot go with model.onnx"
                                                    : "needs model.onnx");
     return true;
+}
+
+static bool check_heads(const sheaf_job *job, GError **error) {
+    const sheaf_model_options *model = &job->model;
+    if (model->type == SHEAF_MODEL_MMOE && !model->hidden.count)
+        return sheaf_job_refuse(job, "model.hidden", error,
+                                "is empty, but mmoe's experts need a layer");
+    if (sheaf_model_outputs(model) == 1) return true;
+    if (model->type == SHEAF_MODEL_LR || model->type == SHEAF_MODEL_FM)
+        return sheaf_job_refuse(job, "model.type", error,
+                                "has no hidden layers to put heads on, so it gives one number, but "
+                                "the tasks need %d; use wide_deep, deepfm, dcn_v2, dlrm or mmoe",
+                                (int)sheaf_model_outputs(model));
+    const char *rescaling = model->output_offset != 0  ? "model.output_offset"
+                            : model->output_scale != 1 ? "model.output_scale"
+                                                       : NULL;
+    return !rescaling || sheaf_job_refuse(job, rescaling, error,
+                                          "is for a model of one output, but the tasks need %d",
+                                          (int)sheaf_model_outputs(model));
+}
+
+static bool check_depth(const sheaf_job *job, const char *key, sheaf_ints widths, GError **error) {
+    return widths.count <= MOST_LAYERS ||
+           sheaf_job_refuse(job, key, error, "may have %d layers at most", MOST_LAYERS);
 }
 
 static bool complete_model(sheaf_job *job, GError **error) {
@@ -113,10 +150,9 @@ static bool complete_model(sheaf_job *job, GError **error) {
     if (model->type == SHEAF_MODEL_DLRM && fields == 1 && !model->numeric)
         return sheaf_job_refuse(job, "model.type", error,
                                 "dlrm needs two features or more, as it learns from their pairs");
-    return MAX(model->hidden.count, model->bottom.count) <= MOST_LAYERS ||
-           sheaf_job_refuse(job,
-                            model->hidden.count > MOST_LAYERS ? "model.hidden" : "model.bottom",
-                            error, "may have %d layers at most", MOST_LAYERS);
+    return check_heads(job, error) && check_depth(job, "model.hidden", model->hidden, error) &&
+           check_depth(job, "model.bottom", model->bottom, error) &&
+           check_depth(job, "model.tower", model->tower, error);
 }
 
 static bool check_optimizer(const sheaf_job *job, const sheaf_optimizer *optimizer,

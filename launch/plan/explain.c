@@ -80,13 +80,20 @@ GStrv sheaf_explain_split(const sheaf_job *job) {
     return (GStrv)g_ptr_array_free(lines, false);
 }
 
-static void doubt_output(const sheaf_job *job, GPtrArray *lines) {
-    sheaf_bounds output = job->onnx->output;
-    if (!job->objective.head.loss->of_probability) return;
+static void doubt_output(const sheaf_job *job, guint index, GPtrArray *lines) {
+    sheaf_bounds output = g_array_index(job->onnx->heads, sheaf_onnx_head, index).bounds;
+    const sheaf_task *task = sheaf_job_task(job, index);
+    if (!job->objective.heads.each[index].loss->of_probability) return;
+    bool is_guessed = !job->output_kind && !task->output_kind;
     if (job->predates_output_kind && sheaf_bounds_are_unit(output))
         say(lines, "the model's output is a probability, but this run was trained with a second "
                    "sigmoid after it, and keeps that; train a new run to be rid of it");
-    else if (!job->output_kind && output.least >= 0)
+    else if (is_guessed && output.least >= 0 && task->name)
+        say(lines,
+            "the output of task %s is never negative, but is taken for a logit; set its "
+            "output_kind to probability or logit",
+            task->name);
+    else if (is_guessed && output.least >= 0)
         say(lines, "the model's output is never negative, but is taken for a logit and gets a "
                    "sigmoid; set model.output to probability or logit");
 }
@@ -117,7 +124,7 @@ void sheaf_explain_doubts(const sheaf_job *job, void (*warn)(const char *message
     g_autoptr(GPtrArray) lines = g_ptr_array_new_with_free_func(g_free);
     char *opset = sheaf_onnx_opset_warning(job->onnx->file);
     if (opset) g_ptr_array_add(lines, opset);
-    doubt_output(job, lines);
+    for (guint i = 0; i < job->tasks->len; i++) doubt_output(job, i, lines);
     doubt_float_ids(job, lines);
     for (guint i = 0; i < lines->len; i++) warn(lines->pdata[i]);
 }

@@ -127,9 +127,16 @@ static void print_traffic(const sheaf_report *report, GString *out) {
 
 static void print_import(const sheaf_job *job, GString *out) {
     sheaf_initializers_print(job->onnx->initializers, out);
-    if (job->loss->of_probability)
-        g_string_append_printf(out, "Output (change this with model.output): a %s\n",
-                               sheaf_job_output_kind(job));
+    for (guint i = 0; i < job->tasks->len; i++) {
+        const sheaf_task *task = sheaf_job_task(job, i);
+        if (!task->loss->of_probability) continue;
+        if (task->name)
+            g_string_append_printf(out, "Output of %s (change this with its output_kind): a %s\n",
+                                   task->name, sheaf_job_output_kind(job, i));
+        else
+            g_string_append_printf(out, "Output (change this with model.output): a %s\n",
+                                   sheaf_job_output_kind(job, i));
+    }
     g_autoptr(GString) ids = g_string_new(NULL);
     for (guint i = 0; i < job->schema->features->len; i++) {
         const sheaf_feature *feature = sheaf_schema_feature(job->schema, i);

@@ -17,10 +17,10 @@ static bool stepped(sheaf_reporter *self, int64_t ticket G_GNUC_UNUSED, double l
 
 static bool evaluated(sheaf_reporter *self, Sheaf__Evaluation *share, GError **error) {
     sheaf_run *run = ((direct *)self)->run;
-    g_autoptr(sheaf_tally) tally =
-        sheaf_tally_new(&run->setting.job->objective.head, SHEAF_VALIDATION_BINS);
-    sheaf_tally_merge(tally, share);
-    return sheaf_run_record_evaluation(run, tally, error);
+    g_autoptr(sheaf_tallies) tallies =
+        sheaf_tallies_new(&run->setting.job->objective.heads, SHEAF_VALIDATION_BINS);
+    sheaf_tallies_merge(tallies, share);
+    return sheaf_run_record_evaluation(run, tallies, error);
 }
 
 static bool saved(sheaf_reporter *self, Sheaf__SavedRequest *shard, GError **error) {

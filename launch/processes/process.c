@@ -132,7 +132,7 @@ static bool work(holder *h, const Sheaf__JoinReply *start, Sheaf__FinishRequest 
         .source = {data->train, sheaf_schedule_of(job->train, data->train->count), data->scales,
                    p->index / sheaf_layout_span(sheaf_job_layout(job)), sheaf_job_replicas(job)},
         .valid = data->valid,
-        .head = &job->objective.head,
+        .heads = &job->objective.heads,
         .checkpoint_every = job->checkpoint_every,
         .saves_evaluated = job->patience != 0,
         .timeline = &h->process->timeline,

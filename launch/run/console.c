@@ -131,15 +131,16 @@ static int64_t integer_in(const json_t *summary, const char *key) {
     return json_integer_value(json_object_get(summary, key));
 }
 
-static void warn_if_useless(sheaf_console *console, const json_t *valid) {
+/* `task` is NULL for the metrics of the whole model. */
+static void warn_if_useless(sheaf_console *console, const json_t *valid, const char *task) {
     if (!sheaf_metrics_no_better_than_constant(valid)) return;
     sheaf_console_warn(
         console,
-        "the model is no better than a constant prediction: its validation loss is "
+        "%s%s is no better than a constant prediction: its validation loss is "
         "%.4g, and a constant's is %.4g. If the training loss is lower, it overfits; "
         "try train.early_stopping and train.eval_every. If not, check the label, the "
         "features and optimizer.lr, or train for longer",
-        json_real_value(json_object_get(valid, "loss")),
+        task ? "task " : "the model", task ?: "", json_real_value(json_object_get(valid, "loss")),
         json_real_value(json_object_get(valid, "constant_loss")));
 }
 
@@ -167,5 +168,8 @@ void sheaf_console_summary(sheaf_console *console, const sheaf_progress *progres
     }
     fflush(console->out); /* a scheduler may kill this process once another supervisor has left */
     sheaf_time_report_print(console->err, json_object_get(summary, "time"));
-    warn_if_useless(console, json_object_get(summary, "valid"));
+    warn_if_useless(console, json_object_get(summary, "valid"), NULL);
+    json_t *tasks = json_object_get(json_object_get(summary, "valid"), "tasks");
+    for (void *at = json_object_iter(tasks); at; at = json_object_iter_next(tasks, at))
+        warn_if_useless(console, json_object_iter_value(at), json_object_iter_key(at));
 }

@@ -156,14 +156,26 @@ static bool parse(const parsing *p, const json_t *resumed, sheaf_statistics *sta
     return !vocabulary || sheaf_vocabulary_close(vocabulary, ids_checksum, error);
 }
 
+static void warn_of_label(const sheaf_label_counts *counts) {
+    const char *task = counts->label->task;
+    const char *fault = !counts->rows                       ? "no training row has a label"
+                        : !counts->label->binary            ? NULL
+                        : !counts->positives                ? "no training row is positive"
+                        : counts->positives == counts->rows ? "every training row is positive"
+                                                            : NULL;
+    if (!fault) return;
+    g_autofree char *warning = g_strdup_printf("%s; check %s%s.%s", fault, task ? "tasks." : "data",
+                                               task ?: "", counts->rows ? "positive" : "label");
+    sheaf_warn(warning);
+}
+
 static bool check_statistics(const sheaf_job *job, const sheaf_graph *graph,
                              const sheaf_statistics *s, double memory, GError **error) {
     if (!s->rows)
         return sheaf_job_refuse(job, "data.train", error, "has no rows to train on in %s",
                                 job->train_files[0]);
-    if (s->label->binary && (!s->positives || s->positives == s->rows))
-        sheaf_warn(s->positives ? "every training row is positive; check data.positive"
-                                : "no training row is positive; check data.positive");
+    for (guint i = 0; i < s->labels->len; i++)
+        warn_of_label(&g_array_index(s->labels, sheaf_label_counts, i));
     return sheaf_memory_check(job, graph, s->rows, sheaf_statistics_keys(s), memory, error);
 }
 

@@ -93,15 +93,23 @@ bool sheaf_metrics_log_loss(sheaf_metrics_log *log, const sheaf_progress *progre
     return write_line(log, progress, progress->step, "loss", text, error);
 }
 
+static void chart_metrics(sheaf_metrics_log *log, int64_t step, const char *task, json_t *metrics) {
+    for (void *at = json_object_iter(metrics); at; at = json_object_iter_next(metrics, at)) {
+        g_autofree char *tag =
+            g_strconcat("valid/", task ?: "", task ? "/" : "", json_object_iter_key(at), NULL);
+        if (json_is_real(json_object_iter_value(at)))
+            sheaf_tensorboard_scalar(log->charts, step, tag,
+                                     json_real_value(json_object_iter_value(at)));
+    }
+}
+
 bool sheaf_metrics_log_evaluation(sheaf_metrics_log *log, const sheaf_progress *progress,
                                   sheaf_evaluation evaluation, GError **error) {
     json_t *metrics = evaluation.metrics;
-    for (void *at = json_object_iter(metrics); at; at = json_object_iter_next(metrics, at)) {
-        g_autofree char *tag = g_strconcat("valid/", json_object_iter_key(at), NULL);
-        if (json_is_real(json_object_iter_value(at)))
-            sheaf_tensorboard_scalar(log->charts, evaluation.step, tag,
-                                     json_real_value(json_object_iter_value(at)));
-    }
+    chart_metrics(log, evaluation.step, NULL, metrics);
+    json_t *tasks = json_object_get(metrics, "tasks");
+    for (void *at = json_object_iter(tasks); at; at = json_object_iter_next(tasks, at))
+        chart_metrics(log, evaluation.step, json_object_iter_key(at), json_object_iter_value(at));
     g_autofree char *text = json_dumps(metrics, JSON_REAL_PRECISION(15));
     return write_line(log, progress, evaluation.step, "valid", text, error);
 }

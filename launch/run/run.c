@@ -175,11 +175,11 @@ bool sheaf_run_record_step(sheaf_run *run, double total, GError **error) {
     return commit_what_is_ready(run, error);
 }
 
-bool sheaf_run_record_evaluation(sheaf_run *run, sheaf_tally *tally, GError **error) {
+bool sheaf_run_record_evaluation(sheaf_run *run, sheaf_tallies *tallies, GError **error) {
     sheaf_run_state *state = &run->state;
     bool rescoring = sheaf_run_is_rescoring(run);
     sheaf_evaluation *evaluation = rescoring ? &state->best : &state->latest;
-    json_auto_t *json = sheaf_metrics_json(tally);
+    json_auto_t *json = sheaf_metrics_json(tallies);
     sheaf_evaluation_set(evaluation, rescoring ? state->best.step : state->step, json);
     sheaf_console_evaluation(run->setting.console, &run->progress, *evaluation);
     sheaf_early_stopping_choose(run->early_stopping, state);

@@ -8,7 +8,7 @@
 #include "launch/run/dataset.h"
 #include "launch/run/early_stopping.h"
 #include "launch/run/metrics_log.h"
-#include "worker/metrics/tally.h"
+#include "worker/metrics/tallies.h"
 
 /* What a run is given, all of which outlives it. */
 typedef struct {
@@ -77,7 +77,7 @@ sheaf_evaluation sheaf_run_reported_evaluation(const sheaf_run *run);
 /* The next step's loss, which is finite, summed over all its examples. */
 bool sheaf_run_record_step(sheaf_run *run, double total, GError **error);
 /* The evaluation of the last step recorded, or of the best model while that is being rescored. */
-bool sheaf_run_record_evaluation(sheaf_run *run, sheaf_tally *tally, GError **error);
+bool sheaf_run_record_evaluation(sheaf_run *run, sheaf_tallies *tallies, GError **error);
 bool sheaf_run_record_shard(sheaf_run *run, int shard, const Sheaf__SavedRequest *saved,
                             GError **error);
 

@@ -30,7 +30,8 @@ sheaf_job *sheaf_stored_job_load(const char *folder, GError **error) {
     /* Every later release stores the key. */
     if (job && !sheaf_settings_get(job->settings, "data.cell_rules"))
         sheaf_job_keep_cell_rules(job, SHEAF_CELL_RULES_1);
-    if (job && job->onnx && !job->output_kind) sheaf_job_predate_output_kind(job);
+    if (job && job->onnx && !job->output_kind && !sheaf_job_names_tasks(job))
+        sheaf_job_predate_output_kind(job);
     return job;
 }
 
@@ -41,16 +42,17 @@ void sheaf_stored_job_inherit(sheaf_job *job, const char *folder) {
     g_autoptr(sheaf_job) earlier = sheaf_stored_job_load(folder, NULL);
     if (earlier && !sheaf_settings_get(job->settings, "data.cell_rules"))
         sheaf_job_keep_cell_rules(job, earlier->schema->rules);
-    if (earlier && job->onnx && earlier->predates_output_kind) sheaf_job_predate_output_kind(job);
+    if (earlier && job->onnx && earlier->predates_output_kind && !sheaf_job_names_tasks(job))
+        sheaf_job_predate_output_kind(job);
 }
 
-/* Only a run that predates model.output is stored without it. */
+/* Only a run that predates model.output is stored without it, or without its tasks' kinds. */
 static void describe_import(json_t *model, const sheaf_job *job) {
     json_object_set_new(model, "onnx", json_string(SHEAF_RUN_IMPORTED));
     if (job->predates_output_kind)
         json_object_del(model, "output");
-    else
-        json_object_set_new(model, "output", json_string(sheaf_job_output_kind(job)));
+    else if (!sheaf_job_names_tasks(job))
+        json_object_set_new(model, "output", json_string(sheaf_job_output_kind(job, 0)));
 }
 
 bool sheaf_stored_job_save(const char *folder, const sheaf_job *job, GError **error) {
@@ -85,6 +87,8 @@ static const char *const fixed_keys[] = {
     "model.hidden",
     "model.bottom",
     "model.cross_layers",
+    "model.experts",
+    "model.tower",
     "model.batch_norm",
     "model.init_std",
     "model.output_offset",
@@ -117,22 +121,25 @@ static bool same_model(const sheaf_onnx_model *a, const sheaf_onnx_model *b) {
     return same;
 }
 
-/* Their order counts too, since it is that of the model's inputs. */
-static bool check_features(const sheaf_job *job, json_t *now, json_t *then, const char *folder,
-                           GError **error) {
+/* The order of features and of tasks counts too, since it is that of the model's inputs and
+ * outputs. */
+static bool check_entries(const sheaf_job *job, const char *section, json_t *job_now,
+                          json_t *job_then, const char *folder, GError **error) {
+    json_t *now = json_object_get(job_now, section);
+    json_t *then = json_object_get(job_then, section);
     void *old = json_object_iter(then);
     for (void *new = json_object_iter(now); new || old;
          new = json_object_iter_next(now, new), old = json_object_iter_next(then, old)) {
         if (new &&old && g_str_equal(json_object_iter_key(new), json_object_iter_key(old)) &&
             json_equal(json_object_iter_value(new), json_object_iter_value(old)))
             continue;
-        g_autofree char *key = g_strconcat("features.", json_object_iter_key(old ?: new), NULL);
+        g_autofree char *key = g_strconcat(section, ".", json_object_iter_key(old ?: new), NULL);
         g_autofree char *was = json_dumps(json_object_iter_value(old), JSON_REAL_PRECISION(15));
         return was ? sheaf_job_refuse(job, key, error,
                                       "must keep its place and stay %s, to resume %s", was, folder)
                    : sheaf_job_refuse(job, key, error,
-                                      "is new, but to resume %s the features must stay the same",
-                                      folder);
+                                      "is new, but to resume %s the %s must stay the same", folder,
+                                      section);
     }
     return true;
 }
@@ -148,16 +155,16 @@ bool sheaf_stored_job_check_continues(const sheaf_job *job, const sheaf_job *ear
             return sheaf_job_refuse(job, fixed_keys[i], error,
                                     "is %s, but to resume %s it must stay %s", is, folder, was);
     }
-    if (!check_features(job, json_object_get(now, "features"), json_object_get(then, "features"),
-                        folder, error))
+    if (!check_entries(job, "features", now, then, folder, error) ||
+        !check_entries(job, "tasks", now, then, folder, error))
         return false;
     if (job->onnx && !same_model(job->onnx, earlier->onnx))
         return sheaf_job_refuse(job, "model.onnx", error,
                                 "is not the model that %s was trained from", folder);
-    if (job->objective.head.loss != earlier->objective.head.loss)
-        return sheaf_job_refuse(job, "model.output", error,
-                                "is %s, but to resume %s it must stay %s",
-                                sheaf_job_output_kind(job), folder, sheaf_job_output_kind(earlier));
+    if (job->objective.heads.each->loss != earlier->objective.heads.each->loss)
+        return sheaf_job_refuse(
+            job, "model.output", error, "is %s, but to resume %s it must stay %s",
+            sheaf_job_output_kind(job, 0), folder, sheaf_job_output_kind(earlier, 0));
     bool same_state =
         (job->objective.dense.momentum != 0) == (earlier->objective.dense.momentum != 0) &&
         (job->objective.sparse.momentum != 0) == (earlier->objective.sparse.momentum != 0);

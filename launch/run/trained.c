@@ -78,7 +78,7 @@ sheaf_trained *sheaf_trained_open(const char *folder, const sheaf_feature *extra
     sheaf_graph *graph = sheaf_lower_job(job, SHEAF_PROGRAM_EVALUATE, NULL, NULL, error);
     if (!graph) return NULL;
     sheaf_scorer_options options = {.schema = job->schema,
-                                    .head = &job->objective.head,
+                                    .heads = &job->objective.heads,
                                     .batch = job->train.batch,
                                     .threads = sheaf_job_threads(job, 1)};
     model->scorer = sheaf_scorer_new(graph, checkpoint, options, error);

@@ -165,16 +165,17 @@ bool sheaf_trial_split(const sheaf_job *job, const sheaf_row_set *rows, const sh
     sheaf_row_set first = *rows;
     first.count = MIN(first.count, TRIAL_ROWS);
     g_auto(sheaf_batch) batch = {0};
-    float together[TRIAL_ROWS] = {0};
+    int64_t width = sheaf_heads_width(&job->objective.heads);
+    g_autofree float *together = g_new0(float, (size_t)(TRIAL_ROWS * width));
     for (int run = 0; run < 3; run++) {
         if (!run_slice(executor, &batch, &first, scales, run == 2, run ? 2 : 1, error))
             return false;
-        if (output->count != (size_t)batch.rows)
+        if (output->count != (size_t)(batch.rows * width))
             return sheaf_refuse(error, "the model must give one number for each example");
         const float *y = output->data;
         if (!run) memcpy(together, y, sheaf_tensor_bytes(output));
-        for (int64_t i = 0; i < batch.rows; i++)
-            if (fabsf(y[i] - together[batch.position + i]) > 1e-5F * MAX(1, fabsf(y[i])))
+        for (int64_t i = 0; i < batch.rows * width; i++)
+            if (fabsf(y[i] - together[batch.position * width + i]) > 1e-5F * MAX(1, fabsf(y[i])))
                 return sheaf_job_refuse(
                     job, job->micro_batches > 1 ? "cluster.micro_batches" : "cluster.workers",
                     error,

@@ -22,7 +22,7 @@ TEST(a_bad_job_names_file_line_and_cause) {
         {DATA "model: {onnx: 's3://bucket/m.onnx'}\n",
          "job.yaml:5: model.onnx: s3://bucket/m.onnx is a URL"},
         {"{\"data\": {\"label\": \"y\"},\n\n \"loss\": 1.50}",
-         "job.yaml:3: loss must be one of bce, mse, not \"1.50\""},
+         "job.yaml:3: loss must be one of bce, mse, softmax, not \"1.50\""},
         {JOB "train: {batch: 4x}\n", "job.yaml:6: train.batch must be a number"},
         {JOB "train: {batch: 0}\n", "job.yaml:6: train.batch must be at least 1"},
         {JOB "train: {epochs: 1.5}\n", "job.yaml:6: train.epochs must be a whole number"},

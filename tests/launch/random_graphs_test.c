@@ -218,7 +218,8 @@ static losses train(guint32 seed, batch *batches, sheaf_layout layout, int micro
     job->fusion = random_below(3) ? SHEAF_FUSION_PEER : SHEAF_FUSION_NONE;
     int64_t ends[] = {random_below(3), 3 + random_below(4)};
     job->bundle_ends = (sheaf_ints){g_memdup2(ends, sizeof ends), random_below(3)};
-    job->objective.head = sheaf_only_head(job->loss);
+    sheaf_head head = sheaf_only_head(job->loss);
+    job->objective.heads = (sheaf_heads){.each = g_memdup2(&head, sizeof head), .count = 1};
     job->objective.dense = sheaf_optimizer_defaults(SHEAF_SGD);
     job->objective.dense.lr = 0.05;
     job->objective.dense.momentum = 0.5;

@@ -84,14 +84,16 @@ static double score(const phase *done, const sheaf_checkpoint *kept, uint64_t *h
         &error));
     must(sheaf_checkpoint_restore(kept, variables, true, &error));
     *hash = hash_of(variables);
-    g_autoptr(sheaf_tally) tally =
-        sheaf_tally_new(&done->job->objective.head, SHEAF_VALIDATION_BINS);
+    g_autoptr(sheaf_tallies) tallies =
+        sheaf_tallies_new(&done->job->objective.heads, SHEAF_VALIDATION_BINS);
     sheaf_source source = {
         .rows = done->data->valid, .schedule.options = done->job->train, .workers = 1};
-    sheaf_evaluator evaluator = {
-        .executor = forward, .head = &tally->head, .sink = sheaf_sink_tally, .data = tally};
+    sheaf_evaluator evaluator = {.executor = forward,
+                                 .heads = &done->job->objective.heads,
+                                 .sink = sheaf_sink_tallies,
+                                 .data = tallies};
     must(sheaf_evaluate(&evaluator, source, &error));
-    return tally->loss / tally->weight;
+    return sheaf_tallies_loss(tallies) / tallies->weight;
 }
 
 static int64_t next_evaluation(const sheaf_job *job, int64_t per_epoch, int64_t step) {

@@ -3,7 +3,7 @@
 #include "graph/losses/loss.h"
 #include "graph/ops/recurrent.h"
 
-extern const sheaf_loss sheaf_loss_bce, sheaf_loss_mse;
+extern const sheaf_loss sheaf_loss_bce, sheaf_loss_mse, sheaf_loss_softmax;
 
 #define SAMPLE(name)                                                                               \
     static sheaf_value name(sheaf_graph *g, int64_t a, int64_t b, int64_t c G_GNUC_UNUSED)
@@ -287,6 +287,30 @@ SAMPLE(mse) {
     return loss(g, &sheaf_loss_mse, a + b);
 }
 
+/* Every fourth row has no label. */
+static sheaf_value loss_of_classes(sheaf_graph *g, const sheaf_loss *which, sheaf_value outputs) {
+    sheaf_type type = sheaf_graph_type(g, outputs);
+    int64_t rows = type.dims[0];
+    float *labels = keep(g_new(float, (size_t)(2 * rows + 1)), g_free), *weights = labels + rows;
+    for (int64_t i = 0; i < rows; i++) {
+        labels[i] = i % 4 == 3 ? NAN : (float)(i % type.dims[1]);
+        weights[i] = (float)(1 + i % 3) / 2;
+    }
+    sheaf_value given = sheaf_constant(g, F32(rows), labels);
+    return sheaf_graph_add(g, &sheaf_op_loss,
+                           SHEAF_IN(outputs, given, sheaf_constant(g, F32(rows), weights)),
+                           SHEAF_ATTRS(SHEAF_INT("kind", which->kind)));
+}
+
+SAMPLE(cross_entropy) {
+    return loss_of_classes(g, &sheaf_loss_softmax, some(g, F32(a, b + 1)));
+}
+
+SAMPLE(cross_entropy_of_probability) {
+    return loss_of_classes(g, sheaf_loss_softmax.of_probability,
+                           SHEAF_APPLY(g, sheaf_op_sigmoid, some(g, F32(a, b + 1))));
+}
+
 #define S(name)                                                                                    \
     { #name, name }
 const sample samples[] = {
@@ -327,5 +351,7 @@ const sample samples[] = {
     S(bce),
     S(bce_of_probability),
     S(mse),
+    S(cross_entropy),
+    S(cross_entropy_of_probability),
     {0},
 };

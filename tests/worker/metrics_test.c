@@ -4,16 +4,17 @@
 
 extern const sheaf_loss sheaf_loss_bce, sheaf_loss_mse;
 
-static sheaf_tally *new_tally(const sheaf_loss *loss) {
+static sheaf_tallies *new_tally(const sheaf_loss *loss) {
     sheaf_head head = sheaf_only_head(loss);
-    return keep(sheaf_tally_new(&head, SHEAF_VALIDATION_BINS), sheaf_tally_free);
+    return keep(sheaf_tallies_new(&(sheaf_heads){&head, 1}, SHEAF_VALIDATION_BINS),
+                sheaf_tallies_free);
 }
 
-static void add_row(sheaf_tally *tally, float output, float label, float weight) {
-    sheaf_tally_add(tally, &(sheaf_scored_rows){&output, &label, &weight, 1});
+static void add_row(sheaf_tallies *tally, float output, float label, float weight) {
+    sheaf_tallies_add(tally, &(sheaf_scored_rows){&output, &label, &weight, 1, 1});
 }
 
-static json_t *metrics_of(sheaf_tally *tally) {
+static json_t *metrics_of(sheaf_tallies *tally) {
     return keep(sheaf_metrics_json(tally), json_delete);
 }
 
@@ -39,11 +40,12 @@ TEST(merged_metrics_count_weights_and_ties) {
         positives += labels[p] * weights[p];
         predicted += weights[p] / (1 + exp(-(double)outputs[p]));
     }
-    sheaf_tally *all = new_tally(&sheaf_loss_bce);
+    sheaf_tallies *all = new_tally(&sheaf_loss_bce);
     for (int at = 0; at < ROWS; at += SHARE) {
-        sheaf_tally *mine = new_tally(&sheaf_loss_bce);
-        sheaf_tally_add(mine, &(sheaf_scored_rows){outputs + at, labels + at, weights + at, SHARE});
-        sheaf_tally_merge(all, keep(sheaf_tally_export(mine, 1), sheaf_message_free));
+        sheaf_tallies *mine = new_tally(&sheaf_loss_bce);
+        sheaf_tallies_add(mine,
+                          &(sheaf_scored_rows){outputs + at, labels + at, weights + at, SHARE, 1});
+        sheaf_tallies_merge(all, keep(sheaf_tallies_export(mine, 1), sheaf_message_free));
     }
     json_t *metrics = metrics_of(all);
     assert_int_equal(number(metrics, "rows"), ROWS);
@@ -52,10 +54,42 @@ TEST(merged_metrics_count_weights_and_ties) {
     assert_close(number(metrics, "calibration"), predicted / positives, 1e-6);
 }
 
+/* The first head's predictions are all right and the second's all wrong, so no bin can stray. */
+TEST(a_share_in_pieces_gives_each_head_its_own_bins) {
+    enum { ROWS = 10, PIECE = 3 };
+    sheaf_head each[] = {sheaf_only_head(&sheaf_loss_bce), sheaf_only_head(&sheaf_loss_bce)};
+    each[0].name = "right";
+    each[1].name = "wrong";
+    sheaf_heads heads = {.each = each, .count = 2};
+    sheaf_tallies *mine = keep(sheaf_tallies_new(&heads, ROWS), sheaf_tallies_free);
+    sheaf_tallies *all = keep(sheaf_tallies_new(&heads, ROWS), sheaf_tallies_free);
+    for (int i = 0; i < ROWS; i++) {
+        float output = (float)i, right = i >= 5, wrong = i == 2 ? NAN : 1 - right, weight = 1;
+        sheaf_tallies_add(mine, (sheaf_scored_rows[]){{&output, &right, &weight, 1, 1},
+                                                      {&output, &wrong, &weight, 1, 1}});
+    }
+    const Sheaf__Evaluation *whole = keep(sheaf_tallies_export(mine, 1), sheaf_message_free);
+    for (uint32_t first = 0; first < whole->n_bins; first += PIECE) {
+        Sheaf__Evaluation piece = *whole;
+        piece.first_bin = first;
+        piece.bins += first;
+        piece.positives += first;
+        piece.negatives += first;
+        piece.n_bins = MIN(PIECE, whole->n_bins - first);
+        sheaf_tallies_merge(all, &piece);
+    }
+    json_t *tasks = member(metrics_of(all), "tasks");
+    assert_close(number(member(tasks, "right"), "auc"), 1, 0);
+    assert_close(number(member(tasks, "wrong"), "auc"), 0, 0);
+    assert_int_equal(number(member(tasks, "wrong"), "rows"), ROWS - 1);
+    assert_int_equal(all->each[0]->histogram.bins->len, ROWS);
+    assert_int_equal(all->each[1]->histogram.bins->len, ROWS - 1);
+}
+
 /* The predictions descend with the row's number, so the exact answers need no sorting. */
 TEST(ranking_stays_within_its_tolerance_in_bounded_memory) {
     enum { ROWS = 1500000 };
-    sheaf_tally *tally = new_tally(sheaf_loss_bce.of_probability);
+    sheaf_tallies *tally = new_tally(sheaf_loss_bce.of_probability);
     double positives = 0, negatives = 0, ordered = 0, precisions = 0;
     for (int i = 0; i < ROWS; i++) {
         float label = random_between(0, 1) > (double)i / ROWS;
@@ -64,23 +98,23 @@ TEST(ranking_stays_within_its_tolerance_in_bounded_memory) {
         positives += label;
         negatives += 1 - label;
         precisions += label * positives / (i + 1);
-        assert_true(tally->histogram.bins->len <= 2 * SHEAF_VALIDATION_BINS);
+        assert_true(tally->each[0]->histogram.bins->len <= 2 * SHEAF_VALIDATION_BINS);
     }
     json_t *metrics = metrics_of(tally);
     assert_close(number(metrics, "auc"), ordered / positives / negatives, 1e-5);
     assert_close(number(metrics, "pr_auc"), precisions / positives, 1e-5);
-    assert_true(tally->histogram.shift > 0);
+    assert_true(tally->each[0]->histogram.shift > 0);
 }
 
 TEST(a_constant_prediction_is_the_bar_unless_all_labels_are_equal) {
-    sheaf_tally *amounts = new_tally(&sheaf_loss_mse);
+    sheaf_tallies *amounts = new_tally(&sheaf_loss_mse);
     for (int i = 0; i < 7; i++) add_row(amounts, 0, 0.1F, 0.3F);
     assert_false(sheaf_metrics_no_better_than_constant(metrics_of(amounts)));
     add_row(amounts, 0, 4.1F, 2.1F);
     assert_close(number(metrics_of(amounts), "constant_loss"), 4, 1e-6);
     assert_true(sheaf_metrics_no_better_than_constant(metrics_of(amounts)));
 
-    sheaf_tally *clicks = new_tally(&sheaf_loss_bce);
+    sheaf_tallies *clicks = new_tally(&sheaf_loss_bce);
     add_row(clicks, -1, 0, 1);
     assert_true(json_is_null(member(metrics_of(clicks), "pr_auc")));
     assert_false(sheaf_metrics_no_better_than_constant(metrics_of(clicks)));
@@ -90,5 +124,6 @@ TEST(a_constant_prediction_is_the_bar_unless_all_labels_are_equal) {
 }
 
 TEST_MAIN(CASE(merged_metrics_count_weights_and_ties),
+          CASE(a_share_in_pieces_gives_each_head_its_own_bins),
           CASE(ranking_stays_within_its_tolerance_in_bounded_memory),
           CASE(a_constant_prediction_is_the_bar_unless_all_labels_are_equal))

@@ -10,12 +10,14 @@
 typedef enum {
     SHEAF_FOR_BINARY_LABELS = 1 << 0,
     SHEAF_FOR_AMOUNTS = 1 << 1,
+    SHEAF_FOR_CLASSES = 1 << 2,
 } sheaf_metric_use;
 
 typedef struct {
     const char *name; /* its key in `eval`'s output */
     unsigned uses;    /* of sheaf_metric_use */
-    /* Optional: a number for each row, whose weighted sum the tally keeps for this metric. */
+    /* Optional: a number for each row, whose weighted sum the tally keeps for this metric. Where
+     * there are classes, the prediction is the number of the likeliest. */
     double (*term)(double prediction, double label);
     /* `sum` is that of `term`. The tally has some weight, and its histogram is sorted. Gives NaN or
      * an infinity where the metric is undefined. */

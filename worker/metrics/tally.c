@@ -24,13 +24,34 @@ void sheaf_tally_free(sheaf_tally *tally) {
     g_free(tally);
 }
 
+/* A row's one prediction, or the number of its likeliest class. */
+static float verdict_of(const float *predictions, size_t width) {
+    size_t best = 0;
+    for (size_t c = 1; c < width; c++) best = predictions[c] > predictions[best] ? c : best;
+    return width > 1 ? (float)best : *predictions;
+}
+
+static void add_terms(sheaf_tally *tally, const sheaf_scored_rows *rows, const float *predictions) {
+    for (size_t m = 0; sheaf_metric_list[m]; m++) {
+        const sheaf_metric *metric = sheaf_metric_list[m];
+        if (!metric->term || !sheaf_metric_suits(metric, tally->head.loss)) continue;
+        for (size_t i = 0; i < rows->count; i++) {
+            if (!sheaf_row_is_labelled(rows, i)) continue;
+            float verdict = verdict_of(predictions + i * rows->width, rows->width);
+            tally->sums[m] += rows->weights[i] * metric->term(verdict, rows->labels[i]);
+        }
+    }
+}
+
 void sheaf_tally_add(sheaf_tally *tally, const sheaf_scored_rows *rows) {
     const sheaf_loss *loss = tally->head.loss;
-    float *predictions = sheaf_buffer_reserve(&tally->predictions, rows->count * sizeof(float));
+    float *predictions =
+        sheaf_buffer_reserve(&tally->predictions, rows->count * rows->width * sizeof(float));
     sheaf_loss_predict(loss, rows, predictions);
-    tally->rows += (int64_t)rows->count;
     for (size_t i = 0; i < rows->count; i++) {
+        if (!sheaf_row_is_labelled(rows, i)) continue;
         double weight = rows->weights[i];
+        tally->rows++;
         tally->weight += weight;
         tally->loss += weight * loss->value(rows, i);
         tally->labels += weight * rows->labels[i];
@@ -38,55 +59,30 @@ void sheaf_tally_add(sheaf_tally *tally, const sheaf_scored_rows *rows) {
             sheaf_histogram_add(&tally->histogram,
                                 sheaf_bin_of_row(predictions[i], rows->labels[i], weight));
     }
-    for (size_t m = 0; sheaf_metric_list[m]; m++) {
-        const sheaf_metric *metric = sheaf_metric_list[m];
-        if (!metric->term || !sheaf_metric_suits(metric, loss)) continue;
-        for (size_t i = 0; i < rows->count; i++)
-            tally->sums[m] += rows->weights[i] * metric->term(predictions[i], rows->labels[i]);
-    }
+    add_terms(tally, rows, predictions);
 }
 
-Sheaf__Evaluation *sheaf_tally_export(sheaf_tally *tally, int64_t step) {
+Sheaf__HeadSums *sheaf_tally_export(sheaf_tally *tally) {
     sheaf_histogram_sort(&tally->histogram);
-    size_t count = tally->histogram.bins->len;
-    Sheaf__Evaluation *share = g_new(Sheaf__Evaluation, 1);
-    sheaf__evaluation__init(share);
-    share->step = step;
-    share->rows = tally->rows;
-    share->weight = tally->weight;
-    share->loss = tally->loss;
-    share->labels = tally->labels;
-    share->n_sums = count_metrics();
-    share->sums = g_memdup2(tally->sums, share->n_sums * sizeof *share->sums);
-    share->shift = tally->histogram.shift;
-    share->n_bins = share->n_positives = share->n_negatives = count;
-    share->bins = g_new(uint32_t, count);
-    share->positives = g_new(double, count);
-    share->negatives = g_new(double, count);
-    for (size_t i = 0; i < count; i++) {
-        const sheaf_bin *bin = &g_array_index(tally->histogram.bins, sheaf_bin, i);
-        share->bins[i] = bin->key;
-        share->positives[i] = bin->positives;
-        share->negatives[i] = bin->negatives;
-    }
-    return share;
+    Sheaf__HeadSums *sums = g_new(Sheaf__HeadSums, 1);
+    sheaf__head_sums__init(sums);
+    sums->rows = tally->rows;
+    sums->weight = tally->weight;
+    sums->loss = tally->loss;
+    sums->labels = tally->labels;
+    sums->n_sums = count_metrics();
+    sums->sums = g_memdup2(tally->sums, sums->n_sums * sizeof *sums->sums);
+    sums->shift = tally->histogram.shift;
+    sums->bins = tally->histogram.bins->len;
+    return sums;
 }
 
-static void merge_sums(sheaf_tally *tally, const Sheaf__Evaluation *share) {
-    tally->rows += share->rows;
-    tally->weight += share->weight;
-    tally->loss += share->loss;
-    tally->labels += share->labels;
-    for (size_t m = 0; m < share->n_sums && sheaf_metric_list[m]; m++)
-        tally->sums[m] += share->sums[m];
-}
-
-void sheaf_tally_merge(sheaf_tally *tally, const Sheaf__Evaluation *share) {
-    if (!share->first_bin) merge_sums(tally, share);
-    tally->histogram.shift = MAX(tally->histogram.shift, MIN(share->shift, 31));
-    size_t count = MIN(share->n_bins, MIN(share->n_positives, share->n_negatives));
-    for (size_t i = 0; i < count; i++)
-        sheaf_histogram_add(&tally->histogram, (sheaf_bin){.key = share->bins[i],
-                                                           .positives = share->positives[i],
-                                                           .negatives = share->negatives[i]});
+void sheaf_tally_merge(sheaf_tally *tally, const Sheaf__HeadSums *sums) {
+    tally->rows += sums->rows;
+    tally->weight += sums->weight;
+    tally->loss += sums->loss;
+    tally->labels += sums->labels;
+    for (size_t m = 0; m < sums->n_sums && sheaf_metric_list[m]; m++)
+        tally->sums[m] += sums->sums[m];
+    tally->histogram.shift = MAX(tally->histogram.shift, MIN(sums->shift, 31));
 }

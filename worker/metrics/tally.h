@@ -1,5 +1,4 @@
-/* What one head's metrics need to know of the rows that were scored, in bounded memory. Workers
- * each fill a tally, and the coordinator merges them. */
+/* What one head's metrics need to know of the labelled rows that were scored, in bounded memory. */
 #pragma once
 
 #include "base/buffer.h"
@@ -27,7 +26,6 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(sheaf_tally, sheaf_tally_free)
 
 void sheaf_tally_add(sheaf_tally *tally, const sheaf_scored_rows *rows);
 
-/* The caller frees the message with sheaf_message_free. */
-Sheaf__Evaluation *sheaf_tally_export(sheaf_tally *tally, int64_t step);
-/* Adds a share, or one piece of it. Every piece repeats the sums, and only the first's count. */
-void sheaf_tally_merge(sheaf_tally *tally, const Sheaf__Evaluation *share);
+/* Sorts the histogram, whose bins the message only counts. The caller owns the message. */
+Sheaf__HeadSums *sheaf_tally_export(sheaf_tally *tally);
+void sheaf_tally_merge(sheaf_tally *tally, const Sheaf__HeadSums *sums);
