@@ -12,14 +12,14 @@ enum {
 /* A part has one feed, or for bags these three. */
 static const sheaf_bag_tensor bag_feeds[] = {SHEAF_BAG_SIZES, SHEAF_BAG_IDS, SHEAF_BAG_FACTORS};
 
-static size_t feeds_of(const sheaf_part *part) {
+static size_t feeds_of(const sheaf_row_part *part) {
     return part->holds == SHEAF_HOLDS_BAG ? G_N_ELEMENTS(bag_feeds) : 1;
 }
 
 static void name_feeds(sheaf_batch *batch, const sheaf_schema *schema) {
     GPtrArray *names = batch->names = g_ptr_array_new_with_free_func(g_free);
     for (guint i = 0; i < schema->parts->len; i++) {
-        const sheaf_part *part = sheaf_schema_part(schema, i);
+        const sheaf_row_part *part = sheaf_schema_part(schema, i);
         for (size_t k = 0; k < feeds_of(part); k++)
             g_ptr_array_add(names, part->holds == SHEAF_HOLDS_BAG
                                        ? sheaf_bag_input(part->name, bag_feeds[k])
@@ -37,7 +37,7 @@ static void *reserve(sheaf_batch *batch, size_t feed, sheaf_type type) {
 }
 
 /* The type of what a row itself holds of the part, which for bags is their sizes. */
-static sheaf_type type_of(const sheaf_part *part, int64_t rows) {
+static sheaf_type type_of(const sheaf_row_part *part, int64_t rows) {
     if (part->holds == SHEAF_HOLDS_BAG) return SHEAF_TYPE(SHEAF_I32, rows, part->width);
     sheaf_dtype dtype = part->holds == SHEAF_HOLDS_ID ? SHEAF_I64 : SHEAF_F32;
     return part->is_flat ? SHEAF_TYPE(dtype, rows) : SHEAF_TYPE(dtype, rows, part->width);
@@ -45,18 +45,18 @@ static sheaf_type type_of(const sheaf_part *part, int64_t rows) {
 
 static void copy_parts(sheaf_batch *batch, const sheaf_row_set *rows, const int64_t *numbers) {
     const sheaf_schema *schema = rows->schema;
-    const sheaf_part *parts = sheaf_schema_part(schema, 0);
-    const sheaf_part *end = parts + schema->parts->len;
+    const sheaf_row_part *parts = sheaf_schema_part(schema, 0);
+    const sheaf_row_part *end = parts + schema->parts->len;
     size_t count = (size_t)batch->rows;
     size_t feed = 0;
-    for (const sheaf_part *part = parts; part < end; feed += feeds_of(part++))
+    for (const sheaf_row_part *part = parts; part < end; feed += feeds_of(part++))
         reserve(batch, feed, type_of(part, batch->rows));
     for (size_t i = 0; i < count; i++) {
         const guint8 *later = sheaf_row_set_bytes(rows, numbers[MIN(i + ROWS_AHEAD, count - 1)]);
         for (size_t at = 0; at < schema->stride; at += 64) sheaf_prefetch(later + at);
         const guint8 *row = sheaf_row_set_bytes(rows, numbers[i]);
         const sheaf_buffer *out = batch->buffers;
-        for (const sheaf_part *part = parts; part < end; out += feeds_of(part++)) {
+        for (const sheaf_row_part *part = parts; part < end; out += feeds_of(part++)) {
             size_t bytes = (size_t)part->width * (part->holds == SHEAF_HOLDS_ID ? 8 : 4);
             if (bytes == sizeof(float)) /* as labels and weights are, which need no call then */
                 memcpy((float *)out->data + i, row + part->offset, sizeof(float));
@@ -68,7 +68,7 @@ static void copy_parts(sheaf_batch *batch, const sheaf_row_set *rows, const int6
 
 /* `feed` has the sizes of the part's bags already. */
 static void copy_items(sheaf_batch *batch, const sheaf_row_set *rows, const int64_t *numbers,
-                       const sheaf_part *part, size_t feed) {
+                       const sheaf_row_part *part, size_t feed) {
     const sheaf_tensor *sizes = &batch->feeds[feed].tensor;
     int64_t total = 0;
     for (size_t i = 0; i < sizes->count; i++) total += ((const uint32_t *)sizes->data)[i];
@@ -77,9 +77,10 @@ static void copy_items(sheaf_batch *batch, const sheaf_row_set *rows, const int6
     for (int64_t i = 0; i < batch->rows; i++) {
         sheaf_row row = sheaf_row_set_at(rows, numbers[i]);
         size_t at = 0;
-        for (const sheaf_part *before = sheaf_schema_part(rows->schema, 0); before < part; before++)
-            at += sheaf_part_words(before, row.bytes);
-        for (size_t end = at + sheaf_part_words(part, row.bytes); at < end;) {
+        for (const sheaf_row_part *before = sheaf_schema_part(rows->schema, 0); before < part;
+             before++)
+            at += sheaf_row_part_words(before, row.bytes);
+        for (size_t end = at + sheaf_row_part_words(part, row.bytes); at < end;) {
             *ids++ = row.items[at++];
             if (part->weighted) memcpy(factors++, &row.items[at++], sizeof *factors);
         }
@@ -112,7 +113,7 @@ void sheaf_batch_fill(sheaf_batch *batch, const sheaf_source *source, int64_t st
     copy_parts(batch, rows, numbers);
     size_t feed = 0;
     for (guint i = 0; i < rows->schema->parts->len; i++) {
-        const sheaf_part *part = sheaf_schema_part(rows->schema, i);
+        const sheaf_row_part *part = sheaf_schema_part(rows->schema, i);
         if (part->holds == SHEAF_HOLDS_BAG) copy_items(batch, rows, numbers, part, feed);
         feed += feeds_of(part);
     }

@@ -11,7 +11,7 @@ static void table_clear(gpointer table) {
 }
 
 static void part_clear(gpointer part) {
-    g_free(((sheaf_part *)part)->name);
+    g_free(((sheaf_row_part *)part)->name);
 }
 
 static void group_clear(gpointer group) {
@@ -30,7 +30,7 @@ sheaf_schema *sheaf_schema_new(int64_t default_dim) {
                            .default_dim = default_dim,
                            .by_name = g_hash_table_new(g_str_hash, g_str_equal),
                            .tables = array_of(sizeof(sheaf_id_table), table_clear),
-                           .parts = array_of(sizeof(sheaf_part), part_clear),
+                           .parts = array_of(sizeof(sheaf_row_part), part_clear),
                            .groups = array_of(sizeof(sheaf_id_group), group_clear),
                            .id_features = array_of(sizeof(int), NULL),
                            .bags = array_of(sizeof(int), NULL)};
@@ -70,7 +70,7 @@ const sheaf_feature *sheaf_schema_first(const sheaf_schema *schema,
 size_t sheaf_row_words(const sheaf_schema *schema, const guint8 *row) {
     size_t words = 0;
     for (guint i = 0; i < schema->parts->len; i++)
-        words += sheaf_part_words(sheaf_schema_part(schema, i), row);
+        words += sheaf_row_part_words(sheaf_schema_part(schema, i), row);
     return words;
 }
 
@@ -125,11 +125,11 @@ static bool find_tables(sheaf_schema *schema, sheaf_schema_fault *fault) {
 
 static int add_part(sheaf_schema *schema, const sheaf_feature *feature, const char *name,
                     int group) {
-    sheaf_part part = {.holds = feature->type->holds,
-                       .name = g_strdup(name),
-                       .is_flat = feature->tensor != NULL,
-                       .weighted = feature->weighted,
-                       .group = group};
+    sheaf_row_part part = {.holds = feature->type->holds,
+                           .name = g_strdup(name),
+                           .is_flat = feature->tensor != NULL,
+                           .weighted = feature->weighted,
+                           .group = group};
     g_array_append_val(schema->parts, part);
     return (int)schema->parts->len - 1;
 }
@@ -188,7 +188,7 @@ static bool join_part(sheaf_schema *schema, sheaf_feature *feature, sheaf_schema
     feature->part = feature->table_index >= 0 && !schema->feeds_imported
                         ? part_of_group(schema, feature)
                         : part_named(schema, feature, feature->tensor ?: shared);
-    sheaf_part *part = sheaf_schema_part(schema, (size_t)feature->part);
+    sheaf_row_part *part = sheaf_schema_part(schema, (size_t)feature->part);
     feature->place = part->width;
     part->width += sheaf_feature_width(feature);
     part->is_flat &= part->width == 1;
@@ -205,7 +205,7 @@ static bool join_part(sheaf_schema *schema, sheaf_feature *feature, sheaf_schema
 
 static void place_parts(sheaf_schema *schema, sheaf_holding holds) {
     for (guint i = 0; i < schema->parts->len; i++) {
-        sheaf_part *part = sheaf_schema_part(schema, i);
+        sheaf_row_part *part = sheaf_schema_part(schema, i);
         if (part->holds != holds) continue;
         part->offset = schema->stride;
         schema->stride += part->width * element_bytes_of(holds);

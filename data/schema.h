@@ -15,7 +15,7 @@ typedef struct {
     bool is_flat;    /* its tensor is [batch], and not [batch, 1] */
     bool weighted;   /* each item of its bags is a key and then an f32 factor, in two u64 */
     int group;       /* of the model's ids, or -1 */
-} sheaf_part;
+} sheaf_row_part;
 
 /* What features with one `table` share. Tables of one width share a variable of the model. */
 typedef struct {
@@ -36,7 +36,7 @@ struct sheaf_schema {
     /* sheaf_schema_arrange sets the rest. */
     GHashTable *by_name; /* the index of each of the model's features */
     GArray *tables;      /* of sheaf_id_table */
-    GArray *parts;       /* of sheaf_part */
+    GArray *parts;       /* of sheaf_row_part */
     GArray *groups;      /* of sheaf_id_group, as a built-in model takes them */
     GArray *id_features; /* of int: the features that have a table, by their id_column */
     GArray *bags;        /* of int: the features that hold bags, in the order of a row's items */
@@ -64,8 +64,8 @@ static inline sheaf_feature *sheaf_schema_feature(const sheaf_schema *schema, si
     return &g_array_index(schema->features, sheaf_feature, index);
 }
 
-static inline sheaf_part *sheaf_schema_part(const sheaf_schema *schema, size_t index) {
-    return &g_array_index(schema->parts, sheaf_part, index);
+static inline sheaf_row_part *sheaf_schema_part(const sheaf_schema *schema, size_t index) {
+    return &g_array_index(schema->parts, sheaf_row_part, index);
 }
 
 static inline sheaf_id_table *sheaf_schema_table(const sheaf_schema *schema, size_t index) {
@@ -83,7 +83,7 @@ const sheaf_feature *sheaf_schema_find(const sheaf_schema *schema, const char *n
 const sheaf_feature *sheaf_schema_first(const sheaf_schema *schema, const sheaf_feature_type *type);
 
 /* The u64s that a part's bags have in one row, and that all its bags have. */
-static inline size_t sheaf_part_words(const sheaf_part *part, const guint8 *row) {
+static inline size_t sheaf_row_part_words(const sheaf_row_part *part, const guint8 *row) {
     size_t items = 0;
     for (uint32_t i = 0; part->holds == SHEAF_HOLDS_BAG && i < part->width; i++)
         items += ((const uint32_t *)(row + part->offset))[i];

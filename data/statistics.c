@@ -64,8 +64,8 @@ void sheaf_statistics_add(sheaf_statistics *statistics, sheaf_row row) {
     for (uint32_t i = 0; statistics->numerics && i < schema->numerics; i++)
         add_number(&statistics->numerics[i], numerics[i]);
     for (guint i = 0; i < schema->parts->len; i++) {
-        const sheaf_part *part = sheaf_schema_part(schema, i);
-        size_t words = sheaf_part_words(part, row.bytes);
+        const sheaf_row_part *part = sheaf_schema_part(schema, i);
+        size_t words = sheaf_row_part_words(part, row.bytes);
         if (part->holds == SHEAF_HOLDS_ID)
             add_keys(statistics, (const uint64_t *)(row.bytes + part->offset), part->width, 1);
         if (!words) continue;

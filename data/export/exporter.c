@@ -177,7 +177,7 @@ static const char *items_in_bags(sheaf_writer *w, const char *bags, uint32_t cou
                             SHEAF_ONNX_FLOAT);
 }
 
-static void add_inputs(sheaf_writer *w, const sheaf_part *part, sheaf_served_bags served,
+static void add_inputs(sheaf_writer *w, const sheaf_row_part *part, sheaf_served_bags served,
                        GHashTable *inputs) {
     if (!served.rows) return;
     if (!served.bags) {

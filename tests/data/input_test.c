@@ -147,8 +147,8 @@ TEST(the_csv_spectrum_cases_give_their_cells) {
             assert_int_equal(record.cells, json_object_size(json_array_get(rows, r)));
             for (size_t c = 0; c < record.cells; c++) {
                 sheaf_cell cell = sheaf_record_plain_cell(record, cells[c], scratch);
-                json_t *wanted = member(json_array_get(rows, r),
-                                        text("%.*s", (int)names[c].length, names[c].text));
+                json_t *wanted = json_at(json_array_get(rows, r),
+                                         text("%.*s", (int)names[c].length, names[c].text));
                 assert_string_equal(text("%.*s", (int)cell.length, cell.text),
                                     json_string_value(wanted));
             }

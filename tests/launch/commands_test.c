@@ -27,7 +27,7 @@ TEST(a_run_holds_its_summary_metrics_and_processes) {
     assert_close(summary("run", "examples_per_second") * summary("run", "seconds"), 2000, 1e-6);
     assert_true(summary("run", "servers.0.rows") > 500);
     assert_contains(get_file("run/metrics.jsonl"), "{\"step\": 20, \"epoch\": 1, \"valid\": {");
-    assert_int_equal(json_array_size(member(read_json("run/cluster.json"), "processes")), 4);
+    assert_int_equal(json_array_size(json_at(read_json("run/cluster.json"), "processes")), 4);
 
     sheaf_ok("train job.yaml --workers 2 --set train.epochs=2 --out each");
     series each = losses_of("each");

@@ -8,7 +8,7 @@
 #define ENDLESS "job.yaml --workers 2 --servers 1 --set train.epochs=1000000"
 
 static sheaf_control_client *client_of(const char *secret, bool encrypt) {
-    const char *address = json_string_value(member(read_json("run/cluster.json"), "coordinator"));
+    const char *address = json_string_value(json_at(read_json("run/cluster.json"), "coordinator"));
     return keep(sheaf_control_client_new(address, &(sheaf_access){secret, encrypt}),
                 sheaf_control_client_free);
 }
@@ -49,7 +49,7 @@ TEST(a_running_job_reports_refuses_strangers_and_stops) {
 }
 
 static void assert_unseen(const char *secret) {
-    json_t *processes = member(read_json("run/cluster.json"), "processes");
+    json_t *processes = json_at(read_json("run/cluster.json"), "processes");
     for (size_t i = 0; i < json_array_size(processes); i++) {
         char *words = command_ok("xargs -0 -a /proc/%.0f/cmdline",
                                  number(json_array_get(processes, i), "pid"));

@@ -139,7 +139,7 @@ TEST(a_best_model_without_a_score_is_scored_again) {
     for (const char *const *key =
              (const char *[]){"train_xxh3", "valid_xxh3", "evaluated", "valid", "best_valid", NULL};
          *key; key++)
-        assert_int_equal(json_object_del(member(manifest, "details"), *key), 0);
+        assert_int_equal(json_object_del(json_at(manifest, "details"), *key), 0);
     json_dump_file(manifest, path, 0);
     sheaf_ok(PATIENT "--resume");
     assert_keeps_the_best("run");

@@ -73,8 +73,8 @@ TEST(a_resumed_run_keeps_its_features_and_their_scales) {
     command_ok("sed -i s/:0.5,/:0.5,9/ clicks.csv");
     sheaf_ok("train job.yaml --out run --resume --set train.epochs=3");
     const char *manifest = "%s/checkpoints/step-0000000000%d/manifest.json";
-    assert_true(json_equal(member(read_json(text(manifest, "run", 24)), "details.edges"),
-                           member(read_json(text(manifest, "whole", 16)), "details.edges")));
+    assert_true(json_equal(json_at(read_json(text(manifest, "run", 24)), "details.edges"),
+                           json_at(read_json(text(manifest, "whole", 16)), "details.edges")));
 }
 
 TEST(the_lists_under_data_are_features) {

@@ -105,7 +105,7 @@ TEST(merge_keys_mean_what_they_would_written_out) {
                                   "            sparse: {type: sgd, lr: 0.25, momentum: 0.75}}\n"));
     assert_true(json_equal(merged, plain));
     json_t *named = loaded(put_file("job.yaml", DATA "  multi_hot: {<<: '|'}\nmodel: fm\n"));
-    assert_string_equal(json_string_value(member(named, "data.multi_hot.<<")), "|");
+    assert_string_equal(json_string_value(json_at(named, "data.multi_hot.<<")), "|");
 }
 
 /* Names that YAML, JSON or a shell gives a meaning to. */
@@ -156,11 +156,11 @@ TEST(json_is_read_as_json_with_or_without_escapes) {
     json_t *job = json_pack("{s:{s:s, s:s, s:{}}, s:s}", "data", "train", "t", "label", "y",
                             "multi_hot", "model", "fm");
     for (GStrv name = odd_names(); *name; name++)
-        json_object_set_new(member(job, "data.multi_hot"), *name, json_string(*name));
+        json_object_set_new(json_at(job, "data.multi_hot"), *name, json_string(*name));
     for (int escaped = 0; escaped < 2; escaped++) {
         put_file("job.json", keep(json_dumps(job, escaped ? JSON_ENSURE_ASCII : 0), free));
-        assert_true(json_equal(member(loaded("job.json"), "data.multi_hot"),
-                               member(job, "data.multi_hot")));
+        assert_true(json_equal(json_at(loaded("job.json"), "data.multi_hot"),
+                               json_at(job, "data.multi_hot")));
     }
     json_decref(job);
 }

@@ -141,7 +141,7 @@ TEST(any_column_name_gets_a_file_of_its_own) {
     unsigned ids = 0;
     for (const char *name; (name = g_dir_read_name(folder));) {
         assert_true(g_utf8_validate(name, -1, NULL));
-        ids |= 1U << (*json_string_value(member(read_json(text("out/%s", name)), "id")) - 'a');
+        ids |= 1U << (*json_string_value(json_at(read_json(text("out/%s", name)), "id")) - 'a');
     }
     assert_int_equal(ids, 127);
 }

@@ -35,9 +35,9 @@ TEST(a_plan_does_not_grow_with_the_workers) {
     json_t *large = parse_json(sheaf_ok("plan job.yaml --workers 1024 --servers 128 --json"));
     json_t *small = parse_json(sheaf_ok("plan job.yaml --workers 2 --servers 128 --json"));
     assert_int_equal(number(large, "messages_per_step"), 2 * 1024 * 128);
-    assert_int_equal(json_array_size(member(large, "processes")), 129);
-    assert_int_equal(json_array_size(member(large, "processes.0.nodes")),
-                     json_array_size(member(small, "processes.0.nodes")));
+    assert_int_equal(json_array_size(json_at(large, "processes")), 129);
+    assert_int_equal(json_array_size(json_at(large, "processes.0.nodes")),
+                     json_array_size(json_at(small, "processes.0.nodes")));
 }
 
 TEST(each_pass_shows_its_own_work) {

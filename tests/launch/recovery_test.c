@@ -14,7 +14,7 @@ static json_t *status(void) {
 
 static bool trains_after(int recoveries) {
     json_t *now = status();
-    return g_str_equal(json_string_value(member(now, "state")), "training") &&
+    return g_str_equal(json_string_value(json_at(now, "state")), "training") &&
            number(now, "recoveries") >= recoveries;
 }
 

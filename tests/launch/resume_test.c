@@ -115,15 +115,15 @@ TEST(other_rows_of_the_same_number_are_never_taken_silently) {
     write_click_job(200);
     sheaf_ok("%s", job);
     json_t *means =
-        member(read_json("run/checkpoints/step-000000000004/manifest.json"), "details.means");
+        json_at(read_json("run/checkpoints/step-000000000004/manifest.json"), "details.means");
     command_ok("sed -i 's/$/\\r/' clicks.csv");
     assert_null(strstr(assert_exit(sheaf("%s --set train.epochs=2", job), 0, "")->err, "changed"));
     put_file("clicks.csv", command_ok("'%s' 200 2", build_path("examples/generate_clicks")));
     assert_exit(sheaf("%s --set train.epochs=2", job), 2, "data.train has changed");
     assert_exit(sheaf("%s --set train.epochs=3", job), 0, "warning: data.train has changed");
     assert_true(
-        json_equal(means, member(read_json("run/checkpoints/step-000000000012/manifest.json"),
-                                 "details.means")));
+        json_equal(means, json_at(read_json("run/checkpoints/step-000000000012/manifest.json"),
+                                  "details.means")));
 }
 
 /* The weights that this rate gives are finite, but the model's outputs are not. */
@@ -198,7 +198,7 @@ TEST(status_checkpoint_and_stop_reach_a_running_job) {
         await(steps_logged(run) > 3);
         assert_contains(sheaf_ok("checkpoint %s", run), "Saved step");
         json_t *status = parse_json(sheaf_ok("status %s", run));
-        assert_string_equal(json_string_value(member(status, "state")), "training");
+        assert_string_equal(json_string_value(json_at(status, "state")), "training");
         assert_true(number(status, "checkpoint") > 3 && number(status, "step") > 3);
         assert_int_equal(predictions_in(sheaf_ok("predict %s clicks.csv", run)).count, 1000);
         char *said = sheaf_ok("stop %s", run);

@@ -54,7 +54,7 @@ TEST(only_ids_that_used_to_be_known_are_warned_of) {
         sheaf_ok("train job.yaml --servers %d --out run%d", servers, servers);
         process *usual = assert_exit(sheaf("eval run%d next.csv", servers), 0, "");
         assert_string_equal(usual->err, "");
-        assert_true(json_equal(member(parse_json(usual->out), "unseen"),
+        assert_true(json_equal(json_at(parse_json(usual->out), "unseen"),
                                parse_json("{\"user\": 0.0, \"session\": 1.0, \"tags\": 0.5, "
                                           "\"both\": 1.0}")));
         for (int i = 0; i < 2; i++) {

@@ -43,7 +43,7 @@ TEST(batch_norm_keeps_its_statistics_wherever_it_runs) {
 }
 
 static bool runs_on(json_t *plan, int share, const char *node) {
-    g_autofree char *nodes = json_dumps(member(plan, text("processes.%d.nodes", share)), 0);
+    g_autofree char *nodes = json_dumps(json_at(plan, text("processes.%d.nodes", share)), 0);
     return strstr(nodes, text("\"name\": \"%s", node)) != NULL;
 }
 
@@ -62,16 +62,16 @@ TEST(each_cut_has_one_message_each_way_for_each_micro_batch) {
     for (int micro_batches = 1; micro_batches <= 3; micro_batches += 2)
         for (int servers = 0; servers <= 2; servers += 2) {
             json_t *links =
-                member(parse_json(sheaf_ok(
-                           "plan job.yaml --json --workers 4 --servers %d --set cluster.stages=4 "
-                           "--set cluster.micro_batches=%d",
-                           servers, micro_batches)),
-                       "links");
+                json_at(parse_json(sheaf_ok(
+                            "plan job.yaml --json --workers 4 --servers %d --set cluster.stages=4 "
+                            "--set cluster.micro_batches=%d",
+                            servers, micro_batches)),
+                        "links");
             int across = 0;
             for (size_t i = 0; i < json_array_size(links); i++) {
                 json_t *link = json_array_get(links, i);
-                bool cut = *json_string_value(member(link, "from")) ==
-                           *json_string_value(member(link, "to"));
+                bool cut = *json_string_value(json_at(link, "from")) ==
+                           *json_string_value(json_at(link, "to"));
                 assert_int_equal(number(link, "after_fusion.messages"), cut ? micro_batches : 1);
                 across += cut;
             }

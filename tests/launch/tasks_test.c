@@ -71,8 +71,8 @@ TEST(a_task_without_labels_is_reported_and_does_no_harm) {
         sheaf("train job.yaml --set tasks.buy.label=none --set train.epochs=20 "
               "--set model.hidden=[64] --set model.tower=[64] --set model.embedding_dim=16"),
         0, "no training row has a label; check tasks.buy.label");
-    json_t *tasks = member(parse_json(sheaf_ok("eval run rows.csv")), "tasks");
-    assert_true(json_is_null(member(tasks, "buy.loss")));
+    json_t *tasks = json_at(parse_json(sheaf_ok("eval run rows.csv")), "tasks");
+    assert_true(json_is_null(json_at(tasks, "buy.loss")));
     assert_int_equal(number(tasks, "genre.rows"), 480);
     assert_true(number(tasks, "genre.accuracy") > 0.95 && number(tasks, "click.auc") > 0.95);
     put_file("new.csv", "price,user\n");
@@ -102,7 +102,7 @@ TEST(early_stopping_and_resuming_go_by_the_whole_loss) {
 
 static bool has_recovered(int times) {
     json_t *now = parse_json(sheaf_ok("status run"));
-    return g_str_equal(json_string_value(member(now, "state")), "training") &&
+    return g_str_equal(json_string_value(json_at(now, "state")), "training") &&
            number(now, "recoveries") >= times;
 }
 

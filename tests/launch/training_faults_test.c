@@ -96,10 +96,10 @@ TEST(an_unseen_id_reads_as_zeros) {
 TEST(one_class_auc_is_null_with_the_reason) {
     write_small_job("a,1,1\nb,2,1\n");
     assert_contains(sheaf_ok("train job.yaml --workers 2 --out run"), "all rows are of one class");
-    assert_true(json_is_null(member(read_json("run/summary.json"), "valid.auc")));
+    assert_true(json_is_null(json_at(read_json("run/summary.json"), "valid.auc")));
     json_t *metrics = parse_json(sheaf_ok("eval run rows.csv"));
-    assert_true(json_is_null(member(metrics, "auc")));
-    assert_contains(json_string_value(member(metrics, "note")), "one class");
+    assert_true(json_is_null(json_at(metrics, "auc")));
+    assert_contains(json_string_value(json_at(metrics, "note")), "one class");
 }
 
 /* At a rate of 0 every output is 0, so every row's loss is ln 2. */

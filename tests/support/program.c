@@ -76,7 +76,7 @@ json_t *read_json(const char *path) {
     return parse_json(get_file(path));
 }
 
-json_t *member(json_t *json, const char *path) {
+json_t *json_at(json_t *json, const char *path) {
     for (GStrv key = keep(g_strsplit(path, ".", 0), g_strfreev); *key; key++)
         json = json_is_array(json) ? json_array_get(json, strtoul(*key, NULL, 10))
                                    : json_object_get(json, *key);
@@ -85,8 +85,8 @@ json_t *member(json_t *json, const char *path) {
 }
 
 double number(json_t *json, const char *path) {
-    expect(json_is_number(member(json, path)), "%s is not a number", path);
-    return json_number_value(member(json, path));
+    expect(json_is_number(json_at(json, path)), "%s is not a number", path);
+    return json_number_value(json_at(json, path));
 }
 
 double summary(const char *run, const char *path) {
@@ -148,14 +148,14 @@ void assert_same_run(const char *run, const char *other) {
 }
 
 static json_t *processes_of(const char *run) {
-    return member(read_json(text("%s/cluster.json", run)), "processes");
+    return json_at(read_json(text("%s/cluster.json", run)), "processes");
 }
 
 GPid pid_of(const char *run, const char *role, int rank) {
     json_t *processes = processes_of(run);
     for (size_t i = 0;; i++) {
-        json_t *entry = member(processes, text("%zu", i));
-        if (g_str_equal(json_string_value(member(entry, "role")), role) &&
+        json_t *entry = json_at(processes, text("%zu", i));
+        if (g_str_equal(json_string_value(json_at(entry, "role")), role) &&
             number(entry, "rank") == rank)
             return (GPid)number(entry, "pid");
     }

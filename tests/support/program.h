@@ -45,7 +45,7 @@ static inline char *output_of(const process *p) {
 json_t *parse_json(const char *json);
 json_t *read_json(const char *path);
 /* `path` is like "servers.0.rows". A missing member fails the test. */
-json_t *member(json_t *json, const char *path);
+json_t *json_at(json_t *json, const char *path);
 double number(json_t *json, const char *path);
 double summary(const char *run, const char *path);
 

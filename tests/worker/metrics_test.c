@@ -78,10 +78,10 @@ TEST(a_share_in_pieces_gives_each_head_its_own_bins) {
         piece.n_bins = MIN(PIECE, whole->n_bins - first);
         sheaf_tallies_merge(all, &piece);
     }
-    json_t *tasks = member(metrics_of(all), "tasks");
-    assert_close(number(member(tasks, "right"), "auc"), 1, 0);
-    assert_close(number(member(tasks, "wrong"), "auc"), 0, 0);
-    assert_int_equal(number(member(tasks, "wrong"), "rows"), ROWS - 1);
+    json_t *tasks = json_at(metrics_of(all), "tasks");
+    assert_close(number(json_at(tasks, "right"), "auc"), 1, 0);
+    assert_close(number(json_at(tasks, "wrong"), "auc"), 0, 0);
+    assert_int_equal(number(json_at(tasks, "wrong"), "rows"), ROWS - 1);
     assert_int_equal(all->each[0]->histogram.bins->len, ROWS);
     assert_int_equal(all->each[1]->histogram.bins->len, ROWS - 1);
 }
@@ -116,7 +116,7 @@ TEST(a_constant_prediction_is_the_bar_unless_all_labels_are_equal) {
 
     sheaf_tallies *clicks = new_tally(&sheaf_loss_bce);
     add_row(clicks, -1, 0, 1);
-    assert_true(json_is_null(member(metrics_of(clicks), "pr_auc")));
+    assert_true(json_is_null(json_at(metrics_of(clicks), "pr_auc")));
     assert_false(sheaf_metrics_no_better_than_constant(metrics_of(clicks)));
     add_row(clicks, 1, 1, 1);
     assert_close(number(metrics_of(clicks), "constant_loss"), M_LN2, 1e-12);
