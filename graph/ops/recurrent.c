@@ -105,9 +105,11 @@ static layer layer_of(const sheaf_call *forward, const sheaf_tensor *tape,
                       sheaf_multiplier multiply) {
     const sheaf_attr *attrs = forward->attrs;
     const sheaf_tensor *in = forward->in;
+    sheaf_cell cell = cell_of(attrs);
+    bool has_more = cell == SHEAF_CELL_GRU || cell == SHEAF_CELL_LSTM;
     float clip = (float)sheaf_attr_float(attrs, "clip");
     return (layer){
-        .cell = cell_of(attrs),
+        .cell = cell,
         .f = (sheaf_cell_activation)sheaf_attr_int(attrs, "f"),
         .g = (sheaf_cell_activation)sheaf_attr_int(attrs, "g"),
         .h = (sheaf_cell_activation)sheaf_attr_int(attrs, "h"),
@@ -122,9 +124,7 @@ static layer layer_of(const sheaf_call *forward, const sheaf_tensor *tape,
         .x = in[SHEAF_RECURRENT_X].data,
         .weights = in[SHEAF_RECURRENT_WEIGHTS].data,
         .bias = in[SHEAF_RECURRENT_BIAS].data,
-        .more_weights = forward->n_in > SHEAF_RECURRENT_MORE_WEIGHTS
-                            ? in[SHEAF_RECURRENT_MORE_WEIGHTS].data
-                            : NULL,
+        .more_weights = has_more ? in[SHEAF_RECURRENT_MORE_WEIGHTS].data : NULL,
         .tape = tape,
         .multiply = multiply,
         .scratch = forward->scratch,
