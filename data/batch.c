@@ -80,7 +80,7 @@ static void copy_items(sheaf_batch *batch, const sheaf_row_set *rows, const int6
         for (const sheaf_row_part *before = sheaf_schema_part(rows->schema, 0); before < part;
              before++)
             at += sheaf_row_part_words(before, row.bytes);
-        for (size_t end = at + sheaf_row_part_words(part, row.bytes); at < end;) {
+        for (size_t end = at + sheaf_row_part_words(part, row.bytes); row.items && at < end;) {
             *ids++ = row.items[at++];
             if (part->weighted) memcpy(factors++, &row.items[at++], sizeof *factors);
         }

@@ -88,9 +88,12 @@ HEADERS := $(shell find $(LAYERS) tests -name '*.h')
 tidy: $(patsubst %.c,$(BUILD)/tidy/%.ok,$(SOURCES) $(TEST_SOURCES) $(wildcard examples/*.c))
 	@:
 
+# By default the analyzer follows a function's paths ten times as far, which would take half of CI's time.
+ANALYZER := -Xclang -analyzer-config -Xclang max-nodes=20000
+
 $(BUILD)/tidy/%.ok: %.c $(HEADERS) $(PROTOS:=.h) $(ONNX).h .clang-tidy
 	@mkdir -p $(@D)
-	@clang-tidy --quiet $< -- $(LANGUAGE) $(if $(filter %.simd.c,$<),$(AVX512)) >$@.log 2>&1 || \
+	@clang-tidy --quiet $< -- $(LANGUAGE) $(ANALYZER) $(if $(filter %.simd.c,$<),$(AVX512)) >$@.log 2>&1 || \
 		{ cat $@.log; false; }
 	@touch $@
 
