@@ -74,6 +74,7 @@ static bool skip_rest_of_line(sheaf_window *w, GError **error) {
 bool sheaf_pieces_read(sheaf_window *window, sheaf_row_sink *sink, sheaf_piece_parser parse,
                        void *data, GError **error) {
     sheaf_window *w = window;
+    g_assert(sink->lanes > 0);
     g_autofree lane *lanes = g_new(lane, (size_t)sink->lanes);
     for (int i = 0; i < sink->lanes; i++) lanes[i] = (lane){.parse = parse, .data = data};
     for (size_t wanted = (size_t)(sink->lanes + 1) * PIECE_BYTES;

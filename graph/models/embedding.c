@@ -178,7 +178,7 @@ static sheaf_embedded join_groups(const embedder *e, unsigned wanted) {
 sheaf_embedded sheaf_layer_embed(const sheaf_net *net, unsigned wanted) {
     guint count = net->options->groups->len;
     g_autoptr(GHashTable) tables = g_hash_table_new(g_str_hash, g_str_equal);
-    g_autofree sheaf_embedded *done = g_new(sheaf_embedded, count + 1);
+    g_autofree sheaf_embedded *done = g_new0(sheaf_embedded, count + 1);
     embedder e = {.net = net,
                   .vectors = wanted & (SHEAF_WANT_FLAT | SHEAF_WANT_PAIRED),
                   .weights = wanted & SHEAF_WANT_WEIGHTS,

@@ -80,7 +80,7 @@ static void attach(builder *b, const subtree *child) {
 
 /* "<<" merges a map or a list of maps. With any other value it is a name, as a column may have. */
 static bool is_merge(const sheaf_entry *key, const sheaf_entry *value) {
-    if (!key->plain || !g_str_equal(key->text, "<<") || value->text) return false;
+    if (!key->plain || g_strcmp0(key->text, "<<") != 0 || value->text) return false;
     for (guint i = 0; value->form == SHEAF_ENTRY_LIST && i < value->items->len; i++)
         if (((const sheaf_entry *)value->items->pdata[i])->form != SHEAF_ENTRY_MAP) return false;
     return true;
