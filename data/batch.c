@@ -5,7 +5,7 @@
 #include "base/prefetch.h"
 
 enum {
-    ROWS_AHEAD = 8, /* shuffled rows miss the cache, so their loads are started early */
+    ROWS_AT_ONCE = 64, /* shuffled rows miss the cache, so their loads are started together */
     SCALARS = 4,
 };
 
@@ -43,26 +43,34 @@ static sheaf_type type_of(const sheaf_row_part *part, int64_t rows) {
     return part->is_flat ? SHEAF_TYPE(dtype, rows) : SHEAF_TYPE(dtype, rows, part->width);
 }
 
+static void copy_part(const sheaf_row_part *part, const guint8 *const *rows, size_t count,
+                      guint8 *out, size_t first) {
+    size_t offset = part->offset;
+    size_t bytes = (size_t)part->width * (part->holds == SHEAF_HOLDS_ID ? 8 : 4);
+    out += first * bytes;
+    if (bytes == sizeof(float)) /* as labels and weights are, which need no call then */
+        for (size_t i = 0; i < count; i++)
+            memcpy(out + i * sizeof(float), rows[i] + offset, sizeof(float));
+    else
+        for (size_t i = 0; i < count; i++) memcpy(out + i * bytes, rows[i] + offset, bytes);
+}
+
 static void copy_parts(sheaf_batch *batch, const sheaf_row_set *rows, const int64_t *numbers) {
-    const sheaf_schema *schema = rows->schema;
-    const sheaf_row_part *parts = sheaf_schema_part(schema, 0);
-    const sheaf_row_part *end = parts + schema->parts->len;
-    size_t count = (size_t)batch->rows;
+    const sheaf_row_part *parts = sheaf_schema_part(rows->schema, 0);
+    const sheaf_row_part *end = parts + rows->schema->parts->len;
+    size_t stride = rows->schema->stride;
     size_t feed = 0;
     for (const sheaf_row_part *part = parts; part < end; feed += feeds_of(part++))
         reserve(batch, feed, type_of(part, batch->rows));
-    for (size_t i = 0; i < count; i++) {
-        const guint8 *later = sheaf_row_set_bytes(rows, numbers[MIN(i + ROWS_AHEAD, count - 1)]);
-        for (size_t at = 0; at < schema->stride; at += 64) sheaf_prefetch(later + at);
-        const guint8 *row = sheaf_row_set_bytes(rows, numbers[i]);
+    for (size_t first = 0; first < (size_t)batch->rows; first += ROWS_AT_ONCE) {
+        const guint8 *found[ROWS_AT_ONCE];
+        size_t count = MIN((size_t)batch->rows - first, ROWS_AT_ONCE);
+        for (size_t i = 0; i < count; i++) found[i] = sheaf_row_set_bytes(rows, numbers[first + i]);
+        for (size_t at = 0; at < stride; at += 64)
+            for (size_t i = 0; i < count; i++) sheaf_prefetch(found[i] + at);
         const sheaf_buffer *out = batch->buffers;
-        for (const sheaf_row_part *part = parts; part < end; out += feeds_of(part++)) {
-            size_t bytes = (size_t)part->width * (part->holds == SHEAF_HOLDS_ID ? 8 : 4);
-            if (bytes == sizeof(float)) /* as labels and weights are, which need no call then */
-                memcpy((float *)out->data + i, row + part->offset, sizeof(float));
-            else
-                memcpy((guint8 *)out->data + i * bytes, row + part->offset, bytes);
-        }
+        for (const sheaf_row_part *part = parts; part < end; out += feeds_of(part++))
+            copy_part(part, found, count, out->data, first);
     }
 }
 
