@@ -305,9 +305,12 @@ static int close_file(sheaf_storage *self, int file G_GNUC_UNUSED) {
     return begin(PROCESS_OF(self, storage), AT_WRITE);
 }
 
-static uint64_t activity(sheaf_storage *self, pthread_t thread G_GNUC_UNUSED) {
+/* A worker's loader is a real thread, which simulated time does not wait for. It only reads memory,
+ * so it is never stalled. */
+static uint64_t activity(sheaf_storage *self, pthread_t thread) {
     const sim_process *p = PROCESS_OF(self, storage);
-    return p->crawling ? (uint64_t)(p->world->now * 1000) : 0;
+    bool is_simulated = pthread_equal(thread, pthread_self());
+    return p->crawling || !is_simulated ? (uint64_t)(p->world->now * 1000) : 0;
 }
 
 const sheaf_storage_operations storage_operations = {
