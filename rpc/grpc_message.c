@@ -14,13 +14,28 @@ grpc_byte_buffer *sheaf_grpc_pack(const ProtobufCMessage *message) {
     return buffer;
 }
 
+/* A field of two bytes can take a hundred once it is unpacked, so a message has a budget. */
+enum { MOST_UNPACKED_BYTES = 512 << 20, MALLOC_OVERHEAD = 16 };
+
+static void *allocate(void *data, size_t bytes) {
+    size_t *spent = data;
+    *spent += bytes + MALLOC_OVERHEAD;
+    return *spent > MOST_UNPACKED_BYTES ? NULL : malloc(bytes);
+}
+
+static void release(void *data G_GNUC_UNUSED, void *memory) {
+    free(memory);
+}
+
 ProtobufCMessage *sheaf_grpc_unpack(grpc_byte_buffer *buffer,
                                     const ProtobufCMessageDescriptor *type) {
     ProtobufCMessage *message = NULL;
     grpc_byte_buffer_reader reader;
     if (buffer && grpc_byte_buffer_reader_init(&reader, buffer)) {
         grpc_slice slice = grpc_byte_buffer_reader_readall(&reader);
-        message = protobuf_c_message_unpack(type, NULL, GRPC_SLICE_LENGTH(slice),
+        ProtobufCAllocator budget = {
+            .alloc = allocate, .free = release, .allocator_data = &(size_t){0}};
+        message = protobuf_c_message_unpack(type, &budget, GRPC_SLICE_LENGTH(slice),
                                             GRPC_SLICE_START_PTR(slice));
         grpc_slice_unref(slice);
         grpc_byte_buffer_reader_destroy(&reader);
