@@ -20,6 +20,7 @@ typedef struct {
 
 struct sheaf_executor {
     sheaf_graph *part;
+    bool is_twin; /* so it borrows its part, with the arena's plan and the nodes' users */
     sheaf_rendezvous *rendezvous;
     sheaf_timeline *timeline;
     sheaf_users *users;
@@ -65,6 +66,21 @@ static bool open_task(sheaf_executor *executor, task *t, sheaf_executor_options 
     return false;
 }
 
+static bool open_tasks(sheaf_executor *executor, sheaf_executor_options options, GError **error) {
+    const sheaf_graph *part = executor->part;
+    executor->tasks = g_new0(task, (size_t)part->n_nodes + 1);
+    executor->ready.items = g_new0(int64_t, (size_t)part->n_nodes + 1);
+    executor->memory = sheaf_pages_new(executor->arena->bytes + 1, "the step's arena", error);
+    if (!executor->memory) return false;
+    for (int i = 0; i < part->n_nodes; i++) {
+        executor->tasks[i].node = part->nodes[i];
+        executor->tasks[i].extents = executor->arena->extents + executor->arena->first[i];
+        if (!open_task(executor, &executor->tasks[i], options, error)) return false;
+    }
+    executor->waiting = g_new(int, (size_t)executor->n_channels + 1);
+    return true;
+}
+
 sheaf_executor *sheaf_executor_new(sheaf_graph *part, sheaf_executor_options options,
                                    GError **error) {
     g_autoptr(sheaf_executor) executor = g_new0(sheaf_executor, 1);
@@ -73,17 +89,22 @@ sheaf_executor *sheaf_executor_new(sheaf_graph *part, sheaf_executor_options opt
     executor->timeline = options.timeline;
     executor->arena = sheaf_arena_plan(part, options.batch);
     executor->users = sheaf_users_new(part);
-    executor->tasks = g_new0(task, (size_t)part->n_nodes + 1);
-    executor->ready.items = g_new0(int64_t, (size_t)part->n_nodes + 1);
-    executor->memory = sheaf_pages_new(executor->arena->bytes + 1, "the step's arena", error);
-    if (!executor->memory) return NULL;
-    for (int i = 0; i < part->n_nodes; i++) {
-        executor->tasks[i].node = part->nodes[i];
-        executor->tasks[i].extents = executor->arena->extents + executor->arena->first[i];
-        if (!open_task(executor, &executor->tasks[i], options, error)) return NULL;
-    }
-    executor->waiting = g_new(int, (size_t)executor->n_channels + 1);
-    return g_steal_pointer(&executor);
+    return open_tasks(executor, options, error) ? g_steal_pointer(&executor) : NULL;
+}
+
+sheaf_executor *sheaf_executor_twin(const sheaf_executor *original, GError **error) {
+    g_assert(!original->rendezvous);
+    g_autoptr(sheaf_executor) twin = g_new(sheaf_executor, 1);
+    *twin = (sheaf_executor){.part = original->part,
+                             .is_twin = true,
+                             .users = original->users,
+                             .arena = original->arena};
+    sheaf_executor_options options = {.store = original->tasks->call.store};
+    return open_tasks(twin, options, error) ? g_steal_pointer(&twin) : NULL;
+}
+
+size_t sheaf_executor_arena_bytes(const sheaf_executor *executor) {
+    return executor->arena->bytes;
 }
 
 void sheaf_executor_free(sheaf_executor *executor) {
@@ -97,13 +118,15 @@ void sheaf_executor_free(sheaf_executor *executor) {
     }
     sheaf_buffer_clear(&executor->scratch);
     sheaf_pages_free(executor->memory, executor->arena->bytes + 1);
-    sheaf_arena_free(executor->arena);
     g_free(executor->failure);
     g_free(executor->waiting);
     g_free(executor->ready.items);
     g_free(executor->tasks);
-    sheaf_users_free(executor->users);
-    sheaf_graph_free(executor->part);
+    if (!executor->is_twin) {
+        sheaf_arena_free(executor->arena);
+        sheaf_users_free(executor->users);
+        sheaf_graph_free(executor->part);
+    }
     g_free(executor);
 }
 

@@ -33,8 +33,14 @@ typedef struct {
 /* Takes ownership of `part`, in which every node has a provider. */
 sheaf_executor *sheaf_executor_new(sheaf_graph *part, sheaf_executor_options options,
                                    GError **error);
+/* Runs the same part on the same variables in memory of its own, and with no pool, so that threads
+ * can each run a graph that changes no variable. The original has no rendezvous, and outlives it.
+ */
+sheaf_executor *sheaf_executor_twin(const sheaf_executor *original, GError **error);
 void sheaf_executor_free(sheaf_executor *executor);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(sheaf_executor, sheaf_executor_free)
+
+size_t sheaf_executor_arena_bytes(const sheaf_executor *executor);
 
 /* Runs only the nodes that work a batch ahead. A step loop starts with it, on the first batch. */
 bool sheaf_executor_prime(sheaf_executor *executor, const sheaf_feed *first, GError **error);
