@@ -46,7 +46,8 @@ static bool take_number(sheaf_cell *rest, sheaf_cell *digits) {
 }
 
 /* Gives NULL, or what is wrong with the word. */
-static const char *read_term(sheaf_cell word, const sheaf_format *format, term *found) {
+static const char *read_term(sheaf_cell word, const sheaf_format *format, sheaf_cell_rules rules,
+                             term *found) {
     *found = (term){0};
     if (word.length > strlen("qid:") && !memcmp(word.text, "qid:", strlen("qid:"))) return NULL;
     sheaf_cell field = sheaf_cell_of("0");
@@ -55,7 +56,8 @@ static const char *read_term(sheaf_cell word, const sheaf_format *format, term *
     char mark = 0;
     if ((format == &sheaf_format_libffm && !take_number(&word, &field)) ||
         !take_number(&word, &found->index) || !word.length ||
-        sheaf_cell_number(word, &value, &mark) == SHEAF_NOT_A_NUMBER || mark == ',')
+        sheaf_cell_number(word, &value, &mark) == SHEAF_NOT_A_NUMBER || mark == ',' ||
+        !sheaf_rules_know_number(rules, word))
         return format == &sheaf_format_libffm ? "is not field:index:value, as in libffm"
                                               : "is not index:value, as in libsvm";
     if (fabs(value) > FLT_MAX) return "is too large for float32";
@@ -72,35 +74,46 @@ int64_t sheaf_libsvm_fields(const char *at, const char *end, const sheaf_format 
         line_end = sheaf_next_line(at, end);
         term found;
         for (sheaf_cell word; (word = sheaf_libsvm_word(&at, line_end)).length;)
-            if (!read_term(word, format, &found) && found.index.length)
+            if (!read_term(word, format, SHEAF_CELL_RULES_NEWEST, &found) && found.index.length)
                 fields = MAX(fields, found.field + 1);
     }
     return fields;
 }
 
-enum { LABEL = -1 };
-
-typedef struct {
-    const sheaf_format *format;
-    bool training, wants_label;
-    size_t n_columns, n_fields;
-    int *fields; /* of each column, or LABEL */
-} wanted_columns;
-
-/* The cells of one line. */
-typedef struct {
+struct sheaf_libsvm_splitter {
+    sheaf_libsvm_options options;
     GArray *terms;
     GArray *items;     /* of sheaf_cell: a pair for each term, then the two cells of each pair */
     sheaf_cell *cells; /* the label, then a list for each field */
-} line_cells;
+};
 
-static char *read_terms(const wanted_columns *file, const char *at, const char *end,
+sheaf_libsvm_splitter *sheaf_libsvm_splitter_new(sheaf_libsvm_options options) {
+    sheaf_libsvm_splitter splitter = {.options = options,
+                                      .terms = g_array_new(false, false, sizeof(term)),
+                                      .items = g_array_new(false, false, sizeof(sheaf_cell)),
+                                      .cells = g_new(sheaf_cell, options.fields + 1)};
+    return g_memdup2(&splitter, sizeof splitter);
+}
+
+void sheaf_libsvm_splitter_free(sheaf_libsvm_splitter *splitter) {
+    if (!splitter) return;
+    g_array_unref(splitter->terms);
+    g_array_unref(splitter->items);
+    g_free(splitter->cells);
+    g_free(splitter);
+}
+
+sheaf_column sheaf_libsvm_splitter_column(const sheaf_libsvm_splitter *splitter, int field) {
+    return (sheaf_column){.cells = &splitter->cells[1 + field]};
+}
+
+static char *read_terms(const sheaf_libsvm_options *file, const char *at, const char *end,
                         GArray *terms) {
     g_array_set_size(terms, 0);
     for (sheaf_cell word; (word = sheaf_libsvm_word(&at, end)).length;) {
         term found;
-        const char *problem = read_term(word, file->format, &found);
-        bool known = !problem && found.field < file->n_fields;
+        const char *problem = read_term(word, file->format, file->rules, &found);
+        bool known = !problem && found.field < file->fields;
         if (!problem && !known && file->training)
             problem = "has a field past data.fields; raise that";
         g_autofree char *quoted = problem ? sheaf_text_quote(word.text, word.length) : NULL;
@@ -114,43 +127,46 @@ static gint by_field(gconstpointer x, gconstpointer y) {
     return (int)((const term *)x)->field - (int)((const term *)y)->field;
 }
 
-/* Gives NULL, or why the line is bad. */
-static char *split_line(const wanted_columns *file, const char *at, const char *end,
-                        line_cells *line) {
+char *sheaf_libsvm_split(sheaf_libsvm_splitter *splitter, const char *at, const char *end) {
+    const sheaf_libsvm_options *file = &splitter->options;
     if (!g_utf8_validate_len(at, (gsize)(end - at), NULL))
         return g_strdup("the text is not UTF-8; name its character set in data.encoding");
     const char *rest = at;
-    line->cells[0] = sheaf_libsvm_word(&rest, end);
-    bool has_label = !memchr(line->cells[0].text, ':', line->cells[0].length);
+    splitter->cells[0] = sheaf_libsvm_word(&rest, end);
+    bool has_label = !memchr(splitter->cells[0].text, ':', splitter->cells[0].length);
     if (!has_label && file->wants_label) return g_strdup("the row does not start with a label");
-    char *problem = read_terms(file, has_label ? rest : at, end, line->terms);
+    char *problem = read_terms(file, has_label ? rest : at, end, splitter->terms);
     if (problem) return problem;
 
-    guint count = line->terms->len;
-    if (file->n_fields > 1) g_array_sort(line->terms, by_field);
-    sheaf_cell *pairs = (void *)g_array_set_size(line->items, 3 * count)->data;
-    for (size_t i = 1; i <= file->n_fields; i++)
-        line->cells[i] = (sheaf_cell){.kind = SHEAF_CELL_LIST};
+    guint count = splitter->terms->len;
+    if (file->fields > 1) g_array_sort(splitter->terms, by_field);
+    sheaf_cell *pairs = (void *)g_array_set_size(splitter->items, 3 * count)->data;
+    for (size_t i = 1; i <= file->fields; i++)
+        splitter->cells[i] = (sheaf_cell){.kind = SHEAF_CELL_LIST};
     for (guint i = 0; i < count; i++) {
-        const term *next = &g_array_index(line->terms, term, i);
+        const term *next = &g_array_index(splitter->terms, term, i);
         sheaf_cell *halves = pairs + count + 2 * i;
         halves[0] = next->index;
         halves[1] = sheaf_cell_of_real(next->value);
         pairs[i] = (sheaf_cell){.items = halves, .length = 2, .kind = SHEAF_CELL_PAIR};
-        sheaf_cell *list = &line->cells[1 + next->field];
+        sheaf_cell *list = &splitter->cells[1 + next->field];
         if (!list->length++) list->items = &pairs[i];
     }
     return NULL;
 }
 
+typedef struct {
+    sheaf_libsvm_options options;
+    size_t n_columns;
+    int *fields; /* of each column, or SHEAF_LIBSVM_LABEL */
+} wanted_columns;
+
 static void parse_piece(sheaf_piece *piece, void *data) {
     const wanted_columns *file = data;
-    g_autoptr(GArray) terms = g_array_new(false, false, sizeof(term));
-    g_autoptr(GArray) items = g_array_new(false, false, sizeof(sheaf_cell));
-    g_autofree sheaf_cell *cells = g_new(sheaf_cell, file->n_fields + 1);
+    g_autoptr(sheaf_libsvm_splitter) splitter = sheaf_libsvm_splitter_new(file->options);
     g_autofree sheaf_column *columns = g_new(sheaf_column, file->n_columns + 1);
     for (size_t i = 0; i < file->n_columns; i++)
-        columns[i] = (sheaf_column){.cells = &cells[1 + file->fields[i]]};
+        columns[i] = sheaf_libsvm_splitter_column(splitter, file->fields[i]);
     sheaf_chunk chunk = {.rows = 1, .columns = columns, .lines = &piece->lines};
     for (bool go_on = true; go_on && piece->at < piece->limit; piece->lines++) {
         const char *at = piece->at;
@@ -160,9 +176,8 @@ static void parse_piece(sheaf_piece *piece, void *data) {
         if (record.empty && piece->sink->pass_over && (piece->more || record.end < piece->text_end))
             piece->sink->pass_over(piece->sink, piece->lane, piece->lines);
         if (record.empty) continue;
-        g_autofree char *problem =
-            record.problem ? g_strdup(record.problem)
-                           : split_line(file, at, record.end, &(line_cells){terms, items, cells});
+        g_autofree char *problem = record.problem ? g_strdup(record.problem)
+                                                  : sheaf_libsvm_split(splitter, at, record.end);
         go_on = problem ? piece->sink->reject(piece->sink, piece->lane, piece->lines, problem)
                         : piece->sink->take(piece->sink, piece->lane, &chunk);
     }
@@ -173,19 +188,22 @@ static bool read_lines(const sheaf_format *format, const sheaf_read_request *req
                        sheaf_row_sink *sink, GError **error) {
     size_t count = g_strv_length((GStrv)request->columns);
     g_autofree int *fields = g_new(int, count + 1);
-    wanted_columns file = {
-        .format = format, .training = request->training, .n_columns = count, .fields = fields};
+    sheaf_libsvm_options options = {.format = format,
+                                    .rules = request->rules ?: SHEAF_CELL_RULES_NEWEST,
+                                    .training = request->training};
     for (size_t i = 0; i < count; i++) {
-        g_autofree char *next = sheaf_libsvm_column(format, (int)file.n_fields);
-        fields[i] = g_str_equal(request->columns[i], next) ? (int)file.n_fields++ : LABEL;
-        if (fields[i] == LABEL && !g_str_equal(request->columns[i], request->label))
+        g_autofree char *next = sheaf_libsvm_column(format, (int)options.fields);
+        fields[i] =
+            g_str_equal(request->columns[i], next) ? (int)options.fields++ : SHEAF_LIBSVM_LABEL;
+        if (fields[i] == SHEAF_LIBSVM_LABEL && !g_str_equal(request->columns[i], request->label))
             return sheaf_refuse(error, "%s:1: %s has no column \"%s\"", request->path, format->name,
                                 request->columns[i]);
-        file.wants_label |= fields[i] == LABEL;
+        options.wants_label |= fields[i] == SHEAF_LIBSVM_LABEL;
     }
     g_autoptr(sheaf_window) w =
         sheaf_window_open(request->path, request->options->encoding, SHEAF_TOP_LINES, error);
     if (!w) return false;
+    wanted_columns file = {.options = options, .n_columns = count, .fields = fields};
     return sheaf_pieces_read(w, sink, parse_piece, &file, error);
 }
 

@@ -199,6 +199,10 @@ TEST(libsvm_and_libffm_read_as_their_tools_write_them) {
 
     assert_exit(train_on_features("libsvm", "1 3:1\n0 1:4:2\n", ""), 2,
                 "rows.txt:2: \"1:4:2\" is not index:value");
+    assert_exit(train_on_features("libsvm", "1 3:true\n", ""), 0, "");
+    assert_exit(train_on_features("libsvm", "1 3:true\n0 4:1\n",
+                                  "--set data.cell_rules=1 --set data.max_bad_rows=1"),
+                0, "\"3:true\" is not index:value, as in libsvm; row skipped");
     assert_exit(train_on_features("libffm", "1 3:1\n", ""), 2, "is not field:index:value");
     assert_exit(train_on_features("libsvm", "3:1\n", ""), 2, "does not start with a label");
     assert_exit(train_on_features("libffm", "1 3:1:1\n", "--set data.fields=3"), 2,
