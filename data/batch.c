@@ -46,7 +46,7 @@ static sheaf_type type_of(const sheaf_row_part *part, int64_t rows) {
 static void copy_part(const sheaf_row_part *part, const guint8 *const *rows, size_t count,
                       guint8 *out, size_t first) {
     size_t offset = part->offset;
-    size_t bytes = (size_t)part->width * (part->holds == SHEAF_HOLDS_ID ? 8 : 4);
+    size_t bytes = (size_t)part->width * sheaf_element_bytes(part->holds);
     out += first * bytes;
     if (bytes == sizeof(float)) /* as labels and weights are, which need no call then */
         for (size_t i = 0; i < count; i++)

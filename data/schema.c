@@ -178,10 +178,6 @@ static int part_of_group(sheaf_schema *schema, const sheaf_feature *feature) {
     return part;
 }
 
-static uint32_t element_bytes_of(sheaf_holding holds) {
-    return holds == SHEAF_HOLDS_ID ? sizeof(uint64_t) : sizeof(float);
-}
-
 static bool join_part(sheaf_schema *schema, sheaf_feature *feature, sheaf_schema_fault *fault) {
     const char *shared =
         feature->type->holds == SHEAF_HOLDS_ID ? SHEAF_INPUT_IDS : SHEAF_INPUT_NUMERICS;
@@ -193,7 +189,7 @@ static bool join_part(sheaf_schema *schema, sheaf_feature *feature, sheaf_schema
     part->width += sheaf_feature_width(feature);
     part->is_flat &= part->width == 1;
     if (part->group >= 0) g_array_index(schema->groups, sheaf_id_group, part->group).fields++;
-    schema->stride += sheaf_feature_width(feature) * element_bytes_of(part->holds);
+    schema->stride += sheaf_feature_width(feature) * sheaf_element_bytes(part->holds);
     if (schema->stride > LONGEST_ROW)
         return blame(fault, feature, NULL,
                      g_strdup("makes an encoded row pass the limit of 1.5 MiB"));
@@ -208,7 +204,7 @@ static void place_parts(sheaf_schema *schema, sheaf_holding holds) {
         sheaf_row_part *part = sheaf_schema_part(schema, i);
         if (part->holds != holds) continue;
         part->offset = schema->stride;
-        schema->stride += part->width * element_bytes_of(holds);
+        schema->stride += part->width * sheaf_element_bytes(holds);
         if (!g_str_equal(part->name, SHEAF_INPUT_NUMERICS)) continue;
         schema->numerics = part->width;
         schema->numerics_offset = part->offset;
@@ -231,7 +227,7 @@ static void lay_out_row(sheaf_schema *schema) {
     for (guint i = 0; i < schema->features->len; i++) {
         sheaf_feature *feature = sheaf_schema_feature(schema, i);
         feature->offset = sheaf_schema_part(schema, (size_t)feature->part)->offset +
-                          feature->place * element_bytes_of(feature->type->holds);
+                          feature->place * sheaf_element_bytes(feature->type->holds);
     }
     g_array_sort_with_data(schema->bags, by_offset, schema);
 }

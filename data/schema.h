@@ -17,6 +17,11 @@ typedef struct {
     int group;       /* of the model's ids, or -1 */
 } sheaf_row_part;
 
+/* In a row, where a bag's element is its size. */
+static inline uint32_t sheaf_element_bytes(sheaf_holding holds) {
+    return holds == SHEAF_HOLDS_ID ? sizeof(uint64_t) : sizeof(float);
+}
+
 /* What features with one `table` share. Tables of one width share a variable of the model. */
 typedef struct {
     const char *name;

@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "data/export/text.h"
-#include "data/formats/libsvm.h"
+#include "data/inputs.h"
 
 typedef struct {
     sheaf_fed_as type;
@@ -16,36 +16,19 @@ static fed_column *column_of(const sheaf_exporter *exporter, const sheaf_feature
     return g_hash_table_lookup(exporter->columns, sheaf_feature_column(feature));
 }
 
-static sheaf_fed_as wanted_as(const sheaf_feature *feature) {
-    return feature->tensor ? SHEAF_FED_NOTHING : feature->type->fed_as(feature);
-}
-
-static int64_t length_of(const sheaf_feature *feature) {
-    return feature->type->holds == SHEAF_HOLDS_FLOATS ? feature->length : 0;
-}
-
-/* A number can be had from an integer or a text, but a time cannot be had from a text. */
 static bool choose_types(sheaf_exporter *exporter, GError **error) {
-    for (guint i = 0; i < exporter->schema->features->len; i++) {
-        const sheaf_feature *feature = sheaf_schema_feature(exporter->schema, i);
-        fed_column wanted = {
-            .type = wanted_as(feature), .length = length_of(feature), .category = -1};
-        if (!wanted.type) continue;
-        const char *name = sheaf_feature_column(feature);
-        fed_column *column = column_of(exporter, feature);
-        if (!column) {
-            g_hash_table_insert(exporter->columns, (char *)name, g_memdup2(&wanted, sizeof wanted));
-            continue;
-        }
-        bool time_and_text = MIN(column->type, wanted.type) == SHEAF_FED_INT64 &&
-                             MAX(column->type, wanted.type) == SHEAF_FED_STRING;
-        if (time_and_text || column->length != wanted.length)
+    g_autoptr(GArray) inputs = sheaf_raw_inputs(exporter->schema);
+    for (guint i = 0; i < inputs->len; i++) {
+        const sheaf_raw_input *input = &g_array_index(inputs, sheaf_raw_input, i);
+        if (input->clash)
             return sheaf_refuse(error,
                                 "the column \"%s\" cannot be one input of an ONNX graph, since "
                                 "feature \"%s\" needs it in another type or shape than an earlier "
                                 "feature does",
-                                name, feature->name);
-        column->type = MAX(column->type, wanted.type);
+                                input->name, input->clash->name);
+        fed_column column = {.type = input->type, .length = input->length, .category = -1};
+        g_hash_table_insert(exporter->columns, (char *)input->name,
+                            g_memdup2(&column, sizeof column));
     }
     return true;
 }
@@ -69,13 +52,13 @@ static void declare_inputs(sheaf_exporter *exporter) {
     g_autoptr(GPtrArray) categories = names_new();
     for (guint i = 0; i < exporter->schema->features->len; i++) {
         const sheaf_feature *feature = sheaf_schema_feature(exporter->schema, i);
-        if (!wanted_as(feature)) continue;
+        if (!sheaf_feature_fed_as(feature)) continue;
         fed_column *column = column_of(exporter, feature);
         if (!column->tensor)
             column->tensor = sheaf_write_input(w, sheaf_feature_column(feature),
                                                types[column->type], column->length);
-        bool is_category =
-            feature->type == &sheaf_feature_category && wanted_as(feature) == SHEAF_FED_STRING;
+        bool is_category = feature->type == &sheaf_feature_category &&
+                           sheaf_feature_fed_as(feature) == SHEAF_FED_STRING;
         if (!is_category || column->category >= 0) continue;
         column->category = categories->len;
         g_ptr_array_add(categories, (char *)sheaf_write_axis(w, column->tensor, 1));
@@ -85,7 +68,7 @@ static void declare_inputs(sheaf_exporter *exporter) {
             sheaf_write_category(w, join(w, categories), exporter->schema->rules);
 }
 
-const char *sheaf_exporter_texts(const sheaf_exporter *exporter, const sheaf_feature *feature) {
+const char *sheaf_exporter_column(const sheaf_exporter *exporter, const sheaf_feature *feature) {
     return column_of(exporter, feature)->tensor;
 }
 
@@ -102,14 +85,6 @@ const char *sheaf_exporter_floats(const sheaf_exporter *exporter, const sheaf_fe
     return SHEAF_WRITE(
         w, "Where", SHEAF_WRITE(w, "Equal", column->tensor, SHEAF_WRITE_INTS(w, INT64_MIN)),
         sheaf_write_scalar(w, NAN), sheaf_write_cast(w, column->tensor, SHEAF_ONNX_FLOAT));
-}
-
-const char *sheaf_exporter_integers(const sheaf_exporter *exporter, const sheaf_feature *feature) {
-    return column_of(exporter, feature)->tensor;
-}
-
-const char *sheaf_exporter_matrix(const sheaf_exporter *exporter, const sheaf_feature *feature) {
-    return column_of(exporter, feature)->tensor;
 }
 
 static void add_text(GPtrArray *texts, GArray *rows, const char *text, int64_t row) {
@@ -192,22 +167,28 @@ static void add_inputs(sheaf_writer *w, const sheaf_row_part *part, sheaf_served
                             (char *)sheaf_write_axis(w, served.factors, 2));
 }
 
+static GHashTable *inputs_new(void) {
+    return g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+}
+
 GHashTable *sheaf_exporter_write(sheaf_exporter *exporter, GError **error) {
     const sheaf_schema *schema = exporter->schema;
-    g_autoptr(GHashTable) inputs = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    if (sheaf_format_has_fields(exporter->format)) {
-        add_inputs(exporter->writer, sheaf_schema_part(schema, 0), sheaf_exporter_lines(exporter),
-                   inputs);
-        return g_steal_pointer(&inputs);
-    }
     g_autoptr(GHashTable) columns = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free);
     g_autofree sheaf_served *served = g_new0(sheaf_served, schema->features->len);
     exporter->columns = columns;
     exporter->served = served;
     if (!choose_types(exporter, error)) return NULL;
     declare_inputs(exporter);
+    GHashTable *inputs = inputs_new();
     for (guint i = 0; i < schema->parts->len; i++)
         add_inputs(exporter->writer, sheaf_schema_part(schema, i), join_part(exporter, (int)i),
                    inputs);
-    return g_steal_pointer(&inputs);
+    return inputs;
+}
+
+GHashTable *sheaf_exporter_write_lines(const sheaf_exporter *exporter, const sheaf_format *format) {
+    GHashTable *inputs = inputs_new();
+    add_inputs(exporter->writer, sheaf_schema_part(exporter->schema, 0),
+               sheaf_exporter_lines(exporter, format), inputs);
+    return inputs;
 }

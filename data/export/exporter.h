@@ -11,7 +11,6 @@ struct sheaf_exporter {
     const sheaf_schema *schema;
     const sheaf_scales *scales;
     const sheaf_ids *ids;
-    const sheaf_format *format; /* libsvm and libffm are fed as whole lines */
 
     /* sheaf_exporter_write sets the rest for as long as it runs. */
     GHashTable *columns;    /* by name, how each is fed */
@@ -22,16 +21,17 @@ struct sheaf_exporter {
 /* Gives a map from each of the model's inputs to its tensor in the ONNX graph, as
  * sheaf_serving_write takes it. Refuses a column that features want fed in ways that clash. */
 GHashTable *sheaf_exporter_write(sheaf_exporter *exporter, GError **error);
+/* The same for libsvm or libffm, which are fed as whole lines. */
+GHashTable *sheaf_exporter_write_lines(const sheaf_exporter *exporter, const sheaf_format *format);
 
-/* The rest is for feature types. Each of the first four gives the feature's column as [batch]. */
+/* The rest is for feature types. */
 
-const char *sheaf_exporter_texts(const sheaf_exporter *exporter, const sheaf_feature *feature);
-/* The same, as sheaf_write_category leaves it. */
+/* The feature's column, in the type and shape in which it is fed. */
+const char *sheaf_exporter_column(const sheaf_exporter *exporter, const sheaf_feature *feature);
+/* A column of strings, as sheaf_write_category leaves it. */
 const char *sheaf_exporter_category(const sheaf_exporter *exporter, const sheaf_feature *feature);
+/* A column as f32[batch], in whichever type it is fed. */
 const char *sheaf_exporter_floats(const sheaf_exporter *exporter, const sheaf_feature *feature);
-const char *sheaf_exporter_integers(const sheaf_exporter *exporter, const sheaf_feature *feature);
-/* The column as f32[batch, length]. */
-const char *sheaf_exporter_matrix(const sheaf_exporter *exporter, const sheaf_feature *feature);
 
 /* From the text of ids, in any shape, to their rows in the feature's table. */
 const char *sheaf_exporter_rows(const sheaf_exporter *exporter, const sheaf_feature *feature,
@@ -48,4 +48,4 @@ typedef struct {
 } sheaf_served_bags;
 
 /* The one part of a schema for libsvm or libffm, from an input of lines. */
-sheaf_served_bags sheaf_exporter_lines(const sheaf_exporter *exporter);
+sheaf_served_bags sheaf_exporter_lines(const sheaf_exporter *exporter, const sheaf_format *format);

@@ -1,6 +1,7 @@
 /* ONNX nodes that read lines of libsvm or libffm as data/formats/libsvm.c does. */
 #include "data/export/exporter.h"
 #include "data/export/text.h"
+#include "data/inputs.h"
 
 /* Gives [batch, n]: the words of each line up to its comment, padded with empty ones. A label is
  * put in front, which reads as no term and keeps n above 0. */
@@ -35,11 +36,12 @@ static const char *fields_of(sheaf_writer *w, const char *texts, uint32_t count,
 }
 
 /* Each field has an encoder of its own, which sees the ids of all fields. */
-sheaf_served_bags sheaf_exporter_lines(const sheaf_exporter *exporter) {
+sheaf_served_bags sheaf_exporter_lines(const sheaf_exporter *exporter, const sheaf_format *format) {
     sheaf_writer *w = exporter->writer;
     uint32_t count = exporter->schema->bags->len;
-    int has_fields = exporter->format == &sheaf_format_libffm;
-    const char *words = words_of(w, sheaf_write_input(w, "features", SHEAF_ONNX_STRING, 0));
+    int has_fields = format == &sheaf_format_libffm;
+    const char *words =
+        words_of(w, sheaf_write_input(w, SHEAF_INPUT_OF_LINES, SHEAF_ONNX_STRING, 0));
     const char *parts = sheaf_write_split(w, words, ":", 3);
     const char *first = without_leading_zeros(w, sheaf_write_piece(w, parts, 0));
     const char *index =

@@ -140,7 +140,7 @@ static const char *serve_buckets(sheaf_exporter *exporter, const sheaf_feature *
  * sheaf_cell_time. */
 static const char *serve_times(sheaf_exporter *exporter, const sheaf_feature *feature) {
     sheaf_writer *w = exporter->writer;
-    const char *x = sheaf_exporter_integers(exporter, feature);
+    const char *x = sheaf_exporter_column(exporter, feature);
     const char *missing = SHEAF_WRITE(w, "Equal", x, SHEAF_WRITE_INTS(w, INT64_MIN));
     const char *thousand = SHEAF_WRITE_INTS(w, 1000);
     x = SHEAF_WRITE(w, "Where", missing, SHEAF_WRITE_INTS(w, 0), x);

@@ -22,8 +22,8 @@ static sheaf_fed_as fed_as(const sheaf_feature *feature G_GNUC_UNUSED) {
 }
 
 static sheaf_served serve(sheaf_exporter *exporter, const sheaf_feature *feature) {
-    return (sheaf_served){.values = sheaf_write_axis(
-                              exporter->writer, sheaf_exporter_integers(exporter, feature), 1)};
+    return (sheaf_served){
+        .values = sheaf_write_axis(exporter->writer, sheaf_exporter_column(exporter, feature), 1)};
 }
 
 const sheaf_feature_type sheaf_feature_integer = {

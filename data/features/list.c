@@ -120,7 +120,7 @@ static const char *divided(sheaf_writer *w, const char *factors) {
 static sheaf_served serve(sheaf_exporter *exporter, const sheaf_feature *feature) {
     sheaf_writer *w = exporter->writer;
     sheaf_cell_rules rules = exporter->schema->rules;
-    const char *items = sheaf_write_items(w, sheaf_exporter_texts(exporter, feature),
+    const char *items = sheaf_write_items(w, sheaf_exporter_column(exporter, feature),
                                           separator_of(feature), feature->length, rules);
     sheaf_served served = {.present = sheaf_write_matches(w, items, "(?s).+")};
     if (feature->weighted) {

@@ -45,7 +45,7 @@ static sheaf_fed_as fed_as(const sheaf_feature *feature G_GNUC_UNUSED) {
 
 static sheaf_served serve(sheaf_exporter *exporter, const sheaf_feature *feature) {
     return (sheaf_served){.values = sheaf_write_nan_as_zero(
-                              exporter->writer, sheaf_exporter_matrix(exporter, feature))};
+                              exporter->writer, sheaf_exporter_column(exporter, feature))};
 }
 
 const sheaf_feature_type sheaf_feature_vector = {

@@ -1,5 +1,6 @@
 /* export --onnx */
 #include "data/export/exporter.h"
+#include "data/formats/libsvm.h"
 #include "graph/onnx/export.h"
 #include "graph/onnx/graft.h"
 #include "graph/onnx/serving.h"
@@ -125,12 +126,12 @@ static bool export_from_columns(const sheaf_trained *model, const sheaf_ids *ids
     const sheaf_job *job = model->job;
     g_autofree char *prefix = unused_name(job->schema, "sheaf/", true);
     g_autoptr(sheaf_writer) w = sheaf_writer_new(prefix);
-    sheaf_exporter exporter = {.writer = w,
-                               .schema = job->schema,
-                               .scales = model->scorer->scales,
-                               .ids = ids,
-                               .format = job->data.files.format};
-    g_autoptr(GHashTable) inputs = sheaf_exporter_write(&exporter, error);
+    sheaf_exporter exporter = {
+        .writer = w, .schema = job->schema, .scales = model->scorer->scales, .ids = ids};
+    const sheaf_format *format = job->data.files.format;
+    g_autoptr(GHashTable) inputs = sheaf_format_has_fields(format)
+                                       ? sheaf_exporter_write_lines(&exporter, format)
+                                       : sheaf_exporter_write(&exporter, error);
     weight_source source = {.model = model, .ids = ids};
     const char *raw =
         inputs ? (job->onnx ? write_imported : write_built_in)(w, &source, inputs, error) : NULL;
