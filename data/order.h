@@ -12,6 +12,12 @@ typedef struct {
     uint64_t seed;
 } sheaf_train_options;
 
+/* How often something is done: after so many steps, or seconds. At most one is above 0. */
+typedef struct {
+    int64_t steps;
+    double seconds;
+} sheaf_period;
+
 typedef struct {
     sheaf_train_options options;
     int64_t rows, steps_per_epoch, steps;

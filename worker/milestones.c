@@ -84,7 +84,8 @@ int64_t sheaf_trainer_end(const sheaf_trainer *trainer) {
 }
 
 int64_t sheaf_trainer_last_save(const sheaf_trainer *trainer, int64_t step) {
-    int64_t periodic = trainer->checkpoint_every ? step - step % trainer->checkpoint_every : 0;
+    int64_t every = trainer->checkpoint_every.steps;
+    int64_t periodic = every ? step - step % every : 0;
     int64_t evaluated =
         trainer->saves_evaluated ? sheaf_evaluation_latest(trainer->evaluations, step) : 0;
     return MAX(periodic, evaluated);
@@ -98,7 +99,8 @@ bool sheaf_trainer_save_is_wanted(sheaf_trainer *trainer) {
     if (trainer->source.worker || trainer->steps <= trainer->saved) return false;
     double now = sheaf_clock_now(trainer->clock);
     unsigned requests = trainer->reporter->saves_requested(trainer->reporter);
-    bool timely = !trainer->checkpoint_every && now - trainer->save_time >= CHECKPOINT_SECONDS;
+    sheaf_period every = trainer->checkpoint_every;
+    bool timely = !every.steps && now - trainer->save_time >= (every.seconds ?: CHECKPOINT_SECONDS);
     bool asked = requests != trainer->saves_granted && trainer->steps >= trainer->begun;
     if (asked) trainer->saves_granted = requests;
     if (timely || asked) trainer->save_time = now;

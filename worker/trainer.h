@@ -32,7 +32,7 @@ typedef struct {
     const sheaf_row_set *valid; /* may have no rows */
     sheaf_evaluation_steps evaluations;
     const sheaf_heads *heads;
-    int64_t checkpoint_every; /* steps, or 0 to go by the clock */
+    sheaf_period checkpoint_every; /* zeroed for the usual time */
     bool saves_evaluated;     /* every evaluated step is saved too, so that the best can be kept */
     sheaf_timeline *timeline; /* may be NULL */
     /* NULL unless it holds variables itself. Worker 0 tells the other holders to save. */

@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "data/features/feature.h"
+#include "data/order.h"
 #include "graph/onnx/model.h"
 #include "launch/job/paths.h"
 
@@ -53,6 +54,22 @@ static bool read_int(const sheaf_field *f, const char *text, int64_t *value, GEr
     if (real > 0x1p53) return refuse_text("in plain digits, since it is so large", text, error);
     *value = (int64_t)real;
     return true;
+}
+
+static bool read_period(const sheaf_field *f, const char *text, sheaf_period *period,
+                        GError **error) {
+    static const char *const units[] = {"ms", "s", "m", "h", "d", NULL};
+    static const double seconds[] = {0.001, 1, 60, 3600, 86400};
+    char *unit = NULL;
+    double count = g_ascii_strtod(text, &unit);
+    *period = (sheaf_period){0};
+    if (!*unit) return read_int(f, text, &period->steps, error);
+    int place = place_of(units, unit + strspn(unit, " "));
+    if (place < 0 || unit == text || strpbrk(text, "xX"))
+        return refuse_text("a number of steps, or a time like 30s, 5m or 2h", text, error);
+    period->seconds = count * seconds[place];
+    return (period->seconds > 0 && isfinite(period->seconds)) ||
+           refuse_text("a time above 0", text, error);
 }
 
 static bool read_bool(const char *text, bool *value, GError **error) {
@@ -172,6 +189,8 @@ bool sheaf_field_read(const sheaf_field *field, const sheaf_setting *setting, vo
         return read_int(field, *items, at, error);
     case SHEAF_FIELD_REAL:
         return read_real(field, *items, at, error);
+    case SHEAF_FIELD_PERIOD:
+        return read_period(field, *items, at, error);
     case SHEAF_FIELD_BOOL:
         return read_bool(*items, at, error);
     case SHEAF_FIELD_CHOICE:
@@ -250,6 +269,11 @@ static json_t *buckets_json(const sheaf_buckets *buckets) {
     return list;
 }
 
+static json_t *period_json(const sheaf_period *period) {
+    if (period->steps) return json_integer(period->steps);
+    return period->seconds > 0 ? json_sprintf("%.15gs", period->seconds) : NULL;
+}
+
 json_t *sheaf_field_json(const sheaf_field *field, const void *record) {
     const void *at = (const char *)record + field->offset;
     const double *reals = at;
@@ -259,6 +283,8 @@ json_t *sheaf_field_json(const sheaf_field *field, const void *record) {
                                                               : NULL;
     case SHEAF_FIELD_REAL:
         return in_bounds(field, *reals) ? json_real(*reals) : NULL;
+    case SHEAF_FIELD_PERIOD:
+        return period_json(at);
     case SHEAF_FIELD_BOOL:
         return json_boolean(*(const bool *)at);
     case SHEAF_FIELD_CHOICE:

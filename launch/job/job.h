@@ -63,9 +63,9 @@ typedef struct {
     sheaf_objective objective;
     sheaf_train_options train;
     int64_t log_every, keep_checkpoints;
-    int64_t eval_every;       /* 0 to evaluate only after each epoch */
-    int64_t checkpoint_every; /* 0 to go by the clock */
-    int64_t patience;         /* epochs; 0 for no early stopping */
+    int64_t eval_every;            /* 0 to evaluate only after each epoch */
+    sheaf_period checkpoint_every; /* zeroed unless the job gives it */
+    int64_t patience;              /* epochs; 0 for no early stopping */
     int64_t workers, servers;
     sheaf_ints bundle_ends;
     sheaf_fusion_kind fusion;

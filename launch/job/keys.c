@@ -80,7 +80,7 @@ const sheaf_field sheaf_job_fields[] = {
     {JOB("train.seed", SHEAF_FIELD_INT, train.seed), FROM(0)},
     {JOB("train.log_every", SHEAF_FIELD_INT, log_every), FROM(1)},
     {JOB("train.eval_every", SHEAF_FIELD_INT, eval_every), FROM(1)},
-    {JOB("train.checkpoint_every", SHEAF_FIELD_INT, checkpoint_every), FROM(1)},
+    {JOB("train.checkpoint_every", SHEAF_FIELD_PERIOD, checkpoint_every), FROM(1)},
     {JOB("train.keep_checkpoints", SHEAF_FIELD_INT, keep_checkpoints), FROM(1)},
     {JOB("train.early_stopping", SHEAF_FIELD_INT, patience), WIDTH},
 

@@ -64,7 +64,8 @@ static const char *hint_on(const sheaf_time_facts *facts, const time_spent *s) {
     case EVALUATION:
         return "evaluations take long; hold out fewer rows";
     case CHECKPOINTS:
-        return facts->job->patience && !facts->job->checkpoint_every
+        return facts->job->patience && !facts->job->checkpoint_every.steps &&
+                       !facts->job->checkpoint_every.seconds
                    ? "early stopping saves every epoch; put --out on a faster disk, or set "
                      "train.epochs instead"
                    : "saves take long; raise train.checkpoint_every, or put --out on a faster disk";

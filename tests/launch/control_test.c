@@ -98,6 +98,16 @@ TEST(an_encrypted_job_with_a_given_secret_gives_the_same_bits) {
     assert_same_run("run", "plain");
 }
 
+TEST(checkpoints_come_by_the_clock) {
+    write_click_job(1000);
+    process *job = start("train " ENDLESS " --set train.checkpoint_every=50ms");
+    await(steps_logged("run") > 3);
+    await_within(20, number(parse_json(sheaf_ok("status run")), "checkpoint") > 0);
+    assert_contains(get_file("run/job.json"), "\"0.05s\"");
+    sheaf_ok("stop run");
+    assert_exit(finish(job), 0, "");
+}
+
 /* A job closes its port and withdraws its secret before it lets go of its folder. */
 TEST(status_waits_out_the_moment_in_which_a_job_ends) {
     write_click_job(1000);
@@ -111,4 +121,5 @@ TEST(status_waits_out_the_moment_in_which_a_job_ends) {
 TEST_MAIN(CASE(a_running_job_reports_refuses_strangers_and_stops),
           CASE(a_secret_is_made_for_its_owner_alone_and_is_shown_nowhere),
           CASE(an_encrypted_job_with_a_given_secret_gives_the_same_bits),
+          CASE(checkpoints_come_by_the_clock),
           CASE(status_waits_out_the_moment_in_which_a_job_ends))

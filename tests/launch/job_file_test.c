@@ -25,6 +25,8 @@ TEST(a_bad_job_names_file_line_and_cause) {
          "job.yaml:3: loss must be one of bce, mse, softmax, not \"1.50\""},
         {JOB "train: {batch: 4x}\n", "job.yaml:6: train.batch must be a number"},
         {JOB "train: {batch: 0}\n", "job.yaml:6: train.batch must be at least 1"},
+        {JOB "train: {checkpoint_every: 5w}\n", "must be a number of steps, or a time like 30s"},
+        {JOB "train: {checkpoint_every: 0s}\n", "train.checkpoint_every must be a time above 0"},
         {JOB "train: {epochs: 1.5}\n", "job.yaml:6: train.epochs must be a whole number"},
         {JOB "train: {shuffle: flase}\n", "job.yaml:6: train.shuffle must be true or false"},
         {JOB "loss: bce\nloss: mse\n", "job.yaml:7: loss is given twice, first at job.yaml:6"},
