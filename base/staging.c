@@ -289,3 +289,8 @@ bool sheaf_staging_commit(sheaf_staging *staging, GError **error) {
     forget_leftovers(staging);
     return true;
 }
+
+bool sheaf_path_is_within(const char *path, const char *folder) {
+    size_t length = g_str_equal(folder, "/") ? 0 : strlen(folder);
+    return !strncmp(path, folder, length) && (!path[length] || path[length] == '/');
+}

@@ -49,3 +49,6 @@ bool sheaf_staging_commit(sheaf_staging *staging, GError **error);
 
 /* The absolute path that `path` leads to through any links, whether or not its end exists. */
 char *sheaf_path_resolve(const char *path);
+
+/* Whether `path` is `folder` or lies under it, by their text. Both are absolute and canonical. */
+bool sheaf_path_is_within(const char *path, const char *folder);

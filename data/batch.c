@@ -113,7 +113,8 @@ void sheaf_batch_fill(sheaf_batch *batch, const sheaf_source *source, int64_t st
     batch->rows = slice.count;
     batch->step = step;
     batch->examples = whole.count;
-    batch->position = (slice.epoch - 1) * source->schedule.rows + slice.first;
+    batch->position =
+        source->schedule.before.examples + (slice.epoch - 1) * source->schedule.rows + slice.first;
     int64_t *numbers = sheaf_buffer_reserve(&batch->numbers, (size_t)slice.count * sizeof *numbers);
     sheaf_schedule_rows(&source->schedule, slice, numbers);
 

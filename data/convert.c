@@ -14,6 +14,7 @@ static bool is_held_out(int64_t row, double fraction) {
 
 static bool take_piece(sheaf_encoder *piece, const char *file, void *data, GError **error) {
     sheaf_conversion *c = data;
+    if (c->cancelled && atomic_load(c->cancelled)) return sheaf_interrupt(error, "was cancelled");
     const sheaf_schema *schema = piece->options.schema;
     const uint64_t *items = (const void *)piece->items->data;
     g_autoptr(GByteArray) held_out = g_byte_array_new();

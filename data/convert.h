@@ -1,6 +1,8 @@
 /* From the user's files to segments, holding rows out on the way. */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "data/reader.h"
 
 typedef struct {
@@ -10,7 +12,8 @@ typedef struct {
      * depends on the row's number alone, so that runs with different seeds can be compared. */
     double fraction;
     sheaf_row_set_writer *held_out;
-    int64_t rows; /* read so far */
+    const atomic_bool *cancelled; /* has it fail as interrupted; may be NULL */
+    int64_t rows;                 /* read so far */
 } sheaf_conversion;
 
 bool sheaf_convert(sheaf_reader *reader, char *const *paths, sheaf_conversion *conversion,

@@ -40,9 +40,12 @@ typedef struct {
     GPtrArray *files;
     GPtrArray *links; /* to folders; they come last, so that a folder goes by its own name */
     GHashTable *seen; /* the identities of folders */
+    GPtrArray *folders, *problems; /* both NULL, unless it goes on past what cannot be read */
 } walk;
 
-static bool visit(walk *w, const char *path, bool follow_link, GError **error) {
+static bool visit(walk *w, const char *path, bool follow_link, GError **error);
+
+static bool look_at(walk *w, const char *path, bool follow_link, GError **error) {
     struct stat status;
     if (stat(path, &status)) return sheaf_refuse(error, "%s: %s", path, g_strerror(errno));
     if (S_ISREG(status.st_mode)) {
@@ -57,10 +60,35 @@ static bool visit(walk *w, const char *path, bool follow_link, GError **error) {
         return true;
     }
     if (!g_hash_table_add(w->seen, identity_of(&status))) return true;
+    if (w->folders) g_ptr_array_add(w->folders, g_strdup(path));
     g_autoptr(GPtrArray) paths = visible_paths_in(path, error);
     for (guint i = 0; paths && i < paths->len; i++)
         if (!visit(w, paths->pdata[i], false, error)) return false;
     return paths;
+}
+
+/* What has gone since its folder was read is no problem. */
+static bool visit(walk *w, const char *path, bool follow_link, GError **error) {
+    if (!w->problems) return look_at(w, path, follow_link, error);
+    g_autoptr(GError) problem = NULL;
+    if (!look_at(w, path, follow_link, &problem) && !lstat(path, &(struct stat){0}))
+        g_ptr_array_add(w->problems, g_strdup(problem->message));
+    return true;
+}
+
+static bool walk_from(const char *path, walk w, GError **error) {
+    g_autoptr(GPtrArray) links = w.links = g_ptr_array_new_with_free_func(g_free);
+    g_autoptr(GHashTable) seen = w.seen =
+        g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    if (!visit(&w, path, true, error)) return false;
+    for (guint i = 0; i < links->len; i++)
+        if (!visit(&w, links->pdata[i], true, error)) return false;
+    return true;
+}
+
+void sheaf_files_survey(const char *path, GPtrArray *files, GPtrArray *folders,
+                        GPtrArray *problems) {
+    walk_from(path, (walk){.files = files, .folders = folders, .problems = problems}, NULL);
 }
 
 bool sheaf_files_list(const char *path, GStrvBuilder *files, GError **error) {
@@ -69,12 +97,7 @@ bool sheaf_files_list(const char *path, GStrvBuilder *files, GError **error) {
         return true;
     }
     g_autoptr(GPtrArray) found = g_ptr_array_new_with_free_func(g_free);
-    g_autoptr(GPtrArray) links = g_ptr_array_new_with_free_func(g_free);
-    g_autoptr(GHashTable) seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    walk w = {.files = found, .links = links, .seen = seen};
-    if (!visit(&w, path, true, error)) return false;
-    for (guint i = 0; i < links->len; i++)
-        if (!visit(&w, links->pdata[i], true, error)) return false;
+    if (!walk_from(path, (walk){.files = found}, error)) return false;
     g_ptr_array_sort(found, by_bytes);
     for (guint i = 0; i < found->len; i++) g_strv_builder_add(files, found->pdata[i]);
     return true;

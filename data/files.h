@@ -14,6 +14,11 @@
  */
 bool sheaf_files_list(const char *path, GStrvBuilder *files, GError **error);
 
+/* The same for a folder that is being written to, without sorting. It also adds each folder that it
+ * reads to `folders`, and for what cannot be read, a message to `problems`. */
+void sheaf_files_survey(const char *path, GPtrArray *files, GPtrArray *folders,
+                        GPtrArray *problems);
+
 /* Whether the path is SHEAF_STANDARD_INPUT, or names a pipe or a socket. */
 bool sheaf_files_is_pipe(const char *path);
 

@@ -12,12 +12,28 @@ enum { RUN_ROWS = 1 << 10, WINDOW_ROWS = 1 << 22, ROUNDS = 6 };
 sheaf_schedule sheaf_schedule_of(sheaf_train_options options, int64_t rows) {
     int64_t per_epoch = (rows + options.batch - 1) / options.batch;
     int64_t steps = per_epoch * MIN(options.epochs, INT64_MAX / MAX(rows, 1));
-    return (sheaf_schedule){options, rows, per_epoch,
-                            options.steps ? MIN(steps, options.steps) : steps};
+    return (sheaf_schedule){.options = options,
+                            .rows = rows,
+                            .steps_per_epoch = per_epoch,
+                            .steps = options.steps ? MIN(steps, options.steps) : steps};
+}
+
+sheaf_schedule sheaf_schedule_after(sheaf_counts before, sheaf_train_options options,
+                                    int64_t rows) {
+    sheaf_schedule schedule = sheaf_schedule_of(options, rows);
+    schedule.before = before;
+    schedule.steps = before.steps + schedule.steps_per_epoch;
+    return schedule;
+}
+
+sheaf_schedule sheaf_schedule_endless(sheaf_train_options options) {
+    return (sheaf_schedule){
+        .options = options, .steps_per_epoch = INT64_MAX, .steps = options.steps ?: INT64_MAX};
 }
 
 sheaf_span sheaf_schedule_batch(const sheaf_schedule *schedule, int64_t step) {
     if (step > schedule->steps) return (sheaf_span){1, 0, 0};
+    step -= schedule->before.steps;
     int64_t first = (step - 1) % schedule->steps_per_epoch * schedule->options.batch;
     return (sheaf_span){(step - 1) / schedule->steps_per_epoch + 1, first,
                         MIN(schedule->options.batch, schedule->rows - first)};
@@ -29,7 +45,8 @@ sheaf_span sheaf_span_slice(sheaf_span span, int worker, int workers) {
 }
 
 int64_t sheaf_schedule_examples(const sheaf_schedule *schedule, int64_t steps) {
-    return steps / schedule->steps_per_epoch * schedule->rows +
+    steps -= schedule->before.steps;
+    return schedule->before.examples + steps / schedule->steps_per_epoch * schedule->rows +
            steps % schedule->steps_per_epoch * schedule->options.batch;
 }
 
@@ -60,7 +77,8 @@ static int64_t shuffled(int64_t place, int64_t rows, uint64_t seed) {
 }
 
 void sheaf_schedule_rows(const sheaf_schedule *schedule, sheaf_span span, int64_t *rows) {
-    uint64_t seed = sheaf_draw(sheaf_mix(schedule->options.seed), (uint64_t)span.epoch);
+    uint64_t seed = sheaf_draw(sheaf_mix(schedule->options.seed),
+                               (uint64_t)(schedule->before.steps + span.epoch));
     for (int64_t i = 0; i < span.count; i++)
         rows[i] = schedule->options.shuffle ? shuffled(span.first + i, schedule->rows, seed)
                                             : span.first + i;

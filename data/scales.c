@@ -18,6 +18,12 @@ bool sheaf_scales_need_edges(const sheaf_schema *schema) {
     return false;
 }
 
+bool sheaf_scales_are_needed(const sheaf_schema *schema) {
+    for (guint i = 0; i < schema->features->len; i++)
+        if (sheaf_schema_feature(schema, i)->transform == SHEAF_TRANSFORM_STANDARDIZE) return true;
+    return sheaf_scales_need_edges(schema);
+}
+
 static int ascending(const void *x, const void *y) {
     return (*(const float *)x > *(const float *)y) - (*(const float *)x < *(const float *)y);
 }

@@ -12,6 +12,8 @@ typedef struct {
     GPtrArray *edges; /* by feature: NULL, or for quantile buckets a GArray of double */
 } sheaf_scales;
 
+/* Whether any feature takes something from the training rows. */
+bool sheaf_scales_are_needed(const sheaf_schema *schema);
 /* Whether the rows cannot be encoded until quantiles are known. */
 bool sheaf_scales_need_edges(const sheaf_schema *schema);
 

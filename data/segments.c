@@ -38,6 +38,9 @@ static bool map_segments(sheaf_row_set *rows, const char *folder, json_t *manife
                     &listed))
         return sheaf_fail(error, "%s is missing or damaged", rows->path);
     rows->count = count;
+    rows->before = (sheaf_counts){
+        .steps = json_integer_value(json_object_get(manifest, "steps_before")),
+        .examples = json_integer_value(json_object_get(manifest, "examples_before"))};
     rows->segments = g_new(sheaf_segment, json_array_size(listed) + 1);
     int64_t start = -first;
     for (size_t i = 0; i < json_array_size(listed); i++) {
@@ -77,6 +80,8 @@ void sheaf_row_set_free(sheaf_row_set *rows) {
 }
 
 void sheaf_row_set_remove(sheaf_storage *storage, const char *folder, const char *name) {
+    g_autofree char *manifest = manifest_path(folder, name);
+    sheaf_storage_remove(storage, manifest, NULL);
     g_autoptr(GPtrArray) files = sheaf_storage_list(storage, folder, NULL);
     g_autofree char *pattern =
         g_strdup_printf("^%s((-[0-9]+)?\\.(rows|bags)|\\.json(%s)?)$", name, SHEAF_PARTIAL);
@@ -93,6 +98,7 @@ struct sheaf_row_set_writer {
     char *folder, *name;
     const sheaf_schema *schema;
     int64_t segment_rows, written;
+    sheaf_counts before;
     json_t *segments;
     XXH3_state_t *hashes[FILES];
     /* Of the segment that is open, if one is. */
@@ -203,11 +209,17 @@ int64_t sheaf_row_set_written(const sheaf_row_set_writer *writer) {
     return writer->written;
 }
 
+void sheaf_row_set_place(sheaf_row_set_writer *writer, sheaf_counts before) {
+    writer->before = before;
+}
+
 bool sheaf_row_set_publish(sheaf_row_set_writer *writer, const char *name, int64_t first,
                            int64_t count, GError **error) {
     g_autofree char *path = manifest_path(writer->folder, name);
-    json_auto_t *manifest = json_pack("{s:I, s:I, s:O}", "first", (json_int_t)first, "rows",
-                                      (json_int_t)count, "segments", writer->segments);
+    json_auto_t *manifest = json_pack(
+        "{s:I, s:I, s:I, s:I, s:O}", "first", (json_int_t)first, "rows", (json_int_t)count,
+        "steps_before", (json_int_t)writer->before.steps, "examples_before",
+        (json_int_t)writer->before.examples, "segments", writer->segments);
     return seal_segment(writer, error) &&
            sheaf_storage_save_json(writer->storage, path, manifest, 0, error);
 }

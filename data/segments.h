@@ -8,6 +8,7 @@
 #pragma once
 
 #include "base/storage.h"
+#include "data/order.h"
 #include "data/schema.h"
 
 typedef struct {
@@ -20,6 +21,7 @@ typedef struct {
 typedef struct {
     const sheaf_schema *schema;
     int64_t count;
+    sheaf_counts before; /* where the rows of a followed file come in their run */
     sheaf_segment *segments;
     size_t n_segments;
     GPtrArray *mappings;    /* of GBytes */
@@ -32,7 +34,7 @@ sheaf_row_set *sheaf_row_set_open(sheaf_storage *storage, const char *folder, co
 void sheaf_row_set_free(sheaf_row_set *rows);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(sheaf_row_set, sheaf_row_set_free)
 
-/* Removes the manifest and the segments of that name. Rows that are open stay valid. */
+/* Removes the manifest and then the segments of that name. Rows that are open stay valid. */
 void sheaf_row_set_remove(sheaf_storage *storage, const char *folder, const char *name);
 
 typedef struct {
@@ -83,6 +85,9 @@ bool sheaf_row_set_append(sheaf_row_set_writer *writer, const char *file, guint8
                           size_t count, const uint64_t *items, GError **error);
 bool sheaf_row_set_flush(sheaf_row_set_writer *writer, GError **error);
 int64_t sheaf_row_set_written(const sheaf_row_set_writer *writer);
+
+/* Has later manifests say what the run trains before these rows. */
+void sheaf_row_set_place(sheaf_row_set_writer *writer, sheaf_counts before);
 
 /* Seals the last segment, and saves the manifest of a set of `count` of the rows from `first` on.
  * Only then do other hosts see them. It may be called again for another set. */

@@ -155,17 +155,27 @@ static bool overflow(sheaf_vocabulary *s, const sheaf_spelling *spelling, GError
     return !ferror_unlocked(*file) || fail_overflow(s, error);
 }
 
+static inline bool add_at(sheaf_vocabulary *s, sheaf_key_slot *slot, const sheaf_spelling *spelling,
+                          GError **error) {
+    return slot->value ||
+           (sheaf_key_map_is_full(&s->written) ? overflow(s, spelling, error)
+                                               : write_new(s, slot, spelling, MOST_SLOTS, error));
+}
+
 bool sheaf_vocabulary_add(sheaf_vocabulary *vocabulary, const sheaf_sightings *sightings,
                           GError **error) {
-    for (size_t i = 0; i < sightings->count; i++) {
-        sheaf_key_slot *slot = slot_of(&vocabulary->written, sightings, i);
-        if (slot->value) continue;
-        if (!(sheaf_key_map_is_full(&vocabulary->written)
-                  ? overflow(vocabulary, &sightings->all[i], error)
-                  : write_new(vocabulary, slot, &sightings->all[i], MOST_SLOTS, error)))
+    for (size_t i = 0; i < sightings->count; i++)
+        if (!add_at(vocabulary, slot_of(&vocabulary->written, sightings, i), &sightings->all[i],
+                    error))
             return false;
-    }
     return true;
+}
+
+bool sheaf_vocabulary_put(sheaf_vocabulary *vocabulary, const sheaf_spelling *spelling,
+                          GError **error) {
+    uint64_t hash = spelling->hash;
+    return add_at(vocabulary, sheaf_key_map_probe(&vocabulary->written, hash, sheaf_mix(hash)),
+                  spelling, error);
 }
 
 /* No spelling is in two scratch files, or in one and among the first, so each starts afresh. */

@@ -47,6 +47,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(sheaf_vocabulary, sheaf_vocabulary_free)
 
 bool sheaf_vocabulary_add(sheaf_vocabulary *vocabulary, const sheaf_sightings *sightings,
                           GError **error);
+/* Adds one spelling, whose cell is text. */
+bool sheaf_vocabulary_put(sheaf_vocabulary *vocabulary, const sheaf_spelling *spelling,
+                          GError **error);
 /* Ends the file, and gives its checksum. */
 bool sheaf_vocabulary_close(sheaf_vocabulary *vocabulary, uint64_t *checksum, GError **error);
 

@@ -12,19 +12,36 @@ static bool train(sheaf_server *server, const sheaf_round *round, GError **error
     return true;
 }
 
+static bool refill(sheaf_server *server, GError **error) {
+    server->refilled = server->applied + 1;
+    server->refilling = true;
+    return sheaf_executor_prime(server->train, NULL, error);
+}
+
+static bool take_part(sheaf_server *server, const sheaf_round *round, GError **error) {
+    switch (round->kind) {
+    case SHEAF_ROUND_TRAIN:
+        return train(server, round, error);
+    case SHEAF_ROUND_REFILL:
+        return refill(server, error);
+    case SHEAF_ROUND_SAVE:
+        return !server->save || server->save(server->data, server->applied, error);
+    default:
+        return sheaf_executor_step(server->evaluate, NULL, NULL, error);
+    }
+}
+
 bool sheaf_serve(sheaf_server *server, GError **error) {
     if (!server->primed && !sheaf_executor_prime(server->train, NULL, error)) return false;
     server->primed = true;
-    if (server->begun > server->applied && !sheaf_executor_continue(server->train, error))
-        return false;
+    bool midway = server->begun > server->applied || server->refilling;
+    if (midway && !sheaf_executor_continue(server->train, error)) return false;
     for (sheaf_round round;;) {
         server->applied = server->begun;
+        server->refilling = false;
         if (!sheaf_exchange_follow(server->exchange, &round, error)) return false;
         if (round.kind == SHEAF_ROUND_FINISH) return true;
-        if (round.kind == SHEAF_ROUND_TRAIN
-                ? !train(server, &round, error)
-                : !sheaf_executor_step(server->evaluate, NULL, NULL, error))
-            return false;
+        if (!take_part(server, &round, error)) return false;
     }
 }
 
@@ -78,7 +95,7 @@ bool sheaf_server_standing(const sheaf_server *server, Sheaf__Standing *standing
     sheaf__standing__init(standing);
     standing->earliest = sheaf_exchange_earliest(server->exchange);
     standing->applied = server->applied;
-    standing->begun = server->begun;
+    standing->begun = MAX(server->begun, server->refilled);
     return true;
 }
 

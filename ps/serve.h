@@ -15,6 +15,8 @@ typedef struct {
     void *data;
 
     bool primed;
+    bool refilling;         /* it is within a refill */
+    int64_t refilled;       /* the step that the latest refill was for, or 0 */
     int64_t applied, begun; /* steps; both start at the step that the variables hold */
 } sheaf_server;
 

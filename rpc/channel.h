@@ -1,12 +1,14 @@
-/* The bundles between one Send and its Recv, at either end. Each has a number: its training step,
- * or its evaluation round. The receiving end hands over each number once, whatever order and
- * however often it comes in. The sending end can keep its latest, to send them again. */
+/* The bundles between one Send and its Recv, at either end. Each has a number, which rises
+ * with its training step or its evaluation round. The receiving end hands over each number once,
+ * whatever order and however often it comes in. The sending end can keep its latest, to send them
+ * again. */
 #pragma once
 
 #include "rpc/transport.h"
 
-/* The Pace pass keeps a sender within two rounds of its receiver, and a replay adds three. */
-enum { SHEAF_CHANNEL_WINDOW = 8 };
+/* The Pace pass keeps a sender within two steps of its receiver, and a replay adds three. A step
+ * has two numbers. */
+enum { SHEAF_CHANNEL_WINDOW = 16 };
 
 typedef struct {
     int program, peer, key, lane;

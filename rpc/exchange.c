@@ -10,14 +10,20 @@
  * nothing, can be a step further ahead. */
 enum { KEPT_REPLIES = 3, KEPT_SIGNALS = 4 };
 
+/* A training bundle's number is twice its step. The odd one after that is for a refill. */
+enum { NUMBERS_PER_STEP = 2 };
+
 struct sheaf_exchange {
     sheaf_rendezvous rendezvous;
     sheaf_exchange_options options;
     sheaf_channels *channels;
-    int64_t first_step; /* of its first generation, or -1 before that */
-    sheaf_round round;  /* the one that this process is in */
-    /* The rounds that its leader has begun: those of training as a ring, and the latest others. */
-    sheaf_round trainings[SHEAF_CHANNEL_WINDOW], evaluation, finish;
+    int64_t first_step;   /* of its first generation, or -1 before that */
+    sheaf_round round;    /* the one that this process is in */
+    sheaf_round training; /* the latest round of the training graph that it has been in */
+    /* The rounds that its leader has begun: those of the training graph as a ring by their
+     * numbers, and the latest others. */
+    sheaf_round trainings[SHEAF_CHANNEL_WINDOW], evaluation, save, finish;
+    int64_t saved; /* the step of the generation's latest round of saving, or 0 */
     int64_t last_step;
     sheaf_turn turn, told;
     float loss;           /* on a worker, for its next frames */
@@ -45,16 +51,35 @@ static bool trains(const sheaf_channel *c) {
     return c->address.program == SHEAF_PROGRAM_TRAIN;
 }
 
-static int64_t number_in(const sheaf_round *round, const sheaf_channel *c) {
-    return trains(c) ? round->step : round->evaluation;
-}
-
 static bool runs_freely(const sheaf_exchange *x, const sheaf_channel *c) {
     return x->options.relaxed && trains(c);
 }
 
+static bool runs_training_graph(const sheaf_round *round) {
+    return round->kind == SHEAF_ROUND_TRAIN || round->kind == SHEAF_ROUND_REFILL;
+}
+
+static int64_t training_number(const sheaf_round *round) {
+    return round->step * NUMBERS_PER_STEP + (round->kind == SHEAF_ROUND_REFILL);
+}
+
+static int64_t number_in(const sheaf_exchange *x, const sheaf_round *round,
+                         const sheaf_channel *c) {
+    return !trains(c)          ? round->evaluation
+           : runs_freely(x, c) ? round->step
+                               : training_number(round);
+}
+
+/* The number of the training graph's round before this one. */
+static int64_t number_before(const sheaf_round *round) {
+    bool adjoins = round->kind == SHEAF_ROUND_REFILL || round->asks & SHEAF_ASK_REFILLED;
+    return training_number(round) - (adjoins ? 1 : NUMBERS_PER_STEP);
+}
+
 static int64_t number_to_take(const sheaf_exchange *x, const sheaf_channel *c) {
-    return runs_freely(x, c) ? c->takes : number_in(&x->round, c) - c->delayed;
+    if (runs_freely(x, c)) return c->takes;
+    if (!trains(c)) return (int64_t)x->round.evaluation - c->delayed;
+    return c->delayed ? number_before(&x->training) : training_number(&x->training);
 }
 
 static sheaf_round round_to_send(const sheaf_exchange *x, const sheaf_channel *c) {
@@ -80,14 +105,16 @@ static void send_bundle(sheaf_rendezvous *self, int index, const sheaf_tensor *t
     sheaf_round round = round_to_send(x, c);
     bool keeps = x->options.replays && serves(x) && trains(c);
     int kept = !keeps ? 0 : count ? KEPT_REPLIES : KEPT_SIGNALS;
-    sheaf_channels_send(x->channels, c, number_in(&round, c), kept, header_for(x, round, count),
-                        tensors);
+    sheaf_channels_send(x->channels, c, number_in(x, &round, c), kept * NUMBERS_PER_STEP,
+                        header_for(x, round, count), tensors);
 }
 
 static void note_round(sheaf_exchange *x, sheaf_round round) {
-    sheaf_round *training = &x->trainings[round.step % SHEAF_CHANNEL_WINDOW];
-    if (round.kind == SHEAF_ROUND_TRAIN && round.step > training->step && !x->options.relaxed)
+    sheaf_round *training = &x->trainings[training_number(&round) % SHEAF_CHANNEL_WINDOW];
+    if (runs_training_graph(&round) && training_number(&round) > training_number(training) &&
+        !x->options.relaxed)
         *training = round;
+    if (round.kind == SHEAF_ROUND_SAVE && round.step > x->save.step) x->save = round;
     if (round.kind == SHEAF_ROUND_EVALUATE && round.evaluation > x->evaluation.evaluation)
         x->evaluation = round;
     if (round.kind == SHEAF_ROUND_FINISH) x->finish = round;
@@ -106,7 +133,7 @@ static bool receive(sheaf_exchange *x, int *index, GError **error) {
         note_round(x, arrival.header.round);
     sheaf_channel *c = arrival.channel;
     if (!c) return true;
-    int64_t number = number_in(&arrival.header.round, c);
+    int64_t number = number_in(x, &arrival.header.round, c);
     if (number - number_to_take(x, c) >= SHEAF_CHANNEL_WINDOW - !c->delayed)
         return sheaf_fail(error, "the frame is too many rounds ahead") ||
                sheaf_channels_blame(x->channels, arrival.peer, error);
@@ -138,7 +165,7 @@ static bool take_bundle(sheaf_rendezvous *self, int index, sheaf_tensor *tensors
     float loss = header->loss;
     if (trains(c) && peer == x->options.layout.workers) x->told = header->turn;
     if (x->losses && trains(c) && peer < x->options.layout.workers && !isnan(loss))
-        sheaf_losses_note(x->losses, peer, number - 1, loss);
+        sheaf_losses_note(x->losses, peer, (number - 1) / NUMBERS_PER_STEP, loss);
     return sheaf_frame_decode(parcel->data, parcel->size, tensors, count, error) ||
            sheaf_channels_blame(x->channels, peer, error);
 }
@@ -174,9 +201,10 @@ sheaf_traffic sheaf_exchange_traffic(const sheaf_exchange *exchange) {
 
 /* Only the training rounds carry over: an evaluation starts again, and a stop is asked for anew. */
 static void enter_generation(sheaf_exchange *x, int64_t step) {
-    if (x->first_step < 0) x->first_step = x->round.step = step;
+    if (x->first_step < 0) x->first_step = x->round.step = x->training.step = step;
     x->round.evaluation = 0;
-    x->evaluation = x->finish = (sheaf_round){.step = -1};
+    x->evaluation = x->save = x->finish = (sheaf_round){.step = -1};
+    x->saved = 0;
     x->last_step = INT64_MAX;
     memset(x->trainings, 0, sizeof x->trainings);
     const GPtrArray *all = sheaf_channels_list(x->channels);
@@ -208,13 +236,16 @@ bool sheaf_exchange_connect(sheaf_exchange *exchange, sheaf_transport *transport
                                 header_for(exchange, exchange->round, 0), error) ||
         !await_greetings(exchange, transport->endpoint, error))
         return false;
-    sheaf_channels_resend(exchange->channels, generation->step);
+    sheaf_channels_resend(exchange->channels, generation->step * NUMBERS_PER_STEP);
     return true;
 }
 
+/* Followers hear of a step or an evaluation by its tensors, and of any other round by a signal. */
 static void enter_round(sheaf_exchange *x, sheaf_round round) {
     x->round = round;
-    if (round.kind != SHEAF_ROUND_FINISH) return;
+    if (runs_training_graph(&round)) x->training = round;
+    if (round.kind == SHEAF_ROUND_SAVE) x->saved = round.step;
+    if (round.kind == SHEAF_ROUND_TRAIN || round.kind == SHEAF_ROUND_EVALUATE) return;
     for (int peer = 0; peer < sheaf_layout_size(x->options.layout); peer++)
         if (sheaf_layout_leader(x->options.layout, peer) == x->options.self)
             sheaf_channels_signal(x->channels, peer, header_for(x, round, 0));
@@ -222,6 +253,8 @@ static void enter_round(sheaf_exchange *x, sheaf_round round) {
 
 void sheaf_exchange_begin(sheaf_exchange *exchange, sheaf_round_kind kind, int64_t step,
                           unsigned asks) {
+    if (kind == SHEAF_ROUND_TRAIN && exchange->training.kind == SHEAF_ROUND_REFILL)
+        asks |= SHEAF_ASK_REFILLED;
     enter_round(exchange, (sheaf_round){.step = step,
                                         .evaluation = exchange->round.evaluation +
                                                       (kind == SHEAF_ROUND_EVALUATE),
@@ -229,14 +262,24 @@ void sheaf_exchange_begin(sheaf_exchange *exchange, sheaf_round_kind kind, int64
                                         .asks = (uint16_t)asks});
 }
 
-/* The leader cannot pass an evaluation round that this process has not answered, so at most one of
- * these has been begun. */
+/* The round that goes on from the training graph's latest, if the leader has begun it. */
+static const sheaf_round *next_training(const sheaf_exchange *x) {
+    int64_t latest = training_number(&x->training);
+    for (int64_t number = latest + 1; number <= latest + NUMBERS_PER_STEP; number++) {
+        const sheaf_round *round = &x->trainings[number % SHEAF_CHANNEL_WINDOW];
+        if (training_number(round) == number && number_before(round) == latest) return round;
+    }
+    return NULL;
+}
+
+/* The leader cannot pass an evaluation round that this process has not answered. It can pass a
+ * round of saving, which therefore goes first. */
 static const sheaf_round *next_round(const sheaf_exchange *x) {
     int64_t step = x->round.step;
-    const sheaf_round *training = &x->trainings[(step + 1) % SHEAF_CHANNEL_WINDOW];
+    if (x->save.step == step && step > x->saved) return &x->save;
     if (x->evaluation.step == step && x->evaluation.evaluation > x->round.evaluation)
         return &x->evaluation;
-    return training->step == step + 1 ? training : x->finish.step == step ? &x->finish : NULL;
+    return next_training(x) ?: x->finish.step == step ? &x->finish : NULL;
 }
 
 bool sheaf_exchange_follow(sheaf_exchange *exchange, sheaf_round *round, GError **error) {
@@ -285,7 +328,8 @@ int64_t sheaf_exchange_earliest(const sheaf_exchange *exchange) {
     const GPtrArray *all = sheaf_channels_list(exchange->channels);
     for (guint i = 0; i < all->len; i++) {
         const sheaf_channel *c = all->pdata[i];
-        if (trains(c)) earliest = MAX(earliest, c->forgotten + 1);
+        if (trains(c))
+            earliest = MAX(earliest, (c->forgotten + NUMBERS_PER_STEP) / NUMBERS_PER_STEP);
     }
     return earliest;
 }

@@ -3,6 +3,9 @@
  * Every frame also says which round it belongs to, so a follower learns what to run from its
  * leader's tensors, and which step is the last, so workers agree on a stop without another message.
  *
+ * A followed file's last step has no batch to prefetch for. When the next file comes, a refill runs
+ * the prefetch alone, so workers need not agree on whether that file was there in time.
+ *
  * Create it, open the executors on its rendezvous, then connect. A server may connect again in a
  * later generation: it then sends its latest replies again, and drops the gradients that it has
  * had, so that new workers can take up a step that reached only some servers. */

@@ -63,7 +63,8 @@ bool sheaf_frame_header_decode(const void *frame, size_t size, sheaf_frame_heade
     if (header->protocol != SHEAF_PROTOCOL)
         return sheaf_fail(error, "the frame has protocol %u, not %d", header->protocol,
                           SHEAF_PROTOCOL);
-    return (header->round.kind <= SHEAF_ROUND_FINISH && header->round.step >= 0) ||
+    return (header->round.kind <= SHEAF_ROUND_FINISH && header->round.step >= 0 &&
+            header->round.step < INT64_MAX / 4) ||
            sheaf_fail(error, "the round is unknown");
 }
 

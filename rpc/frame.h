@@ -9,21 +9,24 @@
 G_STATIC_ASSERT(G_BYTE_ORDER == G_LITTLE_ENDIAN);
 
 /* Processes with different values refuse each other, on both planes. */
-enum { SHEAF_PROTOCOL = 4 };
+enum { SHEAF_PROTOCOL = 5 };
 
 /* A round is one run of one graph by every process. */
 typedef enum {
     SHEAF_ROUND_PRIME, /* the first batch's prefetch; it needs no announcing */
     SHEAF_ROUND_TRAIN,
     SHEAF_ROUND_EVALUATE,
+    SHEAF_ROUND_REFILL, /* the prefetch for a followed file's first batch */
+    SHEAF_ROUND_SAVE,   /* runs nothing, and has a shard written while workers wait for a file */
     SHEAF_ROUND_FINISH, /* runs nothing, and ends the serving loop */
 } sheaf_round_kind;
 
 /* What worker 0 may ask of the servers with a training round. */
 enum {
-    SHEAF_ASK_SAVE = 1,  /* write a shard of the step before */
-    SHEAF_ASK_STOP = 2,  /* tell every worker of a step that is the last */
-    SHEAF_ASK_PAUSE = 4, /* tell every worker of a step to settle at, so that it can be saved */
+    SHEAF_ASK_SAVE = 1,     /* write a shard of the step before */
+    SHEAF_ASK_STOP = 2,     /* tell every worker of a step that is the last */
+    SHEAF_ASK_PAUSE = 4,    /* tell every worker of a step to settle at, so that it can be saved */
+    SHEAF_ASK_REFILLED = 8, /* take what a refill has prefetched; the exchange sets it */
 };
 
 typedef struct {

@@ -7,9 +7,15 @@ enum { MOST_UNSENT = SHEAF_LOSSES_KEPT / 4 };
 /* A call must fit in its timeout on a slow link too. This many bins are 40 kB. */
 enum { MOST_BINS_IN_A_CALL = 2048 };
 
+/* Progressive scores come in shares of a few thousand bins at most. This many are sent at once. */
+enum { MOST_UNSENT_BINS = 16384 };
+
 typedef struct {
     GArray *tickets, *losses;
-} loss_list;
+    GPtrArray *shares; /* of Sheaf__Evaluation */
+    size_t bins;       /* in those */
+    int64_t checked;
+} report_list;
 
 struct sheaf_member {
     sheaf_member_options options;
@@ -20,13 +26,13 @@ struct sheaf_member {
     sheaf_event closing;
 
     GMutex lock; /* guards the next four */
-    loss_list noted;
+    report_list noted;
     GStrv tables;
     uint64_t *rows;
     GError *refusal;
 
     sheaf_event may_call; /* a lock that keeps reports in order, and guards the next two */
-    loss_list sending;
+    report_list sending;
     uint32_t generation;
 };
 
@@ -116,9 +122,11 @@ static void call(sheaf_member *m, const char *method, const ProtobufCMessage *re
 static void report(sheaf_member *m, Sheaf__Evaluation *evaluation) {
     begin_calling(m);
     g_mutex_lock(&m->lock);
-    loss_list list = m->noted;
-    m->noted = (loss_list){g_array_set_size(m->sending.tickets, 0),
-                           g_array_set_size(m->sending.losses, 0)};
+    report_list list = m->noted;
+    g_ptr_array_set_size(m->sending.shares, 0);
+    m->noted = (report_list){.tickets = g_array_set_size(m->sending.tickets, 0),
+                             .losses = g_array_set_size(m->sending.losses, 0),
+                             .shares = m->sending.shares};
     m->sending = list;
     g_auto(GStrv) tables = g_steal_pointer(&m->tables);
     g_autofree uint64_t *rows = g_steal_pointer(&m->rows);
@@ -130,10 +138,13 @@ static void report(sheaf_member *m, Sheaf__Evaluation *evaluation) {
     progress.tickets = (int64_t *)(void *)list.tickets->data;
     progress.losses = (double *)(void *)list.losses->data;
     progress.evaluation = evaluation;
+    progress.n_progressive = list.shares->len;
+    progress.progressive = (Sheaf__Evaluation **)list.shares->pdata;
+    progress.checked = list.checked;
     progress.n_tables = progress.n_rows = tables ? g_strv_length(tables) : 0;
     progress.tables = tables;
     progress.rows = rows;
-    if (list.losses->len || evaluation || tables)
+    if (list.losses->len || list.shares->len || list.checked || evaluation || tables)
         call(m, "Progress", &progress.base, &progress.caller);
     else
         call(m, "Heartbeat", &heartbeat.base, &heartbeat.caller);
@@ -148,21 +159,24 @@ static gpointer beat(gpointer data) {
     return NULL;
 }
 
-static loss_list loss_list_new(void) {
-    return (loss_list){g_array_sized_new(false, false, sizeof(int64_t), MOST_UNSENT),
-                       g_array_sized_new(false, false, sizeof(double), MOST_UNSENT)};
+static report_list report_list_new(void) {
+    return (report_list){.tickets = g_array_sized_new(false, false, sizeof(int64_t), MOST_UNSENT),
+                         .losses = g_array_sized_new(false, false, sizeof(double), MOST_UNSENT),
+                         .shares =
+                             g_ptr_array_new_with_free_func((GDestroyNotify)sheaf_message_free)};
 }
 
-static void loss_list_free(loss_list list) {
+static void report_list_free(report_list list) {
     g_array_unref(list.tickets);
     g_array_unref(list.losses);
+    g_ptr_array_unref(list.shares);
 }
 
 sheaf_member *sheaf_member_new(const sheaf_member_options *options) {
     sheaf_member *member = g_new0(sheaf_member, 1);
     member->options = *options;
-    member->noted = loss_list_new();
-    member->sending = loss_list_new();
+    member->noted = report_list_new();
+    member->sending = report_list_new();
     g_mutex_init(&member->lock);
     sheaf_event_init(&member->may_call, true);
     sheaf_event_init(&member->closing, false);
@@ -183,8 +197,8 @@ void sheaf_member_free(sheaf_member *member) {
     g_mutex_clear(&member->lock);
     sheaf_event_clear(&member->may_call);
     sheaf_event_clear(&member->closing);
-    loss_list_free(member->noted);
-    loss_list_free(member->sending);
+    report_list_free(member->noted);
+    report_list_free(member->sending);
     g_strfreev(member->tables);
     g_free(member->rows);
     g_error_free(member->refusal);
@@ -244,9 +258,21 @@ void sheaf_member_saved(sheaf_member *member, Sheaf__SavedRequest *shard) {
 void sheaf_member_add_loss(sheaf_member *member, int64_t ticket, double loss) {
     g_mutex_lock(&member->lock);
     g_array_append_val(member->noted.tickets, ticket);
-    bool full = g_array_append_val(member->noted.losses, loss)->len >= MOST_UNSENT;
+    bool full = g_array_append_val(member->noted.losses, loss)->len >= MOST_UNSENT ||
+                member->noted.bins >= MOST_UNSENT_BINS;
     g_mutex_unlock(&member->lock);
     if (full) report(member, NULL);
+}
+
+void sheaf_member_add_scores(sheaf_member *member, Sheaf__Evaluation *share) {
+    g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&member->lock);
+    g_ptr_array_add(member->noted.shares, share);
+    member->noted.bins += share->n_bins;
+}
+
+void sheaf_member_note_checked(sheaf_member *member, int64_t step) {
+    g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&member->lock);
+    member->noted.checked = step;
 }
 
 void sheaf_member_count(sheaf_member *member, char *const *tables, const uint64_t *rows) {

@@ -47,6 +47,10 @@ void sheaf_member_saved(sheaf_member *member, Sheaf__SavedRequest *shard);
 
 /* Notes a slice's loss for the next heartbeat. A server does so for a worker that may be lost. */
 void sheaf_member_add_loss(sheaf_member *member, int64_t ticket, double loss);
+/* Takes over a share of progressive scores, to go with the next heartbeat. */
+void sheaf_member_add_scores(sheaf_member *member, Sheaf__Evaluation *share);
+/* Notes for the next heartbeat that the model of this step is sound. */
+void sheaf_member_note_checked(sheaf_member *member, int64_t step);
 /* Notes the rows in each of its tables, for the next heartbeat. */
 void sheaf_member_count(sheaf_member *member, char *const *tables, const uint64_t *rows);
 

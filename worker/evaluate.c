@@ -5,9 +5,12 @@
 #include "worker/metrics/tallies.h"
 
 /* The model gives each row's heads side by side, and a sink takes each head's rows together. */
-static void pass_to_sink(const sheaf_evaluator *evaluator, const sheaf_batch *batch,
-                         const sheaf_tensor *outputs) {
+bool sheaf_evaluate_outputs(const sheaf_evaluator *evaluator, const sheaf_batch *batch,
+                            GError **error) {
+    const sheaf_tensor *outputs = sheaf_executor_output(evaluator->executor, SHEAF_OUTPUT_RAW);
     const sheaf_heads *heads = evaluator->heads;
+    if (!outputs->data || outputs->count != (size_t)(batch->rows * sheaf_heads_width(heads)))
+        return sheaf_refuse(error, "the model must give one number for each example");
     size_t count = (size_t)batch->rows;
     size_t pitch = (size_t)sheaf_heads_width(heads);
     g_autofree sheaf_scored_rows *rows = g_new(sheaf_scored_rows, (size_t)heads->count);
@@ -28,20 +31,16 @@ static void pass_to_sink(const sheaf_evaluator *evaluator, const sheaf_batch *ba
         first += width;
     }
     evaluator->sink(batch, rows, evaluator->data);
+    return true;
 }
 
 bool sheaf_evaluate_batch(const sheaf_evaluator *evaluator, const sheaf_source *source,
                           int64_t number, sheaf_batch *batch, GError **error) {
-    const sheaf_tensor *outputs = sheaf_executor_output(evaluator->executor, SHEAF_OUTPUT_RAW);
     sheaf_batch_fill(batch, source, number);
     if (evaluator->exchange)
         sheaf_exchange_begin(evaluator->exchange, SHEAF_ROUND_EVALUATE, evaluator->step, 0);
-    if (!sheaf_executor_step(evaluator->executor, batch->feeds, NULL, error)) return false;
-    if (!outputs->data ||
-        outputs->count != (size_t)(batch->rows * sheaf_heads_width(evaluator->heads)))
-        return sheaf_refuse(error, "the model must give one number for each example");
-    pass_to_sink(evaluator, batch, outputs);
-    return true;
+    return sheaf_executor_step(evaluator->executor, batch->feeds, NULL, error) &&
+           sheaf_evaluate_outputs(evaluator, batch, error);
 }
 
 bool sheaf_evaluate(const sheaf_evaluator *evaluator, sheaf_source source, GError **error) {

@@ -25,5 +25,9 @@ bool sheaf_evaluate(const sheaf_evaluator *evaluator, sheaf_source source, GErro
 bool sheaf_evaluate_batch(const sheaf_evaluator *evaluator, const sheaf_source *source,
                           int64_t number, sheaf_batch *batch, GError **error);
 
+/* Hands the sink the outputs of the batch that the executor has just run. */
+bool sheaf_evaluate_outputs(const sheaf_evaluator *evaluator, const sheaf_batch *batch,
+                            GError **error);
+
 /* A sink whose `data` is a sheaf_tallies. */
 void sheaf_sink_tallies(const sheaf_batch *batch, const sheaf_scored_rows *rows, void *data);

@@ -62,25 +62,27 @@ bool sheaf_trainer_validate(sheaf_trainer *trainer, GError **error) {
 
 /* Any other step's model shows that it is sound by the next step's loss. The last step's own rows
  * are those whose weights have just changed. */
-static bool check_last_model(const sheaf_trainer *t, GError **error) {
-    g_autoptr(sheaf_tallies) tallies = sheaf_tallies_new(t->heads, SHEAF_VALIDATION_BINS);
-    sheaf_evaluator evaluator = evaluator_into(t, tallies);
+bool sheaf_trainer_check_model(sheaf_trainer *trainer, GError **error) {
+    if (trainer->steps <= trainer->checked) return true;
+    trainer->checked = trainer->steps;
+    g_autoptr(sheaf_tallies) tallies = sheaf_tallies_new(trainer->heads, SHEAF_VALIDATION_BINS);
+    sheaf_evaluator evaluator = evaluator_into(trainer, tallies);
     g_auto(sheaf_batch) batch = {0};
-    return sheaf_evaluate_batch(&evaluator, &t->source, t->steps, &batch, error) &&
+    return sheaf_evaluate_batch(&evaluator, &trainer->source, trainer->steps, &batch, error) &&
            (isfinite(sheaf_tallies_loss(tallies)) ||
-            diverged("loss after the update", t->steps, error));
+            diverged("loss after the update", trainer->steps, error));
 }
 
 bool sheaf_trainer_finish(sheaf_trainer *trainer, double started, GError **error) {
     trainer->seconds += sheaf_now() - started;
-    if (trainer->steps > trainer->saved && !check_last_model(trainer, error)) return false;
+    if (!sheaf_trainer_check_model(trainer, error)) return false;
     if (trainer->exchange)
         sheaf_exchange_begin(trainer->exchange, SHEAF_ROUND_FINISH, trainer->steps, 0);
     return true;
 }
 
 int64_t sheaf_trainer_end(const sheaf_trainer *trainer) {
-    return trainer->last_step ?: trainer->source.schedule.steps;
+    return trainer->last_step ?: trainer->total_steps;
 }
 
 int64_t sheaf_trainer_last_save(const sheaf_trainer *trainer, int64_t step) {
@@ -91,16 +93,26 @@ int64_t sheaf_trainer_last_save(const sheaf_trainer *trainer, int64_t step) {
     return MAX(periodic, evaluated);
 }
 
+static int64_t latest_save(const sheaf_trainer *t) {
+    return MAX(t->saved, t->saved_at_rest);
+}
+
 bool sheaf_trainer_saves_at(const sheaf_trainer *trainer, int64_t step) {
-    return step > trainer->saved && sheaf_trainer_last_save(trainer, step) == step;
+    return step > latest_save(trainer) && sheaf_trainer_last_save(trainer, step) == step;
+}
+
+/* A file that comes after a long wait has a whole period to be trained in. */
+static double last_save_time(const sheaf_trainer *t) {
+    return t->steps == t->source.schedule.steps ? t->save_time : MAX(t->save_time, t->wake_time);
 }
 
 bool sheaf_trainer_save_is_wanted(sheaf_trainer *trainer) {
-    if (trainer->source.worker || trainer->steps <= trainer->saved) return false;
+    if (trainer->source.worker || trainer->steps <= latest_save(trainer)) return false;
     double now = sheaf_clock_now(trainer->clock);
     unsigned requests = trainer->reporter->saves_requested(trainer->reporter);
     sheaf_period every = trainer->checkpoint_every;
-    bool timely = !every.steps && now - trainer->save_time >= (every.seconds ?: CHECKPOINT_SECONDS);
+    bool timely =
+        !every.steps && now - last_save_time(trainer) >= (every.seconds ?: CHECKPOINT_SECONDS);
     bool asked = requests != trainer->saves_granted && trainer->steps >= trainer->begun;
     if (asked) trainer->saves_granted = requests;
     if (timely || asked) trainer->save_time = now;

@@ -10,6 +10,9 @@ bool sheaf_trainer_validates_at(const sheaf_trainer *trainer, int64_t step);
 /* Evaluates the model, if an evaluation is due after the steps done and is not yet recorded. */
 bool sheaf_trainer_validate(sheaf_trainer *trainer, GError **error);
 
+/* Fails unless the model after the last step of the source still gives a finite loss. */
+bool sheaf_trainer_check_model(sheaf_trainer *trainer, GError **error);
+
 /* Ends the loop that began at `started`, once the last step's model has shown that it still gives a
  * finite loss. */
 bool sheaf_trainer_finish(sheaf_trainer *trainer, double started, GError **error);

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "graph/models/models.h"
+#include "worker/following.h"
 #include "worker/loader.h"
 #include "worker/milestones.h"
 
@@ -18,12 +19,15 @@ static unsigned asks_of(sheaf_trainer *t) {
     return asks | (t->cached ? SHEAF_ASK_PAUSE : SHEAF_ASK_SAVE);
 }
 
+static int64_t end_of_source(const sheaf_trainer *t) {
+    return MIN(t->source.schedule.steps, sheaf_trainer_end(t));
+}
+
 /* Whether the servers' tables are read after this step. */
 static bool must_flush(const sheaf_trainer *t, int64_t step) {
-    return t->cached &&
-           (sheaf_trainer_validates_at(t, step) || sheaf_trainer_saves_at(t, step) ||
-            step == sheaf_exchange_told(t->exchange).barrier ||
-            step == MIN(t->source.schedule.steps, sheaf_exchange_last_step(t->exchange)));
+    return t->cached && (sheaf_trainer_validates_at(t, step) || sheaf_trainer_saves_at(t, step) ||
+                         step == sheaf_exchange_told(t->exchange).barrier ||
+                         step == MIN(end_of_source(t), sheaf_exchange_last_step(t->exchange)));
 }
 
 /* Sets `*stop` if this step is the last that was asked for. */
@@ -42,27 +46,46 @@ static bool run_step(sheaf_trainer *t, const sheaf_batch *now, sheaf_batch *next
     if (t->exchange) sheaf_exchange_note_loss(t->exchange, sum);
     t->steps = step;
     if (t->updated) t->updated(t->data, step);
+    if (t->stream && !sheaf_following_score(t, now, *stop || step == end_of_source(t), error))
+        return false;
     return t->reporter->stepped(t->reporter, (step - 1) * t->source.workers + t->source.worker, sum,
                                 error);
 }
 
-bool sheaf_trainer_run(sheaf_trainer *trainer, GError **error) {
-    const sheaf_tensor *loss = sheaf_executor_output(trainer->train, SHEAF_OUTPUT_LOSS);
-    double started = sheaf_now();
-    trainer->save_time = sheaf_clock_now(trainer->clock);
-    g_autoptr(sheaf_loader) loader = sheaf_loader_new(&trainer->source, trainer->steps);
+/* Runs the steps that the source has left. */
+static bool run_source(sheaf_trainer *t, bool *stop, GError **error) {
+    const sheaf_tensor *loss = sheaf_executor_output(t->train, SHEAF_OUTPUT_LOSS);
+    g_autoptr(sheaf_loader) loader = sheaf_loader_new(&t->source, t->steps);
     sheaf_batch *next = sheaf_loader_next(loader);
-    if (!sheaf_executor_prime(trainer->train, next->feeds, error) ||
-        !sheaf_trainer_validate(trainer, error))
+    if (!sheaf_executor_prime(t->train, next->feeds, error) || !sheaf_trainer_validate(t, error))
         return false;
-    for (bool stop = false; !stop && trainer->steps < sheaf_trainer_end(trainer);) {
+    while (!*stop && t->steps < end_of_source(t)) {
         const sheaf_batch *now = next;
         double since = sheaf_now();
         next = sheaf_loader_next(loader);
-        sheaf_timeline_note(trainer->timeline, SHEAF_LOADING, since);
-        if (!run_step(trainer, now, next, loss, &stop, error) ||
-            !sheaf_trainer_validate(trainer, error))
+        sheaf_timeline_note(t->timeline, SHEAF_LOADING, since);
+        if (!run_step(t, now, next, loss, stop, error) || !sheaf_trainer_validate(t, error))
             return false;
     }
-    return sheaf_trainer_finish(trainer, started, error);
+    return true;
+}
+
+/* A stop is the usual end of such a job, so its last step is evaluated. */
+static bool run_stream(sheaf_trainer *t, bool *stop, GError **error) {
+    if (!sheaf_following_begin(t, error) || !run_source(t, stop, error)) return false;
+    while (!*stop && t->steps < sheaf_trainer_end(t))
+        if (!sheaf_following_await(t, stop, error) || (!*stop && !run_source(t, stop, error)))
+            return false;
+    t->last_step = t->steps;
+    return sheaf_trainer_validate(t, error);
+}
+
+bool sheaf_trainer_run(sheaf_trainer *trainer, GError **error) {
+    double started = sheaf_now();
+    trainer->save_time = sheaf_clock_now(trainer->clock);
+    bool stop = false;
+    bool done = (trainer->stream ? run_stream : run_source)(trainer, &stop, error) &&
+                sheaf_trainer_finish(trainer, started, error);
+    sheaf_following_clear(trainer);
+    return done;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "data/batch.h"
+#include "data/stream.h"
 #include "rpc/exchange.h"
 #include "worker/evaluation_steps.h"
 #include "worker/metrics/tallies.h"
@@ -21,6 +22,14 @@ struct sheaf_reporter {
     int64_t (*last_step)(sheaf_reporter *self);
     /* The rows in each of the process's tables. */
     void (*counted)(sheaf_reporter *self, char *const *tables, const uint64_t *rows);
+
+    /* The rest is for a job that follows files. */
+    /* Takes over a share of progressive scores, before the loss of that share's step. */
+    void (*scored)(sheaf_reporter *self, Sheaf__Evaluation *share);
+    /* The model after a file's last step is sound. */
+    bool (*checked)(sheaf_reporter *self, int64_t step, GError **error);
+    /* Is called again and again while no file comes, and fails if the wait must end. */
+    bool (*waiting)(sheaf_reporter *self, GError **error);
 };
 
 typedef struct {
@@ -28,7 +37,10 @@ typedef struct {
     sheaf_exchange *exchange; /* NULL in a job of one process */
     sheaf_reporter *reporter;
     sheaf_clock *clock;
-    sheaf_source source;
+    sheaf_source source;        /* under a stream, of the file at hand */
+    const sheaf_stream *stream; /* NULL unless the job follows files */
+    int64_t total_steps;        /* of the whole job */
+    int64_t log_every;
     const sheaf_row_set *valid; /* may have no rows */
     sheaf_evaluation_steps evaluations;
     const sheaf_heads *heads;
@@ -42,6 +54,8 @@ typedef struct {
 
     int64_t saved;     /* the step of the checkpoint that it starts from, or 0 */
     int64_t begun;     /* the furthest step that a server is in; too late to ask it to save */
+    int64_t recorded;  /* the latest step that is counted, which a replay does not score again */
+    int64_t checked;   /* the latest step whose model is known to be sound */
     int64_t evaluated; /* the latest step whose evaluation is recorded */
     int64_t last_step; /* to evaluate and end at, in place of the schedule's last; or 0 */
     int64_t steps;     /* done so far, those before a resume included */
@@ -51,6 +65,10 @@ typedef struct {
     double save_time;       /* when the clock or a user last asked for a save */
     unsigned saves_granted; /* how many of the users' requests to save it has passed on */
     int64_t pause;          /* the latest step that it has asked the caches to be flushed at */
+    int64_t saved_at_rest;  /* the latest step that it has had saved while waiting for a file */
+    double wake_time;       /* when its latest wait for a file ended */
+    sheaf_row_set *file;    /* the rows of `source`, under a stream */
+    sheaf_tallies *scores;  /* progressive ones that are yet to be reported */
 } sheaf_trainer;
 
 /* Trains in step with the other workers. Fails, naming the step, when a loss is not finite. */

@@ -76,10 +76,17 @@ static sheaf_gradient add_up(const repeater *r, sheaf_gradient terms) {
     return sheaf_merge(r->graph, ids, join_copies(r, &sheaf_op_concat, terms.values));
 }
 
+/* The loss adds up, and each example's outputs are put back in their order. */
+static sheaf_value join_output(const repeater *r, const sheaf_node *output) {
+    const sheaf_node *source = r->graph->nodes[output->edges[0].node];
+    sheaf_graph_scope(r->graph, source->name, source->owner);
+    bool by_example = g_str_equal(output->name, SHEAF_OUTPUT_RAW);
+    return join_copies(r, by_example ? &sheaf_op_concat : &sheaf_op_sum, output->edges[0]);
+}
+
 static void read_all_copies(const repeater *r, int index) {
     sheaf_node *node = r->graph->nodes[index];
-    if (sheaf_node_is(node, SHEAF_OP_OUTPUT))
-        node->edges[0] = add_up(r, (sheaf_gradient){node->edges[0], SHEAF_NO_VALUE}).values;
+    if (sheaf_node_is(node, SHEAF_OP_OUTPUT)) node->edges[0] = join_output(r, node);
     if (!sheaf_node_is(node, SHEAF_OP_UPDATE)) return;
     sheaf_update update = sheaf_update_read(r->graph, index);
     update.gradient = add_up(r, update.gradient);

@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "launch/commands/command.h"
+#include "launch/follow/intake.h"
 #include "launch/run/claim.h"
 #include "launch/run/folder.h"
 #include "launch/run/secret.h"
@@ -71,9 +72,22 @@ static bool signal_alone(json_t *cluster, int number, GError **error) {
     return (pid > 0 && !kill(pid, number)) || sheaf_fail(error, "cannot signal process %d", pid);
 }
 
+/* NULL unless the running job follows files. */
+static json_t *intake_status(const char *folder) {
+    return sheaf_folder_load(folder, SHEAF_RUN_BLOCKS "/" SHEAF_INTAKE_STATUS);
+}
+
+/* A job that waits for a file, and has saved its last step, has nothing more to save. */
+static bool has_saved_after(const char *folder, int64_t step) {
+    json_auto_t *intake = step < INT64_MAX ? intake_status(folder) : NULL;
+    int64_t saved = saved_step(folder);
+    return saved > step || (json_is_true(json_object_get(intake, "waiting")) &&
+                            json_integer_value(json_object_get(intake, "step")) == saved);
+}
+
 /* Whether the job ends, or saves a step after `step`, within `seconds`. */
 static bool ends_or_saves(const char *folder, int64_t step, int64_t seconds) {
-    for (int64_t waited = 0; sheaf_folder_in_use(folder) && saved_step(folder) <= step;
+    for (int64_t waited = 0; sheaf_folder_in_use(folder) && !has_saved_after(folder, step);
          waited += POLL_US) {
         if (waited > seconds * G_USEC_PER_SEC) return false;
         g_usleep(POLL_US);
@@ -154,9 +168,23 @@ static json_t *status_of(const char *folder, GError **error) {
     return status;
 }
 
+/* The log of a job of one process may be some steps behind its intake. */
+static void add_intake(json_t *status, const char *folder) {
+    json_auto_t *intake = intake_status(folder);
+    if (!intake) return;
+    json_int_t step = json_integer_value(json_object_get(intake, "step"));
+    json_int_t told = json_integer_value(json_object_get(status, "step"));
+    bool has_coordinator = json_object_get(status, "workers");
+    json_object_update(status, intake);
+    json_object_set_new(status, "step", json_integer(has_coordinator ? told : MAX(step, told)));
+    if (step != json_integer_value(json_object_get(status, "step")))
+        json_object_set_new(status, "waiting", json_false());
+}
+
 static int status(const sheaf_arguments *arguments, GError **error) {
     json_auto_t *json = status_of(arguments->operands[0], error);
     if (!json) return 0;
+    if (sheaf_folder_in_use(arguments->operands[0])) add_intake(json, arguments->operands[0]);
     json_object_set_new(json, "checkpoint", json_integer(saved_step(arguments->operands[0])));
     json_dumpf(json, stdout, JSON_REAL_PRECISION(9));
     putchar('\n');
@@ -169,8 +197,10 @@ static int checkpoint(const sheaf_arguments *arguments, GError **error) {
     bool asked =
         ask(folder, "Checkpoint", &(Sheaf__CheckpointRequest)SHEAF__CHECKPOINT_REQUEST__INIT,
             SHEAF_SIGNAL_CHECKPOINT, error);
-    if (asked && await_job(folder, before, error) &&
-        (saved_step(folder) > before || sheaf_fail(error, "the job failed before it saved")))
+    if (!asked || !await_job(folder, before, error)) return 0;
+    json_auto_t *summary = sheaf_folder_load(folder, SHEAF_RUN_SUMMARY);
+    if (saved_step(folder) > before || summary || sheaf_folder_in_use(folder) ||
+        sheaf_fail(error, "the job failed before it saved"))
         printf("Saved step %" PRId64 "\n", saved_step(folder));
     return 0;
 }

@@ -40,7 +40,7 @@ struct sheaf_generations {
     int signal;
     unsigned saves_requested;
     int64_t saved_when_asked;       /* the latest checkpoint then; -1 if nobody has asked */
-    Sheaf__FinishRequest *outcomes; /* by process; `steps` is 0 until it has finished */
+    Sheaf__FinishRequest *outcomes; /* by process; zeroed until it has finished */
     int finished;
 };
 
@@ -232,7 +232,7 @@ static bool on_finish(sheaf_generations *r, const Sheaf__FinishRequest *outcome,
         return false;
     }
     if (r->regrouping) return true;
-    r->finished += !r->outcomes[process].steps;
+    r->finished += !r->outcomes[process].base.descriptor;
     r->outcomes[process] = *outcome; /* only its numbers are read later */
     return true;
 }
@@ -312,7 +312,7 @@ static void on_status(const sheaf_generations *r, sheaf_request *request) {
     if (r->run) {
         const sheaf_progress *progress = &r->run->progress;
         reply.step = r->run->state.step;
-        reply.total_steps = progress->schedule.steps;
+        reply.total_steps = sheaf_progress_has_end(progress) ? progress->schedule.steps : 0;
         reply.epoch = sheaf_progress_epoch(progress, reply.step);
         reply.loss = progress->loss;
         reply.examples_per_second = progress->running ? sheaf_progress_rate(progress) : 0;
@@ -363,7 +363,9 @@ bool sheaf_generations_elapse(sheaf_generations *generations, double seconds, GE
     if (!sheaf_membership_elapse(generations->membership, seconds, error) ||
         !sheaf_membership_publish(generations->membership, error))
         return false;
-    if (!generations->regrouping || !generations->run) return true;
+    if (!generations->run) return true;
+    if (!sheaf_run_attend(generations->run, generations->stopping, error)) return false;
+    if (!generations->regrouping) return true;
     generations->regrouped += seconds;
     bool overdue = generations->regrouped > generations->job->join_timeout;
     if (!overdue && !(generations->stopping && generations->regrouped > STOP_PATIENCE_SECONDS))

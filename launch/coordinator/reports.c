@@ -18,6 +18,8 @@ struct sheaf_reports {
     GArray *losses; /* by ticket, from the step after the run's last; NaN until known */
     share *shares;
     int whole_shares;
+    GQueue *scores;   /* by replica: its progressive shares of steps that are yet to be recorded */
+    int64_t *checked; /* by replica: the latest step whose model it has found sound */
 };
 
 sheaf_reports *sheaf_reports_new(sheaf_run *run) {
@@ -28,7 +30,9 @@ sheaf_reports *sheaf_reports_new(sheaf_run *run) {
                          .layout = layout,
                          .replicas = replicas,
                          .losses = g_array_new(false, false, sizeof(double)),
-                         .shares = g_new0(share, (size_t)replicas)};
+                         .shares = g_new0(share, (size_t)replicas),
+                         .scores = g_new0(GQueue, (size_t)replicas),
+                         .checked = g_new0(int64_t, (size_t)replicas)};
     for (int i = 0; i < replicas; i++)
         r->shares[i].pieces = g_ptr_array_new_with_free_func((GDestroyNotify)sheaf_message_free);
     return r;
@@ -36,9 +40,12 @@ sheaf_reports *sheaf_reports_new(sheaf_run *run) {
 
 void sheaf_reports_free(sheaf_reports *reports) {
     if (!reports) return;
+    sheaf_reports_restart(reports);
     for (int i = 0; i < reports->replicas; i++) g_ptr_array_unref(reports->shares[i].pieces);
     g_array_unref(reports->losses);
     g_free(reports->shares);
+    g_free(reports->scores);
+    g_free(reports->checked);
     g_free(reports);
 }
 
@@ -53,6 +60,10 @@ static void drop_shares(sheaf_reports *r) {
 void sheaf_reports_restart(sheaf_reports *reports) {
     drop_shares(reports);
     g_array_set_size(reports->losses, 0);
+    for (int i = 0; i < reports->replicas; i++) {
+        g_queue_clear_full(&reports->scores[i], (GDestroyNotify)sheaf_message_free);
+        reports->checked[i] = 0;
+    }
 }
 
 static bool note_loss(const sheaf_reports *r, int64_t ticket, double loss, GError **error) {
@@ -65,6 +76,16 @@ static bool note_loss(const sheaf_reports *r, int64_t ticket, double loss, GErro
     return true;
 }
 
+/* Passes on the scores that end with the next step, in the order of the replicas. */
+static void record_scores(const sheaf_reports *r) {
+    for (GQueue *own = r->scores; own < r->scores + r->replicas; own++) {
+        const Sheaf__Evaluation *first = g_queue_peek_head(own);
+        if (!first || first->step > r->run->state.step + 1) continue;
+        sheaf_run_record_scores(r->run, first);
+        sheaf_message_free(g_queue_pop_head(own));
+    }
+}
+
 /* Passes on the steps whose every slice is reported, adding their losses in order. */
 static bool record_steps(const sheaf_reports *r, GError **error) {
     guint done = 0;
@@ -72,6 +93,7 @@ static bool record_steps(const sheaf_reports *r, GError **error) {
         double total = 0;
         for (int i = 0; i < r->replicas; i++) total += g_array_index(r->losses, double, done + i);
         if (isnan(total)) break;
+        record_scores(r);
         if (!sheaf_run_record_step(r->run, total, error)) return false;
     }
     if (done) g_array_remove_range(r->losses, 0, done);
@@ -81,6 +103,18 @@ static bool record_steps(const sheaf_reports *r, GError **error) {
 static Sheaf__Evaluation *copy_piece(const Sheaf__Evaluation *piece) {
     g_autofree uint8_t *bytes = g_malloc(sheaf__evaluation__get_packed_size(piece));
     return sheaf__evaluation__unpack(NULL, sheaf__evaluation__pack(piece, bytes), bytes);
+}
+
+static void note_scores(const sheaf_reports *r, int replica, const Sheaf__Evaluation *scores) {
+    const Sheaf__Evaluation *last = g_queue_peek_tail(&r->scores[replica]);
+    if (scores->step > (last ? last->step : r->run->state.step))
+        g_queue_push_tail(&r->scores[replica], copy_piece(scores));
+}
+
+static bool approve_if_checked(const sheaf_reports *r, GError **error) {
+    for (int i = 0; i < r->replicas; i++)
+        if (r->checked[i] != r->run->state.step) return true;
+    return sheaf_run_approve(r->run, error);
 }
 
 static void add_piece(sheaf_reports *r, share *s, const Sheaf__Evaluation *piece) {
@@ -111,11 +145,14 @@ bool sheaf_reports_add(sheaf_reports *reports, const Sheaf__ProgressRequest *pro
         sheaf_metrics_log_count(reports->run->log, process, progress->tables[i], progress->rows[i]);
     for (size_t i = 0; i < MIN(progress->n_tickets, progress->n_losses); i++)
         if (!note_loss(reports, progress->tickets[i], progress->losses[i], error)) return false;
-    if (!record_steps(reports, error)) return false;
-    const Sheaf__Evaluation *piece = progress->evaluation;
     int replica = process / sheaf_layout_span(reports->layout);
-    if (!piece || piece->step <= sheaf_run_evaluated(reports->run) || replica >= reports->replicas)
-        return true;
+    if (replica >= reports->replicas) return record_steps(reports, error);
+    for (size_t i = 0; i < progress->n_progressive; i++)
+        note_scores(reports, replica, progress->progressive[i]);
+    reports->checked[replica] = MAX(reports->checked[replica], progress->checked);
+    if (!record_steps(reports, error) || !approve_if_checked(reports, error)) return false;
+    const Sheaf__Evaluation *piece = progress->evaluation;
+    if (!piece || piece->step <= sheaf_run_evaluated(reports->run)) return true;
     add_piece(reports, &reports->shares[replica], piece);
     return reports->whole_shares < reports->replicas || record_evaluation(reports, error);
 }

@@ -44,6 +44,7 @@ typedef struct {
 
 typedef struct {
     GStrv train_files, valid_files; /* absolute paths or globs, or "-" */
+    bool follows;                   /* data.follow */
     double valid_fraction, valid_last;
     sheaf_data_keys data;
     GArray *features;     /* of sheaf_feature, as the job file gives them */
@@ -141,6 +142,11 @@ void sheaf_job_unsplit(sheaf_job *job);
 static inline sheaf_layout sheaf_job_layout(const sheaf_job *job) {
     return (sheaf_layout){(int)job->workers, (int)job->servers, job->placement[0] != NULL,
                           (int)job->stages};
+}
+
+/* Its steps over so many training rows, which a job that follows files cannot know. */
+static inline sheaf_schedule sheaf_job_schedule(const sheaf_job *job, int64_t rows) {
+    return job->follows ? sheaf_schedule_endless(job->train) : sheaf_schedule_of(job->train, rows);
 }
 
 /* Whether its ids have text to keep. An imported model's are plain numbers, but for its features'.

@@ -28,6 +28,7 @@ G_STATIC_ASSERT(offsetof(sheaf_data_keys, separators) ==
 
 const sheaf_field sheaf_job_fields[] = {
     {JOB("data.train", SHEAF_FIELD_TEXTS, train_files)},
+    {JOB("data.follow", SHEAF_FIELD_BOOL, follows)},
     {JOB("data.valid", SHEAF_FIELD_TEXTS, valid_files)},
     {JOB("data.valid_fraction", SHEAF_FIELD_REAL, valid_fraction), FRACTION},
     {JOB("data.valid_last", SHEAF_FIELD_REAL, valid_last), .above = true, FRACTION},

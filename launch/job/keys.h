@@ -18,6 +18,7 @@ sheaf_job sheaf_job_defaults(void);
 /* Fills in what follows from other keys, and refuses keys that contradict each other. */
 bool sheaf_job_complete(sheaf_job *job, GError **error);
 /* The same for the keys that say how the job is split. */
+bool sheaf_job_check_following(const sheaf_job *job, GError **error);
 bool sheaf_job_complete_cluster(sheaf_job *job, GError **error);
 
 /* The same for data in libsvm or libffm. */

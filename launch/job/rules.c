@@ -168,8 +168,8 @@ static bool check_optimizer(const sheaf_job *job, const sheaf_optimizer *optimiz
 }
 
 bool sheaf_job_complete(sheaf_job *job, GError **error) {
-    return complete_data(job, error) && complete_model(job, error) &&
-           sheaf_job_complete_cluster(job, error) &&
+    return sheaf_job_check_following(job, error) && complete_data(job, error) &&
+           complete_model(job, error) && sheaf_job_complete_cluster(job, error) &&
            check_optimizer(job, &job->objective.dense, error) &&
            check_optimizer(job, &job->objective.sparse, error);
 }

@@ -126,6 +126,7 @@ static bool run_pass(pass which, const sheaf_job *job, bool training, sheaf_mode
         return sheaf_pass_stage(model, layout, job->cuts, job->train.batch, error) ||
                blame(job, job->cuts ? "cluster.cuts" : "cluster.stages", "", error);
     case DIFFERENTIATE:
+        if (training && job->follows) sheaf_fetch(graph, SHEAF_OUTPUT_RAW, model->output);
         return training ? sheaf_pass_differentiate(model, &job->objective, error)
                         : finish_forward(model, error);
     case MICRO:

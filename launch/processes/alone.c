@@ -44,6 +44,30 @@ static void counted(sheaf_reporter *self, char *const *tables, const uint64_t *r
         sheaf_metrics_log_count(((direct *)self)->run->log, 0, *tables, *rows++);
 }
 
+static void scored(sheaf_reporter *self, Sheaf__Evaluation *share) {
+    sheaf_run_record_scores(((direct *)self)->run, share);
+    sheaf_message_free(&share->base);
+}
+
+static bool checked(sheaf_reporter *self, int64_t step G_GNUC_UNUSED, GError **error) {
+    return sheaf_run_approve(((direct *)self)->run, error);
+}
+
+static bool waiting(sheaf_reporter *self, GError **error) {
+    return sheaf_run_attend(((direct *)self)->run, stop_requested(self), error);
+}
+
+static const sheaf_reporter directly = {.stepped = stepped,
+                                        .evaluated = evaluated,
+                                        .saved = saved,
+                                        .stop_requested = stop_requested,
+                                        .saves_requested = saves_requested,
+                                        .last_step = last_step,
+                                        .counted = counted,
+                                        .scored = scored,
+                                        .checked = checked,
+                                        .waiting = waiting};
+
 static bool start_process(sheaf_run *run, const sheaf_requests *requests,
                           Sheaf__FinishRequest *outcome, GError **error) {
     const sheaf_run_setting *setting = &run->setting;
@@ -53,9 +77,7 @@ static bool start_process(sheaf_run *run, const sheaf_requests *requests,
     g_autoptr(sheaf_process) process =
         sheaf_process_new(setting->platform, setting->job, plans, setting->folder, 0, NULL, error);
     if (!process) return false;
-    direct d = {{stepped, evaluated, saved, stop_requested, saves_requested, last_step, counted},
-                run,
-                requests};
+    direct d = {.reporter = directly, .run = run, .requests = requests};
     Sheaf__JoinReply start = SHEAF__JOIN_REPLY__INIT;
     sheaf_run_start(run, &start);
     return sheaf_process_run(process, &start, &d.reporter, outcome, error);

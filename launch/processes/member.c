@@ -42,6 +42,31 @@ static void counted(sheaf_reporter *self, char *const *tables, const uint64_t *r
     sheaf_member_count(((relay *)self)->member, tables, rows);
 }
 
+static void scored(sheaf_reporter *self, Sheaf__Evaluation *share) {
+    sheaf_member_add_scores(((relay *)self)->member, share);
+}
+
+static bool checked(sheaf_reporter *self, int64_t step, GError **error G_GNUC_UNUSED) {
+    sheaf_member_note_checked(((relay *)self)->member, step);
+    return true;
+}
+
+static bool waiting(sheaf_reporter *self, GError **error) {
+    const relay *r = (relay *)self;
+    return sheaf_member_check(r->member, error) && r->transport->check(r->transport, error);
+}
+
+static const sheaf_reporter relaying = {.stepped = stepped,
+                                        .evaluated = evaluated,
+                                        .saved = saved,
+                                        .stop_requested = stop_requested,
+                                        .saves_requested = saves_requested,
+                                        .last_step = last_step,
+                                        .counted = counted,
+                                        .scored = scored,
+                                        .checked = checked,
+                                        .waiting = waiting};
+
 typedef struct {
     sheaf_platform *platform;
     const sheaf_job *job;
@@ -113,9 +138,7 @@ static Sheaf__JoinReply *join(member_state *m, const char *endpoint, GError **er
 
 static bool run_joined(member_state *m, sheaf_transport *transport, const Sheaf__JoinReply *start,
                        Sheaf__FinishRequest *outcome, GError **error) {
-    relay r = {{stepped, evaluated, saved, stop_requested, saves_requested, last_step, counted},
-               m->member,
-               transport};
+    relay r = {.reporter = relaying, .member = m->member, .transport = transport};
     sheaf_generation generation = {start->generation, start->resumed_step, start->endpoints};
     if (start->n_endpoints != (size_t)sheaf_layout_size(m->options.layout) ||
         start->resumed_step < 0)

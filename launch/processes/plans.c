@@ -4,6 +4,9 @@
 #include "launch/plan/lowering.h"
 #include "launch/run/dataset.h"
 
+/* Of a batch of files that are yet to come. A larger one still works. */
+enum { MOST_PLANNED_ROWS = 1 << 16 };
+
 static void take_fingerprint(const char *pass, const sheaf_graph *graph, void *fingerprint) {
     if (g_str_equal(pass, "order"))
         *(uint64_t *)fingerprint = sheaf_graph_fingerprint(graph, *(uint64_t *)fingerprint);
@@ -15,12 +18,13 @@ static void fit_schedules(sheaf_job *job, int64_t rows) {
                                         &job->objective.sparse.schedule};
     for (size_t i = 0; i < G_N_ELEMENTS(schedules); i++)
         if (schedules[i]->type == SHEAF_RATE_COSINE && !schedules[i]->steps)
-            schedules[i]->steps = sheaf_schedule_of(job->train, rows).steps;
+            schedules[i]->steps = sheaf_job_schedule(job, rows).steps;
 }
 
 /* A batch may be set far above the rows that there are, to train on all of them at once. */
 static int64_t largest_slice(const sheaf_job *job, int64_t rows) {
     sheaf_job fitted = *job;
+    if (job->follows) rows = MOST_PLANNED_ROWS;
     fitted.train.batch = MIN(rows, job->train.batch);
     return sheaf_job_slice(&fitted);
 }

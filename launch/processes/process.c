@@ -64,11 +64,14 @@ typedef struct {
     sheaf_process *process;
     sheaf_reporter *reporter;
     const sheaf_checkpoints *checkpoints;
-    int shard; /* below 0 if it saves none */
+    int shard;     /* below 0 if it saves none */
+    int64_t saved; /* the latest step that it has saved in this generation, or started from */
 } holder;
 
 static bool save_and_report(void *data, int64_t step, GError **error) {
-    const holder *h = data;
+    holder *h = data;
+    if (step == h->saved) return true;
+    h->saved = step;
     sheaf_process *p = h->process;
     sheaf_draft draft = {.id = p->platform->random_id(p->platform)};
     double since = sheaf_now();
@@ -109,12 +112,10 @@ static bool restore(const holder *h, int64_t step, GError **error) {
     return checkpoint && sheaf_checkpoint_restore(checkpoint, h->process->variables, whole, error);
 }
 
-/* A process that has trained no step holds the model of the checkpoint that it started from. */
-static bool save_at_end(holder *h, const Sheaf__JoinReply *start, Sheaf__FinishRequest *outcome,
-                        GError **error) {
+static bool save_at_end(holder *h, Sheaf__FinishRequest *outcome, GError **error) {
     report_tables(h);
     outcome->rows = sheaf_variables_rows(h->process->variables);
-    return outcome->steps == start->saved || save_and_report(h, outcome->steps, error);
+    return save_and_report(h, outcome->steps, error);
 }
 
 static bool work(holder *h, const Sheaf__JoinReply *start, Sheaf__FinishRequest *outcome,
@@ -123,14 +124,25 @@ static bool work(holder *h, const Sheaf__JoinReply *start, Sheaf__FinishRequest 
     const sheaf_job *job = p->job;
     g_autoptr(sheaf_dataset) data = sheaf_dataset_open(job, p->platform->storage, p->folder, error);
     if (!data) return false;
+    g_autofree char *blocks = g_build_filename(p->folder, SHEAF_RUN_BLOCKS, NULL);
+    sheaf_stream stream = {
+        .storage = p->platform->storage, .folder = blocks, .schema = job->schema};
+    sheaf_schedule schedule = sheaf_job_schedule(job, data->train->count);
     sheaf_trainer trainer = {
         .train = p->train,
         .evaluate = p->evaluate,
         .exchange = p->exchange,
         .reporter = h->reporter,
         .clock = p->platform->clock,
-        .source = {data->train, sheaf_schedule_of(job->train, data->train->count), data->scales,
-                   p->index / sheaf_layout_span(sheaf_job_layout(job)), sheaf_job_replicas(job)},
+        .source = {.rows = data->train,
+                   .schedule = schedule,
+                   .scales = data->scales,
+                   .worker = p->index / sheaf_layout_span(sheaf_job_layout(job)),
+                   .workers = sheaf_job_replicas(job)},
+        .stream = job->follows ? &stream : NULL,
+        .total_steps = schedule.steps,
+        .log_every = job->log_every,
+        .evaluations = {.steps_per_epoch = schedule.steps_per_epoch, .every = job->eval_every},
         .valid = data->valid,
         .heads = &job->objective.heads,
         .checkpoint_every = job->checkpoint_every,
@@ -141,13 +153,13 @@ static bool work(holder *h, const Sheaf__JoinReply *start, Sheaf__FinishRequest 
         .data = h,
         .saved = start->saved,
         .begun = start->begun,
+        .recorded = start->recorded,
+        .checked = start->checked,
         .evaluated = start->evaluated,
         .last_step = start->last_step,
         .steps = start->resumed_step,
         .cached = p->caches != NULL,
     };
-    trainer.evaluations = (sheaf_evaluation_steps){
-        .steps_per_epoch = trainer.source.schedule.steps_per_epoch, .every = job->eval_every};
     bool done = (sheaf_job_is_relaxed(job) ? sheaf_trainer_run_relaxed
                                            : sheaf_trainer_run)(&trainer, error);
     outcome->cache_hits = p->caches ? p->caches->hits : 0;
@@ -213,7 +225,8 @@ bool sheaf_process_run(sheaf_process *process, const Sheaf__JoinReply *start,
     holder h = {.process = process,
                 .reporter = reporter,
                 .checkpoints = &checkpoints,
-                .shard = process->index - sheaf_layout_first_holder(layout)};
+                .shard = process->index - sheaf_layout_first_holder(layout),
+                .saved = start->saved};
     bool holds = h.shard >= 0;
     if (holds && !start->replay && start->resumed_step && !restore(&h, start->resumed_step, error))
         return false;
@@ -222,7 +235,7 @@ bool sheaf_process_run(sheaf_process *process, const Sheaf__JoinReply *start,
     outcome->cpu = sheaf_cpu_time() - cpu;
     if (process->exchange) note_traffic(process->exchange, outcome);
     note_time(&process->timeline, outcome);
-    return (!holds || save_at_end(&h, start, outcome, error)) &&
+    return (!holds || save_at_end(&h, outcome, error)) &&
            (!process->job->trace || sheaf_trace_save(storage, process->folder, layout,
                                                      process->index, &process->timeline, error));
 }

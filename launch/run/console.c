@@ -59,9 +59,12 @@ void sheaf_console_announce(sheaf_console *console, const sheaf_job *job,
                             const sheaf_schedule *schedule) {
     g_autoptr(GString) text = g_string_new(NULL);
     if (job->onnx) sheaf_initializers_print(job->onnx->initializers, text);
-    g_string_append_printf(text, "Training on %" PRId64 " row%s for %" PRId64 " step%s, ",
-                           schedule->rows, plural(schedule->rows), schedule->steps,
-                           plural(schedule->steps));
+    if (job->follows)
+        g_string_append(text, "Training on each file as it appears, ");
+    else
+        g_string_append_printf(text, "Training on %" PRId64 " row%s for %" PRId64 " step%s, ",
+                               schedule->rows, plural(schedule->rows), schedule->steps,
+                               plural(schedule->steps));
     if (job->servers || job->workers > 1)
         g_string_append_printf(text, "with %" PRId64 " worker%s and %" PRId64 " server%s",
                                job->workers, plural(job->workers), job->servers,
@@ -78,6 +81,11 @@ void sheaf_console_announce(sheaf_console *console, const sheaf_job *job,
 }
 
 static void describe(const sheaf_progress *p, char *text, size_t size) {
+    if (!sheaf_progress_has_end(p)) {
+        g_snprintf(text, size, "step %" PRId64 "  loss %.4f  %.0f examples/s", p->step, p->loss,
+                   sheaf_progress_recent_rate(p));
+        return;
+    }
     double seconds = sheaf_progress_seconds(p) * (double)(p->schedule.steps - p->step) /
                      (double)(p->step - p->first_step);
     long left = (long)MIN(seconds + 0.5, 1e9);
@@ -102,13 +110,13 @@ static void draw_bar(sheaf_console *console, double done, const char *text) {
 void sheaf_console_step(sheaf_console *console, const sheaf_progress *progress) {
     double now = sheaf_clock_now(progress->clock);
     double quiet = now - MAX(console->shown, progress->started);
-    if (quiet < (console->terminal ? BAR_SECONDS : LINE_SECONDS) &&
-        progress->step < progress->schedule.steps)
+    bool has_bar = console->terminal && progress->schedule.rows;
+    if (quiet < (has_bar ? BAR_SECONDS : LINE_SECONDS) && progress->step < progress->schedule.steps)
         return;
     console->shown = now;
     char text[160];
     describe(progress, text, sizeof text);
-    if (console->terminal)
+    if (has_bar)
         draw_bar(console, (double)progress->step / (double)progress->schedule.steps, text);
     else
         sheaf_console_say(console, "%s", text);

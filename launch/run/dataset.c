@@ -8,6 +8,9 @@
 #include "data/convert.h"
 #include "data/export/ids.h"
 #include "data/files.h"
+#include "data/stream.h"
+#include "launch/follow/intake.h"
+#include "launch/follow/survey.h"
 #include "launch/job/paths.h"
 #include "launch/plan/lowering.h"
 #include "launch/plan/memory.h"
@@ -23,8 +26,8 @@ static char *blocks_path(const char *folder, const char *name) {
     return g_build_filename(folder, SHEAF_RUN_BLOCKS, name, NULL);
 }
 
-/* The caller frees `reader->check`. */
-static bool reader_for(const sheaf_job *job, bool labelled, sheaf_reader *reader, GError **error) {
+bool sheaf_dataset_reader(const sheaf_job *job, bool labelled, sheaf_reader *reader,
+                          GError **error) {
     GError *failure = NULL;
     *reader = (sheaf_reader){.schema = job->schema,
                              .format = &job->data.files,
@@ -109,7 +112,12 @@ static bool parse_sets(const parsing *p, sheaf_reader reader, sheaf_statistics *
                                  .statistics = statistics,
                                  .fraction = p->job->valid_fraction,
                                  .held_out = valid};
-    if (!sheaf_convert(&reader, p->train_files, &training, error)) return false;
+    /* Followed files have been found sound one by one, and their bad rows are reported later. */
+    sheaf_reader lenient = reader;
+    lenient.max_bad_rows = INT64_MAX;
+    lenient.warn = NULL;
+    if (!sheaf_convert(p->job->follows ? &lenient : &reader, p->train_files, &training, error))
+        return false;
     reader.training = false;
     reader.vocabulary = NULL;
     if (statistics &&
@@ -130,13 +138,27 @@ static bool measure_edges(const parsing *p, sheaf_reader reader, GError **error)
     return rows != NULL;
 }
 
+/* A followed file's ids are noted when its turn comes. */
+static bool notes_ids(const sheaf_job *job) {
+    return sheaf_job_has_vocabulary(job) && !job->follows;
+}
+
+/* Followed files are parsed here only to be measured. */
+static bool drop_training_rows(const parsing *p, GError **error) {
+    sheaf_row_set_remove(sheaf_disk(), p->blocks, TRAIN);
+    json_object_del(p->details, SHEAF_TRAIN_ROWS);
+    json_object_del(p->details, "rows");
+    g_autoptr(sheaf_row_set_writer) nothing = writer_for(p->job, p->blocks, TRAIN);
+    return publish_all(nothing, TRAIN, error);
+}
+
 /* A resumed model goes on seeing numbers on the scales that it was trained to. */
 static bool parse(const parsing *p, const json_t *resumed, sheaf_statistics *statistics,
                   uint64_t *ids_checksum, GError **error) {
     const sheaf_job *job = p->job;
     sheaf_reader reader;
     if (!sheaf_storage_make_folder(sheaf_disk(), p->blocks, error) ||
-        !reader_for(job, true, &reader, error))
+        !sheaf_dataset_reader(job, true, &reader, error))
         return false;
     G_GNUC_UNUSED g_autoptr(sheaf_row_check) check = reader.check;
     if (resumed) sheaf_scales_copy(resumed, p->details);
@@ -146,13 +168,13 @@ static bool parse(const parsing *p, const json_t *resumed, sheaf_statistics *sta
     if (!scales) return false;
     g_autofree char *path = g_build_filename(p->blocks, SHEAF_RUN_IDS, NULL);
     g_autoptr(sheaf_vocabulary) vocabulary =
-        sheaf_job_has_vocabulary(job) ? sheaf_vocabulary_new(path, error) : NULL;
+        notes_ids(job) ? sheaf_vocabulary_new(path, error) : NULL;
     reader.scales = scales;
     reader.vocabulary = vocabulary;
-    if ((!vocabulary && sheaf_job_has_vocabulary(job)) || !parse_sets(p, reader, statistics, error))
-        return false;
+    if ((!vocabulary && notes_ids(job)) || !parse_sets(p, reader, statistics, error)) return false;
     if (!resumed) sheaf_scales_measure_numbers(statistics, p->details);
     json_object_set_new(p->details, "rows", json_integer(statistics->rows));
+    if (job->follows) return drop_training_rows(p, error);
     return !vocabulary || sheaf_vocabulary_close(vocabulary, ids_checksum, error);
 }
 
@@ -171,6 +193,7 @@ static void warn_of_label(const sheaf_label_counts *counts) {
 
 static bool check_statistics(const sheaf_job *job, const sheaf_graph *graph,
                              const sheaf_statistics *s, double memory, GError **error) {
+    if (job->follows && !s->rows) return true;
     if (!s->rows)
         return sheaf_job_refuse(job, "data.train", error, "has no rows to train on in %s",
                                 job->train_files[0]);
@@ -185,13 +208,61 @@ static bool check_rows(const sheaf_job *job, const char *folder, GError **error)
     bool validates =
         (job->valid_files && *job->valid_files) || job->valid_fraction > 0 || job->valid_last > 0;
     if (validates && !dataset->valid->count) sheaf_warn("there are no rows to validate on");
+    return job->follows || sheaf_dataset_try_split(job, dataset->train, dataset->scales, error);
+}
+
+bool sheaf_dataset_try_split(const sheaf_job *job, const sheaf_row_set *rows,
+                             const sheaf_scales *scales, GError **error) {
     return !job->onnx || sheaf_job_replicas(job) * job->micro_batches == 1 ||
-           sheaf_trial_split(job, dataset->train, dataset->scales, error);
+           sheaf_trial_split(job, rows, scales, error);
+}
+
+static bool count_rows(sheaf_encoder *piece, const char *file G_GNUC_UNUSED, void *rows,
+                       GError **error G_GNUC_UNUSED) {
+    *(size_t *)rows += piece->count;
+    return true;
+}
+
+/* The followed files that scales are to be measured on: those that are there now and are sound. */
+static GStrv files_to_measure(const sheaf_job *job, const char *folder, bool measures,
+                              GError **error) {
+    g_autoptr(sheaf_survey) survey = sheaf_survey_new(job, folder, error);
+    if (!survey) return NULL;
+    if (!measures) return g_new0(char *, 1);
+    sheaf_reader reader;
+    if (!sheaf_dataset_reader(job, true, &reader, error)) return NULL;
+    G_GNUC_UNUSED g_autoptr(sheaf_row_check) check = reader.check;
+    reader.training = true;
+    reader.warn = NULL;
+    g_autoptr(GArray) present = sheaf_survey_list(survey, NULL);
+    g_autoptr(GStrvBuilder) sound = g_strv_builder_new();
+    g_autoptr(GError) first_fault = NULL;
+    bool any = false;
+    for (guint i = 0; i < present->len; i++) {
+        char *path = g_array_index(present, sheaf_found_file, i).path;
+        size_t rows = 0;
+        reader.bad_rows = 0;
+        if (!sheaf_reader_read(&reader, (char *[]){path, NULL}, count_rows, &rows,
+                               first_fault ? NULL : &first_fault) ||
+            !rows)
+            continue;
+        g_strv_builder_add(sound, path);
+        any = true;
+    }
+    if (any) return g_strv_builder_end(sound);
+    sheaf_job_refuse(job, "data.train", error,
+                     "has no rows yet, but `standardize` and a count of `buckets` are measured on "
+                     "the files that are there at the start%s%s",
+                     first_fault ? "; " : "", first_fault ? first_fault->message : "");
+    return NULL;
 }
 
 bool sheaf_dataset_prepare(const sheaf_job *job, const char *folder, const json_t *resumed,
                            double memory, GError **error) {
-    g_auto(GStrv) train_files = expand(job, "data.train", job->train_files, error);
+    g_auto(GStrv) train_files =
+        job->follows
+            ? files_to_measure(job, folder, !resumed && sheaf_scales_are_needed(job->schema), error)
+            : expand(job, "data.train", job->train_files, error);
     g_auto(GStrv) valid_files =
         train_files ? expand(job, "data.valid", job->valid_files, error) : NULL;
     g_autoptr(sheaf_graph) graph =
@@ -216,15 +287,17 @@ bool sheaf_dataset_prepare(const sheaf_job *job, const char *folder, const json_
            sheaf_storage_save_json(sheaf_disk(), details_path, details, SHEAF_SAVE_ROUNDED,
                                    error) &&
            check_rows(job, folder, error) &&
-           (!sheaf_job_has_vocabulary(job) ||
-            sheaf_ids_keep(vocabularies, vocabulary, ids_checksum, error));
+           (!notes_ids(job) || sheaf_ids_keep(vocabularies, vocabulary, ids_checksum, error));
 }
 
 void sheaf_dataset_remove(sheaf_storage *storage, const char *folder) {
-    static const char *const others[] = {SHEAF_RUN_IDS, DETAILS, DETAILS SHEAF_PARTIAL};
+    static const char *const others[] = {SHEAF_RUN_IDS, DETAILS, DETAILS SHEAF_PARTIAL,
+                                         SHEAF_INTAKE_STATUS, SHEAF_INTAKE_STATUS SHEAF_PARTIAL};
     g_autofree char *blocks = blocks_path(folder, NULL);
     sheaf_row_set_remove(storage, blocks, TRAIN);
     sheaf_row_set_remove(storage, blocks, VALID);
+    sheaf_row_set_remove(storage, blocks, SHEAF_INBOX_TRIAL);
+    sheaf_stream_clear(storage, blocks, NULL);
     for (size_t i = 0; i < G_N_ELEMENTS(others); i++) {
         g_autofree char *path = blocks_path(folder, others[i]);
         sheaf_storage_remove(storage, path, NULL);
@@ -254,7 +327,7 @@ sheaf_dataset *sheaf_dataset_open(const sheaf_job *job, sheaf_storage *storage, 
 sheaf_row_set *sheaf_dataset_read(const sheaf_job *job, const sheaf_scales *scales,
                                   char *const *files, bool labelled, GError **error) {
     sheaf_reader reader;
-    if (!reader_for(job, labelled, &reader, error)) return NULL;
+    if (!sheaf_dataset_reader(job, labelled, &reader, error)) return NULL;
     G_GNUC_UNUSED g_autoptr(sheaf_row_check) check = reader.check;
     reader.scales = scales;
     g_autofree char *folder = g_dir_make_tmp("sheaf-XXXXXX", error);

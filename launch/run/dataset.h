@@ -1,7 +1,7 @@
 /* A job's data as segments: parsed once into the run's folder, and mapped by every worker. */
 #pragma once
 
-#include "data/scales.h"
+#include "data/reader.h"
 #include "launch/job/job.h"
 
 typedef struct {
@@ -11,9 +11,18 @@ typedef struct {
 } sheaf_dataset;
 
 /* Parses the job's files, and refuses a job that will not fit in `memory` bytes or cannot be split.
- * `resumed` has the details of the checkpoint that it goes on from, if any, whose scales stay. */
+ * `resumed` has the details of the checkpoint that it goes on from, if any, whose scales stay.
+ * A job that follows files gets no training rows here, but only their scales. */
 bool sheaf_dataset_prepare(const sheaf_job *job, const char *folder, const json_t *resumed,
                            double memory, GError **error);
+/* A reader of the job's files. The caller frees `reader->check`. */
+bool sheaf_dataset_reader(const sheaf_job *job, bool labelled, sheaf_reader *reader,
+                          GError **error);
+
+/* Refuses an imported model that these rows show cannot be split as the job asks. */
+bool sheaf_dataset_try_split(const sheaf_job *job, const sheaf_row_set *rows,
+                             const sheaf_scales *scales, GError **error);
+
 /* Datasets that are open stay valid. */
 void sheaf_dataset_remove(sheaf_storage *storage, const char *folder);
 

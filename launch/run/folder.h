@@ -14,6 +14,7 @@
 #define SHEAF_RUN_TOKEN "token"
 #define SHEAF_RUN_BLOCKS "blocks"
 #define SHEAF_RUN_IDS "ids"
+#define SHEAF_RUN_FOLLOWED "followed.jsonl"
 #define SHEAF_RUN_TENSORBOARD "tensorboard"
 #define SHEAF_RUN_TRACE "trace.json"
 

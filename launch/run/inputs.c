@@ -33,9 +33,17 @@ static bool keep(sheaf_inputs *self, GError **error) {
            sync_files_in(in->folder, SHEAF_RUN_IDS, error);
 }
 
+static sheaf_inbox *follow(sheaf_inputs *self, const json_t *details, GError **error) {
+    const sheaf_file_inputs *in = (sheaf_file_inputs *)self;
+    return sheaf_inbox_new(in->job, in->folder, details, error);
+}
+
 sheaf_file_inputs sheaf_file_inputs_of(const sheaf_job *job, const char *folder, double memory) {
     return (sheaf_file_inputs){
-        .inputs = {.check_continues = check_continues, .parse = parse, .keep = keep},
+        .inputs = {.check_continues = check_continues,
+                   .parse = parse,
+                   .keep = keep,
+                   .follow = follow},
         .job = job,
         .folder = folder,
         .memory = memory,

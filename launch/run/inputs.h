@@ -2,6 +2,7 @@
  * The tests' simulation has no such files, and implements this otherwise. */
 #pragma once
 
+#include "launch/follow/inbox.h"
 #include "launch/job/job.h"
 
 typedef struct sheaf_inputs sheaf_inputs;
@@ -13,6 +14,8 @@ struct sheaf_inputs {
     bool (*parse)(sheaf_inputs *self, const json_t *resumed, GError **error);
     /* Keeps what scoring and export need besides a checkpoint, so that it survives a power cut. */
     bool (*keep)(sheaf_inputs *self, GError **error);
+    /* The files of a job that follows them, given the details of its parsed dataset. */
+    sheaf_inbox *(*follow)(sheaf_inputs *self, const json_t *details, GError **error);
 };
 
 typedef struct {

@@ -82,35 +82,39 @@ static bool write_line(sheaf_metrics_log *log, const sheaf_progress *progress, i
            sheaf_tensorboard_flush(log->charts, error);
 }
 
-bool sheaf_metrics_log_loss(sheaf_metrics_log *log, const sheaf_progress *progress, double loss,
-                            GError **error) {
-    sheaf_tensorboard_scalar(log->charts, progress->step, "train/loss", loss);
-    sheaf_tensorboard_scalar(log->charts, progress->step, "train/examples_per_second",
-                             sheaf_progress_recent_rate(progress));
-    sheaf_tensorboard_tables(log->charts, progress->step);
-    char text[32];
-    g_snprintf(text, sizeof text, "%.9g", loss);
-    return write_line(log, progress, progress->step, "loss", text, error);
-}
-
-static void chart_metrics(sheaf_metrics_log *log, int64_t step, const char *task, json_t *metrics) {
+/* Those of each task too, under its name. */
+static void chart_metrics(sheaf_metrics_log *log, int64_t step, const char *scope,
+                          json_t *metrics) {
     for (void *at = json_object_iter(metrics); at; at = json_object_iter_next(metrics, at)) {
-        g_autofree char *tag =
-            g_strconcat("valid/", task ?: "", task ? "/" : "", json_object_iter_key(at), NULL);
+        g_autofree char *tag = g_strjoin("/", scope, json_object_iter_key(at), NULL);
         if (json_is_real(json_object_iter_value(at)))
             sheaf_tensorboard_scalar(log->charts, step, tag,
                                      json_real_value(json_object_iter_value(at)));
     }
+    json_t *tasks = json_object_get(metrics, "tasks");
+    for (void *at = json_object_iter(tasks); at; at = json_object_iter_next(tasks, at)) {
+        g_autofree char *inner = g_strjoin("/", scope, json_object_iter_key(at), NULL);
+        chart_metrics(log, step, inner, json_object_iter_value(at));
+    }
+}
+
+bool sheaf_metrics_log_loss(sheaf_metrics_log *log, const sheaf_progress *progress, double loss,
+                            json_t *progressive, GError **error) {
+    sheaf_tensorboard_scalar(log->charts, progress->step, "train/loss", loss);
+    sheaf_tensorboard_scalar(log->charts, progress->step, "train/examples_per_second",
+                             sheaf_progress_recent_rate(progress));
+    sheaf_tensorboard_tables(log->charts, progress->step);
+    chart_metrics(log, progress->step, "progressive", progressive);
+    g_autofree char *metrics = json_dumps(progressive, JSON_REAL_PRECISION(15));
+    g_autofree char *text =
+        g_strdup_printf("%.9g%s%s", loss, metrics ? ", \"progressive\": " : "", metrics ?: "");
+    return write_line(log, progress, progress->step, "loss", text, error);
 }
 
 bool sheaf_metrics_log_evaluation(sheaf_metrics_log *log, const sheaf_progress *progress,
                                   sheaf_evaluation evaluation, GError **error) {
-    json_t *metrics = evaluation.metrics;
-    chart_metrics(log, evaluation.step, NULL, metrics);
-    json_t *tasks = json_object_get(metrics, "tasks");
-    for (void *at = json_object_iter(tasks); at; at = json_object_iter_next(tasks, at))
-        chart_metrics(log, evaluation.step, json_object_iter_key(at), json_object_iter_value(at));
-    g_autofree char *text = json_dumps(metrics, JSON_REAL_PRECISION(15));
+    chart_metrics(log, evaluation.step, "valid", evaluation.metrics);
+    g_autofree char *text = json_dumps(evaluation.metrics, JSON_REAL_PRECISION(15));
     return write_line(log, progress, evaluation.step, "valid", text, error);
 }
 

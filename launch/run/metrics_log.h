@@ -17,9 +17,10 @@ void sheaf_metrics_log_free(sheaf_metrics_log *log);
 bool sheaf_metrics_log_rewind(sheaf_metrics_log *log, int64_t step, bool evaluated_again,
                               GError **error);
 
-/* The mean loss since the last such line, at the latest step of `progress`. */
+/* The mean loss since the last such line, at the latest step of `progress`, with the
+ * `progressive` metrics of those steps' rows unless that is NULL. */
 bool sheaf_metrics_log_loss(sheaf_metrics_log *log, const sheaf_progress *progress, double loss,
-                            GError **error);
+                            json_t *progressive, GError **error);
 bool sheaf_metrics_log_evaluation(sheaf_metrics_log *log, const sheaf_progress *progress,
                                   sheaf_evaluation evaluation, GError **error);
 

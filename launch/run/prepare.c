@@ -17,12 +17,13 @@ static bool find_restart_point(const sheaf_run_setting *setting, sheaf_inputs *i
 /* The key to raise for more steps, or NULL if the job has steps left. */
 static const char *key_that_ended(const sheaf_job *job, const sheaf_restart_point *point,
                                   const sheaf_dataset *data) {
-    sheaf_schedule schedule = sheaf_schedule_of(job->train, data->train->count);
+    sheaf_schedule schedule = sheaf_job_schedule(job, data->train->count);
     sheaf_early_stopping rules = {job->patience, schedule.steps_per_epoch};
     int64_t evaluated = sheaf_details_evaluated_step(point->details) ?: point->step;
     if (sheaf_early_stopping_gives_up(rules, sheaf_details_best_step(point->details), evaluated))
         return "train.early_stopping";
-    return point->step >= schedule.steps ? "train.epochs or train.steps" : NULL;
+    if (point->step < schedule.steps) return NULL;
+    return job->follows ? "train.steps" : "train.epochs or train.steps";
 }
 
 /* A step's rows follow from how many there are. Other rows of the same number can be trained on,
@@ -102,7 +103,11 @@ bool sheaf_run_prepare(const sheaf_run_setting *setting, sheaf_inputs *inputs, b
         return false;
     /* The job before may have ended between naming its summary and syncing that name. */
     if (complete) return sheaf_storage_sync(platform->storage, setting->folder, error);
-    *run = inputs->keep(inputs, error) ? sheaf_run_new(setting, data, &point, error) : NULL;
+    if (!inputs->keep(inputs, error)) return false;
+    sheaf_inbox *inbox =
+        setting->job->follows ? inputs->follow(inputs, data->details, error) : NULL;
+    if (setting->job->follows && !inbox) return false;
+    *run = sheaf_run_new(setting, data, inbox, &point, error);
     if (!*run) return false;
     (*run)->reading_seconds = sheaf_clock_now(platform->clock) - since;
     announce(*run, &point);

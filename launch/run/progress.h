@@ -10,12 +10,13 @@ typedef struct {
     sheaf_schedule schedule;
     bool running;
     int64_t step, first_step; /* the latest step, and the one that training went on from */
+    int64_t examples;         /* since then */
     double started;           /* the time when training went on */
     double loss;              /* a moving average */
     struct {
         double since;
-        int64_t step; /* the latest step at `since` */
-        double rate;  /* over the window before, or 0 */
+        int64_t examples; /* as they stood at `since` */
+        double rate;      /* over the window before, or 0 */
     } window;
 } sheaf_progress;
 
@@ -23,7 +24,12 @@ typedef struct {
 void sheaf_progress_start(sheaf_progress *progress, int64_t step);
 
 /* Notes the next step's mean loss. */
-void sheaf_progress_step(sheaf_progress *progress, double loss);
+void sheaf_progress_step(sheaf_progress *progress, int64_t examples, double loss);
+
+/* Whether its number of steps is known. */
+static inline bool sheaf_progress_has_end(const sheaf_progress *progress) {
+    return progress->schedule.steps < INT64_MAX;
+}
 
 /* Seconds since training last started. */
 double sheaf_progress_seconds(const sheaf_progress *progress);

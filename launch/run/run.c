@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "launch/run/folder.h"
+#include "launch/run/progressive.h"
 #include "serve/metrics_report.h"
 #include "serve/unseen.h"
 #include "worker/evaluation_steps.h"
@@ -52,6 +53,22 @@ static bool evaluation_is_due(const sheaf_run *run) {
            (sheaf_evaluation_follows(evaluations, step) || step >= schedule->steps);
 }
 
+/* The intake goes on as it is, unless it has removed rows that are needed again. */
+static bool rewind_following(sheaf_run *run, GError **error) {
+    const sheaf_run_setting *setting = &run->setting;
+    sheaf_tallies_free(run->scores);
+    run->scores =
+        sheaf_progressive_load(&setting->job->objective.heads, run->state.unlogged_scores);
+    if (run->intake && sheaf_intake_rewind(run->intake, run->state.step)) return true;
+    sheaf_intake_free(run->intake);
+    sheaf_intake_options options = {.job = setting->job,
+                                    .platform = setting->platform,
+                                    .folder = setting->folder,
+                                    .inbox = run->inbox};
+    run->intake = sheaf_intake_new(&options, run->state.step, error);
+    return run->intake != NULL;
+}
+
 bool sheaf_run_rewind(sheaf_run *run, const sheaf_restart_point *point, GError **error) {
     for (guint i = 0; point->warnings && i < point->warnings->len; i++)
         sheaf_console_warn(run->setting.console, "%s", (const char *)point->warnings->pdata[i]);
@@ -59,6 +76,9 @@ bool sheaf_run_rewind(sheaf_run *run, const sheaf_restart_point *point, GError *
                                                  SHEAF_VALID_ROWS) == SHEAF_SAME_ROWS;
     sheaf_run_state_clear(&run->state);
     run->state = sheaf_run_state_load(point->step, point->details, same_validation);
+    run->approved = point->step;
+    if (!run->inbox) /* an earlier release's manifest does not count them */
+        run->state.examples = sheaf_schedule_examples(&run->progress.schedule, point->step);
     if (point->lost_best) sheaf_evaluation_set(&run->state.best, 0, NULL);
     sheaf_early_stopping_choose(run->early_stopping, &run->state);
 
@@ -67,14 +87,15 @@ bool sheaf_run_rewind(sheaf_run *run, const sheaf_restart_point *point, GError *
     return sheaf_storage_remove(storage, summary, error) &&
            sheaf_committer_rewind(run->committer, point->step, error) &&
            sheaf_metrics_log_rewind(run->log, point->step, evaluation_is_due(run), error) &&
+           (!run->inbox || rewind_following(run, error)) &&
            sheaf_storage_sync(storage, run->setting.folder, error);
 }
 
 sheaf_run *sheaf_run_new(const sheaf_run_setting *setting, const sheaf_dataset *dataset,
-                         const sheaf_restart_point *point, GError **error) {
+                         sheaf_inbox *inbox, const sheaf_restart_point *point, GError **error) {
     const sheaf_job *job = setting->job;
     sheaf_storage *storage = setting->platform->storage;
-    sheaf_schedule schedule = sheaf_schedule_of(job->train, dataset->train->count);
+    sheaf_schedule schedule = sheaf_job_schedule(job, dataset->train->count);
     bool validates = dataset->valid->count > 0;
     g_autoptr(sheaf_run) run = g_new(sheaf_run, 1);
     *run = (sheaf_run){
@@ -85,6 +106,7 @@ sheaf_run *sheaf_run_new(const sheaf_run_setting *setting, const sheaf_dataset *
         .checkpoints = sheaf_folder_checkpoints(storage, setting->folder),
         .log = sheaf_metrics_log_new(storage, setting->folder, error),
         .progress = {.clock = setting->platform->clock, .schedule = schedule},
+        .inbox = inbox,
         .earlier_seconds = json_number_value(json_object_get(point->details, "seconds")),
         .recoveries = json_integer_value(json_object_get(point->details, "recoveries")),
     };
@@ -97,6 +119,9 @@ sheaf_run *sheaf_run_new(const sheaf_run_setting *setting, const sheaf_dataset *
 void sheaf_run_free(sheaf_run *run) {
     if (!run) return;
     sheaf_console_hide(run->setting.console);
+    sheaf_intake_free(run->intake);
+    sheaf_inbox_free(run->inbox);
+    sheaf_tallies_free(run->scores);
     json_decref(run->data_details);
     sheaf_run_state_clear(&run->state);
     sheaf_committer_discard_drafts(run->committer);
@@ -114,6 +139,8 @@ void sheaf_run_start(sheaf_run *run, Sheaf__JoinReply *start) {
     bool rescoring = sheaf_run_is_rescoring(run);
     start->resumed_step = rescoring ? run->state.best.step : run->state.step;
     start->saved = rescoring ? run->state.best.step : sheaf_committer_saved(run->committer);
+    start->recorded = run->state.step;
+    start->checked = run->approved;
     start->evaluated = sheaf_run_evaluated(run);
     start->last_step = sheaf_run_last_step(run);
     run->earlier_seconds += sheaf_progress_seconds(&run->progress);
@@ -145,8 +172,11 @@ static bool commit(sheaf_run *run, const sheaf_run_state *state, double seconds,
     json_object_set_new(details, "seconds", json_real(run->earlier_seconds + seconds));
     json_object_set_new(details, "recoveries", json_integer(run->recoveries));
     sheaf_run_state_store(state, run->early_stopping.patience != 0, details);
-    return sheaf_metrics_log_sync(run->log, error) &&
-           sheaf_committer_commit(run->committer, state, details, error);
+    if (!sheaf_metrics_log_sync(run->log, error) ||
+        !sheaf_committer_commit(run->committer, state, details, error))
+        return false;
+    if (run->intake) sheaf_intake_saved(run->intake, state->step);
+    return true;
 }
 
 static bool commit_what_is_ready(sheaf_run *run, GError **error) {
@@ -155,22 +185,62 @@ static bool commit_what_is_ready(sheaf_run *run, GError **error) {
     return true;
 }
 
+bool sheaf_run_attend(sheaf_run *run, bool stopping, GError **error) {
+    if (run->intake && stopping) sheaf_intake_close(run->intake);
+    return !run->intake || sheaf_intake_check(run->intake, error);
+}
+
+void sheaf_run_record_scores(sheaf_run *run, const Sheaf__Evaluation *share) {
+    if (!run->scores) return;
+    sheaf_tallies_merge(run->scores, share);
+    run->scores_changed = true;
+}
+
+static bool log_line(sheaf_run *run, GError **error) {
+    sheaf_run_state *state = &run->state;
+    double mean = state->unlogged_sum / (double)state->unlogged_steps;
+    state->unlogged_sum = 0;
+    state->unlogged_steps = 0;
+    g_clear_pointer(&state->unlogged_scores, json_decref);
+    g_autoptr(sheaf_tallies) scores = run->scores;
+    json_auto_t *progressive = scores ? sheaf_metrics_json(scores) : NULL;
+    if (scores)
+        run->scores = sheaf_tallies_new(&run->setting.job->objective.heads, SHEAF_PROGRESSIVE_BINS);
+    run->scores_changed = false;
+    return sheaf_metrics_log_loss(run->log, &run->progress, mean, progressive, error);
+}
+
+static void approve(sheaf_run *run) {
+    sheaf_committer_approve(run->committer, &run->state);
+    run->approved = run->state.step;
+}
+
+bool sheaf_run_approve(sheaf_run *run, GError **error) {
+    if (run->approved < run->state.step) approve(run);
+    return commit_what_is_ready(run, error);
+}
+
 /* This step's finite loss shows that the model of the step before is sound. And no worker starts a
  * step before all have reported the evaluation that precedes it, so that model's state is whole. */
 bool sheaf_run_record_step(sheaf_run *run, double total, GError **error) {
     sheaf_run_state *state = &run->state;
-    sheaf_committer_approve(run->committer, state);
-    double loss =
-        total / (double)sheaf_schedule_batch(&run->progress.schedule, ++state->step).count;
+    approve(run);
+    state->step++;
+    int64_t examples = run->intake
+                           ? sheaf_intake_trained(run->intake, state->step)
+                           : sheaf_schedule_batch(&run->progress.schedule, state->step).count;
+    if (!examples) return sheaf_fail(error, "a worker reports a step that has no rows");
+    double loss = total / (double)examples;
+    state->examples += examples;
     state->unlogged_sum += loss;
     state->unlogged_steps++;
-    sheaf_progress_step(&run->progress, loss);
+    sheaf_progress_step(&run->progress, examples, loss);
     sheaf_console_step(run->setting.console, &run->progress);
-    if (state->step % run->setting.job->log_every == 0) {
-        double mean = state->unlogged_sum / (double)state->unlogged_steps;
-        state->unlogged_sum = 0;
-        state->unlogged_steps = 0;
-        if (!sheaf_metrics_log_loss(run->log, &run->progress, mean, error)) return false;
+    if (state->step % run->setting.job->log_every == 0 && !log_line(run, error)) return false;
+    if (run->scores_changed) {
+        json_decref(state->unlogged_scores);
+        state->unlogged_scores = sheaf_progressive_store(run->scores);
+        run->scores_changed = false;
     }
     return commit_what_is_ready(run, error);
 }
@@ -193,8 +263,9 @@ bool sheaf_run_record_shard(sheaf_run *run, int shard, const Sheaf__SavedRequest
     return commit_what_is_ready(run, error);
 }
 
-/* The workers have checked the last model themselves. */
+/* The workers have checked the last model themselves. A job that follows files may have had none.
+ */
 bool sheaf_run_finish(sheaf_run *run, double seconds, GError **error) {
-    return commit(run, &run->state, seconds, error) &&
+    return (!run->state.step || commit(run, &run->state, seconds, error)) &&
            sheaf_metrics_log_finish(run->log, run->state.step, error);
 }

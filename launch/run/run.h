@@ -3,6 +3,7 @@
  * part of that, and know nothing of one another. */
 #pragma once
 
+#include "launch/follow/intake.h"
 #include "launch/run/committer.h"
 #include "launch/run/console.h"
 #include "launch/run/dataset.h"
@@ -29,6 +30,12 @@ typedef struct {
     sheaf_committer *committer;
     sheaf_metrics_log *log;
     sheaf_progress progress;
+    int64_t approved; /* the latest step whose model is known to be sound */
+    /* These three are NULL unless the job follows files. */
+    sheaf_inbox *inbox;
+    sheaf_intake *intake;
+    sheaf_tallies *scores;  /* progressive ones, since the last line of metrics */
+    bool scores_changed;    /* since the state last took them */
     double earlier_seconds; /* of training, before the latest start */
     double reading_seconds; /* spent parsing the data */
     json_int_t recoveries;
@@ -49,9 +56,10 @@ bool sheaf_restart_point_find(const sheaf_checkpoints *all, sheaf_restart_point 
 void sheaf_restart_point_clear(sheaf_restart_point *point);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(sheaf_restart_point, sheaf_restart_point_clear)
 
-/* Starts at `point`, as sheaf_run_rewind does. */
+/* Starts at `point`, as sheaf_run_rewind does. It takes over `inbox`, which is NULL unless the job
+ * follows files. */
 sheaf_run *sheaf_run_new(const sheaf_run_setting *setting, const sheaf_dataset *dataset,
-                         const sheaf_restart_point *point, GError **error);
+                         sheaf_inbox *inbox, const sheaf_restart_point *point, GError **error);
 void sheaf_run_free(sheaf_run *run);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(sheaf_run, sheaf_run_free)
 
@@ -74,8 +82,16 @@ bool sheaf_run_has_given_up(const sheaf_run *run);
 /* The evaluation to report: the best under early stopping, and else the latest. */
 sheaf_evaluation sheaf_run_reported_evaluation(const sheaf_run *run);
 
+/* Call it often. Once the job is `stopping` it takes in no more files, and it fails if it cannot.
+ */
+bool sheaf_run_attend(sheaf_run *run, bool stopping, GError **error);
+
+/* A worker's share of progressive scores, up to the next step. */
+void sheaf_run_record_scores(sheaf_run *run, const Sheaf__Evaluation *share);
 /* The next step's loss, which is finite, summed over all its examples. */
 bool sheaf_run_record_step(sheaf_run *run, double total, GError **error);
+/* The model of the last step recorded is sound, and its evaluation, if any, is in. */
+bool sheaf_run_approve(sheaf_run *run, GError **error);
 /* The evaluation of the last step recorded, or of the best model while that is being rescored. */
 bool sheaf_run_record_evaluation(sheaf_run *run, sheaf_tallies *tallies, GError **error);
 bool sheaf_run_record_shard(sheaf_run *run, int shard, const Sheaf__SavedRequest *saved,

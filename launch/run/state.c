@@ -7,6 +7,7 @@ void sheaf_evaluation_set(sheaf_evaluation *to, int64_t step, json_t *metrics) {
 }
 
 void sheaf_run_state_copy(sheaf_run_state *to, const sheaf_run_state *from) {
+    json_incref(from->unlogged_scores);
     json_incref(from->latest.metrics);
     json_incref(from->best.metrics);
     sheaf_run_state_clear(to);
@@ -14,6 +15,7 @@ void sheaf_run_state_copy(sheaf_run_state *to, const sheaf_run_state *from) {
 }
 
 void sheaf_run_state_clear(sheaf_run_state *state) {
+    json_decref(state->unlogged_scores);
     json_decref(state->latest.metrics);
     json_decref(state->best.metrics);
     *state = (sheaf_run_state){0};
@@ -22,6 +24,8 @@ void sheaf_run_state_clear(sheaf_run_state *state) {
 void sheaf_run_state_store(const sheaf_run_state *state, bool best_is_kept, json_t *details) {
     json_object_set_new(details, "unlogged",
                         json_pack("[fI]", state->unlogged_sum, state->unlogged_steps));
+    json_object_set_new(details, "examples", json_integer(state->examples));
+    if (state->unlogged_scores) json_object_set(details, "unlogged_scores", state->unlogged_scores);
     if (state->latest.step) {
         json_object_set_new(details, "evaluated", json_integer(state->latest.step));
         json_object_set(details, "valid", state->latest.metrics);
@@ -37,7 +41,10 @@ static int64_t step_in(const json_t *details, const char *key) {
 }
 
 sheaf_run_state sheaf_run_state_load(int64_t step, json_t *details, bool same_validation) {
-    sheaf_run_state state = {.step = step};
+    sheaf_run_state state = {.step = step,
+                             .examples = json_integer_value(json_object_get(details, "examples")),
+                             .unlogged_scores =
+                                 json_incref(json_object_get(details, "unlogged_scores"))};
     json_unpack(details, "{s:[FI]}", "unlogged", &state.unlogged_sum, &state.unlogged_steps);
     json_t *scores = same_validation ? details : NULL;
     if (json_object_get(scores, "valid"))

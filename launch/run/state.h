@@ -13,10 +13,11 @@ typedef struct {
 } sheaf_evaluation;
 
 typedef struct {
-    int64_t step;
+    int64_t step, examples;
     /* The mean losses of the steps since the last line of metrics. */
     double unlogged_sum;
     json_int_t unlogged_steps;
+    json_t *unlogged_scores; /* their progressive scores, as launch/run/progressive.h keeps them */
     sheaf_evaluation latest;
     sheaf_evaluation best; /* whose checkpoint is never pruned */
 } sheaf_run_state;

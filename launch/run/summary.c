@@ -55,7 +55,7 @@ static json_t *summary_of(const sheaf_run *run, const Sheaf__FinishRequest *outc
     }
     seconds += run->earlier_seconds;
     json_int_t steps = outcomes[0].steps;
-    json_int_t examples = sheaf_schedule_examples(&run->progress.schedule, steps);
+    json_int_t examples = run->state.examples;
     sheaf_evaluation reported = sheaf_run_reported_evaluation(run);
     json_auto_t *valid_step = reported.step ? json_integer(reported.step) : NULL;
     sheaf_time_facts facts = {.job = job,

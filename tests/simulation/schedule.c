@@ -103,7 +103,8 @@ static bool write_parsed(sheaf_inputs *self, const json_t *resumed G_GNUC_UNUSED
 static int lead(sim_process *p, void *data, GError **error) {
     const schedule *s = data;
     const sheaf_job *job = s->phase->job;
-    parsed_inputs inputs = {{agree, write_parsed, agree}, p, s->phase};
+    parsed_inputs inputs = {
+        {.check_continues = agree, .parse = write_parsed, .keep = agree}, p, s->phase};
     sheaf_supervisor_options supervision = {
         .coordinator = s->address, .host = p->host->name, .folder = SIM_FOLDER};
     sheaf_lead_options options = {

@@ -6,8 +6,8 @@
 #include "rpc/sheaf.pb-c.h"
 #include "worker/metrics/histogram.h"
 
-/* The limit on the histogram of a tally that is sent to the coordinator. */
-enum { SHEAF_VALIDATION_BINS = 1 << 18 };
+/* The limits on the histograms of tallies that are sent to the coordinator. */
+enum { SHEAF_VALIDATION_BINS = 1 << 18, SHEAF_PROGRESSIVE_BINS = 1 << 12 };
 
 typedef struct {
     sheaf_head head;
