@@ -6,7 +6,7 @@
 
 enum {
     ROWS_AT_ONCE = 64, /* shuffled rows miss the cache, so their loads are started together */
-    SCALARS = 4,
+    SCALARS = 5,
 };
 
 /* A part has one feed, or for bags these three. */
@@ -115,6 +115,7 @@ void sheaf_batch_fill(sheaf_batch *batch, const sheaf_source *source, int64_t st
     batch->examples = whole.count;
     batch->position =
         source->schedule.before.examples + (slice.epoch - 1) * source->schedule.rows + slice.first;
+    batch->slice_start = slice.first - whole.first;
     int64_t *numbers = sheaf_buffer_reserve(&batch->numbers, (size_t)slice.count * sizeof *numbers);
     sheaf_schedule_rows(&source->schedule, slice, numbers);
 
@@ -128,6 +129,7 @@ void sheaf_batch_fill(sheaf_batch *batch, const sheaf_source *source, int64_t st
     }
     const sheaf_feed scalars[SCALARS] = {
         {SHEAF_INPUT_POSITION, sheaf_tensor_of(SHEAF_SCALAR(SHEAF_I64), &batch->position)},
+        {SHEAF_INPUT_SLICE_START, sheaf_tensor_of(SHEAF_SCALAR(SHEAF_I64), &batch->slice_start)},
         {SHEAF_INPUT_EXAMPLES, sheaf_tensor_of(SHEAF_SCALAR(SHEAF_I64), &batch->examples)},
         {SHEAF_INPUT_STEP, sheaf_tensor_of(SHEAF_SCALAR(SHEAF_I64), &batch->step)},
         {SHEAF_INPUT_FLUSH, sheaf_tensor_of(SHEAF_SCALAR(SHEAF_BOOL), &batch->flush)},

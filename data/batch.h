@@ -18,7 +18,7 @@ typedef struct {
 typedef struct {
     sheaf_feed *feeds; /* ends with a NULL name */
     int64_t rows;
-    int64_t position, examples, step;
+    int64_t position, slice_start, examples, step;
     bool flush; /* the step loop sets it */
     sheaf_buffer numbers;
     sheaf_buffer *buffers; /* one for each feed that has a row's part */

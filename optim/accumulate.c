@@ -11,9 +11,8 @@ static bool per_worker(const sheaf_graph *graph, sheaf_value value) {
 static void fan_out(sheaf_graph *graph) {
     for (int i = 0; i < graph->n_nodes; i++) {
         sheaf_node *node = graph->nodes[i];
-        for (int e = 0; e < node->n_in && !sheaf_node_is(node, SHEAF_OP_UPDATE | SHEAF_OP_WRITES);
-             e++)
-            node->per_worker |= per_worker(graph, node->edges[e]);
+        if (sheaf_node_is(node, SHEAF_OP_UPDATE | SHEAF_OP_WRITES | SHEAF_OP_MIXES)) continue;
+        for (int e = 0; e < node->n_in; e++) node->per_worker |= per_worker(graph, node->edges[e]);
     }
 }
 

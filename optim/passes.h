@@ -24,5 +24,5 @@ bool sheaf_pass_differentiate(sheaf_model *model, const sheaf_objective *objecti
  * Gives:   in front of each update's mean, a sum over workers in rank order; for a table, the
  *          concatenation of ids and of rows and a merge of equal ids; and the first worker's step
  *          and example count. Any other server node that reads a worker's value runs once for
- *          each worker. */
+ *          each worker, unless it mixes examples. */
 bool sheaf_pass_accumulate(sheaf_graph *graph, GError **error);

@@ -44,6 +44,7 @@ typedef enum {
     SHEAF_OP_JOINS = 1 << 15,       /* it runs even if an input is absent; see graph/ops/branch.c */
     SHEAF_OP_WRITES = 1 << 16,      /* changes its first input in place, for all replicas at once */
     SHEAF_OP_REARRANGES = 1 << 17,  /* its outputs hold only elements of its first input */
+    SHEAF_OP_MIXES = 1 << 18,       /* joins the slices of a step; see graph/ops/mixing.c */
 } sheaf_op_trait;
 
 /* What a shape rule or a kernel sees of one node. */

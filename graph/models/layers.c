@@ -45,12 +45,11 @@ static sheaf_value batch_norm(const sheaf_net *net, sheaf_value x, int64_t width
     sheaf_value bias = sheaf_variable(graph, "norm_bias", type, 0, 0, 0);
     sheaf_value mean = sheaf_variable(graph, "running_mean", type, 0, 0, 0);
     sheaf_value variance = sheaf_variable(graph, "running_variance", type, 0, 1, 0);
-    const sheaf_attr *attrs = SHEAF_ATTRS(SHEAF_FLOAT("epsilon", BATCH_NORM_EPSILON));
     if (!net->training)
         return sheaf_graph_add(graph, &sheaf_op_batch_norm,
-                               SHEAF_IN(x, scale, bias, mean, variance), attrs);
-    sheaf_value y =
-        sheaf_graph_add(graph, &sheaf_op_batch_norm_train, SHEAF_IN(x, scale, bias), attrs);
+                               SHEAF_IN(x, scale, bias, mean, variance),
+                               SHEAF_ATTRS(SHEAF_FLOAT("epsilon", BATCH_NORM_EPSILON)));
+    sheaf_value y = sheaf_batch_norm_train(graph, x, scale, bias, BATCH_NORM_EPSILON);
     sheaf_average averages[] = {{mean, sheaf_output(y, 1), BATCH_NORM_MOMENTUM},
                                 {variance, sheaf_output(y, 2), BATCH_NORM_MOMENTUM}};
     g_array_append_vals(net->model->averages, averages, 2);

@@ -5,15 +5,16 @@
 
 #define SHEAF_INPUT_IDS "ids" /* i64[batch, fields]: the first group of single ids */
 #define SHEAF_INPUT_BAG "bag" /* the first group of bags; sheaf_bag_input names its tensors */
-#define SHEAF_INPUT_NUMERICS "numerics" /* f32[batch, numeric] */
-#define SHEAF_INPUT_LABELS "labels"     /* f32[batch] */
-#define SHEAF_INPUT_WEIGHTS "weights"   /* f32[batch] */
-#define SHEAF_INPUT_POSITION "position" /* i64: the job's examples before this slice */
-#define SHEAF_INPUT_EXAMPLES "examples" /* i64: in this step, over all workers */
-#define SHEAF_INPUT_STEP "step"         /* i64: from 1 */
-#define SHEAF_INPUT_FLUSH "flush"       /* bool: caches write back all rows before this batch */
-#define SHEAF_OUTPUT_LOSS "loss"        /* f32: the sum over this slice */
-#define SHEAF_OUTPUT_RAW "output"       /* f32[batch, outputs]: before any sigmoid or softmax */
+#define SHEAF_INPUT_NUMERICS "numerics"       /* f32[batch, numeric] */
+#define SHEAF_INPUT_LABELS "labels"           /* f32[batch] */
+#define SHEAF_INPUT_WEIGHTS "weights"         /* f32[batch] */
+#define SHEAF_INPUT_POSITION "position"       /* i64: the job's examples before this slice */
+#define SHEAF_INPUT_SLICE_START "slice_start" /* i64: the step's examples before this slice */
+#define SHEAF_INPUT_EXAMPLES "examples"       /* i64: in this step, over all workers */
+#define SHEAF_INPUT_STEP "step"               /* i64: from 1 */
+#define SHEAF_INPUT_FLUSH "flush" /* bool: caches write back all rows before this batch */
+#define SHEAF_OUTPUT_LOSS "loss"  /* f32: the sum over this slice */
+#define SHEAF_OUTPUT_RAW "output" /* f32[batch, outputs]: before any sigmoid or softmax */
 
 /* A table is the variable of this name in its scope. */
 #define SHEAF_TABLE_NAME "table"

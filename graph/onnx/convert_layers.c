@@ -195,9 +195,8 @@ static sheaf_value batch_norm_training(sheaf_onnx_node *n) {
     int64_t rows_per_example = sheaf_dim_batches(sheaf_graph_type(n->graph, rows).dims[0]);
     if (!rows_per_example)
         return sheaf_onnx_refuse(n, "to train, it needs a fixed number of rows for each example");
-    sheaf_value y =
-        sheaf_graph_add(n->graph, &sheaf_op_batch_norm_train, SHEAF_IN(rows, n->in[1], n->in[2]),
-                        SHEAF_ATTRS(SHEAF_FLOAT("epsilon", sheaf_onnx_float(n, "epsilon", 1e-5F))));
+    sheaf_value y = sheaf_batch_norm_train(n->graph, rows, n->in[1], n->in[2],
+                                           sheaf_onnx_float(n, "epsilon", 1e-5F));
     for (int i = 0; i < 2; i++) {
         sheaf_value total =
             APPLY(div, sheaf_output(y, 1 + i), sheaf_scalar(n->graph, (float)rows_per_example));

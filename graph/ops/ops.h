@@ -111,10 +111,20 @@ extern const sheaf_op sheaf_op_dots_grad;      /* (v, dy) */
 
 /* batch_norm.c; x is [batch, features] */
 extern const sheaf_op sheaf_op_batch_norm; /* ONNX (x, scale, bias, mean, variance); epsilon */
-/* (x, scale, bias); epsilon. Gives y, then the mean and the unbiased variance, each times the
- * number of rows so that workers' slices add up. */
-extern const sheaf_op sheaf_op_batch_norm_train;
-extern const sheaf_op sheaf_op_batch_norm_grad; /* (x, scale, dy) gives dx, dscale, dbias */
+/* Adds the nodes that train it. The last gives y, then the mean and the unbiased variance, each
+ * times the slice's rows so that workers' slices add up. */
+sheaf_value sheaf_batch_norm_train(sheaf_graph *graph, sheaf_value x, sheaf_value scale,
+                                   sheaf_value bias, double epsilon);
+/* Marks the nodes that mix examples for a batch norm, which a job may leave on each worker. */
+#define SHEAF_ATTR_FOR_BATCH_NORM "batch_norm"
+
+/* mixing.c */
+extern const sheaf_op sheaf_op_step_sum;   /* (x) gives the sum over the step's slices */
+extern const sheaf_op sheaf_op_step_rows;  /* (x) of any type gives all slices' rows, in order */
+extern const sheaf_op sheaf_op_slice_rows; /* (like a slice, the step's rows, i64 slice start) */
+/* Refuses unless the first input's rows, from `start` on, lie within the step's `rows`. */
+bool sheaf_shape_holds_slice(const sheaf_call *call, int64_t rows, const sheaf_tensor *start,
+                             GError **error);
 
 /* dropout.c */
 extern const sheaf_op

@@ -28,6 +28,12 @@ bool sheaf_glob_covers(const char *glob, const char *name);
  *          spells out most. Inputs and outputs stay with the driver. */
 void sheaf_pass_place(sheaf_graph *graph, char *const *globs, char *const *owners);
 
+/* Lets the nodes that mix examples see those of all workers.
+ * Needs:   several replicas that keep in step, and a server.
+ * Gives:   those nodes on a server, where each takes its input from every worker in rank order.
+ *          Without `batch_norm_too`, a batch norm's stay, and see their worker's slice alone. */
+void sheaf_pass_mix(sheaf_graph *graph, bool batch_norm_too);
+
 /* Makes a server's update independent of which workers it comes from.
  * Needs:   an accumulated graph.
  * Gives:   each server has inputs of its own for the step and its examples, and a gradient's ids

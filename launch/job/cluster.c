@@ -63,6 +63,27 @@ static bool check_combination(const sheaf_job *job, GError **error) {
     return true;
 }
 
+const char *sheaf_job_key_that_parts_steps(const sheaf_job *job) {
+    return job->consistency != SHEAF_SYNC ? "cluster.consistency"
+           : job->cuts                    ? "cluster.cuts"
+           : job->stages > 1              ? "cluster.stages"
+           : job->micro_batches > 1       ? "cluster.micro_batches"
+                                          : NULL;
+}
+
+static bool complete_mixing(sheaf_job *job, GError **error) {
+    const char *parting = sheaf_job_key_that_parts_steps(job);
+    if (!parting) return true;
+    if (!sheaf_job_gives(job, "model.batch_norm_over")) job->batch_norm_over = SHEAF_OVER_WORKER;
+    const char *mixing =
+        job->batch_norm_over == SHEAF_OVER_STEP ? "model.batch_norm_over: step" : NULL;
+    return !mixing ||
+           sheaf_job_refuse(job, parting, error,
+                            "cannot go with %s, which needs all of a step's rows at once: that "
+                            "takes sync, without stages or micro-batches",
+                            mixing);
+}
+
 bool sheaf_job_complete_cluster(sheaf_job *job, GError **error) {
     if (!sheaf_job_gives(job, "cluster.servers")) job->servers = job->workers > 1;
     if (!sheaf_job_gives(job, "cluster.staleness") && job->consistency == SHEAF_BOUNDED)
@@ -71,7 +92,7 @@ bool sheaf_job_complete_cluster(sheaf_job *job, GError **error) {
         if (job->bundle_ends.values[i] <= job->bundle_ends.values[i - 1])
             return sheaf_job_refuse(job, "cluster.segments", error, "must ascend");
     return complete_placement(job, error) && complete_stages(job, error) &&
-           check_combination(job, error);
+           check_combination(job, error) && complete_mixing(job, error);
 }
 
 bool sheaf_job_check_size(const sheaf_job *job, GError **error) {

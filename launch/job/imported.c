@@ -245,7 +245,8 @@ bool sheaf_job_import(sheaf_job *job, GError **error) {
     return check_inputs(job, error) && check_output(job, error);
 }
 
-bool sheaf_job_imports_with(const char *key) {
-    return g_strv_contains(
-        (const char *[]){"onnx", "inputs", "output", "freeze", "trainable", NULL}, key);
+bool sheaf_job_model_takes(const sheaf_job *job, const char *key) {
+    static const char *const imported[] = {"onnx", "inputs", "output", "freeze", "trainable", NULL};
+    return g_str_equal(key, "batch_norm_over") ||
+           (bool)g_strv_contains(imported, key) == (job->onnx_path != NULL);
 }

@@ -158,8 +158,10 @@ json_t *sheaf_job_json(const sheaf_job *job) {
     json_t *value = NULL;
     void *next = NULL;
     json_object_foreach_safe(json_object_get(root, "model"), next, key,
-                             value) if (job->onnx && !sheaf_job_imports_with(key))
+                             value) if (job->onnx && !sheaf_job_model_takes(job, key))
         json_object_del(json_object_get(root, "model"), key);
+    if (!job->onnx && !job->model.batch_norm)
+        json_object_del(json_object_get(root, "model"), "batch_norm_over");
     put_fields(root, optimizer_sections[0], sheaf_optimizer_fields, &job->objective.dense);
     put_fields(root, optimizer_sections[1], sheaf_optimizer_fields, &job->objective.sparse);
     return root;
@@ -178,6 +180,7 @@ uint64_t sheaf_job_digest(const sheaf_job *job) {
     drop_folders(json_object_get(json_object_get(json, "data"), "train"), job->train_files);
     drop_folders(json_object_get(json_object_get(json, "data"), "valid"), job->valid_files);
     json_object_del(json_object_get(json, "model"), "onnx");
+    json_object_del(json_object_get(json, "model"), "batch_norm_over");
     json_object_del(json_object_get(json, "data"), "fields");
     json_object_del(json_object_get(json, "data"), "cell_rules");
     json_object_del(json, "runtime");

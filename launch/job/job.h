@@ -12,6 +12,7 @@
 typedef enum { SHEAF_FUSION_PEER, SHEAF_FUSION_NONE } sheaf_fusion_kind;
 typedef enum { SHEAF_SYNC, SHEAF_BOUNDED, SHEAF_ASYNC } sheaf_consistency_kind;
 typedef enum { SHEAF_COMPRESSION_NONE, SHEAF_COMPRESSION_BF16 } sheaf_compression;
+typedef enum { SHEAF_OVER_STEP, SHEAF_OVER_WORKER } sheaf_batch_norm_scope;
 
 enum { SHEAF_MOST_STAGES = 256 };
 
@@ -52,6 +53,7 @@ typedef struct {
     GStrv field_names;    /* of libsvm or libffm; else NULL */
     sheaf_schema *schema; /* of all that is read, whichever key asks for it */
     sheaf_model_options model;
+    sheaf_batch_norm_scope batch_norm_over;
     char *onnx_path;
     sheaf_binding *bindings;
     GStrv freeze, trainable;
@@ -113,6 +115,10 @@ bool sheaf_job_refuse(const sheaf_job *job, const char *key, GError **error, con
 /* Refuses too few or too many processes for the way it is split. A launcher may set their numbers
  * after the job is loaded. */
 bool sheaf_job_check_size(const sheaf_job *job, GError **error);
+
+/* The key under `cluster` that keeps a step's rows from going through the model together, or NULL.
+ */
+const char *sheaf_job_key_that_parts_steps(const sheaf_job *job);
 
 /* Has the job read cells by the rules that its run was trained with. */
 void sheaf_job_keep_cell_rules(sheaf_job *job, sheaf_cell_rules rules);

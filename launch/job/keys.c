@@ -60,6 +60,7 @@ const sheaf_field sheaf_job_fields[] = {
     {JOB("model.tower", SHEAF_FIELD_INTS, model.tower), WIDTH},
     {JOB("model.dropout", SHEAF_FIELD_REAL, model.dropout), FRACTION},
     {JOB("model.batch_norm", SHEAF_FIELD_BOOL, model.batch_norm)},
+    {JOB("model.batch_norm_over", SHEAF_FIELD_CHOICE, batch_norm_over), WORDS("step", "worker")},
     {JOB("model.init_std", SHEAF_FIELD_REAL, model.init_std), NOT_NEGATIVE},
     {JOB("model.output_offset", SHEAF_FIELD_REAL, model.output_offset), .least = -FLT_MAX,
      .most = FLT_MAX},

@@ -56,5 +56,5 @@ static inline bool sheaf_job_gives(const sheaf_job *job, const char *key) {
 /* Opens the job's ONNX model, and checks its inputs against the data's keys. */
 bool sheaf_job_import(sheaf_job *job, GError **error);
 
-/* Whether a key under `model` is for an imported model, and not for a built-in one. */
-bool sheaf_job_imports_with(const char *key);
+/* Whether a key under `model` is for the job's kind of model: an imported or a built-in one. */
+bool sheaf_job_model_takes(const sheaf_job *job, const char *key);

@@ -104,7 +104,7 @@ static bool complete_data(sheaf_job *job, GError **error) {
 static bool check_model_keys(const sheaf_job *job, GError **error) {
     for (const sheaf_field *field = sheaf_job_fields; field->key; field++)
         if (g_str_has_prefix(field->key, "model.") && sheaf_job_gives(job, field->key) &&
-            sheaf_job_imports_with(field->key + strlen("model.")) != (job->onnx_path != NULL))
+            !sheaf_job_model_takes(job, field->key + strlen("model.")))
             return sheaf_job_refuse(job, field->key, error,
                                     job->onnx_path ? "cannot go with model.onnx"
                                                    : "needs model.onnx");

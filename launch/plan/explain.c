@@ -129,6 +129,27 @@ void sheaf_explain_doubts(const sheaf_job *job, void (*warn)(const char *message
     for (guint i = 0; i < lines->len; i++) warn(lines->pdata[i]);
 }
 
+static bool trains_batch_norm(const sheaf_job *job) {
+    const GArray *all = job->onnx ? job->onnx->initializers : NULL;
+    for (guint i = 0; all && i < all->len; i++)
+        if (g_array_index(all, sheaf_initializer, i).statistic == SHEAF_RUNNING_STATISTIC)
+            return true;
+    return job->model.batch_norm;
+}
+
+static void warn_of_batch_norm(const sheaf_job *job, void (*warn)(const char *message)) {
+    const char *parting = sheaf_job_key_that_parts_steps(job);
+    if (!parting || !trains_batch_norm(job) ||
+        sheaf_settings_get(job->settings, "model.batch_norm_over"))
+        return;
+    g_autofree char *message = g_strdup_printf(
+        "under %s, batch norm takes its statistics from each worker's slice or micro-batch, so "
+        "results depend on how the job is split; set model.batch_norm_over to worker to accept "
+        "that",
+        parting);
+    warn(message);
+}
+
 void sheaf_explain_idle_keys(const sheaf_job *job, void (*warn)(const char *message)) {
     sheaf_explain_doubts(job, warn);
     const sheaf_optimizer *dense = &job->objective.dense;
@@ -138,6 +159,7 @@ void sheaf_explain_idle_keys(const sheaf_job *job, void (*warn)(const char *mess
                                                               : NULL;
     if (ftrl && (ftrl->schedule.type || ftrl->schedule.warmup_steps))
         warn("optimizer.schedule has no effect on ftrl");
+    warn_of_batch_norm(job, warn);
     if (job->staleness && job->consistency != SHEAF_BOUNDED)
         warn("cluster.staleness has no effect unless cluster.consistency is bounded");
     if (job->consistency != SHEAF_SYNC && !sheaf_job_is_relaxed(job))

@@ -16,6 +16,7 @@ typedef enum {
     DIFFERENTIATE,
     MICRO,
     PLACE,
+    MIX,
     CACHE,
     OWNERS,
     ACCUMULATE,
@@ -33,25 +34,13 @@ typedef enum {
 } pass;
 
 const char *const sheaf_pass_names[] = {
-    [BUILD] = "build",
-    [STAGE] = "stage",
-    [DIFFERENTIATE] = "differentiate",
-    [MICRO] = "micro",
-    [PLACE] = "place",
-    [CACHE] = "cache",
-    [OWNERS] = "label",
-    [ACCUMULATE] = "accumulate",
-    [RELAX] = "relax",
-    [RELAY] = "relay",
-    [SPLIT] = "split",
-    [PREFETCH] = "prefetch",
-    [COMPRESS] = "compress",
-    [PACE] = "pace",
-    [FUSE] = "fuse",
-    [ORDER] = "order",
-    [ASSIGN] = "assign",
-    [REGIONS] = "cluster",
-    [PASSES] = NULL,
+    [BUILD] = "build",       [STAGE] = "stage",       [DIFFERENTIATE] = "differentiate",
+    [MICRO] = "micro",       [PLACE] = "place",       [MIX] = "mix",
+    [CACHE] = "cache",       [OWNERS] = "label",      [ACCUMULATE] = "accumulate",
+    [RELAX] = "relax",       [RELAY] = "relay",       [SPLIT] = "split",
+    [PREFETCH] = "prefetch", [COMPRESS] = "compress", [PACE] = "pace",
+    [FUSE] = "fuse",         [ORDER] = "order",       [ASSIGN] = "assign",
+    [REGIONS] = "cluster",   [PASSES] = NULL,
 };
 
 static bool finish_forward(sheaf_model *model, GError **error) {
@@ -90,6 +79,8 @@ static bool is_asked_for(pass which, const sheaf_job *job, bool training) {
         return training && job->micro_batches > 1;
     case PLACE:
         return job->placement[0] || (!training && job->stages > 1);
+    case MIX:
+        return sheaf_job_replicas(job) > 1;
     case CACHE:
         return training && sheaf_job_is_cached(job);
     case RELAX:
@@ -133,6 +124,9 @@ static bool run_pass(pass which, const sheaf_job *job, bool training, sheaf_mode
         return sheaf_pass_micro(graph, (int)job->micro_batches, error);
     case PLACE:
         return (training ? sheaf_place_training : sheaf_place_evaluation)(job, graph, error);
+    case MIX:
+        sheaf_pass_mix(graph, job->batch_norm_over == SHEAF_OVER_STEP);
+        return true;
     case CACHE:
         return sheaf_pass_cache(graph, layout, job->cache_rows, job->cache_staleness, error);
     case OWNERS:

@@ -27,9 +27,11 @@ sheaf_job *sheaf_stored_job_load(const char *folder, GError **error) {
         return NULL;
     }
     sheaf_job *job = sheaf_job_load(path, NULL, error);
-    /* Every later release stores the key. */
+    /* Every later release stores these keys, wherever they have an effect. */
     if (job && !sheaf_settings_get(job->settings, "data.cell_rules"))
         sheaf_job_keep_cell_rules(job, SHEAF_CELL_RULES_1);
+    if (job && !sheaf_settings_get(job->settings, "model.batch_norm_over"))
+        job->batch_norm_over = SHEAF_OVER_WORKER;
     if (job && job->onnx && !job->output_kind && !sheaf_job_names_tasks(job))
         sheaf_job_predate_output_kind(job);
     return job;
@@ -42,6 +44,9 @@ void sheaf_stored_job_inherit(sheaf_job *job, const char *folder) {
     g_autoptr(sheaf_job) earlier = sheaf_stored_job_load(folder, NULL);
     if (earlier && !sheaf_settings_get(job->settings, "data.cell_rules"))
         sheaf_job_keep_cell_rules(job, earlier->schema->rules);
+    if (earlier && earlier->batch_norm_over == SHEAF_OVER_WORKER &&
+        !sheaf_settings_get(job->settings, "model.batch_norm_over"))
+        job->batch_norm_over = SHEAF_OVER_WORKER;
     if (earlier && job->onnx && earlier->predates_output_kind && !sheaf_job_names_tasks(job))
         sheaf_job_predate_output_kind(job);
 }

@@ -132,12 +132,15 @@ class AgainstPyTorch(SheafCase):
                     "--servers=2",
                 )
 
-    def test_batch_norm(self):
-        self.compare(
-            {"type": "dlrm", "batch_norm": True},
-            {"type": "sgd", "lr": 0.05},
-            lambda p: torch.optim.SGD(p, 0.05),
-        )
+    def test_batch_norm_alone_and_on_a_cluster(self):
+        for layout in ((), ("--workers=3", "--servers=2")):
+            with self.subTest(layout):
+                self.compare(
+                    {"type": "dlrm", "batch_norm": True},
+                    {"type": "sgd", "lr": 0.05},
+                    lambda p: torch.optim.SGD(p, 0.05),
+                    *layout,
+                )
 
     def test_every_optimizer(self):
         optim = torch.optim

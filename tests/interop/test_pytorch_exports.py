@@ -1,5 +1,6 @@
 """From PyTorch to Sheaf to onnxruntime, against training in PyTorch."""
 
+import copy
 import json
 import sys
 
@@ -54,8 +55,8 @@ class Exports(PyTorchCase):
         model = self.export(
             models.Normalised, "TorchScript, unfolded", training=torch.onnx.TrainingMode.TRAINING
         )
-        self.assert_trains_alike(model)
-        self.train(*CLUSTER)
+        self.assert_trains_alike(copy.deepcopy(model))
+        self.assert_trains_alike(model, *CLUSTER)
 
     def test_dropout_is_the_same_on_any_number_of_workers(self):
         model = self.export(

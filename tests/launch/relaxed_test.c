@@ -8,7 +8,7 @@
 TEST(a_bound_of_0_is_synchronous_to_the_bit) {
     static const char *const jobs[] = {
         "--workers 3 --servers 2 --set 'optimizer={type: adam, lr: 0.01}' --set "
-        "model.batch_norm=true",
+        "model.batch_norm=true --set model.batch_norm_over=worker",
         "--workers 2 --servers 1 --set 'tables={admit_after: 2, evict_after: 5}' --set "
         "cluster.micro_batches=2",
         /* Most of these servers hold nothing, and most slices are empty. */

@@ -18,7 +18,7 @@ static const struct {
     {"workers: 1", NULL, PLAIN},
     {"workers: 1, servers: 2", NULL, PLAIN},
     {"workers: 2, servers: 2", NULL, PLAIN},
-    {"workers: 2, servers: 1", "model.batch_norm=true", EXACT | ONE_ROUND_TRIP},
+    {"workers: 3, servers: 2", "model.batch_norm=true", EXACT},
     {"workers: 2, servers: 3", "data.categorical=[]", EXACT | ONE_ROUND_TRIP},
     {"workers: 3, servers: 2, segments: [1, 4]", NULL, EXACT | AS_ONE_PROCESS},
     {"workers: 2, servers: 1, fusion: none", NULL, EXACT | AS_ONE_PROCESS},

@@ -190,8 +190,7 @@ SAMPLE(deepfm_front) {
 SAMPLE(batch_norm) {
     sheaf_value x = some(g, F32(a + 2, b));
     sheaf_value scale = some(g, F32(b));
-    return sheaf_graph_add(g, &sheaf_op_batch_norm_train, SHEAF_IN(x, scale, some(g, F32(b))),
-                           SHEAF_ATTRS(SHEAF_FLOAT("epsilon", 1e-5)));
+    return sheaf_batch_norm_train(g, x, scale, some(g, F32(b)), 1e-5);
 }
 
 SAMPLE(dropout) {
