@@ -5,7 +5,7 @@ set -euo pipefail
 
 case $1 in
 torch) packages=(pytorch-cpu onnx onnxscript onnxruntime safetensors python-xxhash grpcurl tensorboard
-    pyarrow python-duckdb pandas scikit-learn pip setuptools faiss-cpu tritonclient) ;;
+    pyarrow python-duckdb pandas scikit-learn pip setuptools faiss-cpu tritonclient geventhttpclient) ;;
 tf) packages=(tensorflow-cpu) ;;
 kubernetes) packages=(kubernetes-server kubernetes-client etcd) ;;
 lint) packages=(ruff mypy numpy) ;;
