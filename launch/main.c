@@ -8,13 +8,12 @@
 #include "launch/run/signals.h"
 #include "launch/run/startup.h"
 
-#define VERSION "0.1.0"
-
 static const sheaf_command *const commands[] = {
-    &sheaf_command_init,       &sheaf_command_train, &sheaf_command_launch,   &sheaf_command_plan,
-    &sheaf_command_predict,    &sheaf_command_eval,  &sheaf_command_export,   &sheaf_command_status,
-    &sheaf_command_checkpoint, &sheaf_command_stop,  &sheaf_command_run_once, &sheaf_command_node,
-    &sheaf_command_member,
+    &sheaf_command_init,       &sheaf_command_train,   &sheaf_command_launch,
+    &sheaf_command_plan,       &sheaf_command_predict, &sheaf_command_eval,
+    &sheaf_command_serve,      &sheaf_command_export,  &sheaf_command_status,
+    &sheaf_command_checkpoint, &sheaf_command_stop,    &sheaf_command_run_once,
+    &sheaf_command_node,       &sheaf_command_member,
 };
 
 static void print_usage(FILE *stream) {
@@ -52,7 +51,7 @@ static int dispatch(char **argv, GError **error) {
         return 0;
     }
     if (g_str_equal(*argv, "--version")) {
-        puts("sheaf " VERSION);
+        puts("sheaf " SHEAF_VERSION);
         return 0;
     }
     return refuse_command(*argv, error);

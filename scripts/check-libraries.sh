@@ -28,6 +28,7 @@ need "protobuf-c 1.3" libprotobuf-c 1.3    # proto3
 need "OpenSSL 1.1.1" libcrypto 1.1.1       # Ed25519
 need "Zstandard 1.4" libzstd 1.4           # ZSTD_DCtx_setParameter
 need "xxHash 0.8" libxxhash 0.8            # before it, XXH3 gave other keys
+need "libmicrohttpd 0.9.71" libmicrohttpd 0.9.71 # enum MHD_Result
 need "LibYAML 0.1" yaml-0.1 0.1
 need "zlib 1.2" zlib 1.2
 

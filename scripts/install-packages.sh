@@ -6,7 +6,7 @@ case $1 in
 build)
     packages=(gcc libc6-dev pkg-config libglib2.0-dev libgrpc-dev libprotobuf-c-dev
         protobuf-c-compiler libzmq3-dev libopenblas-dev libyaml-dev libjansson-dev libxxhash-dev
-        libonnx-dev libssl-dev zlib1g-dev libzstd-dev)
+        libonnx-dev libssl-dev zlib1g-dev libzstd-dev libmicrohttpd-dev)
     ;;
 test) packages=(libcmocka-dev libonnx-testdata bindfs iproute2) ;;
 clusters) packages=(iproute2 procps python3 openssh-client openssh-server openmpi-bin slurm-wlm munge) ;;

@@ -8,7 +8,7 @@ LANGUAGE := -std=c11 -D_GNU_SOURCE $(GLIB) -I. -Iinclude -I$(BUILD)/generated \
 COMPILE = $(CC) $(LANGUAGE) -Wall -Wextra -Werror -Wshadow -ffp-contract=off -fno-math-errno \
 	-MMD -MP $(CPPFLAGS) $(CFLAGS) -c $< -o $@
 # gRPC is named directly: asking pkg-config about it takes seconds.
-LIBS := $(shell pkg-config --libs $(PACKAGES)) -lgrpc -lgpr -lxxhash -lm
+LIBS := $(shell pkg-config --libs $(PACKAGES)) -lgrpc -lgpr -lmicrohttpd -lxxhash -lm
 AVX2 := -mavx2 -mfma
 AVX512 := $(AVX2) -mavx512f -mavx512vl -mavx512dq -mavx512bw
 

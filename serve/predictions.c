@@ -4,6 +4,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "serve/decimal.h"
+
 typedef struct {
     char *tensor;         /* of its cells in a batch, as data/features/text.c lays them out */
     const uint64_t *next; /* cell of the batch at hand */
@@ -94,8 +96,8 @@ static bool append_predictions(const sheaf_prediction_printer *p, const sheaf_lo
     const float *values = p->raw ? one.outputs : p->predictions;
     bool finite = true;
     for (size_t i = 0; i < one.width; i++) {
-        char number[32];
-        g_string_append_len(p->text, number, g_snprintf(number, sizeof number, "%.9g,", values[i]));
+        sheaf_append_float(p->text, values[i]);
+        g_string_append_c(p->text, ',');
         finite &= isfinite(values[i]) != 0;
     }
     return finite;

@@ -19,7 +19,6 @@ typedef struct {
     json_t *details;      /* of its manifest */
     sheaf_scales *scales; /* that rows must be encoded with */
     sheaf_variables *variables;
-    sheaf_pool *pool;
     sheaf_executor *executor;
 } sheaf_scorer;
 
@@ -29,7 +28,11 @@ sheaf_scorer *sheaf_scorer_new(sheaf_graph *graph, const sheaf_checkpoint *check
 void sheaf_scorer_free(sheaf_scorer *scorer);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(sheaf_scorer, sheaf_scorer_free)
 
-/* Passes every row's output to `sink`, in order. */
+/* The rows in the batches that they are scored in. */
+sheaf_source sheaf_scorer_source(const sheaf_scorer *scorer, const sheaf_row_set *rows);
+
+/* Passes every row's output to `sink`, in order. That is called on any of the scorer's threads, but
+ * on one at a time. */
 bool sheaf_scorer_score(sheaf_scorer *scorer, const sheaf_row_set *rows, sheaf_output_sink sink,
                         void *data, GError **error);
 

@@ -1,5 +1,6 @@
 #include "launch/commands/command.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 
 #include "launch/job/paths.h"
@@ -26,6 +27,13 @@ static void arguments_clear(sheaf_arguments *a) {
                      a->label,
                      a->encoding,
                      a->link,
+                     a->port,
+                     a->grpc_port,
+                     a->max_bytes,
+                     a->max_rows,
+                     a->max_connections,
+                     a->idle_timeout,
+                     a->threads,
                      a->keep,
                      a->group_by,
                      a->latency};
@@ -72,11 +80,20 @@ static GArray *flags_of(const sheaf_command *command, sheaf_arguments *a) {
         VALUE("keep", keep, "COLUMNS", "Print these columns first, like user,item"),
         VALUE("group-by", group_by, "COLUMN", "Add gauc, the AUC within this column's groups"),
         SWITCH("raw", raw, "Print the output before the sigmoid"),
+        VALUE("port", port, "N", "The port for HTTP; 0 takes a free one (8000)"),
+        VALUE("grpc-port", grpc_port, "N", "Also serve gRPC, at this port; 0 takes a free one"),
+        VALUE("max-bytes", max_bytes, "N", "The largest request (33554432)"),
+        VALUE("max-rows", max_rows, "N", "The most rows in a request (100000)"),
+        VALUE("max-connections", max_connections, "N", "The most open connections (1000)"),
+        VALUE("idle-timeout", idle_timeout, "SECONDS", "Close a silent connection after this (60)"),
+        VALUE("threads", threads, "N", "Threads that score (as many as use every core)"),
         VALUE("role", role, "ROLE", "coordinator, worker or server"),
         VALUE("rank", rank, "N", "Its number within that role, from 0 (any that is free)"),
         VALUE("coordinator", coordinator, "HOST:PORT", "Where the coordinator listens"),
         VALUE("host", host, "ADDRESS",
-              "Where to be reached (the interface facing the coordinator)"),
+              command == &sheaf_command_serve
+                  ? "Where to listen (127.0.0.1)"
+                  : "Where to be reached (the interface facing the coordinator)"),
         SWITCH("tethered", tethered, "Take the secret from standard input, and end when that does"),
         VALUE("hosts", hosts, "FILE", "Start over ssh, on the hosts in this file"),
         SWITCH("slurm", slurm, "Submit to Slurm, and wait"),
@@ -156,4 +173,12 @@ int sheaf_command_run(const sheaf_command *command, char **argv, GError **error)
     if (!arguments.help) return command->run(&arguments, error);
     print_help(command, entries);
     return 0;
+}
+
+bool sheaf_flag_number(const char *flag, const char *value, int64_t least, int64_t most,
+                       int64_t *number, GError **error) {
+    return !value || g_ascii_string_to_signed(value, 10, least, most, number, NULL) ||
+           sheaf_refuse(error,
+                        "--%s must be a whole number from %" PRId64 " to %" PRId64 ", not \"%s\"",
+                        flag, least, most, value);
 }

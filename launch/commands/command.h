@@ -3,6 +3,10 @@
 
 #include "launch/job/job.h"
 
+#define SHEAF_VERSION "0.1.0"
+
+enum { SHEAF_MOST_THREADS = 1024 };
+
 /* Every command's arguments; each command takes some of them. */
 typedef struct {
     GStrv operands;
@@ -10,6 +14,7 @@ typedef struct {
     char *out, *after, *role, *rank, *coordinator, *save, *onnx, *inputs, *outputs;
     char *host, *hosts, *program, *image, *volume, *safetensors, *embeddings, *label, *encoding;
     char *link, *latency, *keep, *group_by;
+    char *port, *grpc_port, *max_bytes, *max_rows, *max_connections, *idle_timeout, *threads;
     GStrv sbatch, plug_ins;
     gboolean json, dot, raw, resume, in_process, tethered, slurm, kubernetes, dry_run, trace,
         estimate, help;
@@ -27,7 +32,11 @@ typedef struct {
 extern const sheaf_command sheaf_command_train, sheaf_command_plan, sheaf_command_predict,
     sheaf_command_eval, sheaf_command_status, sheaf_command_checkpoint, sheaf_command_stop,
     sheaf_command_export, sheaf_command_run_once, sheaf_command_node, sheaf_command_member,
-    sheaf_command_launch, sheaf_command_init;
+    sheaf_command_launch, sheaf_command_init, sheaf_command_serve;
 
 /* Parses `argv`, which starts with the command's name, and runs the command or prints its help. */
 int sheaf_command_run(const sheaf_command *command, char **argv, GError **error);
+
+/* Reads a flag's value as a whole number within bounds. `*number` stays if `value` is NULL. */
+bool sheaf_flag_number(const char *flag, const char *value, int64_t least, int64_t most,
+                       int64_t *number, GError **error);

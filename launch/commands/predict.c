@@ -31,6 +31,19 @@ static bool split_names(const char *list, GPtrArray *names, GError **error) {
     }
 }
 
+static sheaf_trained *open_model(const sheaf_arguments *arguments, const sheaf_feature *extra,
+                                 GError **error) {
+    int64_t threads = 0;
+    if (!sheaf_flag_number("threads", arguments->threads, 1, SHEAF_MOST_THREADS, &threads, error))
+        return NULL;
+    sheaf_trained *model =
+        sheaf_trained_open(arguments->operands[0], extra, arguments->plug_ins, error);
+    if (!model) return NULL;
+    if (threads) model->scorer->options.threads = (int)threads;
+    sheaf_explain_doubts(model->job, sheaf_warn);
+    return model;
+}
+
 static bool print_predictions(const sheaf_trained *model, const sheaf_arguments *arguments,
                               GError **error) {
     sheaf_scorer *scorer = model->scorer;
@@ -56,11 +69,8 @@ static int predict(const sheaf_arguments *arguments, GError **error) {
         kept[i] = (sheaf_feature){
             .type = &sheaf_feature_text, .name = names->pdata[i], .tensor = tensors->pdata[i]};
     }
-    g_autoptr(sheaf_trained) model =
-        sheaf_trained_open(arguments->operands[0], kept, arguments->plug_ins, error);
-    if (!model) return 0;
-    sheaf_explain_doubts(model->job, sheaf_warn);
-    print_predictions(model, arguments, error);
+    g_autoptr(sheaf_trained) model = open_model(arguments, kept, error);
+    if (model) print_predictions(model, arguments, error);
     return 0;
 }
 
@@ -68,7 +78,7 @@ const sheaf_command sheaf_command_predict = {
     .name = "predict",
     .operands = "RUN DATA...",
     .summary = "Print the trained model's prediction for each row.",
-    .flags = "keep raw plug-in",
+    .flags = "keep raw threads plug-in",
     .run = predict,
 };
 
@@ -96,11 +106,9 @@ static int eval(const sheaf_arguments *arguments, GError **error) {
                                     .name = arguments->group_by,
                                     .tensor = SHEAF_GROUP_TENSOR},
                                    {0}};
-    g_autoptr(sheaf_trained) model = sheaf_trained_open(
-        arguments->operands[0], arguments->group_by ? group : NULL, arguments->plug_ins, error);
-    if (!model) return 0;
-    sheaf_explain_doubts(model->job, sheaf_warn);
-    print_metrics(model, arguments, error);
+    g_autoptr(sheaf_trained) model =
+        open_model(arguments, arguments->group_by ? group : NULL, error);
+    if (model) print_metrics(model, arguments, error);
     return 0;
 }
 
@@ -108,6 +116,6 @@ const sheaf_command sheaf_command_eval = {
     .name = "eval",
     .operands = "RUN DATA...",
     .summary = "Print the trained model's metrics on the rows, as JSON.",
-    .flags = "group-by plug-in",
+    .flags = "group-by threads plug-in",
     .run = eval,
 };

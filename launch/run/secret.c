@@ -8,7 +8,7 @@
 enum { LONGEST_SECRET = 1024, OWN_SECRET_DIGITS = 32 };
 
 /* It travels as gRPC metadata, which takes only printable ASCII. */
-static bool adopt(const char *origin, const char *text, char **secret, GError **error) {
+bool sheaf_secret_adopt(const char *origin, const char *text, char **secret, GError **error) {
     g_autofree char *stripped =
         g_strstrip(g_strdup(text + (g_str_has_prefix(text, "\uFEFF") ? 3 : 0)));
     bool printable = true;
@@ -24,14 +24,14 @@ static bool read_from(const char *path, char **secret, GError **error) {
     g_autofree char *text = NULL;
     g_autoptr(GError) cause = NULL;
     return g_file_get_contents(path, &text, NULL, &cause)
-               ? adopt(path, text, secret, error)
+               ? sheaf_secret_adopt(path, text, secret, error)
                : sheaf_refuse(error, "reading the job's secret: %s", cause->message);
 }
 
 bool sheaf_secret_given(char **secret, GError **error) {
     const char *given = g_getenv(SHEAF_TOKEN);
     const char *file = g_getenv(SHEAF_TOKEN_FILE);
-    if (given && *given) return adopt(SHEAF_TOKEN, given, secret, error);
+    if (given && *given) return sheaf_secret_adopt(SHEAF_TOKEN, given, secret, error);
     return !file || !*file || read_from(file, secret, error);
 }
 
@@ -52,7 +52,7 @@ bool sheaf_secret_find(sheaf_storage *storage, const char *folder, char **secret
     g_autofree char *path = g_build_filename(folder, SHEAF_RUN_TOKEN, NULL);
     g_autofree char *text = NULL;
     return *secret || (read_token(storage, folder, &text, error) &&
-                       (!text || adopt(path, text, secret, error)));
+                       (!text || sheaf_secret_adopt(path, text, secret, error)));
 }
 
 static bool looks_drawn(const char *secret) {

@@ -6,6 +6,9 @@
 #define SHEAF_TOKEN "SHEAF_TOKEN"
 #define SHEAF_TOKEN_FILE "SHEAF_TOKEN_FILE"
 
+/* Sets `*secret` from text that the user gave in `origin`, or refuses that. */
+bool sheaf_secret_adopt(const char *origin, const char *text, char **secret, GError **error);
+
 /* Sets `*secret` from the environment. It stays NULL if that has none. */
 bool sheaf_secret_given(char **secret, GError **error);
 

@@ -80,7 +80,7 @@ sheaf_trained *sheaf_trained_open(const char *folder, const sheaf_feature *extra
     sheaf_scorer_options options = {.schema = job->schema,
                                     .heads = &job->objective.heads,
                                     .batch = job->train.batch,
-                                    .threads = sheaf_job_threads(job, 1)};
+                                    .threads = sheaf_machine_cores()};
     model->scorer = sheaf_scorer_new(graph, checkpoint, options, error);
     return model->scorer ? g_steal_pointer(&model) : NULL;
 }

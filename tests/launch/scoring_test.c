@@ -46,6 +46,16 @@ TEST(kept_columns_come_first_as_they_were_and_stay_with_their_rows) {
     assert_exit(sheaf("eval run valid.csv --group-by nope"), 2, "nope");
 }
 
+TEST(the_number_of_threads_changes_no_byte) {
+    write_click_job(20011);
+    sheaf_ok("train job.yaml --set train.steps=20");
+    static const char *const commands[] = {"predict --keep user,tags", "eval --group-by site"};
+    for (size_t i = 0; i < G_N_ELEMENTS(commands); i++)
+        assert_true(g_str_equal(sheaf_ok("%s run clicks.csv --threads 1", commands[i]),
+                                sheaf_ok("%s run clicks.csv --threads 5", commands[i])));
+    assert_exit(sheaf("predict run clicks.csv --threads 0"), 2, "--threads must be");
+}
+
 TEST(only_ids_that_used_to_be_known_are_warned_of) {
     write_visit_job();
     write_visits("next.csv", "", 2000);
@@ -99,6 +109,7 @@ TEST(labels_on_a_large_scale_train_as_centred_ones_do) {
 }
 
 TEST_MAIN(CASE(kept_columns_come_first_as_they_were_and_stay_with_their_rows),
+          CASE(the_number_of_threads_changes_no_byte),
           CASE(only_ids_that_used_to_be_known_are_warned_of),
           CASE(ids_that_were_never_admitted_and_runs_without_validation_give_no_warning),
           CASE(labels_on_a_large_scale_train_as_centred_ones_do))
