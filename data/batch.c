@@ -25,6 +25,10 @@ static void name_feeds(sheaf_batch *batch, const sheaf_schema *schema) {
                                        ? sheaf_bag_input(part->name, bag_feeds[k])
                                        : g_strdup(part->name));
     }
+    if (schema->item_id >= 0) {
+        g_ptr_array_add(names, g_strdup(SHEAF_INPUT_ITEM_KEYS));
+        g_ptr_array_add(names, g_strdup(SHEAF_INPUT_LOG_SHARES));
+    }
     batch->buffers = g_new0(sheaf_buffer, names->len);
     batch->feeds = g_new0(sheaf_feed, names->len + SCALARS + 1);
     for (guint i = 0; i < names->len; i++) batch->feeds[i].name = names->pdata[i];
@@ -95,6 +99,19 @@ static void copy_items(sheaf_batch *batch, const sheaf_row_set *rows, const int6
     }
 }
 
+/* Fills two feeds from `feed` on. Only a loss reads the shares, and so only it needs candidates. */
+static void note_items(sheaf_batch *batch, const sheaf_source *source, const int64_t *numbers,
+                       size_t feed) {
+    const sheaf_candidates *candidates = source->scales ? source->scales->candidates : NULL;
+    uint64_t *keys = reserve(batch, feed, SHEAF_TYPE(SHEAF_I64, batch->rows));
+    float *log_shares = reserve(batch, feed + 1, SHEAF_TYPE(SHEAF_F32, batch->rows));
+    const sheaf_row_set *rows = source->rows;
+    for (int64_t i = 0; i < batch->rows; i++) {
+        keys[i] = sheaf_row_item_key(rows->schema, sheaf_row_set_bytes(rows, numbers[i]));
+        log_shares[i] = candidates ? sheaf_candidates_log_share(candidates, keys[i]) : NAN;
+    }
+}
+
 /* A missing number was encoded as NaN, and becomes the mean. */
 static void standardize(const sheaf_tensor *numerics, const sheaf_scales *scales) {
     size_t width = (size_t)numerics->type.dims[1];
@@ -127,6 +144,7 @@ void sheaf_batch_fill(sheaf_batch *batch, const sheaf_source *source, int64_t st
         if (part->holds == SHEAF_HOLDS_BAG) copy_items(batch, rows, numbers, part, feed);
         feed += feeds_of(part);
     }
+    if (rows->schema->item_id >= 0) note_items(batch, source, numbers, feed);
     const sheaf_feed scalars[SCALARS] = {
         {SHEAF_INPUT_POSITION, sheaf_tensor_of(SHEAF_SCALAR(SHEAF_I64), &batch->position)},
         {SHEAF_INPUT_SLICE_START, sheaf_tensor_of(SHEAF_SCALAR(SHEAF_I64), &batch->slice_start)},
@@ -134,7 +152,7 @@ void sheaf_batch_fill(sheaf_batch *batch, const sheaf_source *source, int64_t st
         {SHEAF_INPUT_STEP, sheaf_tensor_of(SHEAF_SCALAR(SHEAF_I64), &batch->step)},
         {SHEAF_INPUT_FLUSH, sheaf_tensor_of(SHEAF_SCALAR(SHEAF_BOOL), &batch->flush)},
     };
-    memcpy(batch->feeds + feed, scalars, sizeof scalars);
+    memcpy(batch->feeds + batch->names->len, scalars, sizeof scalars);
     if (source->scales && source->scales->means && rows->schema->numerics)
         standardize(sheaf_batch_tensor(batch, SHEAF_INPUT_NUMERICS), source->scales);
 }

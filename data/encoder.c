@@ -57,7 +57,7 @@ static void encode_features(sheaf_encoder *e, bool derived) {
     const sheaf_schema *schema = e->options.schema;
     for (guint i = 0; i < schema->features->len; i++) {
         const sheaf_feature *feature = sheaf_schema_feature(schema, i);
-        if (feature->type->is_derived != derived) continue;
+        if (feature->type->is_derived != derived || feature->is_unread) continue;
         int column = e->options.columns[i];
         e->next_staged[i] = e->staged->len;
         feature->type->encode(e, feature,

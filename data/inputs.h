@@ -17,7 +17,8 @@ typedef struct {
 
 /* SHEAF_FED_NOTHING for a feature whose column is no input. */
 static inline sheaf_fed_as sheaf_feature_fed_as(const sheaf_feature *feature) {
-    return feature->tensor ? SHEAF_FED_NOTHING : feature->type->fed_as(feature);
+    return feature->tensor || feature->is_unread ? SHEAF_FED_NOTHING
+                                                 : feature->type->fed_as(feature);
 }
 
 /* Of sheaf_raw_input, in the order of the features. */

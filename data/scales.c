@@ -141,6 +141,7 @@ sheaf_scales *sheaf_scales_new(const sheaf_schema *schema, const json_t *json, G
 
 void sheaf_scales_free(sheaf_scales *scales) {
     if (!scales) return;
+    sheaf_candidates_free(scales->candidates);
     g_free(scales->means);
     g_free(scales->deviations);
     g_ptr_array_unref(scales->edges);

@@ -4,12 +4,14 @@
 
 #include <jansson.h>
 
+#include "data/candidates.h"
 #include "data/statistics.h"
 
 typedef struct {
     /* For each of the model's floats, with 0 and 1 for those left alone; NULL if all are. */
     double *means, *deviations;
-    GPtrArray *edges; /* by feature: NULL, or for quantile buckets a GArray of double */
+    GPtrArray *edges;             /* by feature: NULL, or for quantile buckets a GArray of double */
+    sheaf_candidates *candidates; /* NULL until they are given, for a two_tower model's loss */
 } sheaf_scales;
 
 /* Whether any feature takes something from the training rows. */

@@ -28,6 +28,7 @@ sheaf_schema *sheaf_schema_new(int64_t default_dim) {
     sheaf_schema schema = {.features = array_of(sizeof(sheaf_feature), NULL),
                            .rules = SHEAF_CELL_RULES_NEWEST,
                            .default_dim = default_dim,
+                           .item_id = -1,
                            .by_name = g_hash_table_new(g_str_hash, g_str_equal),
                            .tables = array_of(sizeof(sheaf_id_table), table_clear),
                            .parts = array_of(sizeof(sheaf_row_part), part_clear),
@@ -148,13 +149,14 @@ static sheaf_id_group group_of(const sheaf_schema *schema, const sheaf_feature *
                             .dim = table->dim,
                             .is_bag = feature->type->holds == SHEAF_HOLDS_BAG,
                             .weighted = feature->weighted,
+                            .towers = feature->towers,
                             .pooling = is_summed ? SHEAF_POOL_SUM : feature->pooling};
 }
 
 /* Each list with attention has a layer, and so a group, of its own. */
 static bool can_share(const sheaf_id_group *a, const sheaf_id_group *b) {
     return g_str_equal(a->variable, b->variable) && a->is_bag == b->is_bag &&
-           a->weighted == b->weighted && a->pooling == b->pooling &&
+           a->weighted == b->weighted && a->towers == b->towers && a->pooling == b->pooling &&
            a->pooling != SHEAF_POOL_ATTENTION;
 }
 

@@ -37,6 +37,7 @@ struct sheaf_schema {
     /* An imported model looks its ids up itself, so they are all in one part and in no group. Its
      * keys are above 0, which is padding. */
     bool feeds_imported;
+    int item_id; /* the feature that tells a two_tower model's items apart; else -1 */
 
     /* sheaf_schema_arrange sets the rest. */
     GHashTable *by_name; /* the index of each of the model's features */
@@ -99,4 +100,9 @@ size_t sheaf_row_words(const sheaf_schema *schema, const guint8 *row);
 /* The number of the row's first u64 among the items. The schema must have bags. */
 static inline uint64_t sheaf_row_first_word(const sheaf_schema *schema, const guint8 *row) {
     return *(const uint64_t *)(row + schema->first_item_offset);
+}
+
+/* The key of the row's item. The schema must have an `item_id`. */
+static inline uint64_t sheaf_row_item_key(const sheaf_schema *schema, const guint8 *row) {
+    return *(const uint64_t *)(row + sheaf_schema_feature(schema, (size_t)schema->item_id)->offset);
 }

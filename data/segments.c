@@ -71,6 +71,23 @@ sheaf_row_set *sheaf_row_set_open(sheaf_storage *storage, const char *folder, co
                : NULL;
 }
 
+sheaf_row_set *sheaf_row_set_of(const sheaf_schema *schema, GBytes *rows, GBytes *items,
+                                const char *origin) {
+    sheaf_segment whole = {.count = (int64_t)(g_bytes_get_size(rows) / schema->stride),
+                           .rows = g_bytes_get_data(rows, NULL),
+                           .items = g_bytes_get_data(items, NULL)};
+    sheaf_row_set set = {.schema = schema,
+                         .count = whole.count,
+                         .segments = g_memdup2(&whole, sizeof whole),
+                         .n_segments = 1,
+                         .mappings = g_ptr_array_new_with_free_func((GDestroyNotify)g_bytes_unref),
+                         .storage = sheaf_disk(),
+                         .path = g_strdup(origin)};
+    g_ptr_array_add(set.mappings, rows);
+    g_ptr_array_add(set.mappings, items);
+    return g_memdup2(&set, sizeof set);
+}
+
 void sheaf_row_set_free(sheaf_row_set *rows) {
     if (!rows) return;
     g_ptr_array_unref(rows->mappings);

@@ -31,6 +31,9 @@ typedef struct {
 
 sheaf_row_set *sheaf_row_set_open(sheaf_storage *storage, const char *folder, const char *name,
                                   const sheaf_schema *schema, GError **error);
+/* A set of rows in memory. It takes both `rows` and `items`. */
+sheaf_row_set *sheaf_row_set_of(const sheaf_schema *schema, GBytes *rows, GBytes *items,
+                                const char *origin);
 void sheaf_row_set_free(sheaf_row_set *rows);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(sheaf_row_set, sheaf_row_set_free)
 

@@ -115,9 +115,23 @@ const char *sheaf_exporter_rows(const sheaf_exporter *exporter, const sheaf_feat
                                sheaf_ids_other_row(exporter->ids));
 }
 
+/* Stands in for an unread feature, whose columns of a part the model does not use. */
+static const char *zeros_for(const sheaf_exporter *exporter, const sheaf_feature *feature) {
+    sheaf_writer *w = exporter->writer;
+    const char *batch = SHEAF_WRITE_WITH(w, "Shape", SHEAF_ATTRS(SHEAF_INT("end", 1)),
+                                         w->model->graph->input[0]->name);
+    const char *shape = SHEAF_WRITE_WITH(w, "Concat", SHEAF_ATTRS(SHEAF_INT("axis", 0)), batch,
+                                         SHEAF_WRITE_INTS(w, sheaf_feature_width(feature)));
+    bool floats = feature->type->holds == SHEAF_HOLDS_FLOATS;
+    return SHEAF_WRITE(w, "Expand", floats ? sheaf_write_scalar(w, 0) : sheaf_write_integer(w, 0),
+                       shape);
+}
+
 sheaf_served sheaf_exporter_served(sheaf_exporter *exporter, const sheaf_feature *feature) {
     sheaf_served *served = &exporter->served[feature->index];
-    if (!served->values) *served = feature->type->serve(exporter, feature);
+    if (served->values) return *served;
+    *served = feature->is_unread ? (sheaf_served){.values = zeros_for(exporter, feature)}
+                                 : feature->type->serve(exporter, feature);
     return *served;
 }
 
@@ -127,9 +141,10 @@ static sheaf_served_bags join_part(sheaf_exporter *exporter, int part) {
     g_autoptr(GPtrArray) values = names_new();
     g_autoptr(GPtrArray) bags = names_new();
     g_autoptr(GPtrArray) factors = names_new();
+    bool is_group = sheaf_schema_part(exporter->schema, (size_t)part)->group >= 0;
     for (guint i = 0; i < exporter->schema->features->len; i++) {
         const sheaf_feature *feature = sheaf_schema_feature(exporter->schema, i);
-        if (feature->part != part || feature->tensor) continue;
+        if (feature->part != part || feature->tensor || (feature->is_unread && is_group)) continue;
         sheaf_served served = sheaf_exporter_served(exporter, feature);
         g_ptr_array_add(values, (char *)served.values);
         if (served.factors) g_ptr_array_add(factors, (char *)served.factors);

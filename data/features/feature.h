@@ -51,6 +51,8 @@ typedef struct {
     bool binary;           /* a label from 0 to 1 */
     GStrv positive;        /* the labels that mean 1, or NULL */
     GStrv classes;         /* the labels that mean 0, 1, 2 and so on, or NULL */
+    sheaf_tower towers;    /* that take it, in a two_tower model */
+    bool is_unread;        /* the outputs that are wanted do not need it, so it stays zeroed */
     const char *task;      /* of a label that rows may lack, and then have as NaN; else NULL */
 
     /* The schema sets the rest. */
@@ -120,9 +122,9 @@ extern const sheaf_feature_type sheaf_feature_label, sheaf_feature_weight, sheaf
         __VA_ARGS__, NULL                                                                          \
     }
 
-/* NULL for a derived feature. */
+/* NULL for a feature that is derived or unread. */
 static inline const char *sheaf_feature_column(const sheaf_feature *feature) {
-    return feature->type->is_derived ? NULL : feature->column ?: feature->name;
+    return feature->type->is_derived || feature->is_unread ? NULL : feature->column ?: feature->name;
 }
 
 /* Its elements in a row. */

@@ -12,6 +12,7 @@ typedef struct {
     const sheaf_loss *loss;
     char *const *classes; /* one for each of its columns, if the loss has classes; else NULL */
     int width;            /* its columns, which follow those of the head before it */
+    bool is_vector;       /* its columns are one vector, which an export gives whole */
     double weight;        /* of its loss in the model's */
 } sheaf_head;
 
@@ -38,6 +39,7 @@ static inline int sheaf_heads_width(const sheaf_heads *heads) {
 
 /* What users know one of the head's columns by. The caller frees it. */
 static inline char *sheaf_head_column_name(const sheaf_head *head, int column) {
+    if (head->is_vector) return g_strdup_printf("%s[%d]", head->name, column);
     return g_strjoin(":", head->name ?: "prediction", head->classes ? head->classes[column] : NULL,
                      NULL);
 }

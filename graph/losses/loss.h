@@ -53,7 +53,10 @@ struct sheaf_loss {
 /* The losses that a job can name, then NULL. The first is the default. */
 extern const sheaf_loss *const sheaf_loss_list[];
 
-/* One of `sheaf_loss_list`, or the `of_probability` of one. */
+/* For a model whose output is each row's loss. It reads no label, and has no metrics. */
+extern const sheaf_loss sheaf_loss_given;
+
+/* That one, one of `sheaf_loss_list`, or the `of_probability` of one. */
 const sheaf_loss *sheaf_loss_of_kind(int64_t kind);
 
 /* The logarithm as PyTorch limits it, so that a probability of 0 has a finite loss. */

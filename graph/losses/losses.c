@@ -13,6 +13,7 @@ const sheaf_loss *const sheaf_loss_list[] = {
 };
 
 const sheaf_loss *sheaf_loss_of_kind(int64_t kind) {
+    if (kind == sheaf_loss_given.kind) return &sheaf_loss_given;
     for (const sheaf_loss *const *listed = sheaf_loss_list; *listed; listed++)
         for (const sheaf_loss *loss = *listed; loss; loss = loss->of_probability)
             if (loss->kind == kind) return loss;

@@ -131,6 +131,10 @@ static sheaf_value project(const sheaf_net *net, const sheaf_id_group *group, sh
     return SHEAF_APPLY(net->graph, sheaf_op_mat_mul, vectors, weight);
 }
 
+static sheaf_value flat(const sheaf_net *net, const sheaf_id_group *group, sheaf_value vectors) {
+    return sheaf_reshape(net->graph, vectors, (int64_t[]){0, group->fields * group->dim}, 2);
+}
+
 static sheaf_value joined(const sheaf_net *net, GArray *values) {
     if (!values->len) return SHEAF_NO_VALUE;
     return sheaf_concat(net->graph, (sheaf_values){(void *)values->data, (int)values->len}, 1);
@@ -160,11 +164,7 @@ static sheaf_embedded join_groups(const embedder *e, unsigned wanted) {
         if (wanted & SHEAF_WANT_PAIRED)
             g_array_append_vals(paired, (sheaf_value[]){project(net, group, own.vectors)}, 1);
         if (wanted & SHEAF_WANT_FLAT)
-            g_array_append_vals(
-                others,
-                (sheaf_value[]){sheaf_reshape(net->graph, own.vectors,
-                                              (int64_t[]){0, group->fields * group->dim}, 2)},
-                1);
+            g_array_append_vals(others, (sheaf_value[]){flat(net, group, own.vectors)}, 1);
     }
     all.vectors = joined(net, vectors);
     all.weights = joined(net, weights);
@@ -174,18 +174,34 @@ static sheaf_embedded join_groups(const embedder *e, unsigned wanted) {
     return all;
 }
 
-/* Single ids go first, since a bag may attend to one. */
-sheaf_embedded sheaf_layer_embed(const sheaf_net *net, unsigned wanted) {
+/* Single ids go first, since a bag may attend to one. The caller frees the result's `done`. */
+static embedder embed_all(const sheaf_net *net, unsigned wanted) {
     guint count = net->options->groups->len;
-    g_autoptr(GHashTable) tables = g_hash_table_new(g_str_hash, g_str_equal);
-    g_autofree sheaf_embedded *done = g_new0(sheaf_embedded, count + 1);
     embedder e = {.net = net,
                   .vectors = wanted & (SHEAF_WANT_FLAT | SHEAF_WANT_PAIRED),
                   .weights = wanted & SHEAF_WANT_WEIGHTS,
-                  .tables = tables,
-                  .done = done};
+                  .tables = g_hash_table_new(g_str_hash, g_str_equal),
+                  .done = g_new0(sheaf_embedded, count + 1)};
     for (int bags = 0; bags < 2; bags++)
         for (guint i = 0; i < count; i++)
-            if (group_at(net, i)->is_bag == bags) done[i] = embed_group(&e, group_at(net, i));
-    return join_groups(&e, wanted);
+            if (group_at(net, i)->is_bag == bags) e.done[i] = embed_group(&e, group_at(net, i));
+    g_clear_pointer(&e.tables, g_hash_table_unref);
+    return e;
+}
+
+sheaf_embedded sheaf_layer_embed(const sheaf_net *net, unsigned wanted) {
+    embedder e = embed_all(net, wanted);
+    sheaf_embedded all = join_groups(&e, wanted);
+    g_free(e.done);
+    return all;
+}
+
+sheaf_value *sheaf_layer_embed_groups(const sheaf_net *net) {
+    g_autofree sheaf_embedded *done = embed_all(net, SHEAF_WANT_FLAT).done;
+    sheaf_value *vectors = g_new(sheaf_value, net->options->groups->len + 1);
+    for (guint i = 0; i < net->options->groups->len; i++) {
+        sheaf_layer_begin(net, group_at(net, i)->name);
+        vectors[i] = flat(net, group_at(net, i), done[i].vectors);
+    }
+    return vectors;
 }

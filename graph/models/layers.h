@@ -24,6 +24,8 @@ enum { SHEAF_WANT_WEIGHTS = 1, SHEAF_WANT_FLAT = 2, SHEAF_WANT_PAIRED = 4 };
 
 /* An id's vector and its weight share one table row, so a group has one lookup. */
 sheaf_embedded sheaf_layer_embed(const sheaf_net *net, unsigned wanted);
+/* Gives each group's vectors apart, as [batch, fields * dim]. The caller frees the array. */
+sheaf_value *sheaf_layer_embed_groups(const sheaf_net *net);
 
 /* The sum of the dot products of all pairs of fields. */
 sheaf_value sheaf_layer_pairs(const sheaf_net *net, sheaf_embedded ids);
@@ -37,3 +39,6 @@ sheaf_value sheaf_layer_hidden(const sheaf_net *net, const char *name, sheaf_val
                                sheaf_ints widths);
 
 void sheaf_layer_begin(const sheaf_net *net, const char *name);
+
+/* The whole two_tower model. `numerics` may be absent. */
+sheaf_value sheaf_two_tower(const sheaf_net *net, sheaf_value numerics);

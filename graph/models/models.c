@@ -181,6 +181,8 @@ sheaf_model *sheaf_model_build(const sheaf_model_options *options, bool training
         model->output = dlrm(&net, x);
     else if (type == SHEAF_MODEL_MMOE)
         model->output = mmoe(&net, x);
+    else if (type == SHEAF_MODEL_TWO_TOWER)
+        model->output = sheaf_two_tower(&net, x);
     else
         model->output = wide(&net, x, type == SHEAF_MODEL_FM || type == SHEAF_MODEL_DEEPFM,
                              type == SHEAF_MODEL_WIDE_DEEP || type == SHEAF_MODEL_DEEPFM);

@@ -12,6 +12,8 @@
 #define SHEAF_INPUT_SLICE_START "slice_start" /* i64: the step's examples before this slice */
 #define SHEAF_INPUT_EXAMPLES "examples"       /* i64: in this step, over all workers */
 #define SHEAF_INPUT_STEP "step"               /* i64: from 1 */
+#define SHEAF_INPUT_ITEM_KEYS "item_keys"     /* i64[batch]: of a two_tower model's items */
+#define SHEAF_INPUT_LOG_SHARES "log_shares"   /* f32[batch]: of the training rows that have each */
 #define SHEAF_INPUT_FLUSH "flush" /* bool: caches write back all rows before this batch */
 #define SHEAF_OUTPUT_LOSS "loss"  /* f32: the sum over this slice */
 #define SHEAF_OUTPUT_RAW "output" /* f32[batch, outputs]: before any sigmoid or softmax */
@@ -31,6 +33,20 @@ char *sheaf_bag_sizes_input(const char *input);
 
 typedef enum { SHEAF_POOL_MEAN, SHEAF_POOL_SUM, SHEAF_POOL_ATTENTION } sheaf_pooling;
 
+/* The halves of a two_tower model, as bits, since a feature may be in both. */
+typedef enum { SHEAF_NO_TOWER, SHEAF_QUERY_TOWER = 1, SHEAF_ITEM_TOWER = 2 } sheaf_tower;
+
+static inline const char *sheaf_tower_name(sheaf_tower tower) {
+    return tower == SHEAF_ITEM_TOWER ? "item" : "query";
+}
+
+/* What a model is wanted for. Zeroed, that is to train or to evaluate it, for which a model that
+ * has a loss of its own gives each row's loss. */
+typedef struct {
+    bool predicts;
+    sheaf_tower tower; /* the one whose vectors are the predictions, if any */
+} sheaf_use;
+
 /* Fields whose ids come in one input, and are looked up together. */
 typedef struct {
     char *name;           /* the scope of its nodes */
@@ -40,6 +56,7 @@ typedef struct {
     int fields;
     bool is_bag, weighted;
     sheaf_pooling pooling;
+    sheaf_tower towers;
     int query_group, query_field; /* the single id that attention compares each item with */
 } sheaf_id_group;
 
@@ -51,6 +68,7 @@ typedef enum {
     SHEAF_MODEL_DCN_V2,
     SHEAF_MODEL_DLRM,
     SHEAF_MODEL_MMOE,
+    SHEAF_MODEL_TWO_TOWER,
 } sheaf_model_type;
 
 typedef struct {
@@ -63,13 +81,15 @@ typedef struct {
     int64_t embedding_dim, cross_layers, experts;
     sheaf_ints hidden, bottom, tower;
     sheaf_ints head_widths; /* the outputs of each head */
-    double dropout, init_std;
+    double dropout, init_std, temperature;
     double output_offset, output_scale; /* the output is offset + scale * the last layer's */
     bool batch_norm;
-    const GArray *groups;  /* of sheaf_id_group */
-    int numeric;           /* floats in SHEAF_INPUT_NUMERICS */
+    const GArray *groups;        /* of sheaf_id_group */
+    int numeric;                 /* floats in SHEAF_INPUT_NUMERICS */
+    sheaf_tower *numeric_towers; /* for each of those floats, in a two_tower model */
     bool pairs_within_bag; /* there is one bag, and each of its ids pairs with the others as a field
                               would */
+    sheaf_use use;
     uint64_t seed;
 } sheaf_model_options;
 

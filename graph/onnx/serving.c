@@ -4,6 +4,7 @@
 
 #include <string.h>
 
+#include "graph/ir/walk.h"
 #include "graph/ops/ops.h"
 
 typedef struct {
@@ -114,6 +115,8 @@ static const char *translate(const translator *t, int index, const char *const *
         return sheaf_write_node(
             w, "Gather", in, SHEAF_ATTRS(SHEAF_INT("axis", sheaf_attr_int(node->attrs, "from"))));
     if (op == &sheaf_op_field_sum) return sheaf_write_sum(w, in[0], 1);
+    if (op == &sheaf_op_reduce_sum) /* which models take only of a row */
+        return SHEAF_WRITE(w, "ReduceSum", in[0], SHEAF_WRITE_INTS(w, 1));
     if (op == &sheaf_op_fm) return all_pairs(w, in[0]);
     if (op == &sheaf_op_dots)
         return each_pair(w, in[0], sheaf_graph_type(t->graph, node->edges[0]).dims[1]);
@@ -123,7 +126,11 @@ static const char *translate(const translator *t, int index, const char *const *
 
 /* A constant is written where it is read, so that none is left unused. */
 static const char *translate_all(const translator *t, sheaf_value output) {
+    g_autofree bool *needed = g_new0(bool, (size_t)t->graph->n_nodes);
+    needed[output.node] = true;
+    sheaf_graph_mark_ancestors(t->graph, needed);
     for (int i = 0; i <= output.node; i++) {
+        if (!needed[i]) continue;
         const sheaf_node *node = t->graph->nodes[i];
         g_autofree const char **in = g_new0(const char *, (size_t)node->n_in + 2);
         for (int e = 0; e < node->n_in && node->op != &sheaf_op_split; e++)

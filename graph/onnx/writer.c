@@ -81,8 +81,7 @@ static Onnx__ValueInfoProto *vector_info(const char *name, int element_type) {
     return info;
 }
 
-const char *sheaf_write_input(sheaf_writer *writer, const char *name, sheaf_onnx_type type,
-                              int64_t length) {
+static Onnx__ValueInfoProto *batch_info(const char *name, sheaf_onnx_type type, int64_t length) {
     Onnx__ValueInfoProto *info = vector_info(name, type);
     if (length) {
         Onnx__TensorShapeProto__Dimension *second = NEW(tensor_shape_proto__dimension);
@@ -90,7 +89,12 @@ const char *sheaf_write_input(sheaf_writer *writer, const char *name, sheaf_onnx
         second->dim_value = length;
         APPEND(info->type->tensor_type->shape, dim, second);
     }
-    APPEND(writer->model->graph, input, info);
+    return info;
+}
+
+const char *sheaf_write_input(sheaf_writer *writer, const char *name, sheaf_onnx_type type,
+                              int64_t length) {
+    APPEND(writer->model->graph, input, batch_info(name, type, length));
     return g_string_chunk_insert(writer->names, name);
 }
 
@@ -98,11 +102,12 @@ static Onnx__NodeProto *last_node(const sheaf_writer *w) {
     return w->model->graph->node[w->model->graph->n_node - 1];
 }
 
-void sheaf_write_output(sheaf_writer *writer, const char *name, const char *x) {
-    SHEAF_WRITE(writer, "Reshape", x, SHEAF_WRITE_INTS(writer, -1));
+void sheaf_write_output(sheaf_writer *writer, const char *name, const char *x, int64_t length) {
+    SHEAF_WRITE(writer, "Reshape", x,
+                sheaf_write_ints(writer, (int64_t[]){-1, length}, length ? 2 : 1));
     g_free(last_node(writer)->output[0]);
     last_node(writer)->output[0] = g_strdup(name);
-    APPEND(writer->model->graph, output, vector_info(name, ONNX__TENSOR_PROTO__DATA_TYPE__FLOAT));
+    APPEND(writer->model->graph, output, batch_info(name, SHEAF_ONNX_FLOAT, length));
 }
 
 static Onnx__AttributeProto *attribute_of(const sheaf_attr *attr) {

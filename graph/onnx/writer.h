@@ -26,8 +26,8 @@ typedef enum {
 /* An input of shape [batch, length], or [batch] if `length` is 0. */
 const char *sheaf_write_input(sheaf_writer *writer, const char *name, sheaf_onnx_type type,
                               int64_t length);
-/* An output, of shape [batch], which is `x` under the name given. */
-void sheaf_write_output(sheaf_writer *writer, const char *name, const char *x);
+/* An output of floats in such a shape, which is `x` under the name given. */
+void sheaf_write_output(sheaf_writer *writer, const char *name, const char *x, int64_t length);
 
 /* Adds a node and gives its first output. `inputs` ends with NULL; bytes among `attrs` are int64s.
  */

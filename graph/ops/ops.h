@@ -144,6 +144,11 @@ extern const sheaf_op sheaf_op_multinomial;
 extern const sheaf_op sheaf_op_loss;      /* (outputs, labels, weights) gives the sum; kind */
 extern const sheaf_op sheaf_op_loss_grad; /* (outputs, labels, weights, dy) */
 
+/* in_batch.c */
+/* (cosines[b,n], i64 keys[n], log shares[n], i64 slice start); temperature. Row i's own item is
+ * number start + i. Gives each row's loss [b,1], and its derivative by the cosines. */
+extern const sheaf_op sheaf_op_in_batch_loss;
+
 /* transfer.c */
 extern const sheaf_op sheaf_op_send; /* (x...) */
 extern const sheaf_op sheaf_op_recv;

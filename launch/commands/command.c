@@ -36,6 +36,8 @@ static void arguments_clear(sheaf_arguments *a) {
                      a->threads,
                      a->keep,
                      a->group_by,
+                     a->tower,
+                     a->top,
                      a->latency};
     for (size_t i = 0; i < G_N_ELEMENTS(texts); i++) g_free(texts[i]);
     g_strfreev(a->overrides.set);
@@ -79,6 +81,8 @@ static GArray *flags_of(const sheaf_command *command, sheaf_arguments *a) {
          "Give this provider's library first pick of the nodes; may repeat", "FILE"},
         VALUE("keep", keep, "COLUMNS", "Print these columns first, like user,item"),
         VALUE("group-by", group_by, "COLUMN", "Add gauc, the AUC within this column's groups"),
+        VALUE("top", top, "K,...", "Add a two_tower model's recall and NDCG, like 10,50"),
+        VALUE("tower", tower, "query|item", "Give that tower's vectors, for a two_tower model"),
         SWITCH("raw", raw, "Print the output before the sigmoid"),
         VALUE("port", port, "N", "The port for HTTP; 0 takes a free one (8000)"),
         VALUE("grpc-port", grpc_port, "N", "Also serve gRPC, at this port; 0 takes a free one"),

@@ -1,10 +1,8 @@
 /* sheaf export */
 #include "launch/export/export.h"
 
-#include "launch/commands/command.h"
+#include "launch/commands/model.h"
 #include "launch/export/protect.h"
-#include "launch/plan/explain.h"
-#include "launch/run/console.h"
 
 typedef struct {
     GPtrArray *embeddings;
@@ -39,9 +37,10 @@ static bool write_all(const sheaf_arguments *a, GError **error) {
     if (!a->onnx && !a->safetensors && !a->embeddings)
         return sheaf_refuse(error,
                             "export needs --onnx FILE, --safetensors FILE or --embeddings DIR");
-    g_autoptr(sheaf_trained) model = sheaf_trained_open(a->operands[0], NULL, NULL, error);
+    if (a->tower && !a->onnx) return sheaf_refuse(error, "--tower needs --onnx FILE");
+    sheaf_trained_options wanted = {.use.predicts = true};
+    g_autoptr(sheaf_trained) model = sheaf_arguments_open(a, wanted, error);
     if (!model) return false;
-    sheaf_explain_doubts(model->job, sheaf_warn);
     g_autoptr(sheaf_staging) staging = sheaf_staging_new();
     sheaf_staging_clean_up_on_signals(staging);
     g_auto(outputs) out = {0};
@@ -62,4 +61,4 @@ static int export(const sheaf_arguments *arguments, GError **error) {
 
 const sheaf_command sheaf_command_export = {
     "export", "RUN", "Write the trained model for serving, or its weights or embeddings.",
-    "onnx safetensors embeddings", export};
+    "onnx tower safetensors embeddings", export};

@@ -1,9 +1,6 @@
-/* sheaf predict and sheaf eval */
-#include "launch/commands/command.h"
-#include "launch/plan/explain.h"
+/* sheaf predict */
+#include "launch/commands/model.h"
 #include "launch/run/console.h"
-#include "launch/run/trained.h"
-#include "serve/assessment.h"
 #include "serve/predictions.h"
 #include "serve/unseen.h"
 
@@ -31,19 +28,6 @@ static bool split_names(const char *list, GPtrArray *names, GError **error) {
     }
 }
 
-static sheaf_trained *open_model(const sheaf_arguments *arguments, const sheaf_feature *extra,
-                                 GError **error) {
-    int64_t threads = 0;
-    if (!sheaf_flag_number("threads", arguments->threads, 1, SHEAF_MOST_THREADS, &threads, error))
-        return NULL;
-    sheaf_trained *model =
-        sheaf_trained_open(arguments->operands[0], extra, arguments->plug_ins, error);
-    if (!model) return NULL;
-    if (threads) model->scorer->options.threads = (int)threads;
-    sheaf_explain_doubts(model->job, sheaf_warn);
-    return model;
-}
-
 static bool print_predictions(const sheaf_trained *model, const sheaf_arguments *arguments,
                               GError **error) {
     sheaf_scorer *scorer = model->scorer;
@@ -69,7 +53,8 @@ static int predict(const sheaf_arguments *arguments, GError **error) {
         kept[i] = (sheaf_feature){
             .type = &sheaf_feature_text, .name = names->pdata[i], .tensor = tensors->pdata[i]};
     }
-    g_autoptr(sheaf_trained) model = open_model(arguments, kept, error);
+    sheaf_trained_options wanted = {.use.predicts = true, .extra = kept};
+    g_autoptr(sheaf_trained) model = sheaf_arguments_open(arguments, wanted, error);
     if (model) print_predictions(model, arguments, error);
     return 0;
 }
@@ -78,44 +63,6 @@ const sheaf_command sheaf_command_predict = {
     .name = "predict",
     .operands = "RUN DATA...",
     .summary = "Print the trained model's prediction for each row.",
-    .flags = "keep raw threads plug-in",
+    .flags = "keep raw tower threads plug-in",
     .run = predict,
-};
-
-static bool print_metrics(const sheaf_trained *model, const sheaf_arguments *arguments,
-                          GError **error) {
-    const sheaf_heads *heads = model->scorer->options.heads;
-    bool has_auc = false;
-    for (int h = 0; h < heads->count; h++) has_auc |= heads->each[h].loss->binary_labels;
-    if (arguments->group_by && !has_auc)
-        return sheaf_refuse(
-            error,
-            "--group-by gives an AUC, which needs labels of two classes, but %s was "
-            "trained with loss: %s",
-            arguments->operands[0], heads->each[0].loss->name);
-    g_autoptr(sheaf_row_set) rows = sheaf_trained_read(model, arguments->operands + 1, true, error);
-    json_auto_t *metrics = rows ? sheaf_assess(model->scorer, rows, sheaf_warn, error) : NULL;
-    if (!metrics) return false;
-    json_dumpf(metrics, stdout, JSON_REAL_PRECISION(15));
-    putchar('\n');
-    return true;
-}
-
-static int eval(const sheaf_arguments *arguments, GError **error) {
-    const sheaf_feature group[] = {{.type = &sheaf_feature_category,
-                                    .name = arguments->group_by,
-                                    .tensor = SHEAF_GROUP_TENSOR},
-                                   {0}};
-    g_autoptr(sheaf_trained) model =
-        open_model(arguments, arguments->group_by ? group : NULL, error);
-    if (model) print_metrics(model, arguments, error);
-    return 0;
-}
-
-const sheaf_command sheaf_command_eval = {
-    .name = "eval",
-    .operands = "RUN DATA...",
-    .summary = "Print the trained model's metrics on the rows, as JSON.",
-    .flags = "group-by threads plug-in",
-    .run = eval,
 };

@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "base/machine.h"
-#include "launch/commands/command.h"
+#include "launch/commands/model.h"
 #include "launch/run/console.h"
 #include "launch/run/reloader.h"
 #include "launch/run/secret.h"
@@ -75,7 +75,8 @@ static bool serve_until_stopped(const sheaf_arguments *arguments, const serving 
     const sheaf_requests *signals = sheaf_signals_catch();
     g_autoptr(sheaf_service) service = sheaf_service_new(s->service);
     sheaf_reloader reloader = {
-        .service = service, .folder = arguments->operands[0], .plug_ins = arguments->plug_ins};
+        .service = service, .folder = arguments->operands[0], .wanted.use.predicts = true};
+    if (!sheaf_arguments_complete(arguments, &reloader.wanted, error)) return false;
     if (!await_checkpoint(&reloader, signals)) return true;
     if (!sheaf_reloader_start(&reloader, error)) return false;
     g_autoptr(sheaf_http_server) http = sheaf_http_server_new(service, (int)s->port, error);
@@ -109,6 +110,7 @@ const sheaf_command sheaf_command_serve = {
     .name = "serve",
     .operands = "RUN",
     .summary = "Serve the run's newest model over HTTP and gRPC.",
-    .flags = "port grpc-port host max-bytes max-rows max-connections idle-timeout threads plug-in",
+    .flags =
+        "port grpc-port host max-bytes max-rows max-connections idle-timeout threads tower plug-in",
     .run = serve,
 };

@@ -96,7 +96,8 @@ static const char *write_imported(sheaf_writer *w, weight_source *source, GHashT
 /* An output has the name of its column in `predict`, with underscores if that one is taken. */
 static char *output_name(const sheaf_schema *schema, const sheaf_head *head, int column,
                          GHashTable *taken) {
-    g_autofree char *own = sheaf_head_column_name(head, column);
+    g_autofree char *own =
+        head->is_vector ? g_strdup(head->name) : sheaf_head_column_name(head, column);
     char *name = unused_name(schema, own, false);
     while (g_hash_table_contains(taken, name)) {
         g_autofree char *longer = g_strconcat(name, "_", NULL);
@@ -114,9 +115,11 @@ static void write_predictions(sheaf_writer *w, const sheaf_job *job, const char 
     for (const sheaf_head *head = heads->each; head < heads->each + heads->count; head++) {
         const char *y = heads->count > 1 ? sheaf_write_columns(w, raw, first, head->width) : raw;
         if (head->loss->onnx_prediction) y = SHEAF_WRITE(w, head->loss->onnx_prediction, y);
-        for (int i = 0; i < head->width; i++)
+        if (head->is_vector)
+            sheaf_write_output(w, output_name(job->schema, head, 0, taken), y, head->width);
+        for (int i = 0; i < head->width && !head->is_vector; i++)
             sheaf_write_output(w, output_name(job->schema, head, i, taken),
-                               head->width > 1 ? sheaf_write_columns(w, y, i, 1) : y);
+                               head->width > 1 ? sheaf_write_columns(w, y, i, 1) : y, 0);
         first += head->width;
     }
 }

@@ -75,8 +75,9 @@ static bool complete_mixing(sheaf_job *job, GError **error) {
     const char *parting = sheaf_job_key_that_parts_steps(job);
     if (!parting) return true;
     if (!sheaf_job_gives(job, "model.batch_norm_over")) job->batch_norm_over = SHEAF_OVER_WORKER;
-    const char *mixing =
-        job->batch_norm_over == SHEAF_OVER_STEP ? "model.batch_norm_over: step" : NULL;
+    const char *mixing = sheaf_job_retrieves(job)                  ? "model.type: two_tower"
+                         : job->batch_norm_over == SHEAF_OVER_STEP ? "model.batch_norm_over: step"
+                                                                   : NULL;
     return !mixing ||
            sheaf_job_refuse(job, parting, error,
                             "cannot go with %s, which needs all of a step's rows at once: that "

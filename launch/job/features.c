@@ -139,7 +139,7 @@ bool sheaf_job_make_schema(sheaf_job *job, GError **error) {
         sheaf_job_add_fields(job);
     else
         add_listed(job);
-    if (!add_declared(job, error)) return false;
+    if (!add_declared(job, error) || !sheaf_job_mark_towers(job, error)) return false;
     add_targets(job);
     sheaf_schema_fault fault = {0};
     if (!sheaf_schema_arrange(job->schema, &fault)) {

@@ -23,6 +23,8 @@ bool sheaf_job_check_following(const sheaf_job *job, GError **error) {
         {job->train.epochs > 1, "train.epochs", "each file is trained on once"},
         {job->patience > 0, "train.early_stopping",
          "its patience is in epochs, and there are none"},
+        {sheaf_job_retrieves(job), "model.type",
+         "two_tower needs each item's share of all the training rows"},
         {job->valid_fraction > 0, "data.valid_fraction", held_out},
         {job->valid_last > 0, "data.valid_last", held_out},
         {job->consistency != SHEAF_SYNC, "cluster.consistency",

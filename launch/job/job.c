@@ -112,6 +112,7 @@ void sheaf_job_free(sheaf_job *job) {
     if (job->tasks) g_array_unref(job->tasks);
     g_free(job->objective.heads.each);
     g_free(job->model.head_widths.values);
+    g_free(job->model.numeric_towers);
     for (const sheaf_field *field = sheaf_job_fields; field->key; field++)
         sheaf_field_clear(field, job);
     sheaf_settings_free(job->settings);
@@ -153,7 +154,7 @@ json_t *sheaf_job_json(const sheaf_job *job) {
     put_fields(root, "", sheaf_job_fields, job);
     json_object_set_new(root, "features", sheaf_job_features_json(job));
     json_object_set_new(root, "tasks", sheaf_job_tasks_json(job));
-    if (sheaf_job_names_tasks(job)) json_object_del(root, "loss");
+    if (sheaf_job_names_tasks(job) || sheaf_job_own_loss(job)) json_object_del(root, "loss");
     const char *key = NULL;
     json_t *value = NULL;
     void *next = NULL;

@@ -54,6 +54,7 @@ typedef struct {
     sheaf_schema *schema; /* of all that is read, whichever key asks for it */
     sheaf_model_options model;
     sheaf_batch_norm_scope batch_norm_over;
+    GStrv query_features, item_features; /* of a two_tower model's towers */
     char *onnx_path;
     sheaf_binding *bindings;
     GStrv freeze, trainable;
@@ -119,6 +120,19 @@ bool sheaf_job_check_size(const sheaf_job *job, GError **error);
 /* The key under `cluster` that keeps a step's rows from going through the model together, or NULL.
  */
 const char *sheaf_job_key_that_parts_steps(const sheaf_job *job);
+
+/* Gives the job the heads, and has it read the columns, that `use` needs. Call it once. */
+bool sheaf_job_use(sheaf_job *job, sheaf_use use, GError **error);
+
+static inline bool sheaf_job_retrieves(const sheaf_job *job) {
+    return job->model.type == SHEAF_MODEL_TWO_TOWER && !job->onnx_path;
+}
+
+/* What gives the job a model that has its own loss and needs no label, as users write it, or NULL.
+ */
+static inline const char *sheaf_job_own_loss(const sheaf_job *job) {
+    return sheaf_job_retrieves(job) ? "model.type: two_tower" : NULL;
+}
 
 /* Has the job read cells by the rules that its run was trained with. */
 void sheaf_job_keep_cell_rules(sheaf_job *job, sheaf_cell_rules rules);

@@ -49,6 +49,15 @@ bool sheaf_job_make_schema(sheaf_job *job, GError **error);
 void sheaf_job_add_fields(sheaf_job *job);
 void sheaf_job_add_model_inputs(sheaf_job *job);
 
+/* Tells each feature its towers, before the schema is arranged. */
+bool sheaf_job_mark_towers(sheaf_job *job, GError **error);
+/* Completes a two_tower model's options, after that. */
+bool sheaf_job_complete_towers(sheaf_job *job, GError **error);
+int64_t sheaf_job_tower_width(const sheaf_job *job, sheaf_tower tower);
+
+/* The key that shifts or scales a built-in model's output, or NULL if none does. */
+const char *sheaf_job_rescaling_key(const sheaf_job *job);
+
 static inline bool sheaf_job_gives(const sheaf_job *job, const char *key) {
     return sheaf_settings_get(job->settings, key) != NULL;
 }

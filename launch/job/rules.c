@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "data/files.h"
+#include "data/formats/libsvm.h"
 #include "launch/job/keys.h"
 
 enum { MOST_LAYERS = 1000 };
@@ -46,7 +47,7 @@ static bool check_labels(const sheaf_job *job, GHashTable *uses, GHashTable *dec
     for (guint i = 0; i < job->tasks->len; i++) {
         const sheaf_task *task = sheaf_job_task(job, i);
         g_autofree char *key = task->name ? sheaf_task_key(task, "label") : g_strdup("data.label");
-        if (!g_hash_table_contains(uses, task->label) &&
+        if (task->label && !g_hash_table_contains(uses, task->label) &&
             !check_names(job, key, (char *[]){task->label, NULL}, uses, declared, error))
             return false;
     }
@@ -81,6 +82,21 @@ static bool check_validation(const sheaf_job *job, GError **error) {
                             "needs data.valid, data.valid_fraction or data.valid_last");
 }
 
+static bool check_own_loss(const sheaf_job *job, GError **error) {
+    static const char *const replaced[] = {"data.label", "data.positive", "loss"};
+    const char *own = sheaf_job_own_loss(job);
+    if (!own) return true;
+    const char *stray = job->tasks->len ? "tasks" : NULL;
+    for (size_t i = 0; i < G_N_ELEMENTS(replaced); i++)
+        if (sheaf_job_gives(job, replaced[i])) stray = replaced[i];
+    if (stray)
+        return sheaf_job_refuse(job, stray, error,
+                                "cannot go with %s, with which the model gives its own loss", own);
+    return !sheaf_format_has_fields(job->data.files.format) ||
+           sheaf_job_refuse(job, "data.format", error,
+                            "cannot go with %s, as its lines have a label and no columns", own);
+}
+
 static bool complete_data(sheaf_job *job, GError **error) {
     sheaf_data_keys *data = &job->data;
     if (!g_strcmp0(data->files.delimiter, "\\t") || !g_strcmp0(data->files.delimiter, "tab"))
@@ -95,8 +111,9 @@ static bool complete_data(sheaf_job *job, GError **error) {
         return sheaf_job_refuse(job, "data.multi_hot", error,
                                 "needs a separator for each column, in quotes");
     return check_validation(job, error) && require(job, "data.train", error) &&
-           sheaf_job_complete_libsvm(job, error) &&
-           (data->label || job->tasks->len || require(job, "data.label", error)) &&
+           check_own_loss(job, error) && sheaf_job_complete_libsvm(job, error) &&
+           (data->label || job->tasks->len || sheaf_job_own_loss(job) ||
+            require(job, "data.label", error)) &&
            (!data->positive || require(job, "data.positive", error)) &&
            sheaf_job_complete_tasks(job, error) && check_columns(job, error);
 }
@@ -111,6 +128,12 @@ static bool check_model_keys(const sheaf_job *job, GError **error) {
     return true;
 }
 
+const char *sheaf_job_rescaling_key(const sheaf_job *job) {
+    return job->model.output_offset != 0  ? "model.output_offset"
+           : job->model.output_scale != 1 ? "model.output_scale"
+                                          : NULL;
+}
+
 static bool check_heads(const sheaf_job *job, GError **error) {
     const sheaf_model_options *model = &job->model;
     if (model->type == SHEAF_MODEL_MMOE && !model->hidden.count)
@@ -122,9 +145,7 @@ static bool check_heads(const sheaf_job *job, GError **error) {
                                 "has no hidden layers to put heads on, so it gives one number, but "
                                 "the tasks need %d; use wide_deep, deepfm, dcn_v2, dlrm or mmoe",
                                 (int)sheaf_model_outputs(model));
-    const char *rescaling = model->output_offset != 0  ? "model.output_offset"
-                            : model->output_scale != 1 ? "model.output_scale"
-                                                       : NULL;
+    const char *rescaling = sheaf_job_rescaling_key(job);
     return !rescaling || sheaf_job_refuse(job, rescaling, error,
                                           "is for a model of one output, but the tasks need %d",
                                           (int)sheaf_model_outputs(model));
@@ -150,7 +171,8 @@ static bool complete_model(sheaf_job *job, GError **error) {
     if (model->type == SHEAF_MODEL_DLRM && fields == 1 && !model->numeric)
         return sheaf_job_refuse(job, "model.type", error,
                                 "dlrm needs two features or more, as it learns from their pairs");
-    return check_heads(job, error) && check_depth(job, "model.hidden", model->hidden, error) &&
+    return check_heads(job, error) && sheaf_job_complete_towers(job, error) &&
+           check_depth(job, "model.hidden", model->hidden, error) &&
            check_depth(job, "model.bottom", model->bottom, error) &&
            check_depth(job, "model.tower", model->tower, error);
 }

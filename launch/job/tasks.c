@@ -27,7 +27,7 @@ static void task_clear(gpointer task) {
 static sheaf_task *add_task(sheaf_job *job, char *name) {
     guint index = job->tasks->len;
     sheaf_task task = {.name = name,
-                       .loss = job->loss,
+                       .loss = sheaf_job_own_loss(job) ? &sheaf_loss_given : job->loss,
                        .weight = 1,
                        .tensor = index ? g_strdup_printf(SHEAF_INPUT_LABELS "%u", index)
                                        : g_strdup(SHEAF_INPUT_LABELS)};
@@ -141,6 +141,6 @@ json_t *sheaf_job_tasks_json(const sheaf_job *job) {
 
 bool sheaf_job_has_label(const sheaf_job *job, const char *column) {
     for (guint i = 0; i < job->tasks->len; i++)
-        if (g_str_equal(sheaf_job_task(job, i)->label, column)) return true;
+        if (!g_strcmp0(sheaf_job_task(job, i)->label, column)) return true;
     return false;
 }

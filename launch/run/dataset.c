@@ -202,6 +202,30 @@ static bool check_statistics(const sheaf_job *job, const sheaf_graph *graph,
     return sheaf_memory_check(job, graph, s->rows, sheaf_statistics_keys(s), memory, error);
 }
 
+/* The file is named by the training rows, so that each checkpoint finds those that it is of. */
+static char *candidates_path(const char *folder, const json_t *details) {
+    const char *checksum = json_string_value(json_object_get(details, SHEAF_TRAIN_ROWS));
+    return g_strconcat(folder, "/" SHEAF_RUN_IDS "/candidates-", checksum, NULL);
+}
+
+static bool keep_candidates(const parsing *p, const char *folder, GError **error) {
+    if (!sheaf_job_retrieves(p->job)) return true;
+    g_autofree char *path = candidates_path(folder, p->details);
+    g_autofree char *parent = g_path_get_dirname(path);
+    g_autoptr(sheaf_row_set) train =
+        sheaf_row_set_open(sheaf_disk(), p->blocks, TRAIN, p->job->schema, error);
+    return train && sheaf_storage_make_folder(train->storage, parent, error) &&
+           sheaf_candidates_save(train, path, error);
+}
+
+bool sheaf_dataset_open_candidates(const sheaf_job *job, sheaf_storage *storage, const char *folder,
+                                   const json_t *details, sheaf_scales *scales, GError **error) {
+    if (!sheaf_job_retrieves(job) || job->model.use.predicts) return true;
+    g_autofree char *path = candidates_path(folder, details);
+    scales->candidates = sheaf_candidates_open(storage, path, error);
+    return scales->candidates;
+}
+
 static bool check_rows(const sheaf_job *job, const char *folder, GError **error) {
     g_autoptr(sheaf_dataset) dataset = sheaf_dataset_open(job, sheaf_disk(), folder, error);
     if (!dataset) return false;
@@ -286,7 +310,7 @@ bool sheaf_dataset_prepare(const sheaf_job *job, const char *folder, const json_
     return parsed && check_statistics(job, graph, statistics, memory, error) &&
            sheaf_storage_save_json(sheaf_disk(), details_path, details, SHEAF_SAVE_ROUNDED,
                                    error) &&
-           check_rows(job, folder, error) &&
+           keep_candidates(&p, folder, error) && check_rows(job, folder, error) &&
            (!notes_ids(job) || sheaf_ids_keep(vocabularies, vocabulary, ids_checksum, error));
 }
 
@@ -321,7 +345,10 @@ sheaf_dataset *sheaf_dataset_open(const sheaf_job *job, sheaf_storage *storage, 
     dataset->valid = sheaf_row_set_open(storage, blocks, VALID, job->schema, error);
     dataset->scales =
         dataset->valid ? sheaf_scales_new(job->schema, dataset->details, error) : NULL;
-    return dataset->scales ? g_steal_pointer(&dataset) : NULL;
+    bool opened =
+        dataset->scales && sheaf_dataset_open_candidates(job, storage, folder, dataset->details,
+                                                         dataset->scales, error);
+    return opened ? g_steal_pointer(&dataset) : NULL;
 }
 
 sheaf_row_set *sheaf_dataset_read(const sheaf_job *job, const sheaf_scales *scales,

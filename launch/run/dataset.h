@@ -29,6 +29,10 @@ void sheaf_dataset_remove(sheaf_storage *storage, const char *folder);
 sheaf_dataset *sheaf_dataset_open(const sheaf_job *job, sheaf_storage *storage, const char *folder,
                                   GError **error);
 
+/* Gives `scales` the candidates of the rows that `details` are of, if the job's loss needs them. */
+bool sheaf_dataset_open_candidates(const sheaf_job *job, sheaf_storage *storage, const char *folder,
+                                   const json_t *details, sheaf_scales *scales, GError **error);
+
 /* The keys of the details that hold the checksum of each set of rows. */
 #define SHEAF_TRAIN_ROWS "train_xxh3"
 #define SHEAF_VALID_ROWS "valid_xxh3"

@@ -7,7 +7,6 @@
 #include "launch/run/claim.h"
 #include "launch/run/console.h"
 #include "launch/run/folder.h"
-#include "launch/run/trained.h"
 #include "launch/run/trial.h"
 
 enum { FIRST_RETRY_SECONDS = 1, LAST_RETRY_SECONDS = 60 };
@@ -67,7 +66,7 @@ static void retry_later(sheaf_reloader *reloader) {
 
 bool sheaf_reloader_start(sheaf_reloader *reloader, GError **error) {
     reloader->tried = latest_mark(reloader->folder);
-    sheaf_trained *trained = sheaf_trained_open(reloader->folder, NULL, reloader->plug_ins, error);
+    sheaf_trained *trained = sheaf_trained_open(reloader->folder, reloader->wanted, error);
     if (!trained) return false;
     sheaf_explain_doubts(trained->job, sheaf_warn);
     if (passed_over_latest(reloader, trained->scorer)) retry_later(reloader);
@@ -86,7 +85,7 @@ void sheaf_reloader_poll(sheaf_reloader *reloader) {
     int64_t served = reloader->service->statistics.step;
     g_autoptr(GError) failure = NULL;
     g_autoptr(sheaf_trained) trained =
-        sheaf_trained_open(reloader->folder, NULL, reloader->plug_ins, &failure);
+        sheaf_trained_open(reloader->folder, reloader->wanted, &failure);
     if (!trained) {
         g_autofree char *warning =
             g_strdup_printf("%s; still serving step %" PRId64, failure->message, served);

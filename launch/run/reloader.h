@@ -1,6 +1,7 @@
 /* Keeps a service's model the one that `predict` would use, while the run goes on saving. */
 #pragma once
 
+#include "launch/run/trained.h"
 #include "serve/inference/service.h"
 
 /* What tells a run's latest checkpoint from any other, also from one of the same step. */
@@ -13,7 +14,7 @@ typedef struct {
 typedef struct {
     sheaf_service *service;
     const char *folder;
-    char *const *plug_ins;
+    sheaf_trained_options wanted;
 
     sheaf_checkpoint_mark tried;
     double retry_delay, retry_at; /* both 0 unless the last try failed */

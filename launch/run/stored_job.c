@@ -84,6 +84,7 @@ static const char *const fixed_keys[] = {
     "model.embedding_dim", "model.hidden",
     "model.bottom",        "model.cross_layers",
     "model.experts",       "model.tower",
+    "model.query",         "model.item",
     "model.batch_norm",    "model.init_std",
     "model.output_offset", "model.output_scale",
     "model.inputs",        "model.freeze",

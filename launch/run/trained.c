@@ -65,13 +65,15 @@ static bool add_features(sheaf_schema *schema, const sheaf_feature *extra, GErro
     return sheaf_refuse(error, "column \"%s\" %s", fault.feature, cause);
 }
 
-sheaf_trained *sheaf_trained_open(const char *folder, const sheaf_feature *extra,
-                                  char *const *plug_ins, GError **error) {
+sheaf_trained *sheaf_trained_open(const char *folder, sheaf_trained_options wanted,
+                                  GError **error) {
     g_autoptr(sheaf_trained) model = g_new0(sheaf_trained, 1);
     sheaf_job *job = model->job = sheaf_stored_job_load(folder, error);
-    if (!job || (extra && !add_features(job->schema, extra, error))) return NULL;
+    if (!job || (wanted.extra && !add_features(job->schema, wanted.extra, error)) ||
+        !sheaf_job_use(job, wanted.use, error))
+        return NULL;
     fit_to_this_process(job);
-    if (!sheaf_providers_put_first(job, plug_ins, error)) return NULL;
+    if (!sheaf_providers_put_first(job, wanted.plug_ins, error)) return NULL;
     g_autoptr(sheaf_checkpoint) checkpoint = open_checkpoint(folder, error);
     if (!checkpoint) return NULL;
     fit_batch(job, checkpoint->details);
@@ -80,9 +82,12 @@ sheaf_trained *sheaf_trained_open(const char *folder, const sheaf_feature *extra
     sheaf_scorer_options options = {.schema = job->schema,
                                     .heads = &job->objective.heads,
                                     .batch = job->train.batch,
-                                    .threads = sheaf_machine_cores()};
+                                    .threads = (int)wanted.threads ?: sheaf_machine_cores()};
     model->scorer = sheaf_scorer_new(graph, checkpoint, options, error);
-    return model->scorer ? g_steal_pointer(&model) : NULL;
+    bool opened = model->scorer &&
+                  sheaf_dataset_open_candidates(job, sheaf_disk(), folder, checkpoint->details,
+                                                model->scorer->scales, error);
+    return opened ? g_steal_pointer(&model) : NULL;
 }
 
 void sheaf_trained_free(sheaf_trained *model) {

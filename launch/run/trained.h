@@ -14,11 +14,17 @@ typedef struct {
 sheaf_checkpoint *sheaf_trained_checkpoint(const sheaf_checkpoints *all, GPtrArray *warnings,
                                            GError **error);
 
-/* `extra` may be NULL. It has features to read beside the model's own, each with a `tensor`, and
- * ends with one that has no type. Their text must outlive the result. `plug_ins`, which may be NULL
- * too, get first pick of the nodes. */
-sheaf_trained *sheaf_trained_open(const char *folder, const sheaf_feature *extra,
-                                  char *const *plug_ins, GError **error);
+/* Any of them may be left zeroed. */
+typedef struct {
+    sheaf_use use;
+    /* Features to read beside the model's own, each with a `tensor`, and then one that has no type.
+     * Their text must outlive the model. */
+    const sheaf_feature *extra;
+    char *const *plug_ins; /* which get first pick of the nodes */
+    int64_t threads;       /* 0 for one on each core */
+} sheaf_trained_options;
+
+sheaf_trained *sheaf_trained_open(const char *folder, sheaf_trained_options wanted, GError **error);
 void sheaf_trained_free(sheaf_trained *model);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(sheaf_trained, sheaf_trained_free)
 

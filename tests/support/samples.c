@@ -193,6 +193,20 @@ SAMPLE(batch_norm) {
     return sheaf_batch_norm_train(g, x, scale, some(g, F32(b)), 1e-5);
 }
 
+/* The slice is rows 1 to a of the step, whose keys repeat. */
+SAMPLE(in_batch_loss) {
+    int64_t items = a + b + 1;
+    g_autofree int64_t *keys = g_new(int64_t, items);
+    g_autofree float *log_shares = g_new(float, items);
+    for (int i = 0; i < items; i++) log_shares[i] = -(float)(keys[i] = i % 3);
+    return sheaf_graph_add(g, &sheaf_op_in_batch_loss,
+                           SHEAF_IN(some(g, F32(a, items)),
+                                    sheaf_constant_ints(g, keys, (int)items),
+                                    sheaf_constant(g, F32(items), log_shares),
+                                    sheaf_constant(g, SHEAF_SCALAR(SHEAF_I64), &(int64_t){1})),
+                           SHEAF_ATTRS(SHEAF_FLOAT("temperature", 0.7)));
+}
+
 SAMPLE(dropout) {
     sheaf_value position = sheaf_constant(g, SHEAF_SCALAR(SHEAF_I64), &a);
     return sheaf_graph_add(g, &sheaf_op_dropout, SHEAF_IN(some(g, F32(a, b)), position),
@@ -340,6 +354,7 @@ const sample samples[] = {
     S(dots),
     S(deepfm_front),
     S(batch_norm),
+    S(in_batch_loss),
     S(dropout),
     S(rnn),
     S(gru),

@@ -15,6 +15,7 @@ const sheaf_metric *const sheaf_metric_list[] = {
 };
 
 bool sheaf_metric_suits(const sheaf_metric *metric, const sheaf_loss *loss) {
+    if (loss == &sheaf_loss_given) return false;
     if (loss->has_classes) return metric->uses & SHEAF_FOR_CLASSES;
     return metric->uses & (loss->binary_labels ? SHEAF_FOR_BINARY_LABELS : SHEAF_FOR_AMOUNTS);
 }
