@@ -22,7 +22,8 @@ static void sleep_for(sheaf_clock *self G_GNUC_UNUSED, double seconds) {
 static bool wait_for(sheaf_clock *self G_GNUC_UNUSED, sheaf_event *event, double seconds) {
     gint64 until = g_get_monotonic_time() + (gint64)(seconds * G_USEC_PER_SEC);
     g_mutex_lock(&event->lock);
-    while (!event->set && g_cond_wait_until(&event->changed, &event->lock, until)) continue;
+    while (!event->set && seconds > 0 && g_cond_wait_until(&event->changed, &event->lock, until))
+        continue;
     bool was_set = event->set;
     event->set = false;
     g_mutex_unlock(&event->lock);

@@ -126,7 +126,8 @@ static int sync_path(sheaf_storage *self, const char *path) {
 static int open_file(sheaf_storage *self G_GNUC_UNUSED, const char *path, sheaf_write_mode mode,
                      int *file) {
     *file = open(path,
-                 O_WRONLY | O_CREAT | O_CLOEXEC | (mode == SHEAF_WRITE_APPEND ? O_APPEND : O_EXCL),
+                 O_CREAT | O_CLOEXEC |
+                     (mode == SHEAF_WRITE_APPEND ? O_WRONLY | O_APPEND : O_RDWR | O_EXCL),
                  mode == SHEAF_WRITE_PRIVATE ? 0600 : 0666);
     return failure_of(*file);
 }
@@ -136,6 +137,28 @@ static int write_file(sheaf_storage *self G_GNUC_UNUSED, int file, const void *d
         ssize_t written = write(file, (const char *)data + done, bytes - done);
         if (written < 0 && errno != EINTR) return errno;
         done += (size_t)MAX(written, 0);
+    }
+    return 0;
+}
+
+static int write_at(sheaf_storage *self G_GNUC_UNUSED, int file, uint64_t offset, const void *data,
+                    size_t bytes) {
+    for (size_t done = 0; done < bytes;) {
+        ssize_t written =
+            pwrite(file, (const char *)data + done, bytes - done, (off_t)(offset + done));
+        if (written < 0 && errno != EINTR) return errno;
+        done += (size_t)MAX(written, 0);
+    }
+    return 0;
+}
+
+static int read_at(sheaf_storage *self G_GNUC_UNUSED, int file, uint64_t offset, void *data,
+                   size_t bytes) {
+    for (size_t done = 0; done < bytes;) {
+        ssize_t got = pread(file, (char *)data + done, bytes - done, (off_t)(offset + done));
+        if (!got) return EIO;
+        if (got < 0 && errno != EINTR) return errno;
+        done += (size_t)MAX(got, 0);
     }
     return 0;
 }
@@ -179,6 +202,8 @@ sheaf_storage *sheaf_disk(void) {
         .sync = sync_path,
         .open = open_file,
         .write = write_file,
+        .write_at = write_at,
+        .read_at = read_at,
         .sync_file = sync_file,
         .close = close_file,
         .activity = activity,

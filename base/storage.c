@@ -230,6 +230,17 @@ static bool report(const sheaf_file_writer *writer, GError **error) {
     return succeeded(writer->failure, writer->path, error);
 }
 
+void sheaf_file_writer_put_at(sheaf_file_writer *writer, uint64_t offset, const void *data,
+                              size_t bytes) {
+    if (bytes && !writer->failure) ON_FILE(write_at, writer, offset, data, bytes);
+}
+
+bool sheaf_file_writer_read_at(sheaf_file_writer *writer, uint64_t offset, void *data, size_t bytes,
+                               GError **error) {
+    if (!writer->failure) ON_FILE(read_at, writer, offset, data, bytes);
+    return report(writer, error);
+}
+
 bool sheaf_file_writer_flush(sheaf_file_writer *writer, GError **error) {
     drain(writer);
     return report(writer, error);

@@ -45,6 +45,8 @@ typedef struct {
     int (*sync)(sheaf_storage *self, const char *path);
     int (*open)(sheaf_storage *self, const char *path, sheaf_write_mode mode, int *file);
     int (*write)(sheaf_storage *self, int file, const void *data, size_t bytes);
+    int (*write_at)(sheaf_storage *self, int file, uint64_t offset, const void *data, size_t bytes);
+    int (*read_at)(sheaf_storage *self, int file, uint64_t offset, void *data, size_t bytes);
     /* Makes an open file's bytes survive a power cut. Without `wait`, it only starts the writing.
      */
     int (*sync_file)(sheaf_storage *self, int file, bool wait);
@@ -112,6 +114,11 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(sheaf_file_writer, sheaf_file_writer_free)
 /* A write that fails is reported by each of the calls that take an error. */
 void sheaf_file_writer_put(sheaf_file_writer *writer, const void *data, size_t bytes);
 void sheaf_file_writer_put_text(sheaf_file_writer *writer, const char *text);
+/* These two are for a new file that is not written in order, and they bypass the buffer. */
+void sheaf_file_writer_put_at(sheaf_file_writer *writer, uint64_t offset, const void *data,
+                              size_t bytes);
+bool sheaf_file_writer_read_at(sheaf_file_writer *writer, uint64_t offset, void *data, size_t bytes,
+                               GError **error);
 bool sheaf_file_writer_flush(sheaf_file_writer *writer, GError **error);
 /* Has the disk start on what is written, so that a later sync has less to do. */
 void sheaf_file_writer_start_sync(sheaf_file_writer *writer);

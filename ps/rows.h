@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "base/prefetch.h"
 
 typedef struct {
     size_t floats;
@@ -18,6 +19,11 @@ void sheaf_row_stack_clear(sheaf_row_stack *stack);
 float *sheaf_row_stack_push(sheaf_row_stack *stack, const char *name, GError **error);
 /* Releases the memory of rows that were taken off by lowering `count`, once that is worthwhile. */
 void sheaf_row_stack_trim(sheaf_row_stack *stack);
+
+static inline void sheaf_row_prefetch(const float *row, size_t floats) {
+    for (size_t at = 0; at < MIN(floats, 64); at += 16) sheaf_prefetch(row + at);
+    sheaf_prefetch(row + floats - 1);
+}
 
 static inline float *sheaf_row_stack_at(const sheaf_row_stack *stack, uint32_t row) {
     float *chunk = stack->chunks->pdata[(row - 1) >> stack->chunk_shift];

@@ -8,8 +8,7 @@ static bool train(sheaf_server *server, const sheaf_round *round, GError **error
         return false;
     server->begun = round->step;
     if (!sheaf_executor_step(server->train, NULL, NULL, error)) return false;
-    if (server->updated) server->updated(server->data, round->step);
-    return true;
+    return !server->updated || server->updated(server->data, round->step, error);
 }
 
 static bool refill(sheaf_server *server, GError **error) {
@@ -59,8 +58,7 @@ static bool take_action(sheaf_server *server, sheaf_mailbox *mailbox, sheaf_serv
         {SHEAF_INPUT_EXAMPLES, sheaf_tensor_of(SHEAF_SCALAR(SHEAF_I64), &action.examples)},
         {0}};
     if (!sheaf_executor_finish(server->train, feeds, error)) return false;
-    if (server->updated) server->updated(server->data, action.step);
-    return true;
+    return !server->updated || server->updated(server->data, action.step, error);
 }
 
 static bool catch_up(sheaf_server *server, sheaf_mailbox *mailbox, sheaf_consistency *rules,

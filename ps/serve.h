@@ -10,8 +10,8 @@
 typedef struct {
     sheaf_exchange *exchange;
     sheaf_executor *train, *evaluate;
-    bool (*save)(void *data, int64_t step, GError **error); /* NULL if it saves no shard */
-    void (*updated)(void *data, int64_t step);              /* may be NULL */
+    bool (*save)(void *data, int64_t step, GError **error);    /* NULL if it saves no shard */
+    bool (*updated)(void *data, int64_t step, GError **error); /* may be NULL */
     void *data;
 
     bool primed;

@@ -1,37 +1,16 @@
-/* The index gives a key's row number. A key that awaits admission has just its slot there.
- *
- * Under eviction a slot is stamped with its last update, and a key is gone the moment that is too
- * old. A sweep frees its memory a little later, so when that happens changes no result. The last
- * row then takes the place of its row, and has its key at its end for that. */
-#include "ps/table.h"
-
+/* Under eviction a key is gone the moment that its last update is too old. A sweep frees its memory
+ * a little later, so when that happens changes no result. The last row then takes the place of its
+ * row, and has its key at its end for that. */
 #include <string.h>
 
-#include "ps/index.h"
-#include "ps/initial.h"
-#include "ps/rows.h"
+#include "ps/table_state.h"
 
 enum {
-    PARTS = SHEAF_INDEX_PARTS,
     GROUP = 128, /* keys whose rows load while the rest are found */
     AHEAD = 32,  /* keys whose slots load meanwhile */
     RUN = 16,    /* slots that a visit reads together */
     SWEEPS = 4,  /* of the whole index, in `evict_after` steps */
     KEY_FLOATS = sizeof(uint64_t) / sizeof(float),
-};
-
-/* A slot's value is a row's number, or this plus the key's sightings. */
-#define WAITING (UINT32_MAX - SHEAF_MOST_SIGHTINGS)
-
-struct sheaf_table {
-    sheaf_variable_spec spec;
-    size_t row_floats;
-    sheaf_row_stack rows;
-    sheaf_index index;
-    uint32_t now;   /* updates so far; it may wrap */
-    uint64_t swept; /* parts, times `evict_after` */
-    float *sink;    /* takes the updates of keys that wait */
-    sheaf_row_source source;
 };
 
 sheaf_table *sheaf_table_new(const sheaf_variable_spec *spec) {
@@ -40,7 +19,7 @@ sheaf_table *sheaf_table_new(const sheaf_variable_spec *spec) {
     table->row_floats = sheaf_row_floats(spec);
     table->rows = sheaf_row_stack_of(table->row_floats + (spec->evict_after ? KEY_FLOATS : 0));
     table->sink = g_new0(float, table->row_floats);
-    sheaf_index_init(&table->index, spec->evict_after != 0, spec->name);
+    sheaf_index_init(&table->index, spec->evict_after || spec->tracks_changes, spec->name);
     sheaf_row_source_init(&table->source, spec);
     return table;
 }
@@ -49,47 +28,49 @@ void sheaf_table_free(sheaf_table *table) {
     if (!table) return;
     sheaf_row_stack_clear(&table->rows);
     sheaf_index_clear(&table->index);
+    sheaf_saved_table_free(table->saved);
     g_free(table->sink);
     g_free(table);
 }
 
-static inline bool is_row(uint32_t value) {
-    return value && value < WAITING;
-}
-
-/* It is -1 from a key's update until the table advances. */
-static inline int64_t idle_steps(const sheaf_table *table, const sheaf_key_map *part,
-                                 const sheaf_key_slot *slot) {
-    return part->stamped ? (int64_t)(table->now - *sheaf_key_map_stamp(part, slot)) - 1 : 0;
+void sheaf_table_map(sheaf_table *table, sheaf_saved_table *saved) {
+    sheaf_saved_table_free(table->saved);
+    table->saved = saved;
 }
 
 /* 0 for a key that has been evicted. */
 static inline uint32_t value_of(const sheaf_table *table, const sheaf_key_map *part,
                                 const sheaf_key_slot *slot) {
-    bool gone = part->stamped && idle_steps(table, part, slot) >= table->spec.evict_after;
+    bool gone = table->spec.evict_after &&
+                sheaf_slot_idle(part, slot, table->now) >= table->spec.evict_after;
     return gone ? 0 : slot->value;
 }
 
 /* Whether a key without a row gets one at its next sighting. */
 static inline bool admits(const sheaf_table *table, uint32_t value) {
-    return (value ? value - WAITING : 0) + 1 >= table->spec.admit_after;
+    return (value ? value - SHEAF_SLOT_WAITS : 0) + 1 >= table->spec.admit_after;
 }
 
 static inline void prefetch_slot(const sheaf_table *table, uint64_t hash) {
-    const sheaf_key_map *part = sheaf_index_part(&table->index, hash);
+    const sheaf_key_map *part = sheaf_index_map(&table->index, hash);
     if (part->slots) sheaf_key_map_prefetch(part, hash);
 }
 
-static inline void prefetch_row(const sheaf_table *table, uint32_t value, size_t floats) {
-    if (!is_row(value)) return;
-    const float *row = sheaf_row_stack_at(&table->rows, value);
-    for (size_t at = 0; at < MIN(floats, 64); at += 16) sheaf_prefetch(row + at);
-    sheaf_prefetch(row + floats - 1);
+void sheaf_table_prefetch(const sheaf_table *table, uint64_t key) {
+    prefetch_slot(table, sheaf_mix(key));
 }
 
-/* Finds the values of up to GROUP keys, and starts loading `floats` of each row. */
+static inline void stamp(sheaf_table *table, const sheaf_key_map *part,
+                         const sheaf_key_slot *slot) {
+    uint32_t *stamp = sheaf_key_map_stamp(part, slot);
+    table->changed += table->now - *stamp > table->now - table->last_snapshot;
+    *stamp = table->now;
+}
+
+/* Finds the values of up to GROUP keys, and starts loading `floats` of each row. `stamping` is the
+ * table if those rows are about to be updated and it has stamps, and else NULL. */
 static inline void find_group(const sheaf_table *table, const uint64_t *keys, size_t count,
-                              size_t floats, uint32_t *values) {
+                              size_t floats, uint32_t *values, sheaf_table *stamping) {
     uint64_t hashes[GROUP];
     for (size_t i = 0; i < count; i++) {
         hashes[i] = sheaf_mix(keys[i]);
@@ -97,17 +78,28 @@ static inline void find_group(const sheaf_table *table, const uint64_t *keys, si
     }
     for (size_t i = 0; i < count; i++) {
         if (i + AHEAD < count) prefetch_slot(table, hashes[i + AHEAD]);
-        const sheaf_key_map *part = sheaf_index_part(&table->index, hashes[i]);
-        values[i] =
-            part->slots ? value_of(table, part, sheaf_key_map_probe(part, keys[i], hashes[i])) : 0;
-        prefetch_row(table, values[i], floats);
+        const sheaf_key_map *part = sheaf_index_map(&table->index, hashes[i]);
+        const sheaf_key_slot *slot =
+            part->slots ? sheaf_key_map_probe(part, keys[i], hashes[i]) : NULL;
+        values[i] = slot ? value_of(table, part, slot) : 0;
+        if (!sheaf_slot_has_row(values[i])) continue;
+        sheaf_row_prefetch(sheaf_row_stack_at(&table->rows, values[i]), floats);
+        if (stamping) stamp(stamping, part, slot);
     }
 }
 
+static inline const float *row_of(const sheaf_table *table, uint32_t value) {
+    return sheaf_slot_has_row(value) ? sheaf_row_stack_at(&table->rows, value) : NULL;
+}
+
 bool sheaf_table_has(const sheaf_table *table, uint64_t key) {
+    const float *row = NULL;
     uint32_t value = 0;
-    find_group(table, &key, 1, 1, &value);
-    return is_row(value);
+    if (table->saved)
+        sheaf_saved_table_find(table->saved, &key, 1, &row);
+    else
+        find_group(table, &key, 1, 1, &value, NULL);
+    return row || sheaf_slot_has_row(value);
 }
 
 static void start_row(const sheaf_table *table, uint64_t key, float *zeros) {
@@ -118,14 +110,20 @@ static void start_row(const sheaf_table *table, uint64_t key, float *zeros) {
 void sheaf_table_read(const sheaf_table *table, const uint64_t *keys, size_t count,
                       sheaf_reading reading, float *out) {
     size_t floats = reading == SHEAF_READ_WHOLE ? table->row_floats : table->spec.width;
-    uint32_t values[GROUP];
+    uint32_t values[GROUP] = {0};
+    const float *saved[GROUP];
     for (size_t at = 0; at < count; at += GROUP) {
         size_t n = MIN(GROUP, count - at);
-        find_group(table, keys + at, n,
-                   reading == SHEAF_READ_TO_EVALUATE ? floats : table->row_floats, values);
+        if (table->saved)
+            sheaf_saved_table_find(table->saved, keys + at, n, saved);
+        else
+            find_group(table, keys + at, n,
+                       reading == SHEAF_READ_TO_EVALUATE ? floats : table->row_floats, values,
+                       NULL);
         for (size_t i = 0; i < n; i++, out += floats) {
-            if (is_row(values[i]))
-                memcpy(out, sheaf_row_stack_at(&table->rows, values[i]), floats * sizeof *out);
+            const float *row = table->saved ? saved[i] : row_of(table, values[i]);
+            if (row)
+                memcpy(out, row, floats * sizeof *out);
             else if (reading == SHEAF_READ_WHOLE)
                 start_row(table, keys[at + i], memset(out, 0, floats * sizeof *out));
             else if (table->spec.initial ||
@@ -139,12 +137,12 @@ void sheaf_table_read(const sheaf_table *table, const uint64_t *keys, size_t cou
 
 static sheaf_key_slot *slot_of(const sheaf_table *table, uint64_t key) {
     uint64_t hash = sheaf_mix(key);
-    return sheaf_key_map_probe(sheaf_index_part(&table->index, hash), key, hash);
+    return sheaf_key_map_probe(sheaf_index_map(&table->index, hash), key, hash);
 }
 
 static void evict(sheaf_table *table, sheaf_key_map *part, sheaf_key_slot *slot) {
     sheaf_row_stack *rows = &table->rows;
-    if (is_row(slot->value)) {
+    if (sheaf_slot_has_row(slot->value)) {
         float *row = memmove(sheaf_row_stack_at(rows, slot->value),
                              sheaf_row_stack_at(rows, rows->count), rows->floats * sizeof *row);
         uint64_t moved = 0;
@@ -162,17 +160,18 @@ static sheaf_key_slot *enter(sheaf_table *table, uint64_t key, sheaf_key_map **p
     if (!p) return NULL;
     sheaf_key_slot *slot = slot_of(table, key);
     if (slot->value) return slot;
-    *slot = (sheaf_key_slot){key, WAITING};
+    *slot = (sheaf_key_slot){key, SHEAF_SLOT_WAITS};
+    if (p->stamped) *sheaf_key_map_stamp(p, slot) = table->last_snapshot - 1;
     p->used++;
     return slot;
 }
 
 /* Gives the slot a row of zeros, which is the one that it has if any. */
 static float *clear_row(sheaf_table *table, sheaf_key_slot *slot, GError **error) {
-    if (is_row(slot->value))
+    if (sheaf_slot_has_row(slot->value))
         return memset(sheaf_row_stack_at(&table->rows, slot->value), 0,
                       table->row_floats * sizeof(float));
-    if (table->rows.count + 1 == WAITING) {
+    if (table->rows.count + 1 == SHEAF_SLOT_WAITS) {
         g_set_error(error, SHEAF_ERROR, SHEAF_ERROR_FAILED,
                     "table \"%s\" has 2^32 rows on one server; use more servers", table->spec.name);
         return NULL;
@@ -190,7 +189,7 @@ static float *clear_row(sheaf_table *table, sheaf_key_slot *slot, GError **error
 static void drop_stale_rows(sheaf_table *table, const uint64_t *keys, size_t count) {
     for (size_t i = 0; i < count; i++) prefetch_slot(table, sheaf_mix(keys[i]));
     for (size_t i = 0; i < count; i++) {
-        sheaf_key_map *part = sheaf_index_part(&table->index, sheaf_mix(keys[i]));
+        sheaf_key_map *part = sheaf_index_map(&table->index, sheaf_mix(keys[i]));
         sheaf_key_slot *slot = part->slots ? slot_of(table, keys[i]) : NULL;
         if (slot && slot->value && !value_of(table, part, slot)) evict(table, part, slot);
     }
@@ -200,8 +199,8 @@ static float *sight(sheaf_table *table, uint64_t key, GError **error) {
     sheaf_key_map *part = NULL;
     sheaf_key_slot *slot = enter(table, key, &part, error);
     if (!slot) return NULL;
-    if (part->stamped) *sheaf_key_map_stamp(part, slot) = table->now;
-    if (is_row(slot->value)) return sheaf_row_stack_at(&table->rows, slot->value);
+    if (part->stamped) stamp(table, part, slot);
+    if (sheaf_slot_has_row(slot->value)) return sheaf_row_stack_at(&table->rows, slot->value);
     if (!admits(table, slot->value)) {
         slot->value++;
         return table->sink;
@@ -211,17 +210,17 @@ static float *sight(sheaf_table *table, uint64_t key, GError **error) {
     return row;
 }
 
-bool sheaf_table_locate(sheaf_table *table, const uint64_t *keys, size_t count, float **rows,
-                        GError **error) {
-    bool evicts = table->spec.evict_after != 0;
-    if (evicts) drop_stale_rows(table, keys, count);
+static bool locate(sheaf_table *table, const uint64_t *keys, size_t count, float **rows,
+                   GError **error) {
+    if (table->spec.evict_after) drop_stale_rows(table, keys, count);
     memset(table->sink, 0, table->row_floats * sizeof(float));
+    sheaf_table *stamping = table->index.parts->map.stamped ? table : NULL;
     uint32_t values[GROUP];
     for (size_t at = 0; at < count; at += GROUP) {
         size_t n = MIN(GROUP, count - at);
-        find_group(table, keys + at, n, table->row_floats, values);
+        find_group(table, keys + at, n, table->row_floats, values, stamping);
         for (size_t i = 0; i < n; i++) {
-            rows[at + i] = is_row(values[i]) && !evicts
+            rows[at + i] = sheaf_slot_has_row(values[i])
                                ? sheaf_row_stack_at(&table->rows, values[i])
                                : sight(table, keys[at + i], error);
             if (!rows[at + i]) return false;
@@ -230,22 +229,50 @@ bool sheaf_table_locate(sheaf_table *table, const uint64_t *keys, size_t count, 
     return true;
 }
 
+bool sheaf_table_locate(sheaf_table *table, const uint64_t *keys, size_t count, float **rows,
+                        GError **error) {
+    if (!table->snapshot) return locate(table, keys, count, rows, error);
+    sheaf_snapshot_begin_update(table->snapshot);
+    bool done = sheaf_snapshot_preserve(table->snapshot, keys, count, error) &&
+                locate(table, keys, count, rows, error);
+    if (!done) sheaf_snapshot_end_update(table->snapshot);
+    return done;
+}
+
+/* A key that a snapshot has no memory to keep stays until the next sweep. */
 static void sweep(sheaf_table *table, sheaf_key_map *part) {
     for (sheaf_key_slot *slot = part->slots; slot && slot < part->slots + part->capacity; slot++)
-        while (slot->value && !value_of(table, part, slot)) evict(table, part, slot);
+        while (slot->value && !value_of(table, part, slot) &&
+               (!table->snapshot ||
+                sheaf_snapshot_preserve(table->snapshot, &(uint64_t){slot->key}, 1, NULL)))
+            evict(table, part, slot);
     sheaf_index_shrink(&table->index, part);
 }
 
-void sheaf_table_advance(sheaf_table *table) {
+/* Each part's turn comes with its first partition. */
+static void sweep_some(sheaf_table *table) {
     uint32_t period = table->spec.evict_after;
+    uint64_t next = table->swept / period;
+    table->swept += (uint64_t)SHEAF_PARTITIONS * MIN(SWEEPS, period);
+    while (next < table->swept / period) {
+        uint32_t partition = next % SHEAF_PARTITIONS;
+        sheaf_index_part *part = sheaf_index_part_at(&table->index, partition);
+        if (partition == part->first_partition) sweep(table, &part->map);
+        next += part->end_partition - partition;
+    }
+    sheaf_row_stack_trim(&table->rows);
+}
+
+void sheaf_table_advance(sheaf_table *table) {
+    if (table->snapshot) sheaf_snapshot_begin_update(table->snapshot);
     table->now++;
     sheaf_index_end_step(&table->index);
-    if (!period) return;
-    uint64_t first = table->swept / period;
-    table->swept += (uint64_t)PARTS * MIN(SWEEPS, period);
-    for (uint64_t i = first; i < table->swept / period; i++)
-        sweep(table, &table->index.parts[i % PARTS]);
-    sheaf_row_stack_trim(&table->rows);
+    if (table->spec.evict_after) sweep_some(table);
+    sheaf_table_release(table);
+}
+
+void sheaf_table_release(sheaf_table *table) {
+    if (table->snapshot) sheaf_snapshot_end_update(table->snapshot);
 }
 
 /* A visit jumps from run to run of a part's slots, by a prime. In the slots' own order, the keys
@@ -255,31 +282,32 @@ static size_t run_start(const sheaf_key_map *part, size_t turn) {
     return turn * 2654435761U % ((part->capacity + RUN - 1) / RUN) * RUN;
 }
 
-static void begin_run(const sheaf_table *table, const sheaf_key_map *part,
-                      sheaf_table_cursor *cursor) {
-    size_t next = run_start(part, cursor->turn + 1);
+static void begin_run(const sheaf_key_map *part, sheaf_table_cursor *cursor) {
     const char *later = (const char *)&part->slots[run_start(part, cursor->turn + 2)];
     for (size_t at = 0; at <= RUN * sizeof *part->slots; at += 64) sheaf_prefetch(later + at);
-    for (size_t at = next; cursor->reads_rows && at < MIN(next + RUN, part->capacity); at++)
-        prefetch_row(table, part->slots[at].value, table->row_floats);
     cursor->slot = run_start(part, cursor->turn++);
     cursor->end = MIN(cursor->slot + RUN, part->capacity);
 }
 
 bool sheaf_table_next(const sheaf_table *table, sheaf_table_cursor *cursor,
                       sheaf_table_entry *entry) {
-    for (; cursor->part < PARTS; cursor->part++, cursor->turn = 0) {
-        const sheaf_key_map *part = &table->index.parts[cursor->part];
+    if (table->saved) {
+        *entry = (sheaf_table_entry){0};
+        entry->row = sheaf_saved_table_next(table->saved, &cursor->saved, &entry->key);
+        return entry->row != NULL;
+    }
+    for (; cursor->part < table->index.count; cursor->part++, cursor->turn = 0) {
+        const sheaf_key_map *part = &table->index.parts[cursor->part].map;
         while (cursor->slot < cursor->end || cursor->turn * RUN < part->capacity) {
-            if (cursor->slot == cursor->end) begin_run(table, part, cursor);
+            if (cursor->slot == cursor->end) begin_run(part, cursor);
             const sheaf_key_slot *slot = &part->slots[cursor->slot++];
             uint32_t value = value_of(table, part, slot);
             if (!value) continue;
             *entry = (sheaf_table_entry){
                 .key = slot->key,
-                .row = is_row(value) ? sheaf_row_stack_at(&table->rows, value) : NULL,
-                .sightings = is_row(value) ? 0 : value - WAITING,
-                .idle = (uint32_t)MAX(idle_steps(table, part, slot), 0)};
+                .row = row_of(table, value),
+                .sightings = sheaf_slot_has_row(value) ? 0 : value - SHEAF_SLOT_WAITS,
+                .idle = (uint32_t)MAX(sheaf_slot_idle(part, slot, table->now), 0)};
             return true;
         }
     }
@@ -294,8 +322,8 @@ bool sheaf_table_restore(sheaf_table *table, const sheaf_table_entry *entry, GEr
     if (part->stamped)
         *sheaf_key_map_stamp(part, slot) = table->now - 1 - MIN(entry->idle, INT32_MAX);
     if (!entry->row) {
-        if (!is_row(slot->value))
-            slot->value = WAITING + MIN(entry->sightings, SHEAF_MOST_SIGHTINGS);
+        if (!sheaf_slot_has_row(slot->value))
+            slot->value = SHEAF_SLOT_WAITS + MIN(entry->sightings, SHEAF_MOST_SIGHTINGS);
         return true;
     }
     float *row = clear_row(table, slot, error);
@@ -304,13 +332,17 @@ bool sheaf_table_restore(sheaf_table *table, const sheaf_table_entry *entry, GEr
 }
 
 sheaf_table_counts sheaf_table_count(const sheaf_table *table) {
-    if (!table->spec.evict_after && table->spec.admit_after <= 1)
+    if (!table->saved && !table->spec.evict_after && table->spec.admit_after <= 1)
         return (sheaf_table_counts){table->rows.count, 0};
     sheaf_table_counts counts = {0};
     sheaf_table_cursor cursor = {0};
     for (sheaf_table_entry entry; sheaf_table_next(table, &cursor, &entry);)
         ++*(entry.row ? &counts.rows : &counts.waiting);
     return counts;
+}
+
+size_t sheaf_table_changed(const sheaf_table *table) {
+    return table->changed;
 }
 
 size_t sheaf_table_rows_held(const sheaf_table *table) {

@@ -1,22 +1,31 @@
 /* An embedding table: a map from any 64-bit key to its own row, which grows on demand.
- * graph/exec/store.h describes rows, and the contracts of read, locate and advance. */
+ * graph/exec/store.h describes rows, and the contracts of read, locate, advance and
+ * release. */
 #pragma once
 
 #include "graph/exec/store.h"
+#include "ps/saved_table.h"
 
 /* `spec->name` must outlive the table. */
 sheaf_table *sheaf_table_new(const sheaf_variable_spec *spec);
 void sheaf_table_free(sheaf_table *table);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(sheaf_table, sheaf_table_free)
 
+/* Takes `saved`, whose rows it has from then on. Such a table can only be read and visited. */
+void sheaf_table_map(sheaf_table *table, sheaf_saved_table *saved);
+
 void sheaf_table_read(const sheaf_table *table, const uint64_t *keys, size_t count,
                       sheaf_reading reading, float *out);
 bool sheaf_table_locate(sheaf_table *table, const uint64_t *keys, size_t count, float **rows,
                         GError **error);
 void sheaf_table_advance(sheaf_table *table);
+void sheaf_table_release(sheaf_table *table);
 
 /* Whether the key has a row. */
 bool sheaf_table_has(const sheaf_table *table, uint64_t key);
+
+/* Starts loading the key's place in the index. */
+void sheaf_table_prefetch(const sheaf_table *table, uint64_t key);
 
 /* What a table knows of one key. */
 typedef struct {
@@ -27,8 +36,8 @@ typedef struct {
 } sheaf_table_entry;
 
 typedef struct {
-    bool reads_rows; /* a hint, to load them ahead */
     size_t part, turn, slot, end;
+    sheaf_saved_cursor saved;
 } sheaf_table_cursor;
 
 /* Visits the keys in no particular order, starting from a zeroed cursor, until it gives false. */
@@ -42,6 +51,9 @@ typedef struct {
 } sheaf_table_counts;
 
 sheaf_table_counts sheaf_table_count(const sheaf_table *table);
+
+/* The keys that have been updated since its last snapshot or restore, if it tracks changes. */
+size_t sheaf_table_changed(const sheaf_table *table);
 
 /* The rows in memory, which include evicted ones that are yet to be freed. Unlike
  * sheaf_table_count, it never walks the table. */

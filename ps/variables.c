@@ -27,6 +27,7 @@ static sheaf_held *find_or_add(sheaf_store *store, const sheaf_variable_spec *sp
     held = g_new0(sheaf_held, 1);
     held->spec = *spec;
     held->spec.name = g_strdup(spec->name);
+    held->spec.tracks_changes = variables->tracks_changes;
     g_ptr_array_add(variables->held, held);
     g_hash_table_insert(variables->by_name, (char *)held->spec.name, held);
     return held;
@@ -52,8 +53,12 @@ static sheaf_table *open_table(sheaf_store *store, const sheaf_variable_spec *sp
 sheaf_variables *sheaf_variables_new(void) {
     sheaf_variables *variables = g_new(sheaf_variables, 1);
     *variables = (sheaf_variables){
-        .store = {open_dense, open_table, sheaf_table_read, sheaf_table_locate,
-                  sheaf_table_advance},
+        .store = {.dense = open_dense,
+                  .table = open_table,
+                  .read = sheaf_table_read,
+                  .locate = sheaf_table_locate,
+                  .advance = sheaf_table_advance,
+                  .release = sheaf_table_release},
         .held = g_ptr_array_new_with_free_func(held_free),
         .by_name = g_hash_table_new(g_str_hash, g_str_equal),
     };
@@ -65,6 +70,13 @@ void sheaf_variables_free(sheaf_variables *variables) {
     g_hash_table_unref(variables->by_name);
     g_ptr_array_unref(variables->held);
     g_free(variables);
+}
+
+void sheaf_variables_advance(sheaf_variables *variables) {
+    for (guint i = 0; i < variables->held->len; i++) {
+        const sheaf_held *held = variables->held->pdata[i];
+        if (held->table) sheaf_table_advance(held->table);
+    }
 }
 
 size_t sheaf_variables_rows(const sheaf_variables *variables) {

@@ -13,11 +13,15 @@ typedef struct {
     sheaf_store store;
     GPtrArray *held; /* of sheaf_held, in order of creation */
     GHashTable *by_name;
+    bool tracks_changes; /* in each table that is made from then on */
 } sheaf_variables;
 
 sheaf_variables *sheaf_variables_new(void);
 void sheaf_variables_free(sheaf_variables *variables);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(sheaf_variables, sheaf_variables_free)
+
+/* Ends a step in each of its tables. */
+void sheaf_variables_advance(sheaf_variables *variables);
 
 /* The number of rows in all its tables. */
 size_t sheaf_variables_rows(const sheaf_variables *variables);

@@ -19,7 +19,7 @@ typedef struct {
 
 struct sheaf_member {
     sheaf_member_options options;
-    atomic_bool interrupted, stop, exit;
+    atomic_bool interrupted, stop, exit, writing;
     atomic_uint saves;
     atomic_llong evaluated, last_step;
     sheaf_thread *heartbeat;
@@ -31,9 +31,10 @@ struct sheaf_member {
     uint64_t *rows;
     GError *refusal;
 
-    sheaf_event may_call; /* a lock that keeps reports in order, and guards the next two */
+    sheaf_event may_call; /* a lock that keeps reports in order, and guards the next three */
     report_list sending;
     uint32_t generation;
+    int64_t parent; /* in the latest answer */
 };
 
 double sheaf_heartbeat_interval(double peer_timeout) {
@@ -113,6 +114,8 @@ static void call(sheaf_member *m, const char *method, const ProtobufCMessage *re
     if (directive->regroup) atomic_store(&m->interrupted, true);
     atomic_store(&m->stop, directive->stop);
     atomic_store(&m->exit, directive->exit);
+    atomic_store(&m->writing, directive->writing);
+    m->parent = directive->parent;
     atomic_store(&m->saves, directive->checkpoints);
     atomic_store(&m->last_step, directive->last_step);
     atomic_store(&m->evaluated, directive->evaluated);
@@ -247,6 +250,19 @@ int64_t sheaf_member_last_step(const sheaf_member *member) {
 
 unsigned sheaf_member_saves_requested(const sheaf_member *member) {
     return atomic_load(&member->saves);
+}
+
+int64_t sheaf_member_saving(sheaf_member *member, Sheaf__SavingRequest *notice) {
+    begin_calling(member);
+    member->parent = 0;
+    call(member, "Saving", &notice->base, &notice->caller);
+    int64_t parent = member->parent;
+    end_calling(member);
+    return parent;
+}
+
+bool sheaf_member_is_writing(const sheaf_member *member) {
+    return atomic_load(&member->writing);
 }
 
 void sheaf_member_saved(sheaf_member *member, Sheaf__SavedRequest *shard) {

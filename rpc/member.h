@@ -43,6 +43,12 @@ unsigned sheaf_member_saves_requested(const sheaf_member *member);
 
 /* Where early stopping has ended the job, or 0. It is known once that evaluation is reported. */
 int64_t sheaf_member_last_step(const sheaf_member *member);
+
+/* Gives the step since which the shard must have the changes, or 0 for all. */
+int64_t sheaf_member_saving(sheaf_member *member, Sheaf__SavingRequest *notice);
+/* Whether some member was writing a shard when the coordinator last answered. */
+bool sheaf_member_is_writing(const sheaf_member *member);
+/* Any thread may call this. */
 void sheaf_member_saved(sheaf_member *member, Sheaf__SavedRequest *shard);
 
 /* Notes a slice's loss for the next heartbeat. A server does so for a worker that may be lost. */

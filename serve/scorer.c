@@ -13,7 +13,7 @@ sheaf_scorer *sheaf_scorer_new(sheaf_graph *graph, const sheaf_checkpoint *check
                                       .store = &scorer->variables->store,
                                       .batch = options.batch};
     scorer->executor = sheaf_executor_new(graph, running, error);
-    if (!scorer->executor || !sheaf_checkpoint_restore(checkpoint, scorer->variables, true, error))
+    if (!scorer->executor || !sheaf_checkpoint_map(checkpoint, scorer->variables, error))
         return NULL;
     scorer->scales = sheaf_scales_new(options.schema, scorer->details, error);
     return scorer->scales ? g_steal_pointer(&scorer) : NULL;

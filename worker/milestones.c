@@ -107,7 +107,9 @@ static double last_save_time(const sheaf_trainer *t) {
 }
 
 bool sheaf_trainer_save_is_wanted(sheaf_trainer *trainer) {
-    if (trainer->source.worker || trainer->steps <= latest_save(trainer)) return false;
+    if (trainer->source.worker || trainer->steps <= latest_save(trainer) ||
+        trainer->reporter->is_writing(trainer->reporter))
+        return false;
     double now = sheaf_clock_now(trainer->clock);
     unsigned requests = trainer->reporter->saves_requested(trainer->reporter);
     sheaf_period every = trainer->checkpoint_every;

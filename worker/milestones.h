@@ -24,7 +24,8 @@ int64_t sheaf_trainer_end(const sheaf_trainer *trainer);
 int64_t sheaf_trainer_last_save(const sheaf_trainer *trainer, int64_t step);
 /* Whether the job asks for a checkpoint of this step, which has yet to be saved. */
 bool sheaf_trainer_saves_at(const sheaf_trainer *trainer, int64_t step);
-/* Whether the clock or a user asks for a checkpoint now. Only worker 0 is told, and just once. */
+/* Whether the clock or a user asks for a checkpoint now. Only worker 0 is told, and just once.
+ * That waits until the last one is written, or training would have to. */
 bool sheaf_trainer_save_is_wanted(sheaf_trainer *trainer);
 /* Whether a user has asked for a stop. Only worker 0 is told, at every call from then on. */
 bool sheaf_trainer_stop_is_wanted(const sheaf_trainer *trainer);

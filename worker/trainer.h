@@ -15,7 +15,11 @@ struct sheaf_reporter {
     bool (*stepped)(sheaf_reporter *self, int64_t ticket, double loss, GError **error);
     /* Returns once every worker's share is recorded. */
     bool (*evaluated)(sheaf_reporter *self, Sheaf__Evaluation *share, GError **error);
+    /* A shard is begun. Gives the step since which it must have the changes, or 0 for all. */
+    int64_t (*saving)(sheaf_reporter *self, Sheaf__SavingRequest *notice);
+    /* The thread that wrote the shard calls this, while training goes on. */
     bool (*saved)(sheaf_reporter *self, Sheaf__SavedRequest *shard, GError **error);
+    bool (*is_writing)(sheaf_reporter *self); /* some holder is, as far as is known */
     bool (*stop_requested)(sheaf_reporter *self);
     unsigned (*saves_requested)(sheaf_reporter *self); /* so far */
     /* The step at which early stopping has ended the job, or 0. */
@@ -49,7 +53,8 @@ typedef struct {
     sheaf_timeline *timeline; /* may be NULL */
     /* NULL unless it holds variables itself. Worker 0 tells the other holders to save. */
     bool (*save)(void *data, int64_t step, GError **error);
-    void (*updated)(void *data, int64_t step); /* told of each step; NULL where `save` is */
+    /* Is told of each step, and fails if a save has. It is NULL where `save` is. */
+    bool (*updated)(void *data, int64_t step, GError **error);
     void *data;
 
     int64_t saved;     /* the step of the checkpoint that it starts from, or 0 */

@@ -28,7 +28,8 @@ typedef struct {
     /* A key gets its row in the `admit_after`th step that updates it, and loses that, and its
      * count, after `evict_after` steps that do not. 0 turns either off. */
     uint32_t admit_after, evict_after;
-    uint32_t capacity; /* the most rows in a worker's cache of a table; else 0 */
+    bool tracks_changes; /* a table knows when each key last changed, as deltas need */
+    uint32_t capacity;   /* the most rows in a worker's cache of a table; else 0 */
 } sheaf_variable_spec;
 
 enum { SHEAF_MOST_SIGHTINGS = 65535 };
@@ -57,4 +58,6 @@ struct sheaf_store {
                    GError **error);
     /* Ends a step's update of the table. */
     void (*advance)(sheaf_table *table);
+    /* Ends an update that does not count as a step. */
+    void (*release)(sheaf_table *table);
 };

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/random.h"
+#include "graph/exec/partitions.h"
 #include "graph/exec/store.h"
 #include "graph/ops/build.h"
 
@@ -9,7 +10,7 @@
 #define ANY_ROWS SHEAF_TYPE(SHEAF_F32, SHEAF_DIM_UNKNOWN, SHEAF_DIM_UNKNOWN)
 
 int sheaf_shard_of(uint64_t key, int shards) {
-    return (int)sheaf_below((uint32_t)(sheaf_mix(key) >> 32), (uint32_t)shards);
+    return sheaf_partition_owners(shards)[sheaf_partition_of(sheaf_mix(key))];
 }
 
 static bool distinct_shape(sheaf_call *call, GError **error) {
@@ -59,13 +60,14 @@ static void distinct_run(sheaf_call *call) {
     uint32_t found = number_ids(call->in[0].data, count, slots, bits, seen, index);
 
     /* A counting sort by shard. The set's memory now maps an id's number to its place. */
+    const uint16_t *owners = sheaf_partition_owners(shards);
     uint32_t *place = slots;
     uint32_t padding = sheaf_attr_int(call->attrs, "padded") ? found : 0; /* its number, or 0 */
     while (padding && seen[padding]) padding--;
     memset(ends, 0, (size_t)shards * sizeof *ends);
     for (uint32_t n = 1; n <= found; n++) {
         if (n == padding) continue;
-        place[n] = (uint32_t)sheaf_shard_of(seen[n], shards);
+        place[n] = owners[sheaf_partition_of(sheaf_mix(seen[n]))];
         ends[place[n]]++;
     }
     for (int64_t s = 0, start = 0; s < shards; s++) {

@@ -172,7 +172,7 @@ bool sheaf_shape_expect(const sheaf_call *call, int index, sheaf_type type, GErr
 /* Reads input `index` as a shape, which is all unknown if the input has no data yet. */
 bool sheaf_shape_given(const sheaf_call *call, int index, sheaf_type *type, GError **error);
 
-/* The shard that owns `key`. Tables hash keys differently, so a shard's keys still spread. */
+/* The shard that owns the partition of `key`. */
 int sheaf_shard_of(uint64_t key, int shards);
 
 /* A Gemm's operands: out[m,n] = a[m,k] b[k,n] + bias, where a or b may be stored transposed. */

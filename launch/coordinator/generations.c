@@ -247,6 +247,12 @@ static bool on_progress(sheaf_generations *r, const Sheaf__ProgressRequest *prog
     return true;
 }
 
+static int64_t on_saving(const sheaf_generations *r, int holder,
+                         const Sheaf__SavingRequest *notice) {
+    return sheaf_committer_begin_draft(r->run->committer, notice->step, holder,
+                                       notice->delta_bytes);
+}
+
 /* What a generation reports counts until the next one starts, or its work is given up. */
 static bool on_report(sheaf_generations *r, sheaf_request *request, const Sheaf__Caller *caller,
                       GError **error) {
@@ -255,16 +261,19 @@ static bool on_report(sheaf_generations *r, sheaf_request *request, const Sheaf_
     bool current = caller->generation == r->start.generation &&
                    (r->phase == TRAINING || r->phase == RESCORING);
     bool well = true;
+    Sheaf__Directive directive = SHEAF__DIRECTIVE__INIT;
     if (current && r->finished < r->size) {
         int holder = (int)caller->process - sheaf_layout_first_holder(r->layout);
         if (message->descriptor == &sheaf__progress_request__descriptor)
             well = on_progress(r, body, error);
+        else if (message->descriptor == &sheaf__saving_request__descriptor && holder >= 0)
+            directive.parent = on_saving(r, holder, body);
         else if (message->descriptor == &sheaf__saved_request__descriptor && holder >= 0)
             well = sheaf_run_record_shard(r->run, holder, body, error);
         else if (message->descriptor == &sheaf__finish_request__descriptor)
             well = on_finish(r, body, error);
     }
-    Sheaf__Directive directive = SHEAF__DIRECTIVE__INIT;
+    directive.writing = sheaf_committer_is_writing(r->run->committer);
     directive.checkpoints = r->saves_requested;
     directive.stop = r->stopping;
     directive.exit = r->finished == r->size;
@@ -275,7 +284,7 @@ static bool on_report(sheaf_generations *r, sheaf_request *request, const Sheaf_
     return well;
 }
 
-/* Join, Heartbeat, Progress, Saved and Finish all have a caller. */
+/* Join, Heartbeat, Progress, Saving, Saved and Finish all have a caller. */
 static bool on_member(sheaf_generations *r, sheaf_request *request, GError **error) {
     const ProtobufCMessage *message = request->message;
     const Sheaf__Caller *caller = G_STRUCT_MEMBER(

@@ -67,6 +67,7 @@ typedef struct {
     sheaf_objective objective;
     sheaf_train_options train;
     int64_t log_every, keep_checkpoints;
+    bool incremental;              /* checkpoints may be deltas */
     int64_t eval_every;            /* 0 to evaluate only after each epoch */
     sheaf_period checkpoint_every; /* zeroed unless the job gives it */
     int64_t patience;              /* epochs; 0 for no early stopping */

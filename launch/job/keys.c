@@ -87,6 +87,7 @@ const sheaf_field sheaf_job_fields[] = {
     {JOB("train.eval_every", SHEAF_FIELD_INT, eval_every), FROM(1)},
     {JOB("train.checkpoint_every", SHEAF_FIELD_PERIOD, checkpoint_every), FROM(1)},
     {JOB("train.keep_checkpoints", SHEAF_FIELD_INT, keep_checkpoints), FROM(1)},
+    {JOB("train.incremental", SHEAF_FIELD_BOOL, incremental)},
     {JOB("train.early_stopping", SHEAF_FIELD_INT, patience), WIDTH},
 
     {JOB("cluster.workers", SHEAF_FIELD_INT, workers), .least = 1, .most = 65536},

@@ -21,6 +21,14 @@ static bool evaluated(sheaf_reporter *self, Sheaf__Evaluation *share, GError **e
     return sheaf_member_report(((relay *)self)->member, share, ((relay *)self)->transport, error);
 }
 
+static int64_t saving(sheaf_reporter *self, Sheaf__SavingRequest *notice) {
+    return sheaf_member_saving(((relay *)self)->member, notice);
+}
+
+static bool is_writing(sheaf_reporter *self) {
+    return sheaf_member_is_writing(((relay *)self)->member);
+}
+
 static bool saved(sheaf_reporter *self, Sheaf__SavedRequest *shard, GError **error G_GNUC_UNUSED) {
     sheaf_member_saved(((relay *)self)->member, shard);
     return true;
@@ -58,7 +66,9 @@ static bool waiting(sheaf_reporter *self, GError **error) {
 
 static const sheaf_reporter relaying = {.stepped = stepped,
                                         .evaluated = evaluated,
+                                        .saving = saving,
                                         .saved = saved,
+                                        .is_writing = is_writing,
                                         .stop_requested = stop_requested,
                                         .saves_requested = saves_requested,
                                         .last_step = last_step,

@@ -2,6 +2,7 @@
 
 #include "base/machine.h"
 #include "graph/passes/passes.h"
+#include "launch/processes/saver.h"
 #include "launch/run/dataset.h"
 #include "launch/run/folder.h"
 #include "launch/run/trace.h"
@@ -37,6 +38,7 @@ sheaf_process *sheaf_process_new(sheaf_platform *platform, const sheaf_job *job,
                          .variables = sheaf_variables_new(),
                          .exchange = exchange};
     if (job->trace) p->timeline.spans = g_array_new(false, false, sizeof(sheaf_span_of_time));
+    p->variables->tracks_changes = job->incremental;
     bool works = index < job->workers;
     if (works) p->pool = sheaf_pool_new(sheaf_job_threads(job, (int)job->workers));
     if (works && sheaf_job_is_cached(job)) p->caches = sheaf_caches_new();
@@ -66,26 +68,17 @@ typedef struct {
     const sheaf_checkpoints *checkpoints;
     int shard;     /* below 0 if it saves none */
     int64_t saved; /* the latest step that it has saved in this generation, or started from */
+    sheaf_saver saver;
 } holder;
 
-static bool save_and_report(void *data, int64_t step, GError **error) {
+static bool begin_save(void *data, int64_t step, GError **error) {
     holder *h = data;
     if (step == h->saved) return true;
     h->saved = step;
-    sheaf_process *p = h->process;
-    sheaf_draft draft = {.id = p->platform->random_id(p->platform)};
     double since = sheaf_now();
-    if (!sheaf_checkpoint_draft(h->checkpoints, step, h->shard, p->variables, &draft, error)) {
-        g_prefix_error(error, "saving step %" G_GINT64_FORMAT ": ", step);
-        return false;
-    }
-    sheaf_timeline_note(&p->timeline, SHEAF_SAVING, since);
-    Sheaf__SavedRequest shard = SHEAF__SAVED_REQUEST__INIT;
-    shard.step = step;
-    shard.draft = draft.id;
-    shard.bytes = draft.digest.bytes;
-    shard.checksum = draft.digest.checksum;
-    return h->reporter->saved(h->reporter, &shard, error);
+    bool begun = sheaf_saver_begin(&h->saver, step, error);
+    sheaf_timeline_note(&h->process->timeline, SHEAF_SAVING, since);
+    return begun;
 }
 
 static void report_tables(const holder *h) {
@@ -101,21 +94,26 @@ static void report_tables(const holder *h) {
     if (*tables) h->reporter->counted(h->reporter, (char *const *)tables, rows);
 }
 
-static void updated(void *data, int64_t step) {
-    const holder *h = data;
+/* Caches also write their rows outside steps, so there the graph cannot count a table's. */
+static bool updated(void *data, int64_t step, GError **error) {
+    holder *h = data;
+    if (sheaf_job_is_cached(h->process->job)) sheaf_variables_advance(h->process->variables);
     if (step % h->process->job->log_every == 0) report_tables(h);
+    return sheaf_saver_check(&h->saver, error);
 }
 
 static bool restore(const holder *h, int64_t step, GError **error) {
-    g_autoptr(sheaf_checkpoint) checkpoint = sheaf_checkpoint_open(h->checkpoints, step, error);
+    g_autoptr(sheaf_checkpoint) checkpoint =
+        sheaf_checkpoint_open_to_restore(h->checkpoints, step, error);
     bool whole = sheaf_layout_holders(sheaf_job_layout(h->process->job)) == 1;
     return checkpoint && sheaf_checkpoint_restore(checkpoint, h->process->variables, whole, error);
 }
 
 static bool save_at_end(holder *h, Sheaf__FinishRequest *outcome, GError **error) {
+    if (!sheaf_saver_finish(&h->saver, error)) return false;
     report_tables(h);
     outcome->rows = sheaf_variables_rows(h->process->variables);
-    return save_and_report(h, outcome->steps, error);
+    return begin_save(h, outcome->steps, error) && sheaf_saver_finish(&h->saver, error);
 }
 
 static bool work(holder *h, const Sheaf__JoinReply *start, Sheaf__FinishRequest *outcome,
@@ -148,7 +146,7 @@ static bool work(holder *h, const Sheaf__JoinReply *start, Sheaf__FinishRequest 
         .checkpoint_every = job->checkpoint_every,
         .saves_evaluated = job->patience != 0,
         .timeline = &h->process->timeline,
-        .save = h->shard < 0 ? NULL : save_and_report,
+        .save = h->shard < 0 ? NULL : begin_save,
         .updated = h->shard < 0 ? NULL : updated,
         .data = h,
         .saved = start->saved,
@@ -188,7 +186,7 @@ static bool serve(holder *h, const Sheaf__JoinReply *start, Sheaf__FinishRequest
         p->server = (sheaf_server){.exchange = p->exchange,
                                    .train = p->train,
                                    .evaluate = p->evaluate,
-                                   .save = h->shard < 0 ? NULL : save_and_report,
+                                   .save = h->shard < 0 ? NULL : begin_save,
                                    .updated = updated,
                                    .applied = start->resumed_step,
                                    .begun = start->resumed_step};
@@ -216,6 +214,18 @@ static void note_time(const sheaf_timeline *timeline, Sheaf__FinishRequest *outc
     outcome->saving = seconds[SHEAF_SAVING];
 }
 
+/* The next generation may go on from that shard. If it has failed, that is worse than an
+ * interruption.
+ */
+static void finish_save_after_failure(holder *h, GError **error) {
+    g_autoptr(GError) failure = NULL;
+    if (sheaf_saver_finish(&h->saver, &failure) || !error ||
+        !g_error_matches(*error, SHEAF_ERROR, SHEAF_ERROR_INTERRUPTED))
+        return;
+    g_clear_error(error);
+    g_propagate_error(error, g_steal_pointer(&failure));
+}
+
 bool sheaf_process_run(sheaf_process *process, const Sheaf__JoinReply *start,
                        sheaf_reporter *reporter, Sheaf__FinishRequest *outcome, GError **error) {
     sheaf_layout layout = sheaf_job_layout(process->job);
@@ -227,11 +237,19 @@ bool sheaf_process_run(sheaf_process *process, const Sheaf__JoinReply *start,
                 .checkpoints = &checkpoints,
                 .shard = process->index - sheaf_layout_first_holder(layout),
                 .saved = start->saved};
+    h.saver = (sheaf_saver){.platform = process->platform,
+                            .reporter = reporter,
+                            .checkpoints = &checkpoints,
+                            .variables = process->variables,
+                            .shard = h.shard};
     bool holds = h.shard >= 0;
     if (holds && !start->replay && start->resumed_step && !restore(&h, start->resumed_step, error))
         return false;
     double cpu = sheaf_cpu_time();
-    if (!(serves ? serve : work)(&h, start, outcome, error)) return false;
+    if (!(serves ? serve : work)(&h, start, outcome, error)) {
+        finish_save_after_failure(&h, error);
+        return false;
+    }
     outcome->cpu = sheaf_cpu_time() - cpu;
     if (process->exchange) note_traffic(process->exchange, outcome);
     note_time(&process->timeline, outcome);

@@ -11,7 +11,8 @@ const char *const sheaf_run_names[] = {SHEAF_RUN_JOB,         SHEAF_RUN_SUMMARY,
                                        SHEAF_RUN_TRACE,       NULL};
 
 sheaf_checkpoints sheaf_folder_checkpoints(sheaf_storage *storage, const char *folder) {
-    return (sheaf_checkpoints){storage, g_build_filename(folder, SHEAF_RUN_CHECKPOINTS, NULL)};
+    return (sheaf_checkpoints){.storage = storage,
+                               .path = g_build_filename(folder, SHEAF_RUN_CHECKPOINTS, NULL)};
 }
 
 static json_t *load(sheaf_storage *storage, const char *folder, const char *name) {

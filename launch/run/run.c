@@ -8,6 +8,9 @@
 #include "serve/unseen.h"
 #include "worker/evaluation_steps.h"
 
+/* The detail that says how the tables admit and evict keys. */
+#define TABLE_RULES "tables"
+
 /* A best checkpoint that cannot be read is no reason not to go on, unless the storage is at fault.
  */
 static bool check_best(const sheaf_checkpoints *all, sheaf_restart_point *point, GError **error) {
@@ -82,10 +85,12 @@ bool sheaf_run_rewind(sheaf_run *run, const sheaf_restart_point *point, GError *
     if (point->lost_best) sheaf_evaluation_set(&run->state.best, 0, NULL);
     sheaf_early_stopping_choose(run->early_stopping, &run->state);
 
+    bool same_rules = json_equal(json_object_get(point->details, TABLE_RULES),
+                                 json_object_get(run->data_details, TABLE_RULES));
     sheaf_storage *storage = run->checkpoints.storage;
     g_autofree char *summary = g_build_filename(run->setting.folder, SHEAF_RUN_SUMMARY, NULL);
     return sheaf_storage_remove(storage, summary, error) &&
-           sheaf_committer_rewind(run->committer, point->step, error) &&
+           sheaf_committer_rewind(run->committer, point->step, same_rules, error) &&
            sheaf_metrics_log_rewind(run->log, point->step, evaluation_is_due(run), error) &&
            (!run->inbox || rewind_following(run, error)) &&
            sheaf_storage_sync(storage, run->setting.folder, error);
@@ -111,8 +116,14 @@ sheaf_run *sheaf_run_new(const sheaf_run_setting *setting, const sheaf_dataset *
         .recoveries = json_integer_value(json_object_get(point->details, "recoveries")),
     };
     sheaf_unseen_keep_sample(dataset->valid, run->data_details);
-    run->committer = sheaf_committer_new(
-        &run->checkpoints, sheaf_layout_holders(sheaf_job_layout(job)), job->keep_checkpoints);
+    json_object_set_new(run->data_details, TABLE_RULES,
+                        json_pack("{s:I, s:I}", "admit_after",
+                                  (json_int_t)job->objective.admit_after, "evict_after",
+                                  (json_int_t)job->objective.evict_after));
+    sheaf_committer_options saving = {.shards = sheaf_layout_holders(sheaf_job_layout(job)),
+                                      .keep = job->keep_checkpoints,
+                                      .incremental = job->incremental};
+    run->committer = sheaf_committer_new(&run->checkpoints, saving);
     return run->log && sheaf_run_rewind(run, point, error) ? g_steal_pointer(&run) : NULL;
 }
 
@@ -258,8 +269,10 @@ bool sheaf_run_record_evaluation(sheaf_run *run, sheaf_tallies *tallies, GError 
 
 bool sheaf_run_record_shard(sheaf_run *run, int shard, const Sheaf__SavedRequest *saved,
                             GError **error) {
-    sheaf_draft draft = {.id = saved->draft, .digest = {saved->bytes, saved->checksum}};
-    sheaf_committer_add_draft(run->committer, saved->step, shard, draft);
+    sheaf_shard_digest digest = {
+        .tensors = {.bytes = saved->bytes, .checksum = saved->checksum},
+        .index = {.bytes = saved->index_bytes, .checksum = saved->index_checksum}};
+    sheaf_committer_add_draft(run->committer, saved->step, shard, saved->draft, digest);
     return commit_what_is_ready(run, error);
 }
 

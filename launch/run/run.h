@@ -9,6 +9,7 @@
 #include "launch/run/dataset.h"
 #include "launch/run/early_stopping.h"
 #include "launch/run/metrics_log.h"
+#include "ps/checkpoint.h"
 #include "worker/metrics/tallies.h"
 
 /* What a run is given, all of which outlives it. */

@@ -283,16 +283,36 @@ static int open_file(sheaf_storage *self, const char *path, sheaf_write_mode mod
     return 0;
 }
 
+static GByteArray *bytes_of(sheaf_storage *self, int file) {
+    return ((inode *)PROCESS_OF(self, storage)->world->storage->inodes->pdata[file])->bytes;
+}
+
+static void overwrite(GByteArray *file, size_t offset, const void *data, size_t bytes) {
+    static const guint8 zero = 0;
+    while (file->len < offset + bytes) g_byte_array_append(file, &zero, 1);
+    if (bytes) memcpy(file->data + offset, data, bytes);
+}
+
 /* A write that fails, or whose process dies, may have written a part. */
-static int write_file(sheaf_storage *self, int file, const void *data, size_t bytes) {
+static int write_at(sheaf_storage *self, int file, uint64_t offset, const void *data,
+                    size_t bytes) {
     sim_process *p = PROCESS_OF(self, storage);
     if (p->gone) return EIO;
-    GByteArray *written = ((inode *)p->world->storage->inodes->pdata[file])->bytes;
-    g_byte_array_append(written, data, (guint)bytes / 2);
+    overwrite(bytes_of(self, file), offset, data, bytes / 2);
     int failure = begin(p, AT_WRITE);
-    if (!failure)
-        g_byte_array_append(written, (const guint8 *)data + bytes / 2, (guint)(bytes - bytes / 2));
+    if (!failure) overwrite(bytes_of(self, file), offset, data, bytes);
     return failure;
+}
+
+static int write_file(sheaf_storage *self, int file, const void *data, size_t bytes) {
+    return write_at(self, file, bytes_of(self, file)->len, data, bytes);
+}
+
+static int read_at(sheaf_storage *self, int file, uint64_t offset, void *data, size_t bytes) {
+    BEGIN(AT_READ);
+    if (offset + bytes > bytes_of(self, file)->len) return EIO;
+    memcpy(data, bytes_of(self, file)->data + offset, bytes);
+    return 0;
 }
 
 static int sync_file(sheaf_storage *self, int file, bool wait) {
@@ -325,6 +345,8 @@ const sheaf_storage_operations storage_operations = {
     .sync = sync_path,
     .open = open_file,
     .write = write_file,
+    .write_at = write_at,
+    .read_at = read_at,
     .sync_file = sync_file,
     .close = close_file,
     .activity = activity,

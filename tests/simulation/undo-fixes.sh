@@ -33,7 +33,7 @@ undo() {
     cp original "$2"
 }
 
-undo "checkpoints/ is not synced before an older step is removed" ps/checkpoint.c \
+undo "checkpoints/ is not synced before an older step is removed" ps/commit.c \
     '/sheaf_storage_sync(all->storage, all->path, error) &&/d' \
     '(the latest checkpoint is of|a checkpoint is not whole)'
 undo "a cached name is believed" base/storage.c \
@@ -46,7 +46,7 @@ undo "scores on other validation rows are compared" launch/run/state.c \
     's/same_validation ? details : NULL/details/' \
     'the model kept has a loss of'
 undo "the best checkpoint is pruned" launch/run/committer.c \
-    's/committer->keep, state->best.step/committer->keep, 0/' \
+    's/.spared = state->best.step/.spared = 0/' \
     'a checkpoint is not whole'
 undo "a process frozen before its first call is not replaced" launch/coordinator/membership.c \
     's/bool frozen = s->incarnation/bool frozen = s->heard/' \

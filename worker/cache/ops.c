@@ -94,6 +94,7 @@ static void write_run(sheaf_call *call) {
     int workers = call->n_in / 2;
     for (int i = 1; i <= workers && !call->error; i++)
         write_rows(call, &call->in[i], call->in[workers + i].data);
+    call->store->release(call->in[0].data);
 }
 
 const sheaf_op sheaf_op_write_rows = {
