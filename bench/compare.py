@@ -18,6 +18,7 @@ import reading
 import recovery
 import scaling
 import servers
+import serving
 import splits
 from program import output_of
 from workloads import EPOCHS, WORKLOADS
@@ -35,6 +36,7 @@ STUDIES = {
     "planning": planning.measure,
     "reading": reading.measure,
     "recovery": recovery.measure,
+    "serving": serving.measure,
     "splits": splits.measure,
 }
 
