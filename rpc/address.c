@@ -88,17 +88,35 @@ const char *sheaf_host_to_listen_on(const char *host) {
                                             : SHEAF_EVERY_INTERFACE;
 }
 
-bool sheaf_port_check(const char *host, int port, GError **error) {
+/* A probe does not listen, or a client that waits for the port could connect to that. */
+static int open_port(const char *host, int port, bool listens, GError **error) {
     struct sockaddr_in place;
-    if (!look_up(host, port, &place, error)) return false;
-    int probe = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    setsockopt(probe, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
-    bool bound = !bind(probe, (struct sockaddr *)&place, sizeof place) ||
-                 sheaf_fail(error, "cannot listen on port %d of %s: %s", port, host,
-                            errno == EADDRNOTAVAIL ? "that is not this machine; see --host"
-                                                   : g_strerror(errno));
-    close(probe);
-    return bound;
+    if (!look_up(host, port, &place, error)) return -1;
+    int bound = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    setsockopt(bound, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
+    if (!bind(bound, (struct sockaddr *)&place, sizeof place) &&
+        !(listens && listen(bound, SOMAXCONN)))
+        return bound;
+    g_set_error(
+        error, SHEAF_ERROR, SHEAF_ERROR_FAILED, "cannot listen on port %d of %s: %s", port, host,
+        errno == EADDRNOTAVAIL ? "that is not this machine; see --host" : g_strerror(errno));
+    close(bound);
+    return -1;
+}
+
+bool sheaf_port_check(const char *host, int port, GError **error) {
+    int probe = open_port(host, port, false, error);
+    if (probe >= 0) close(probe);
+    return probe >= 0;
+}
+
+int sheaf_port_listen(const char *host, int *port, GError **error) {
+    int listener = open_port(host, *port, true, error);
+    if (listener < 0) return -1;
+    struct sockaddr_in place = {0};
+    getsockname(listener, (struct sockaddr *)&place, &(socklen_t){sizeof place});
+    *port = ntohs(place.sin_port);
+    return listener;
 }
 
 sheaf_probe sheaf_address_probe(const char *address) {

@@ -25,6 +25,8 @@ const char *sheaf_host_to_listen_on(const char *host);
 
 /* Fails with the port and the cause if it cannot be listened on. */
 bool sheaf_port_check(const char *host, int port, GError **error);
+/* Gives a listening socket, or -1 with that failure. A port of 0 becomes the free one it took. */
+int sheaf_port_listen(const char *host, int *port, GError **error);
 
 typedef enum {
     SHEAF_PROBE_OPEN,

@@ -1,11 +1,13 @@
 #include "rpc/grpc_server.h"
 
+#include <grpc/compression.h>
 #include <grpc/grpc_security.h>
 #include <stdatomic.h>
 #include <string.h>
 
 #include "rpc/access.h"
 #include "rpc/address.h"
+#include "rpc/grpc_listener.h"
 
 struct sheaf_grpc_call {
     enum { ACCEPTING, READING, TAKEN, ANSWERING } stage;
@@ -22,6 +24,7 @@ struct sheaf_grpc_server {
     sheaf_grpc_server_options options;
     grpc_server *server;
     grpc_completion_queue *queue;
+    sheaf_grpc_listener *listener; /* NULL where gRPC listens itself */
     int port;
     char *authorization; /* NULL without a token */
     GPtrArray *paths;    /* of the service's methods */
@@ -151,6 +154,7 @@ sheaf_grpc_call *sheaf_grpc_server_next(sheaf_grpc_server *server, double timeou
 }
 
 void sheaf_grpc_server_close(sheaf_grpc_server *server) {
+    g_clear_pointer(&server->listener, sheaf_grpc_listener_free);
     G_GNUC_UNUSED g_autoptr(GMutexLocker) held = g_mutex_locker_new(&server->lock);
     if (!server->closed) grpc_server_shutdown_and_notify(server->server, server->queue, server);
     server->closed = true;
@@ -196,15 +200,25 @@ static grpc_server *create(const sheaf_grpc_server_options *options) {
         sheaf_grpc_option(GRPC_ARG_MAX_RECEIVE_MESSAGE_LENGTH, options->most_bytes),
         sheaf_grpc_option(GRPC_ARG_MAX_CONCURRENT_STREAMS, options->most_calls),
         sheaf_grpc_option(GRPC_ARG_MAX_CONNECTION_IDLE_MS, idle_ms),
-        sheaf_grpc_option(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, idle_ms),
+        sheaf_grpc_option(GRPC_ARG_KEEPALIVE_TIME_MS, idle_ms), /* for a peer lost in mid-call */
     };
-    grpc_arg all[1 + G_N_ELEMENTS(limits)] = {
+    grpc_resource_quota *quota = grpc_resource_quota_create(NULL);
+    if (options->most_memory) grpc_resource_quota_resize(quota, options->most_memory);
+    grpc_arg all[3 + G_N_ELEMENTS(limits)] = {
         sheaf_grpc_option(GRPC_ARG_ALLOW_REUSEPORT, 0), /* or two servers could share a port */
+        /* gRPC inflates a message, a thousandfold if need be, before it looks at its size. */
+        sheaf_grpc_option(GRPC_COMPRESSION_CHANNEL_ENABLED_ALGORITHMS_BITSET,
+                          1 << GRPC_COMPRESS_NONE),
+        {.type = GRPC_ARG_POINTER,
+         .key = GRPC_ARG_RESOURCE_QUOTA,
+         .value.pointer = {.p = quota, .vtable = grpc_resource_quota_arg_vtable()}},
     };
-    grpc_channel_args given = {.num_args = 1, .args = all};
+    grpc_channel_args given = {.num_args = 3, .args = all};
     for (size_t i = 0; i < G_N_ELEMENTS(limits); i++)
         if (limits[i].value.integer) all[given.num_args++] = limits[i];
-    return grpc_server_create(&given, NULL);
+    grpc_server *server = grpc_server_create(&given, NULL);
+    grpc_resource_quota_unref(quota);
+    return server;
 }
 
 static grpc_server_credentials *credentials_for(const sheaf_grpc_server_options *options) {
@@ -213,9 +227,29 @@ static grpc_server_credentials *credentials_for(const sheaf_grpc_server_options 
     return grpc_ssl_server_credentials_create(NULL, &pair, 1, false, NULL);
 }
 
-sheaf_grpc_server *sheaf_grpc_server_new(sheaf_grpc_server_options options, GError **error) {
+/* Both start the server even if they fail, since only a started one can be shut down. */
+static bool start_at_port(sheaf_grpc_server *s, GError **error) {
     /* gRPC would not give the cause. */
-    if (!sheaf_port_check(options.host, options.port, error)) return NULL;
+    bool is_free = sheaf_port_check(s->options.host, s->options.port, error);
+    g_autofree char *address = g_strdup_printf("%s:%d", s->options.host, s->options.port);
+    grpc_server_credentials *credentials = credentials_for(&s->options);
+    s->port = is_free ? grpc_server_add_http2_port(s->server, address, credentials) : 0;
+    grpc_server_credentials_release(credentials);
+    grpc_server_start(s->server);
+    return is_free && (s->port || sheaf_fail(error, "cannot listen on %s", address));
+}
+
+static bool start_with_listener(sheaf_grpc_server *s, GError **error) {
+    g_assert(!s->options.key);
+    grpc_server_start(s->server);
+    s->port = s->options.port;
+    int socket = sheaf_port_listen(s->options.host, &s->port, error);
+    if (socket < 0) return false;
+    s->listener = sheaf_grpc_listener_new(socket, s->server, s->options.most_connections);
+    return true;
+}
+
+sheaf_grpc_server *sheaf_grpc_server_new(sheaf_grpc_server_options options, GError **error) {
     grpc_init();
     sheaf_grpc_server *s = g_new(sheaf_grpc_server, 1);
     *s = (sheaf_grpc_server){
@@ -230,13 +264,7 @@ sheaf_grpc_server *sheaf_grpc_server_new(sheaf_grpc_server_options options, GErr
         g_ptr_array_add(s->paths, g_strdup_printf("/%s/%s", options.service->name,
                                                   options.service->methods[i].name));
     grpc_server_register_completion_queue(s->server, s->queue, NULL);
-    g_autofree char *address = g_strdup_printf("%s:%d", options.host, options.port);
-    grpc_server_credentials *credentials = credentials_for(&options);
-    s->port = grpc_server_add_http2_port(s->server, address, credentials);
-    grpc_server_credentials_release(credentials);
-    grpc_server_start(s->server);
-    if (!s->port) {
-        g_set_error(error, SHEAF_ERROR, SHEAF_ERROR_FAILED, "cannot listen on %s", address);
+    if (!(options.most_connections ? start_with_listener : start_at_port)(s, error)) {
         sheaf_grpc_server_free(s);
         return NULL;
     }

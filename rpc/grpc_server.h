@@ -13,9 +13,11 @@ typedef struct {
     const char *const *open_methods; /* the names of those that need no token, then NULL; or NULL */
     const char *key, *certificate;   /* in PEM, or NULL for no encryption */
     /* Each of these is left to gRPC if it is 0. */
-    int most_bytes;      /* of a request */
-    int most_calls;      /* at once, on one connection */
-    double idle_seconds; /* after which a connection without calls is closed */
+    int most_bytes;       /* of a request */
+    int most_calls;       /* at once, on one connection */
+    int most_connections; /* which cannot go with encryption */
+    size_t most_memory;   /* of its buffers; past that it cancels calls */
+    double idle_seconds;  /* after which a connection without calls is closed */
 } sheaf_grpc_server_options;
 
 typedef struct sheaf_grpc_server sheaf_grpc_server;

@@ -3,7 +3,7 @@
 #include "rpc/grpc_server.h"
 #include "serve/inference/grpc_request.h"
 
-enum { MOST_CALLS_ON_A_CONNECTION = 128 };
+enum { MOST_CALLS_ON_A_CONNECTION = 128, LEAST_MEMORY = 256 << 20 };
 #define POLL_SECONDS 0.1
 
 struct sheaf_grpc_service {
@@ -26,7 +26,6 @@ static sheaf_infer_request *decode(sheaf_infer_call *self, GError **error) {
 static void answer(sheaf_infer_call *self, const sheaf_infer_request *request, const char *version,
                    const sheaf_infer_result *result) {
     guint count = result->outputs->len;
-    int64_t rows = (int64_t)result->rows;
     g_autofree Inference__Tensor *tensors = g_new(Inference__Tensor, count);
     g_autofree Inference__Tensor **listed = g_new(Inference__Tensor *, count);
     g_autofree Inference__Contents *contents = g_new(Inference__Contents, count);
@@ -34,15 +33,15 @@ static void answer(sheaf_infer_call *self, const sheaf_infer_request *request, c
     for (guint i = 0; i < count; i++) {
         const sheaf_result_output *output = &g_array_index(result->outputs, sheaf_result_output, i);
         inference__contents__init(&contents[i]);
-        contents[i].n_fp32_contents = result->rows;
+        contents[i].n_fp32_contents = output->count;
         contents[i].fp32_contents = (float *)output->values;
-        raw[i] = (ProtobufCBinaryData){.len = result->rows * sizeof(float),
+        raw[i] = (ProtobufCBinaryData){.len = output->count * sizeof(float),
                                        .data = (uint8_t *)output->values};
         inference__tensor__init(listed[i] = &tensors[i]);
         tensors[i].name = (char *)output->name;
         tensors[i].datatype = "FP32";
-        tensors[i].n_shape = 1;
-        tensors[i].shape = &rows;
+        tensors[i].n_shape = (size_t)output->rank;
+        tensors[i].shape = (int64_t *)output->shape;
         tensors[i].contents = request->binary_outputs ? NULL : &contents[i];
     }
     g_autofree char *id = g_utf8_make_valid(request->id, -1);
@@ -163,15 +162,18 @@ static gpointer take_calls(gpointer data) {
 
 sheaf_grpc_service *sheaf_grpc_service_new(sheaf_service *service, int port, GError **error) {
     static const char *const probes[] = {"ServerLive", "ServerReady", NULL};
-    sheaf_grpc_server_options options = {.service = &inference__grpcinference_service__descriptor,
-                                         .host = service->options.host,
-                                         .port = port,
-                                         .token = service->options.token,
-                                         .wrong_token = SHEAF_WRONG_TOKEN,
-                                         .open_methods = probes,
-                                         .most_bytes = (int)service->options.most_bytes,
-                                         .most_calls = MOST_CALLS_ON_A_CONNECTION,
-                                         .idle_seconds = (double)service->options.idle_seconds};
+    sheaf_grpc_server_options options = {
+        .service = &inference__grpcinference_service__descriptor,
+        .host = service->options.host,
+        .port = port,
+        .token = service->options.token,
+        .wrong_token = SHEAF_WRONG_TOKEN,
+        .open_methods = probes,
+        .most_bytes = (int)service->options.most_bytes,
+        .most_connections = (int)service->options.most_connections,
+        .most_memory = MAX(SHEAF_HELD_REQUESTS * (size_t)service->options.most_bytes, LEAST_MEMORY),
+        .most_calls = MOST_CALLS_ON_A_CONNECTION,
+        .idle_seconds = (double)service->options.idle_seconds};
     sheaf_grpc_server *server = sheaf_grpc_server_new(options, error);
     if (!server) return NULL;
     sheaf_grpc_service *grpc = g_new(sheaf_grpc_service, 1);

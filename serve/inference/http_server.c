@@ -1,6 +1,5 @@
 #include "serve/inference/http_server.h"
 
-#include <arpa/inet.h>
 #include <math.h>
 #include <microhttpd.h>
 #include <poll.h>
@@ -13,15 +12,13 @@
 enum {
     CONNECTION_BYTES = 64 << 10, /* for the headers, and then for each read of the body */
     LINGER_SECONDS = 5,
-    /* Bodies that are held at once may come to this many of the largest. Past that, each is held to
-     * that share of the largest, so that large uploads cannot shut small requests out. */
-    HELD_BODIES = 32,
 };
 
 struct sheaf_http_server {
     sheaf_service *service;
     struct MHD_Daemon *daemon;
-    int listener;       /* -1 until it is closed */
+    int port;
+    int listener;       /* -1 for as long as the daemon owns that socket */
     GQueue connections; /* that count towards the limit; only the daemon's own thread uses it */
     atomic_llong held_bytes;
     atomic_int requests; /* under way */
@@ -129,14 +126,15 @@ static void drop_body(sheaf_http_server *server, upload *u) {
     g_string_free(g_steal_pointer(&u->body), true);
 }
 
-/* No reply can be sent in the middle of a body, so the rest of a refused one is passed over. */
+/* No reply can be sent in the middle of a body, so the rest of a refused one is passed over. Small
+ * requests are let in even when memory is short, so that large uploads cannot shut them out. */
 static void add_to_body(sheaf_http_server *server, upload *u, const char *data, size_t bytes) {
     if (u->refusal) return;
     int64_t most = server->service->options.most_bytes;
     int64_t total = (int64_t)(u->body->len + bytes);
     if (total > most)
         sheaf_rest_too_large(server->service, &u->refusal);
-    else if (total > most / HELD_BODIES && server->held_bytes > most * HELD_BODIES)
+    else if (total > most / SHEAF_HELD_REQUESTS && server->held_bytes > most * SHEAF_HELD_REQUESTS)
         g_set_error(&u->refusal, SHEAF_REQUEST_ERROR, SHEAF_REQUEST_OVERLOADED,
                     "the server holds too many large requests; try again");
     if (u->refusal) {
@@ -202,16 +200,15 @@ static void on_request_ended(void *data, struct MHD_Connection *link, void **con
 sheaf_http_server *sheaf_http_server_new(sheaf_service *service, int port, GError **error) {
     enum { EVICTED_AT_ONCE = 64 }; /* connections whose threads have yet to end */
     const sheaf_service_options *options = &service->options;
-    if (!sheaf_port_check(options->host, port, error)) return NULL;
-    struct sockaddr_in address = {.sin_family = AF_INET, .sin_port = htons((uint16_t)port)};
-    inet_pton(AF_INET, options->host, &address.sin_addr);
+    int listener = sheaf_port_listen(options->host, &port, error);
+    if (listener < 0) return NULL;
     sheaf_http_server *server = g_new(sheaf_http_server, 1);
-    *server = (sheaf_http_server){.service = service, .listener = -1};
+    *server = (sheaf_http_server){.service = service, .port = port, .listener = -1};
     // clang-format off
     server->daemon = MHD_start_daemon(
         MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC,
-        (uint16_t)port, NULL, NULL, on_request, server,
-        MHD_OPTION_SOCK_ADDR, &address,
+        0, NULL, NULL, on_request, server,
+        MHD_OPTION_LISTEN_SOCKET, listener,
         MHD_OPTION_CONNECTION_LIMIT, (unsigned)(2 * options->most_connections + EVICTED_AT_ONCE),
         MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)options->idle_seconds,
         MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)CONNECTION_BYTES,
@@ -220,14 +217,14 @@ sheaf_http_server *sheaf_http_server_new(sheaf_service *service, int port, GErro
         MHD_OPTION_END);
     // clang-format on
     if (server->daemon) return server;
-    g_set_error(error, SHEAF_ERROR, SHEAF_ERROR_FAILED, "cannot listen on %s:%d", options->host,
+    g_set_error(error, SHEAF_ERROR, SHEAF_ERROR_FAILED, "cannot serve HTTP on %s:%d", options->host,
                 port);
     g_free(server);
     return NULL;
 }
 
 int sheaf_http_server_port(const sheaf_http_server *server) {
-    return MHD_get_daemon_info(server->daemon, MHD_DAEMON_INFO_BIND_PORT)->port;
+    return server->port;
 }
 
 /* The daemon's thread may go on using the listening socket, so that is closed only after it. */

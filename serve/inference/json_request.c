@@ -193,7 +193,7 @@ static bool finish_input(decoder *d, input_members *m, GError **error) {
         d->json.at = after;
     }
     if (*error) return false;
-    if (m->row_length >= 0 && m->input.rank <= SHEAF_MOST_INPUT_RANK &&
+    if (m->row_length >= 0 && m->input.rank <= SHEAF_MOST_SERVED_RANK &&
         m->row_length != (m->input.rank == 2 ? m->input.shape[1] : 1))
         return sheaf_bad_request(error, "the rows of its data do not have its shape");
     m->input.count = d->request->n_cells - m->input.first;

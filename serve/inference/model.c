@@ -69,12 +69,13 @@ static GArray *metadata_new(void) {
 }
 
 /* Takes `name`. */
-static void describe(GArray *tensors, GHashTable *places, char *name, const char *datatype,
-                     int64_t length) {
+static sheaf_tensor_metadata *describe(GArray *tensors, GHashTable *places, char *name,
+                                       const char *datatype, int64_t length) {
     sheaf_tensor_metadata tensor = {
         .name = name, .datatype = datatype, .rank = length ? 2 : 1, .shape = {-1, length}};
     g_array_append_val(tensors, tensor);
     g_hash_table_insert(places, name, GUINT_TO_POINTER(tensors->len));
+    return &g_array_index(tensors, sheaf_tensor_metadata, tensors->len - 1);
 }
 
 /* A chunk has a column for each input, or for each field of a line. */
@@ -103,6 +104,24 @@ static void describe_inputs(sheaf_served_model *model) {
     }
 }
 
+/* The columns that go to one output. */
+static size_t output_width(const sheaf_head *head) {
+    return head->is_vector ? (size_t)head->width : 1;
+}
+
+static void describe_outputs(sheaf_served_model *model) {
+    const sheaf_heads *heads = model->source.scorer->options.heads;
+    size_t column = 0;
+    for (const sheaf_head *head = heads->each; head < heads->each + heads->count; head++)
+        for (int i = 0; i < head->width; i += (int)output_width(head)) {
+            char *name = head->is_vector ? g_strdup(head->name) : sheaf_head_column_name(head, i);
+            sheaf_tensor_metadata *output = describe(model->outputs, model->output_places, name,
+                                                     "FP32", head->is_vector ? head->width : 0);
+            output->first_column = column;
+            column += output_width(head);
+        }
+}
+
 sheaf_served_model *sheaf_served_model_new(sheaf_model_source source) {
     sheaf_served_model *model = g_atomic_rc_box_new(sheaf_served_model);
     *model = (sheaf_served_model){.version = g_strdup_printf("%" PRId64, source.scorer->step),
@@ -114,11 +133,7 @@ sheaf_served_model *sheaf_served_model_new(sheaf_model_source source) {
                                   .idle_workspaces = g_async_queue_new_full(workspace_free)};
     g_mutex_init(&model->check_lock);
     describe_inputs(model);
-    const sheaf_heads *heads = source.scorer->options.heads;
-    for (int h = 0; h < heads->count; h++)
-        for (int i = 0; i < heads->each[h].width; i++)
-            describe(model->outputs, model->output_places,
-                     sheaf_head_column_name(&heads->each[h], i), "FP32", 0);
+    describe_outputs(model);
     return model;
 }
 
@@ -204,14 +219,17 @@ static void keep_predictions(const sheaf_batch *batch G_GNUC_UNUSED, const sheaf
                              void *data) {
     const inference *in = data;
     const sheaf_heads *heads = in->model->source.scorer->options.heads;
-    float *column = in->result->values + in->first;
+    float *output = in->result->values;
     for (int h = 0; h < heads->count; h++) {
         size_t width = rows[h].width;
         float *predictions =
             sheaf_buffer_reserve(&in->space->predictions, in->count * width * sizeof(float));
         sheaf_loss_predict(heads->each[h].loss, &rows[h], predictions);
-        for (size_t i = 0; i < width; i++, column += in->result->rows)
-            for (size_t row = 0; row < in->count; row++) column[row] = predictions[row * width + i];
+        size_t each = output_width(&heads->each[h]);
+        for (size_t i = 0; i < width; i += each, output += each * in->result->rows)
+            for (size_t row = 0; row < in->count; row++)
+                for (size_t k = 0; k < each; k++)
+                    output[(in->first + row) * each + k] = predictions[row * width + i + k];
     }
 }
 
@@ -270,10 +288,14 @@ static bool score_rows(sheaf_served_model *model, const sheaf_request_columns *c
 
 static void add_output(const sheaf_served_model *model, guint place, bool binary,
                        sheaf_infer_result *result) {
-    sheaf_result_output output = {
-        .name = g_array_index(model->outputs, sheaf_tensor_metadata, place).name,
-        .values = result->values + place * result->rows,
-        .binary = binary};
+    const sheaf_tensor_metadata *tensor =
+        &g_array_index(model->outputs, sheaf_tensor_metadata, place);
+    sheaf_result_output output = {.name = tensor->name,
+                                  .rank = tensor->rank,
+                                  .shape = {(int64_t)result->rows, tensor->shape[1]},
+                                  .values = result->values + tensor->first_column * result->rows,
+                                  .count = result->rows * (size_t)MAX(tensor->shape[1], 1),
+                                  .binary = binary};
     g_array_append_val(result->outputs, output);
 }
 
@@ -298,12 +320,12 @@ static bool choose_outputs(const sheaf_served_model *model, const sheaf_infer_re
 static bool check_finite(const sheaf_infer_result *result, GError **error) {
     for (guint i = 0; i < result->outputs->len; i++) {
         const sheaf_result_output *output = &g_array_index(result->outputs, sheaf_result_output, i);
-        for (size_t row = 0; row < result->rows; row++)
-            if (!isfinite(output->values[row]))
+        for (size_t k = 0; k < output->count; k++)
+            if (!isfinite(output->values[k]))
                 return sheaf_bad_request(error,
                                          "row %zu: the output \"%s\" is not finite; look for "
                                          "extreme numbers there, or for training that diverged",
-                                         row + 1, output->name);
+                                         k / (output->count / result->rows) + 1, output->name);
     }
     return true;
 }
@@ -313,7 +335,7 @@ bool sheaf_served_model_infer(sheaf_served_model *model, sheaf_infer_request *re
                               GError **error) {
     g_auto(sheaf_request_columns) columns = {0};
     if (!sheaf_request_columns_find(model, request, limits, &columns, error)) return false;
-    size_t elements = columns.rows * model->outputs->len;
+    size_t elements = columns.rows * (size_t)sheaf_heads_width(model->source.scorer->options.heads);
     if (elements > SHEAF_MOST_ELEMENTS)
         return sheaf_request_fail(error, SHEAF_REQUEST_TOO_LARGE,
                                   "the outputs would pass the limit of %d elements; send fewer "

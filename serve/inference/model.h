@@ -1,6 +1,6 @@
 /* One checkpoint's model as the Open Inference Protocol shows it: its inputs are the raw columns,
- * and its outputs the columns that `predict` prints. Threads share it by reference, so a request
- * keeps the model that it began with. */
+ * and its outputs the columns that `predict` prints, with those of a vector as one. Threads share
+ * it by reference, so a request keeps the model that it began with. */
 #pragma once
 
 #include "data/inputs.h"
@@ -25,7 +25,8 @@ typedef struct {
     char *name;
     const char *datatype;
     int rank;
-    int64_t shape[SHEAF_MOST_INPUT_RANK]; /* the first is -1, for any number of rows */
+    int64_t shape[SHEAF_MOST_SERVED_RANK]; /* the first is -1, for any number of rows */
+    size_t first_column;                   /* of an output, among those that `predict` prints */
 } sheaf_tensor_metadata;
 
 typedef struct {
@@ -53,7 +54,10 @@ typedef struct {
 
 typedef struct {
     const char *name;
-    const float *values; /* one for each row */
+    int rank;
+    int64_t shape[SHEAF_MOST_SERVED_RANK];
+    const float *values;
+    size_t count;
     bool binary;
 } sheaf_result_output;
 

@@ -112,7 +112,7 @@ bool sheaf_infer_request_reserve(sheaf_infer_request *request, size_t count, GEr
 }
 
 static bool check_shape(const sheaf_infer_input *input, GError **error) {
-    if (input->rank > SHEAF_MOST_INPUT_RANK)
+    if (input->rank > SHEAF_MOST_SERVED_RANK)
         return sheaf_bad_request(error, "its shape has %d sizes, but must be [rows] or [rows, n]",
                                  input->rank);
     double held = 1;

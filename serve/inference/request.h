@@ -29,7 +29,7 @@ typedef enum {
 bool sheaf_request_refuse_text(GError **error, sheaf_request_status status, const char *before,
                                const char *text, const char *after);
 
-enum { SHEAF_MOST_TENSORS = 100000, SHEAF_MOST_ELEMENTS = 1 << 24, SHEAF_MOST_INPUT_RANK = 2 };
+enum { SHEAF_MOST_TENSORS = 100000, SHEAF_MOST_ELEMENTS = 1 << 24, SHEAF_MOST_SERVED_RANK = 2 };
 
 typedef enum {
     SHEAF_ELEMENT_BOOL,
@@ -52,7 +52,7 @@ typedef struct {
     const char *name;
     const sheaf_datatype *datatype;
     int rank; /* which may pass the room in `shape`, and is then refused */
-    int64_t shape[SHEAF_MOST_INPUT_RANK];
+    int64_t shape[SHEAF_MOST_SERVED_RANK];
     size_t first, count; /* of its elements among the request's cells */
 } sheaf_infer_input;
 
@@ -81,7 +81,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(sheaf_infer_request, sheaf_infer_request_free)
 bool sheaf_infer_request_reserve(sheaf_infer_request *request, size_t count, GError **error);
 
 static inline void sheaf_infer_input_add_size(sheaf_infer_input *input, int64_t size) {
-    if (input->rank < SHEAF_MOST_INPUT_RANK) input->shape[input->rank] = size;
+    if (input->rank < SHEAF_MOST_SERVED_RANK) input->shape[input->rank] = size;
     input->rank++;
 }
 

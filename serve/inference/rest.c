@@ -114,17 +114,19 @@ static sheaf_infer_request *decode(sheaf_infer_call *call, GError **error) {
     return NULL;
 }
 
-static void append_output(GString *out, const sheaf_result_output *output, size_t rows) {
+static void append_output(GString *out, const sheaf_result_output *output) {
     append_json(g_string_append(out, "{\"name\":"), json_string(output->name));
-    g_string_append_printf(out, ",\"datatype\":\"FP32\",\"shape\":[%zu],", rows);
+    g_string_append_printf(out, ",\"datatype\":\"FP32\",\"shape\":[%" PRId64, output->shape[0]);
+    if (output->rank > 1) g_string_append_printf(out, ",%" PRId64, output->shape[1]);
+    g_string_append(out, "],");
     if (output->binary) {
         g_string_append_printf(out, "\"parameters\":{\"binary_data_size\":%zu}}",
-                               rows * sizeof(float));
+                               output->count * sizeof(float));
         return;
     }
     g_string_append(out, "\"data\":[");
-    for (size_t row = 0; row < rows; row++)
-        sheaf_append_float(row ? g_string_append_c(out, ',') : out, output->values[row]);
+    for (size_t i = 0; i < output->count; i++)
+        sheaf_append_float(i ? g_string_append_c(out, ',') : out, output->values[i]);
     g_string_append(out, "]}");
 }
 
@@ -139,7 +141,7 @@ static void answer(sheaf_infer_call *call, const sheaf_infer_request *request, c
                           ',');
     g_string_append(out, "\"outputs\":[");
     for (guint i = 0; i < result->outputs->len; i++)
-        append_output(i ? g_string_append_c(out, ',') : out, &outputs[i], result->rows);
+        append_output(i ? g_string_append_c(out, ',') : out, &outputs[i]);
     g_string_append(out, "]}");
     sheaf_rest_reply reply = {.status = 200, .content_type = JSON_TYPE, .body = out};
     size_t json_bytes = out->len;
@@ -148,7 +150,7 @@ static void answer(sheaf_infer_call *call, const sheaf_infer_request *request, c
         reply.content_type = "application/octet-stream";
         reply.json_bytes = json_bytes;
         g_string_append_len(out, (const char *)outputs[i].values,
-                            (gssize)(result->rows * sizeof(float)));
+                            (gssize)(outputs[i].count * sizeof(float)));
     }
     ((exchange *)call)->reply = reply;
 }

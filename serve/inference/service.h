@@ -11,6 +11,9 @@
     "the request needs the header \"Authorization: Bearer TOKEN\", with the "                      \
     "server's " SHEAF_SERVE_TOKEN
 
+/* The requests that one protocol holds at once may come to this many of the largest. */
+enum { SHEAF_HELD_REQUESTS = 32 };
+
 /* It borrows its text. */
 typedef struct {
     const char *version;           /* of Sheaf */

@@ -73,8 +73,8 @@ class Serving(SheafCase):
             for row in zip(*table.values(), strict=True):
                 csv.writer(file).writerow(" ".join(map(str, np.atleast_1d(cell))) for cell in row)
 
-    def predictions(self, run, name="rows.csv"):
-        header, *rows = csv.reader(io.StringIO(self.sheaf("predict", run, name).stdout))
+    def predictions(self, run, name="rows.csv", *flags):
+        header, *rows = csv.reader(io.StringIO(self.sheaf("predict", run, name, *flags).stdout))
         return dict(zip(header, np.array(rows, np.float32).T, strict=True))
 
     def serve(self, run, *flags, **environment):
@@ -138,8 +138,8 @@ class Serving(SheafCase):
             self.assert_result(result, expected)
         reply = result.get_response()
         self.assertEqual((reply["id"], reply["model_version"]), ("é", "3"))
-        result = grpc.infer("sheaf", tensors(triton_grpc, columns), compression_algorithm="gzip")
-        self.assert_result(result, expected)
+        with self.assertRaisesRegex(InferenceServerException, "'gzip' is disabled"):
+            grpc.infer("sheaf", tensors(triton_grpc, columns), compression_algorithm="gzip")
 
         request = service_pb2.ModelInferRequest(model_name="sheaf", id="r2")
         for name, cells in columns.items():
@@ -228,6 +228,23 @@ class Serving(SheafCase):
                 self.assert_result(result, self.predictions(run))
                 with self.assertRaisesRegex(InferenceServerException, 'row 6: column "slot"'):
                     client.infer("sheaf", tensors(protocol, columns | {"slot": np.arange(ROWS)}))
+
+    def test_a_tower_takes_its_own_columns_and_gives_one_vector(self):
+        columns = make_columns()
+        self.write_rows(columns)
+        features = {"user": "category", "item": "category", "price": "number"}
+        model = {"type": "two_tower", "query": ["user"], "item": ["item", "price"], "hidden": [3]}
+        self.write_job(
+            {"data": JOB["data"], "features": features, "model": model, "train": JOB["train"]}
+        )
+        run = self.train()
+        for flags, names in (([], features), (["--tower=item"], model["item"])):
+            expected = self.predictions(run, "rows.csv", *flags)
+            if flags:
+                expected = {"item": np.stack([*expected.values()], 1)}
+            for protocol, client in self.serve(run, *flags).items():
+                inputs = tensors(protocol, {name: columns[name] for name in names})
+                self.assert_result(client.infer("sheaf", inputs), expected)
 
     def test_no_request_fails_through_100_changes_of_model(self):
         columns, first = self.built_in_run()

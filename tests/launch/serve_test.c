@@ -1,5 +1,6 @@
 /* `sheaf serve` as a process: its answers, its changes of model, and its limits. */
 #include <signal.h>
+#include <sys/socket.h>
 
 #include "tests/support/http.h"
 
@@ -205,6 +206,18 @@ TEST(a_silent_connection_is_closed) {
     end(s);
 }
 
+TEST(a_grpc_connection_past_the_limit_is_closed) {
+    server s = serve_small_run("--max-connections 2 --grpc-port 0");
+    FILE *first = connect_to(s.grpc_port);
+    FILE *second = connect_to(s.grpc_port);
+    assert_true(is_closed_within(connect_to(s.grpc_port), 20));
+    assert_false(is_closed_within(second, 0.01));
+    shutdown(fileno(first), SHUT_RDWR);
+    await(!is_closed_within(connect_to(s.grpc_port), 0.2));
+    assert_exit(sheaf("serve run --port 0 --grpc-port %d", s.grpc_port), 1, "already in use");
+    end(s);
+}
+
 TEST(with_a_token_only_probes_of_health_are_open) {
     write_job();
     sheaf_ok("train job.yaml");
@@ -247,5 +260,6 @@ TEST_MAIN(CASE(it_answers_with_the_numbers_that_predict_prints),
           CASE(it_keeps_its_model_through_a_damaged_checkpoint_and_the_loss_of_the_folder),
           CASE(an_oversized_request_is_told_which_limit_it_passes),
           CASE(slow_clients_hold_up_no_other_and_give_way_at_the_limit),
-          CASE(a_silent_connection_is_closed), CASE(with_a_token_only_probes_of_health_are_open),
+          CASE(a_silent_connection_is_closed), CASE(a_grpc_connection_past_the_limit_is_closed),
+          CASE(with_a_token_only_probes_of_health_are_open),
           CASE(it_warns_when_it_listens_beyond_loopback_without_a_token))
