@@ -26,6 +26,9 @@ static bool refuse_name(const Onnx__GraphProto *graph, const sheaf_onnx_head *he
     g_autoptr(GString) names = g_string_new(NULL);
     for (size_t i = 0; i < graph->n_output; i++)
         g_string_append_printf(names, "%s\"%s\"", i ? ", " : "", graph->output[i]->name ?: "");
+    if (!head->task)
+        return sheaf_refuse(error, "model.loss is %s, but must be one of the outputs: %s",
+                            head->wanted, names->str);
     return sheaf_refuse(
         error, "tasks.%s.output is %s, but must be NAME or NAME[i] for one of the outputs: %s",
         head->task, head->wanted ?: "missing", names->str);
@@ -36,16 +39,25 @@ bool sheaf_onnx_heads_find(GArray *heads, const Onnx__GraphProto *graph, GError 
         sheaf_onnx_head *head = &g_array_index(heads, sheaf_onnx_head, i);
         head->column = -1;
         if (!head->wanted && heads->len == 1 && graph->n_output == 1) continue;
-        if (!head->task)
+        if (!head->task && !head->wanted)
             return sheaf_refuse(error,
                                 "it has %zu outputs, but a model to train has one: its raw score; "
-                                "or name those to train under tasks",
+                                "or name those to train under tasks, or its own loss in model.loss",
                                 graph->n_output);
         if (!find_output(graph, head->wanted ?: head->task, &head->output) &&
-            !find_column(graph, head))
+            !(head->task && find_column(graph, head)))
             return refuse_name(graph, head, error);
     }
     return true;
+}
+
+void sheaf_onnx_heads_add_others(GArray *heads, const Onnx__GraphProto *graph) {
+    for (size_t i = 0; i < graph->n_output; i++) {
+        /* An export renames the file's tensors, and the head must keep this name. */
+        const char *name = g_intern_string(graph->output[i]->name ?: "");
+        sheaf_onnx_head head = {.task = name, .output = i, .column = -1};
+        if (i != g_array_index(heads, sheaf_onnx_head, 0).output) g_array_append_val(heads, head);
+    }
 }
 
 /* The elements of each example, or a negative number if that is not known yet. */
@@ -54,15 +66,31 @@ static int64_t width_of(const sheaf_graph *graph, sheaf_value value) {
     return type.rank ? sheaf_type_span(&type, 1, type.rank) : SHEAF_DIM_UNKNOWN;
 }
 
+static bool is_floats_by_example(const sheaf_graph *graph, sheaf_value value) {
+    sheaf_type type = sheaf_graph_type(graph, value);
+    return type.dtype == SHEAF_F32 && type.rank && type.dims[0] < 0;
+}
+
 static bool check_shape(const sheaf_onnx_head *head, const sheaf_onnx_file *file,
                         const sheaf_graph *graph, sheaf_value output, GError **error) {
     sheaf_type type = sheaf_graph_type(graph, output);
     int64_t each = width_of(graph, output);
-    bool fits = head->column < 0 ? each == head->width || each < 0
+    bool fits = head->column < 0 ? head->width && (each == head->width || each < 0)
                                  : head->width == 1 && head->column < each;
-    if (type.dtype == SHEAF_F32 && type.rank && type.dims[0] < 0 && fits) return true;
+    if (is_floats_by_example(graph, output) && fits) return true;
     g_autoptr(GString) text = g_string_new(NULL);
     sheaf_type_print(&type, text);
+    const char *name = file->proto->graph->output[head->output]->name;
+    if (!head->task && head->wanted)
+        return sheaf_refuse(error,
+                            "%s: its output \"%s\" is %s, but model.loss needs one float for each "
+                            "example, as PyTorch's losses give with reduction=\"none\"",
+                            file->path, name, text->str);
+    if (!head->width)
+        return sheaf_refuse(error,
+                            "%s: its output \"%s\" is %s, but to be predicted it must have a fixed "
+                            "number of floats for each example; leave it out of the export",
+                            file->path, name, text->str);
     if (!head->task)
         return sheaf_refuse(error,
                             "%s: its output is %s, but it must be one float for each example",
@@ -72,8 +100,7 @@ static bool check_shape(const sheaf_onnx_head *head, const sheaf_onnx_file *file
         : head->column >= 0 ? g_strdup_printf("at least %" PRId64 " floats", head->column + 1)
                             : g_strdup("one float, such as a column NAME[i],");
     return sheaf_refuse(error, "%s: its output \"%s\" is %s, but task %s needs %s for each example",
-                        file->path, file->proto->graph->output[head->output]->name, text->str,
-                        head->task, needed);
+                        file->path, name, text->str, head->task, needed);
 }
 
 /* Whether the node's output is its inputs' elements, one input's after another for each example. */
@@ -120,15 +147,18 @@ static sheaf_value columns_of(const sheaf_onnx_head *head, sheaf_graph *graph, s
                : sheaf_take(graph, rows, sheaf_constant_ints(graph, &head->column, 1), 1, 2);
 }
 
-bool sheaf_onnx_heads_join(const GArray *heads, const sheaf_onnx_file *file, sheaf_graph *graph,
+bool sheaf_onnx_heads_join(GArray *heads, const sheaf_onnx_file *file, sheaf_graph *graph,
                            const sheaf_value *outputs, sheaf_value *joined, GError **error) {
     g_autofree sheaf_value *parts = g_new(sheaf_value, heads->len + 1);
     for (guint i = 0; i < heads->len; i++) {
-        const sheaf_onnx_head *head = &g_array_index(heads, sheaf_onnx_head, i);
+        sheaf_onnx_head *head = &g_array_index(heads, sheaf_onnx_head, i);
         sheaf_value output = outputs[head->output];
+        if (!head->width && is_floats_by_example(graph, output))
+            head->width = (int)CLAMP(width_of(graph, output), 0, INT32_MAX);
         if (!check_shape(head, file, graph, output, error)) return false;
-        if (head->task) sheaf_graph_scope(graph, "heads", (sheaf_owner){0});
-        parts[i] = head->task ? columns_of(head, graph, output) : output;
+        bool is_named = head->task || head->wanted;
+        if (is_named) sheaf_graph_scope(graph, "heads", (sheaf_owner){0});
+        parts[i] = is_named ? columns_of(head, graph, output) : output;
     }
     *joined = sheaf_concat(graph, (sheaf_values){parts, (int)heads->len}, 1);
     return sheaf_graph_check(graph, error);

@@ -8,7 +8,7 @@
 typedef struct {
     const char *task;   /* NULL for the one head of a job without `tasks` */
     const char *wanted; /* NAME or NAME[i]; NULL for the only output, or else the task's namesake */
-    int width;
+    int width;          /* 0 for as many as the output has, which sheaf_onnx_heads_join then sets */
 
     /* sheaf_onnx_heads_find sets these, */
     size_t output;
@@ -21,8 +21,11 @@ typedef struct {
 /* `heads` is of sheaf_onnx_head, here and below. */
 bool sheaf_onnx_heads_find(GArray *heads, const Onnx__GraphProto *graph, GError **error);
 
+/* Adds a head for each output but that of the first head, under the output's name. */
+void sheaf_onnx_heads_add_others(GArray *heads, const Onnx__GraphProto *graph);
+
 /* `outputs` has the value of each of the file's outputs. Refuses one of the wrong shape. */
-bool sheaf_onnx_heads_join(const GArray *heads, const sheaf_onnx_file *file, sheaf_graph *graph,
+bool sheaf_onnx_heads_join(GArray *heads, const sheaf_onnx_file *file, sheaf_graph *graph,
                            const sheaf_value *outputs, sheaf_value *joined, GError **error);
 
 /* Does what sheaf_onnx_heads_join does in an exported graph, where `outputs` has tensors' names. */

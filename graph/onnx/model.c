@@ -249,6 +249,7 @@ static bool computes_ids(const sheaf_graph *graph) {
 
 static bool bind(sheaf_onnx_model *onnx, const sheaf_onnx_options *options, GError **error) {
     if (!sheaf_onnx_heads_find(onnx->heads, onnx->file->proto->graph, error)) return false;
+    if (options->gives_loss) sheaf_onnx_heads_add_others(onnx->heads, onnx->file->proto->graph);
     onnx->initializers =
         sheaf_initializers_read(onnx->file, options->freeze, options->trainable, error);
     return onnx->initializers && bind_inputs(onnx, options, error);
@@ -266,6 +267,31 @@ static bool follow_keys(sheaf_onnx_model *onnx, const sheaf_model *surveyed, GEr
         return true;
     g_prefix_error(error, "%s: ", onnx->file->path);
     return false;
+}
+
+static sheaf_value tensor_named(const sheaf_model *model, const char *name) {
+    return *(const sheaf_value *)g_hash_table_lookup(model->tensors, name);
+}
+
+/* The loss was surveyed with the other outputs, so that a parameter has one form for them all. */
+static void part_predictions_from_loss(sheaf_onnx_model *onnx, const sheaf_binding *bindings,
+                                       const sheaf_model *surveyed) {
+    const sheaf_graph *graph = surveyed->graph;
+    onnx->predictions = g_array_remove_index(g_array_copy(onnx->heads), 0);
+    g_array_set_size(onnx->heads, 1);
+    g_autofree bool *needed = g_new0(bool, (size_t)graph->n_nodes);
+    for (guint i = 0; i < onnx->predictions->len; i++) {
+        const char *output = g_array_index(onnx->predictions, sheaf_onnx_head, i).task;
+        needed[tensor_named(surveyed, output).node] = true;
+    }
+    for (int i = graph->n_nodes - 1; i >= 0; i--)
+        for (int e = 0; e < graph->nodes[i]->n_in && needed[i]; e++)
+            needed[graph->nodes[i]->edges[e].node] |= sheaf_node_reads_value(graph->nodes[i], e);
+    onnx->predicted_from = g_hash_table_new(g_str_hash, g_str_equal);
+    for (; bindings->name; bindings++)
+        for (GStrv name = bindings->columns; *name; name++)
+            if (needed[tensor_named(surveyed, bindings->name).node])
+                g_hash_table_add(onnx->predicted_from, *name);
 }
 
 sheaf_onnx_model *sheaf_onnx_model_open(const sheaf_onnx_options *options, GError **error) {
@@ -286,6 +312,8 @@ sheaf_onnx_model *sheaf_onnx_model_open(const sheaf_onnx_options *options, GErro
         g_prefix_error(error,
                        "the model was exported for one batch size, without a dynamic axis: ");
     if (!surveyed || !follow_keys(onnx, surveyed, error)) return NULL;
+    if (options->gives_loss && onnx->heads->len > 1)
+        part_predictions_from_loss(onnx, options->bindings, surveyed);
     onnx->computes_ids = computes_ids(surveyed->graph);
     onnx->float_ids = sheaf_float_id_columns(g_steal_pointer(&surveyed->graph), surveyed->output,
                                              (int)onnx->numerics->len);
@@ -297,6 +325,8 @@ void sheaf_onnx_model_free(sheaf_onnx_model *onnx) {
     if (onnx->initializers) g_array_unref(onnx->initializers);
     g_array_unref(onnx->inputs);
     g_array_unref(onnx->heads);
+    if (onnx->predictions) g_array_unref(onnx->predictions);
+    if (onnx->predicted_from) g_hash_table_unref(onnx->predicted_from);
     g_array_unref(onnx->integers);
     g_ptr_array_unref(onnx->numerics);
     g_free(onnx->float_ids);

@@ -24,7 +24,8 @@ typedef struct {
     char *const *freeze, *const *trainable;
     /* Ends with a NULL name. One of keys has its columns even if it feeds no input. */
     const sheaf_bound_feature *features;
-    GArray *heads; /* of sheaf_onnx_head; the model keeps a reference, and completes them */
+    GArray *heads;   /* of sheaf_onnx_head; the model keeps a reference, and completes them */
+    bool gives_loss; /* the one head is each row's loss, and the other outputs are predictions */
 } sheaf_onnx_options;
 
 /* A column of SHEAF_INPUT_IDS. */
@@ -46,6 +47,10 @@ typedef struct {
     bool *float_ids;   /* for each of `numerics`, whether the model casts it to an id */
     bool computes_ids; /* it finds some table's rows from numerics in another way */
     GArray *heads;     /* of sheaf_onnx_head */
+    /* Where the head is a loss and there are other outputs: a head for each of those, and the names
+     * of the columns and features that they need. Else both are NULL. */
+    GArray *predictions;
+    GHashTable *predicted_from;
 } sheaf_onnx_model;
 
 /* `options->bindings` must outlive it. */

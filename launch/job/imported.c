@@ -153,8 +153,8 @@ static void interpret_output(sheaf_job *job) {
     }
 }
 
-/* data.numeric lists the plain columns to transform. Without it, all are but those that hold ids.
- */
+/* data.numeric lists the plain columns to transform. Without it, all are but those that hold ids,
+ * and those that only a model's own loss reads, which are taken for labels. */
 static void interpret_numbers(sheaf_job *job) {
     g_autoptr(GHashTable) listed = set_of(job->data.numeric);
     g_autoptr(GHashTable) declared = declared_features(job);
@@ -165,8 +165,9 @@ static void interpret_numbers(sheaf_job *job) {
         bool is_cast_to_id = job->onnx->float_ids[column] && !job->predates_output_kind;
         column += sheaf_feature_width(number);
         if (g_hash_table_contains(declared, number->name)) continue;
-        bool is_amount =
-            *job->data.numeric ? g_hash_table_contains(listed, number->name) : !is_cast_to_id;
+        bool is_amount = *job->data.numeric
+                             ? g_hash_table_contains(listed, number->name)
+                             : !is_cast_to_id && sheaf_job_predicts_from(job, number->name);
         number->transform = is_amount ? job->data.numeric_transform : SHEAF_TRANSFORM_NONE;
         number->holds_id = is_cast_to_id && !is_amount;
     }
@@ -222,7 +223,7 @@ static GArray *wanted_heads(const sheaf_job *job) {
     GArray *heads = g_array_new(false, false, sizeof(sheaf_onnx_head));
     for (guint i = 0; i < job->tasks->len; i++) {
         sheaf_onnx_head head = {.task = sheaf_job_task(job, i)->name,
-                                .wanted = sheaf_job_task(job, i)->output,
+                                .wanted = job->loss_output ?: sheaf_job_task(job, i)->output,
                                 .width = job->objective.heads.each[i].width};
         g_array_append_val(heads, head);
     }
@@ -238,7 +239,8 @@ bool sheaf_job_import(sheaf_job *job, GError **error) {
                                   .freeze = job->freeze,
                                   .trainable = job->trainable,
                                   .features = features,
-                                  .heads = heads};
+                                  .heads = heads,
+                                  .gives_loss = job->loss_output};
     job->onnx = sheaf_onnx_model_open(&options, error);
     if (!job->onnx) return false;
     interpret_output(job);
@@ -246,7 +248,8 @@ bool sheaf_job_import(sheaf_job *job, GError **error) {
 }
 
 bool sheaf_job_model_takes(const sheaf_job *job, const char *key) {
-    static const char *const imported[] = {"onnx", "inputs", "output", "freeze", "trainable", NULL};
+    static const char *const imported[] = {"onnx",   "inputs",    "output", "loss",
+                                           "freeze", "trainable", NULL};
     return g_str_equal(key, "batch_norm_over") ||
            (bool)g_strv_contains(imported, key) == (job->onnx_path != NULL);
 }

@@ -59,6 +59,7 @@ typedef struct {
     sheaf_binding *bindings;
     GStrv freeze, trainable;
     sheaf_onnx_model *onnx; /* NULL for a built-in model */
+    char *loss_output;      /* model.loss, or NULL */
     char *output_kind;      /* model.output, or NULL to tell it from the model */
     /* Its run was made before model.output existed. Its model's output then goes on being a logit,
      * and the ids in its float inputs go on being read as amounts. */
@@ -125,6 +126,12 @@ const char *sheaf_job_key_that_parts_steps(const sheaf_job *job);
 /* Gives the job the heads, and has it read the columns, that `use` needs. Call it once. */
 bool sheaf_job_use(sheaf_job *job, sheaf_use use, GError **error);
 
+/* False for a column or a feature that only an imported model's own loss reads. */
+static inline bool sheaf_job_predicts_from(const sheaf_job *job, const char *name) {
+    return !job->onnx || !job->onnx->predicted_from ||
+           g_hash_table_contains(job->onnx->predicted_from, name);
+}
+
 static inline bool sheaf_job_retrieves(const sheaf_job *job) {
     return job->model.type == SHEAF_MODEL_TWO_TOWER && !job->onnx_path;
 }
@@ -132,7 +139,9 @@ static inline bool sheaf_job_retrieves(const sheaf_job *job) {
 /* What gives the job a model that has its own loss and needs no label, as users write it, or NULL.
  */
 static inline const char *sheaf_job_own_loss(const sheaf_job *job) {
-    return sheaf_job_retrieves(job) ? "model.type: two_tower" : NULL;
+    return sheaf_job_retrieves(job) ? "model.type: two_tower"
+           : job->loss_output       ? "model.loss"
+                                    : NULL;
 }
 
 /* Has the job read cells by the rules that its run was trained with. */

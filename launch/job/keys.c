@@ -71,6 +71,7 @@ const sheaf_field sheaf_job_fields[] = {
     {JOB("model.onnx", SHEAF_FIELD_TEXT, onnx_path)},
     {JOB("model.inputs", SHEAF_FIELD_BINDINGS, bindings)},
     {JOB("model.output", SHEAF_FIELD_TEXT, output_kind)},
+    {JOB("model.loss", SHEAF_FIELD_TEXT, loss_output)},
     {JOB("model.freeze", SHEAF_FIELD_TEXTS, freeze)},
     {JOB("model.trainable", SHEAF_FIELD_TEXTS, trainable)},
 

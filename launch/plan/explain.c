@@ -119,6 +119,19 @@ static void doubt_float_ids(const sheaf_job *job, GPtrArray *lines) {
     }
 }
 
+static void doubt_labels(const sheaf_job *job, GPtrArray *lines) {
+    if (!job->data.numeric_transform || *job->data.numeric || job->model.use.predicts) return;
+    for (guint i = 0; i < job->schema->features->len; i++) {
+        const sheaf_feature *feature = sheaf_schema_feature(job->schema, i);
+        if (feature->missing_is_zero && !feature->holds_id &&
+            !sheaf_job_predicts_from(job, feature->name))
+            say(lines,
+                "only model.loss reads column \"%s\", so it is taken for a label and not "
+                "transformed; list the columns to transform in data.numeric",
+                feature->name);
+    }
+}
+
 void sheaf_explain_doubts(const sheaf_job *job, void (*warn)(const char *message)) {
     if (!job->onnx) return;
     g_autoptr(GPtrArray) lines = g_ptr_array_new_with_free_func(g_free);
@@ -126,6 +139,7 @@ void sheaf_explain_doubts(const sheaf_job *job, void (*warn)(const char *message
     if (opset) g_ptr_array_add(lines, opset);
     for (guint i = 0; i < job->tasks->len; i++) doubt_output(job, i, lines);
     doubt_float_ids(job, lines);
+    doubt_labels(job, lines);
     for (guint i = 0; i < lines->len; i++) warn(lines->pdata[i]);
 }
 
