@@ -112,6 +112,18 @@ sheaf_ids *sheaf_ids_load(const char *folder, const sheaf_schema *schema,
     return g_steal_pointer(&ids);
 }
 
+void sheaf_ids_drop_unread(sheaf_ids *ids) {
+    g_autofree bool *is_read = g_new0(bool, ids->tables->len);
+    for (guint i = 0; i < ids->schema->features->len; i++) {
+        const sheaf_feature *feature = sheaf_schema_feature(ids->schema, i);
+        if (feature->table_index >= 0 && !feature->is_unread) is_read[feature->table_index] = true;
+    }
+    if (ids->by_key) g_hash_table_remove_all(ids->by_key);
+    for (guint i = 0; i < ids->tables->len; i++)
+        if (!is_read[i]) g_array_set_size(ids->tables->pdata[i], 0);
+    number_rows(ids);
+}
+
 void sheaf_ids_free(sheaf_ids *ids) {
     if (!ids) return;
     if (ids->by_key) g_hash_table_unref(ids->by_key);

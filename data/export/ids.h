@@ -32,6 +32,8 @@ struct sheaf_ids {
 sheaf_ids *sheaf_ids_load(const char *folder, const sheaf_schema *schema,
                           bool (*is_needed)(int table, uint64_t key, const void *data),
                           const void *data, GError **error);
+/* Empties the tables that only unread features have, such as those of the other tower. */
+void sheaf_ids_drop_unread(sheaf_ids *ids);
 void sheaf_ids_free(sheaf_ids *ids);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(sheaf_ids, sheaf_ids_free)
 

@@ -14,8 +14,8 @@ GPtrArray *sheaf_export_embedding_files(const sheaf_trained *model, sheaf_stagin
 bool sheaf_export_embeddings(const sheaf_trained *model, const sheaf_ids *ids,
                              const GPtrArray *files, GError **error);
 
-/* An imported model is then fit only to be freed. */
-bool sheaf_export_onnx(const sheaf_trained *model, const sheaf_ids *ids, sheaf_staged *output,
+/* The ids and an imported model are then fit only to be freed. */
+bool sheaf_export_onnx(const sheaf_trained *model, sheaf_ids *ids, sheaf_staged *output,
                        GError **error);
 
 /* The ids that have rows. Refuses a run that lacks the text of any. */

@@ -7,6 +7,7 @@ import random
 import sys
 
 import numpy as np
+import onnx
 import torch
 import torch.nn.functional as F
 from support import BUILD, ROOT, SheafCase, losses, runtime_of
@@ -169,12 +170,16 @@ class Retrieval(SheafCase):
             for name in COLUMNS["query"] + COLUMNS["item"]
         }
         feeds |= {name: feeds[name].astype(np.float32) for name in ("age", "price")}
+        items = {id for row in self.rows for id in (row["item"], *row["history"].split("|")) if id}
+        ids = {"query": items | {row["user"] for row in self.rows}, "item": items}
         for tower, columns in COLUMNS.items():
             self.sheaf("export", run, "--onnx", f"{tower}.onnx", "--tower", tower)
             runtime = runtime_of(self.folder / f"{tower}.onnx")
             self.assertCountEqual([each.name for each in runtime.get_inputs()], columns)
             (served,) = runtime.run(["vector"], {name: feeds[name] for name in columns})
             np.testing.assert_allclose(served, self.vectors(run, tower, self.valid), atol=1e-5)
+            weights = onnx.load(self.folder / f"{tower}.onnx").graph.initializer
+            self.assertIn([1 + len(ids[tower]), 4], [list(each.dims) for each in weights])
         self.sheaf("export", run, "--onnx", "both.onnx")
         (served,) = runtime_of(self.folder / "both.onnx").run(None, feeds)
         np.testing.assert_allclose(served, self.raw_predictions(run, "valid.csv"), atol=1e-5)
