@@ -26,6 +26,7 @@ bool sheaf_key_map_resize(sheaf_key_map *map, uint32_t capacity, const char *nam
 bool sheaf_key_map_split(sheaf_key_map *map, sheaf_key_map *other, uint64_t bit, const char *name,
                          GError **error);
 void sheaf_key_map_clear(sheaf_key_map *map);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(sheaf_key_map, sheaf_key_map_clear)
 /* Empties `slot`. Other keys may move, so earlier probes are void. */
 void sheaf_key_map_remove(sheaf_key_map *map, sheaf_key_slot *slot);
 
@@ -52,6 +53,11 @@ static inline sheaf_key_slot *sheaf_key_map_probe(const sheaf_key_map *map, uint
     while (map->slots[at].value && map->slots[at].key != key)
         at = at + 1 == map->capacity ? 0 : at + 1;
     return &map->slots[at];
+}
+
+/* The map may have no slots yet. */
+static inline bool sheaf_key_map_has(const sheaf_key_map *map, uint64_t key) {
+    return map->slots && sheaf_key_map_probe(map, key, sheaf_mix(key))->value;
 }
 
 static inline uint32_t *sheaf_key_map_stamp(const sheaf_key_map *map, const sheaf_key_slot *slot) {

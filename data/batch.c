@@ -128,10 +128,10 @@ void sheaf_batch_fill(sheaf_batch *batch, const sheaf_source *source, int64_t st
     sheaf_span whole = sheaf_schedule_batch(&source->schedule, step);
     sheaf_span slice = sheaf_span_slice(whole, source->worker, source->workers);
     batch->rows = slice.count;
-    batch->step = step;
+    batch->step = source->inherited.steps + step;
     batch->examples = whole.count;
-    batch->position =
-        source->schedule.before.examples + (slice.epoch - 1) * source->schedule.rows + slice.first;
+    batch->position = source->inherited.examples + source->schedule.before.examples +
+                      (slice.epoch - 1) * source->schedule.rows + slice.first;
     batch->slice_start = slice.first - whole.first;
     int64_t *numbers = sheaf_buffer_reserve(&batch->numbers, (size_t)slice.count * sizeof *numbers);
     sheaf_schedule_rows(&source->schedule, slice, numbers);

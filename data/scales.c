@@ -12,16 +12,31 @@
 /* Quantiles are exact up to this many rows, and beyond that are of a sample of this size. */
 enum { SAMPLED_ROWS = 1 << 18 };
 
-bool sheaf_scales_need_edges(const sheaf_schema *schema) {
-    for (guint i = 0; i < schema->features->len; i++)
-        if (sheaf_schema_feature(schema, i)->buckets.quantiles) return true;
+static json_t *edges_in(const json_t *json, const sheaf_feature *feature) {
+    return json_object_get(json_object_get(json, EDGES), feature->name);
+}
+
+/* A number, or something else where it has yet to be measured. */
+static json_t *entry_in(const json_t *json, const char *list, uint32_t place) {
+    return json_array_get(json_object_get(json, list), place);
+}
+
+bool sheaf_scales_lack_edges(const sheaf_schema *schema, const json_t *json) {
+    for (guint i = 0; i < schema->features->len; i++) {
+        const sheaf_feature *feature = sheaf_schema_feature(schema, i);
+        if (feature->buckets.quantiles && !edges_in(json, feature)) return true;
+    }
     return false;
 }
 
-bool sheaf_scales_are_needed(const sheaf_schema *schema) {
-    for (guint i = 0; i < schema->features->len; i++)
-        if (sheaf_schema_feature(schema, i)->transform == SHEAF_TRANSFORM_STANDARDIZE) return true;
-    return sheaf_scales_need_edges(schema);
+bool sheaf_scales_are_lacking(const sheaf_schema *schema, const json_t *json) {
+    for (guint i = 0; i < schema->features->len; i++) {
+        const sheaf_feature *feature = sheaf_schema_feature(schema, i);
+        if (feature->transform == SHEAF_TRANSFORM_STANDARDIZE &&
+            !json_is_number(entry_in(json, MEANS, feature->place)))
+            return true;
+    }
+    return sheaf_scales_lack_edges(schema, json);
 }
 
 static int ascending(const void *x, const void *y) {
@@ -62,10 +77,10 @@ static json_t *edges_of(const float *sorted, size_t count, size_t buckets) {
 
 void sheaf_scales_measure_edges(const sheaf_row_set *rows, json_t *json) {
     g_autofree float *sample = g_new(float, SAMPLED_ROWS);
-    json_t *all = json_object();
+    json_t *all = json_copy(json_object_get(json, EDGES)) ?: json_object();
     for (guint i = 0; i < rows->schema->features->len; i++) {
         const sheaf_feature *feature = sheaf_schema_feature(rows->schema, i);
-        if (!feature->buckets.quantiles) continue;
+        if (!feature->buckets.quantiles || edges_in(json, feature)) continue;
         size_t count = sample_sorted(rows, feature, sample);
         json_object_set_new(all, feature->name,
                             edges_of(sample, count, (size_t)feature->buckets.quantiles));
@@ -85,6 +100,11 @@ void sheaf_scales_measure_numbers(const sheaf_statistics *statistics, json_t *js
         any |= scaled;
         for (uint32_t at = feature->place; at < feature->place + sheaf_feature_width(feature);
              at++) {
+            if (json_is_number(entry_in(json, MEANS, at))) {
+                json_array_append(means, entry_in(json, MEANS, at));
+                json_array_append(deviations, entry_in(json, DEVIATIONS, at));
+                continue;
+            }
             const sheaf_moments *moments = &statistics->numerics[at];
             json_array_append_new(means, json_real(scaled ? moments->mean : 0));
             json_array_append_new(deviations,
@@ -101,6 +121,26 @@ void sheaf_scales_copy(const json_t *earlier, json_t *json) {
     for (size_t i = 0; i < G_N_ELEMENTS(keys); i++)
         if (json_object_get(earlier, keys[i]))
             json_object_set(json, keys[i], json_object_get(earlier, keys[i]));
+}
+
+static void inherit_entry(json_t *json, const char *list, size_t length, uint32_t place,
+                          json_t *entry) {
+    if (!json_object_get(json, list)) json_object_set_new(json, list, json_array());
+    json_t *entries = json_object_get(json, list);
+    while (json_array_size(entries) < length) json_array_append_new(entries, json_null());
+    json_array_set(entries, place, entry);
+}
+
+void sheaf_scales_inherit(const json_t *earlier, const sheaf_feature *forebear,
+                          const sheaf_schema *schema, const sheaf_feature *feature, json_t *json) {
+    if (feature->buckets.quantiles) {
+        if (!json_object_get(json, EDGES)) json_object_set_new(json, EDGES, json_object());
+        json_object_set(json_object_get(json, EDGES), feature->name, edges_in(earlier, forebear));
+    }
+    if (feature->transform != SHEAF_TRANSFORM_STANDARDIZE) return;
+    for (const char *const *list = SHEAF_KEYS(MEANS, DEVIATIONS); *list; list++)
+        inherit_entry(json, *list, schema->numerics, feature->place,
+                      entry_in(earlier, *list, forebear->place));
 }
 
 static GArray *numbers_of(const json_t *list) {
@@ -123,7 +163,7 @@ sheaf_scales *sheaf_scales_new(const sheaf_schema *schema, const json_t *json, G
                            json_array_size(deviations) == schema->numerics);
     for (guint i = 0; i < schema->features->len; i++) {
         const sheaf_feature *feature = sheaf_schema_feature(schema, i);
-        const json_t *edges = json_object_get(json_object_get(json, EDGES), feature->name);
+        const json_t *edges = edges_in(json, feature);
         g_ptr_array_add(scales->edges, edges ? numbers_of(edges) : NULL);
         fits &= edges || !feature->buckets.quantiles;
     }

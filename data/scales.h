@@ -14,18 +14,22 @@ typedef struct {
     sheaf_candidates *candidates; /* NULL until they are given, for a two_tower model's loss */
 } sheaf_scales;
 
-/* Whether any feature takes something from the training rows. */
-bool sheaf_scales_are_needed(const sheaf_schema *schema);
-/* Whether the rows cannot be encoded until quantiles are known. */
-bool sheaf_scales_need_edges(const sheaf_schema *schema);
+/* Whether some feature has yet to be measured, beyond what `json` has. That may be NULL. */
+bool sheaf_scales_are_lacking(const sheaf_schema *schema, const json_t *json);
+/* The same for quantiles, without which the rows cannot be encoded. */
+bool sheaf_scales_lack_edges(const sheaf_schema *schema, const json_t *json);
 
-/* Adds "edges" to `json`. `rows` were encoded without scales, so they hold each such feature's
- * number as an f32 in place of its key. */
+/* Adds the "edges" that `json` lacks. `rows` were encoded without scales, so they hold each such
+ * feature's number as an f32 in place of its key. */
 void sheaf_scales_measure_edges(const sheaf_row_set *rows, json_t *json);
-/* Adds "means" and "deviations" to `json`, if any number is standardized. */
+/* Adds the "means" and "deviations" that `json` lacks, if any number is standardized. */
 void sheaf_scales_measure_numbers(const sheaf_statistics *statistics, json_t *json);
 /* Adds to `json` whichever of those three `earlier` has. */
 void sheaf_scales_copy(const json_t *earlier, json_t *json);
+
+/* Adds to `json` for one of the schema's features what `earlier` has for its `forebear`. */
+void sheaf_scales_inherit(const json_t *earlier, const sheaf_feature *forebear,
+                          const sheaf_schema *schema, const sheaf_feature *feature, json_t *json);
 
 /* Takes those that `json` has. Refuses ones that were measured for other features. */
 sheaf_scales *sheaf_scales_new(const sheaf_schema *schema, const json_t *json, GError **error);

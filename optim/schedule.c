@@ -3,6 +3,8 @@
 #include <math.h>
 
 void sheaf_rate_describe(const sheaf_rate_schedule *schedule, sheaf_attr **update) {
+    if (schedule->after)
+        sheaf_attrs_merge(update, SHEAF_ATTRS(SHEAF_INT("after", schedule->after)));
     if (schedule->warmup_steps)
         sheaf_attrs_merge(update, SHEAF_ATTRS(SHEAF_INT("warmup_steps", schedule->warmup_steps)));
     if (schedule->type == SHEAF_RATE_COSINE)
@@ -15,6 +17,7 @@ void sheaf_rate_describe(const sheaf_rate_schedule *schedule, sheaf_attr **updat
 
 double sheaf_rate_at(const sheaf_attr *update, int64_t step) {
     double lr = sheaf_attr_float(update, "lr");
+    step -= sheaf_attr_int(update, "after");
     int64_t warmup = sheaf_attr_int(update, "warmup_steps");
     if (step <= warmup) return lr * (double)step / (double)warmup;
 

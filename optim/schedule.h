@@ -12,7 +12,8 @@ typedef struct {
     int64_t steps; /* by which a cosine has come down, warm-up included; 0 for the job's */
     double min_lr; /* where a cosine ends */
     int64_t step_size;
-    double gamma; /* multiplies the rate every `step_size` steps */
+    double gamma;  /* multiplies the rate every `step_size` steps */
+    int64_t after; /* the step after which it begins */
 } sheaf_rate_schedule;
 
 /* Writes it into an update's attributes. */

@@ -2,6 +2,7 @@
  * deltas. docs/checkpoints.md gives the format, and ps/commit.h says how one comes about. */
 #pragma once
 
+#include "base/key_map.h"
 #include "ps/manifest.h"
 #include "ps/variables.h"
 
@@ -36,10 +37,12 @@ bool sheaf_checkpoint_restore(const sheaf_checkpoint *checkpoint, sheaf_variable
                               bool whole, GError **error);
 
 /* The two parts of that, for one variable. The first restores the keys of the saved table `name`
- * that `into` has a place for. The second copies the elements of the saved variable `name` that
- * `spec` has, with as many slots of state, to `row`, and adds their number to `*copied`. */
+ * that `into` has a place for, but for any in `except`, which may be NULL. The second copies the
+ * elements of the saved variable `name` that `spec` has, with as many slots of state, to `row`, and
+ * adds their number to `*copied`. */
 bool sheaf_checkpoint_restore_table(const sheaf_checkpoint *checkpoint, const char *name,
-                                    const sheaf_held *into, GError **error);
+                                    const sheaf_held *into, const sheaf_key_map *except,
+                                    GError **error);
 bool sheaf_checkpoint_read_dense(const sheaf_checkpoint *checkpoint, const char *name,
                                  const sheaf_variable_spec *spec, float *row, size_t *copied,
                                  GError **error);

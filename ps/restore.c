@@ -16,6 +16,7 @@ typedef struct {
     const sheaf_shard_table *saved;
     int64_t age; /* steps from the shard's to the checkpoint's */
     const sheaf_held *into;
+    const sheaf_key_map *except; /* may be NULL */
     const uint16_t *owners;
 } transfer;
 
@@ -33,6 +34,7 @@ static bool owns_any(const transfer *t, const sheaf_block *block) {
  * needs to know only that a row has not changed since its shard's step. */
 static bool take_entry(const transfer *t, sheaf_table_entry entry, GError **error) {
     if (!owns(t, sheaf_partition_of(sheaf_mix(entry.key))) ||
+        (t->except && sheaf_key_map_has(t->except, entry.key)) ||
         sheaf_saved_key_is_evicted(t->saved, entry.idle, t->age))
         return true;
     if (t->saved->idle || !t->into->spec.evict_after)
@@ -77,12 +79,14 @@ static bool take_table(const transfer *t, const sheaf_shard *shard, GError **err
 
 /* A later shard's entry takes the place of an earlier one's. */
 bool sheaf_checkpoint_restore_table(const sheaf_checkpoint *checkpoint, const char *name,
-                                    const sheaf_held *into, GError **error) {
+                                    const sheaf_held *into, const sheaf_key_map *except,
+                                    GError **error) {
     for (guint i = 0; i < checkpoint->shards->len; i++) {
         const sheaf_shard *shard = checkpoint->shards->pdata[i];
         transfer t = {.saved = sheaf_shard_find_table(shard, name),
                       .age = checkpoint->step - shard->step,
                       .into = into,
+                      .except = except,
                       .owners = sheaf_partition_owners(into->spec.shards)};
         if (t.saved && !(check_fit(shard, t.saved, into, error) && take_table(&t, shard, error)))
             return false;
@@ -173,7 +177,7 @@ bool sheaf_checkpoint_restore(const sheaf_checkpoint *checkpoint, sheaf_variable
     for (guint i = 0; i < variables->held->len; i++) {
         const sheaf_held *held = variables->held->pdata[i];
         if (held->table &&
-            !sheaf_checkpoint_restore_table(checkpoint, held->spec.name, held, error))
+            !sheaf_checkpoint_restore_table(checkpoint, held->spec.name, held, NULL, error))
             return false;
     }
     return restore_all_dense(checkpoint, variables, error);

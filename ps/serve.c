@@ -53,8 +53,9 @@ static bool take_action(sheaf_server *server, sheaf_mailbox *mailbox, sheaf_serv
         sheaf_exchange_tell(server->exchange, action.deal, action.last_step);
         return sheaf_executor_prime(server->train, NULL, error);
     }
+    int64_t step = server->inherited_steps + action.step;
     const sheaf_feed feeds[] = {
-        {SHEAF_INPUT_STEP, sheaf_tensor_of(SHEAF_SCALAR(SHEAF_I64), &action.step)},
+        {SHEAF_INPUT_STEP, sheaf_tensor_of(SHEAF_SCALAR(SHEAF_I64), &step)},
         {SHEAF_INPUT_EXAMPLES, sheaf_tensor_of(SHEAF_SCALAR(SHEAF_I64), &action.examples)},
         {0}};
     if (!sheaf_executor_finish(server->train, feeds, error)) return false;

@@ -13,6 +13,7 @@ typedef struct {
     bool (*save)(void *data, int64_t step, GError **error);    /* NULL if it saves no shard */
     bool (*updated)(void *data, int64_t step, GError **error); /* may be NULL */
     void *data;
+    int64_t inherited_steps; /* of an earlier run, which the optimizer counts on from */
 
     bool primed;
     bool refilling;         /* it is within a refill */

@@ -61,6 +61,7 @@ static GArray *flags_of(const sheaf_command *command, sheaf_arguments *a) {
         {"set", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &a->overrides.set,
          "Override a job key, like train.epochs=5; may repeat", "KEY=VALUE"},
         SWITCH("resume", resume, "Go on from the folder's last checkpoint, if it has one"),
+        VALUE("from", from, "RUN", "Start from the model of that run, which stays as it is"),
         SWITCH("in-process", in_process, "Run the workers and servers as threads"),
         SWITCH("trace", trace, "Write a timeline of all processes to the run's trace.json"),
         VALUE("label", label, "COLUMN", "What to predict: a name, or a position from 1"),

@@ -11,7 +11,7 @@ enum { SHEAF_MOST_THREADS = 1024 };
 typedef struct {
     GStrv operands;
     sheaf_overrides overrides;
-    char *out, *after, *role, *rank, *coordinator, *save, *onnx, *inputs, *outputs;
+    char *out, *from, *after, *role, *rank, *coordinator, *save, *onnx, *inputs, *outputs;
     char *host, *hosts, *program, *image, *volume, *safetensors, *embeddings, *label, *encoding;
     char *link, *latency, *keep, *group_by, *tower, *top;
     char *port, *grpc_port, *max_bytes, *max_rows, *max_connections, *idle_timeout, *threads;

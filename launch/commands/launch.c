@@ -10,6 +10,7 @@
 #include "launch/plan/lowering.h"
 #include "launch/run/claim.h"
 #include "launch/run/secret.h"
+#include "launch/warm/warm_start.h"
 #include "rpc/address.h"
 
 static bool check_flags(const sheaf_arguments *a, GError **error) {
@@ -88,6 +89,11 @@ static int launch(const sheaf_arguments *a, GError **error) {
         return 0;
     g_autofree char *job_file = job_path(a->operands[0]);
     g_autofree char *folder = g_canonicalize_filename(a->out ?: "run", NULL);
+    g_autofree char *from = a->from ? g_canonicalize_filename(a->from, NULL) : NULL;
+    /* Pods may see storage that this machine does not. */
+    if (from && !a->dry_run && !a->kubernetes &&
+        !sheaf_warm_start_settle(job, folder, a->resume, from, error))
+        return 0;
     g_autofree char *program = g_strdup(a->program)
                                    ?: a->kubernetes ? g_strdup("sheaf")
                                                     : sheaf_machine_program();
@@ -97,6 +103,7 @@ static int launch(const sheaf_arguments *a, GError **error) {
                       .program = program,
                       .set = a->overrides.set,
                       .secret = secret,
+                      .from = from,
                       .resume = a->resume,
                       .in_process = a->in_process,
                       .dry_run = a->dry_run};
@@ -110,8 +117,8 @@ const sheaf_command sheaf_command_launch = {
     .name = "launch",
     .operands = "JOB",
     .summary = "Train the job on a cluster: over ssh, under Slurm or on Kubernetes.",
-    .flags =
-        "workers servers out set resume in-process trace hosts slurm kubernetes dry-run program "
-        "coordinator "
-        "sbatch image volume",
+    .flags = "workers servers out set resume from in-process trace hosts slurm kubernetes dry-run "
+             "program "
+             "coordinator "
+             "sbatch image volume",
     .run = launch};

@@ -5,7 +5,6 @@
 #include "launch/processes/environment.h"
 #include "launch/processes/this_platform.h"
 #include "launch/processes/watchdog.h"
-#include "launch/run/stored_job.h"
 #include "rpc/address.h"
 
 static bool read_role(const sheaf_arguments *arguments, sheaf_assignment *a, GError **error) {
@@ -107,9 +106,9 @@ static int node(const sheaf_arguments *arguments, GError **error) {
     if (arguments->tethered && !a.coordinates && !check_resolves(supervision.coordinator, error))
         return 0;
     if (!a.coordinates) return supervise(job, &supervision, error);
-    if (arguments->resume) sheaf_stored_job_inherit(job, supervision.folder);
     return sheaf_lead(job,
                       &(sheaf_lead_options){.folder = supervision.folder,
+                                            .from = arguments->from,
                                             .resume = arguments->resume,
                                             .in_process = supervision.in_process,
                                             .cluster = &supervision},
@@ -120,5 +119,6 @@ const sheaf_command sheaf_command_node = {
     .name = "node",
     .operands = "JOB",
     .summary = "Run one process of a cluster, as the flags or the launcher's environment say.",
-    .flags = "workers servers out set resume in-process trace role rank coordinator host tethered",
+    .flags =
+        "workers servers out set resume from in-process trace role rank coordinator host tethered",
     .run = node};

@@ -1,14 +1,13 @@
 /* sheaf train */
 #include "launch/commands/command.h"
 #include "launch/coordinator/lead.h"
-#include "launch/run/stored_job.h"
 
 static int train(const sheaf_arguments *arguments, GError **error) {
     g_autoptr(sheaf_job) job = sheaf_job_load(arguments->operands[0], &arguments->overrides, error);
     sheaf_lead_options options = {.folder = arguments->out ?: "run",
+                                  .from = arguments->from,
                                   .resume = arguments->resume,
                                   .in_process = arguments->in_process};
-    if (job && options.resume) sheaf_stored_job_inherit(job, options.folder);
     return job ? sheaf_lead(job, &options, error) : 0;
 }
 
@@ -16,5 +15,5 @@ const sheaf_command sheaf_command_train = {
     .name = "train",
     .operands = "JOB",
     .summary = "Train the job on this machine, and leave the model in the run's folder.",
-    .flags = "workers servers out set resume in-process trace",
+    .flags = "workers servers out set resume from in-process trace",
     .run = train};

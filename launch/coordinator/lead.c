@@ -10,6 +10,7 @@
 #include "launch/run/claim.h"
 #include "launch/run/folder.h"
 #include "launch/run/prepare.h"
+#include "launch/warm/warm_start.h"
 
 static bool needs_a_coordinator(const sheaf_job *job) {
     return job->servers || job->workers > 1;
@@ -40,8 +41,10 @@ int sheaf_lead_on(sheaf_platform *platform, sheaf_inputs *inputs, const sheaf_jo
     return status;
 }
 
-int sheaf_lead(const sheaf_job *job, const sheaf_lead_options *options, GError **error) {
+int sheaf_lead(sheaf_job *job, const sheaf_lead_options *options, GError **error) {
     signal(SHEAF_SIGNAL_CHECKPOINT, SIG_IGN); /* until there is a model to save */
+    if (!sheaf_warm_start_settle(job, options->folder, options->resume, options->from, error))
+        return 0;
     /* A job that cannot be planned is refused before its data is read. */
     sheaf_graph *plan = sheaf_lower_job(job, SHEAF_PROGRAM_TRAIN, NULL, NULL, error);
     if (!plan) return 0;
@@ -55,9 +58,13 @@ int sheaf_lead(const sheaf_job *job, const sheaf_lead_options *options, GError *
         &platform, needs_a_coordinator(job) ? "the coordinator" : "worker:0", job->peer_timeout);
     g_autoptr(sheaf_folder_claim) claim =
         sheaf_folder_claim_new(options->folder, options->resume, error);
-    sheaf_file_inputs inputs = sheaf_file_inputs_of(job, options->folder,
-                                                    options->cluster && needs_a_coordinator(job)
-                                                        ? SHEAF_MEMORY_OF_ANY_CLUSTER
-                                                        : sheaf_memory_available());
+    sheaf_file_inputs inputs = sheaf_file_inputs_of((sheaf_input_options){
+        .job = job,
+        .folder = options->folder,
+        .from = options->from,
+        .resume = options->resume,
+        .memory = options->cluster && needs_a_coordinator(job) ? SHEAF_MEMORY_OF_ANY_CLUSTER
+                                                               : sheaf_memory_available(),
+        .console = sheaf_console_of(&platform)});
     return claim ? sheaf_lead_on(&platform, &inputs.inputs, job, options, error) : 0;
 }

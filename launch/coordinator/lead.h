@@ -6,6 +6,7 @@
 
 typedef struct {
     const char *folder;
+    const char *from; /* the run to start from, or NULL */
     bool resume, in_process;
     /* NULL for a local job, in which this process runs every supervisor. Otherwise the supervisors
      * come by themselves to its `coordinator`, and this process runs one for its `owner`, if that
@@ -13,8 +14,9 @@ typedef struct {
     const sheaf_supervisor_options *cluster;
 } sheaf_lead_options;
 
-/* Gives the exit status. No process of its own outlives the call. */
-int sheaf_lead(const sheaf_job *job, const sheaf_lead_options *options, GError **error);
+/* Gives the exit status. The job first takes on the ways of any run that it goes on from. No
+ * process of its own outlives the call. */
+int sheaf_lead(sheaf_job *job, const sheaf_lead_options *options, GError **error);
 
 /* Runs a job as sheaf_lead does, but on any platform, and in a folder that is already claimed. */
 int sheaf_lead_on(sheaf_platform *platform, sheaf_inputs *inputs, const sheaf_job *job,

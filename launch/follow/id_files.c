@@ -66,8 +66,12 @@ bool sheaf_id_files_tidy(sheaf_id_files *files, int64_t saved, GError **error) {
     for (guint i = paths->len; i--;)
         if (g_hash_table_contains(files->uncovered, paths->pdata[i]))
             g_ptr_array_remove_index(paths, i);
-    sheaf_id_rewrite rewrite = {
-        .from = files->job, .to = files->job, .paths = paths, .run = files->run};
+    g_auto(sheaf_checkpoints) all = sheaf_folder_checkpoints(sheaf_disk(), files->run);
+    sheaf_id_rewrite rewrite = {.from = files->job,
+                                .to = files->job,
+                                .paths = paths,
+                                .checkpoints = &all,
+                                .run = files->run};
     g_autofree char *result = sheaf_id_text_rewrite(&rewrite, error);
     if (!result) return false;
     files->rewritten_bytes = bytes_of(result);

@@ -119,7 +119,7 @@ static void add_job(manifest *m, const sheaf_launch *launch, const char *image, 
         "        - name: sheaf\n"
         "          image: %s\n"
         "          command: [%s]\n"
-        "          args: [node, " JOB_MOUNT "/job.json, --out, %s, --resume%s]\n"
+        "          args: [node, " JOB_MOUNT "/job.json, --out, %s, --resume%s%s%s]\n"
         "          env:\n"
         "            - {name: SHEAF_COORDINATOR, value: \"%s-0.%s:%d\"}\n"
         "            - name: SHEAF_TOKEN\n"
@@ -129,6 +129,7 @@ static void add_job(manifest *m, const sheaf_launch *launch, const char *image, 
         "            - {name: shared, mountPath: %s}\n",
         pods, pods, pods * retries, retries, m->name, m->name, m->name, quote(m, claim),
         quote(m, image), quote_argument(m, launch->program), quote_argument(m, launch->folder),
+        launch->from ? ", --from, " : "", launch->from ? quote_argument(m, launch->from) : "",
         launch->in_process ? ", --in-process" : "", m->name, m->name, PORT, m->name,
         quote(m, mount));
     if (!lies_under(launch->folder, mount))

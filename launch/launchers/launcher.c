@@ -10,6 +10,7 @@ GString *sheaf_launch_command(const sheaf_launch *launch) {
                            (int)launch->job->servers);
     for (char *const *set = launch->set; set && *set; set++)
         sheaf_shell_words(line, (const char *[]){"--set", *set, NULL});
+    if (launch->from) sheaf_shell_words(line, (const char *[]){"--from", launch->from, NULL});
     if (launch->resume) g_string_append(line, " --resume");
     if (launch->in_process) g_string_append(line, " --in-process");
     return line;

@@ -12,13 +12,16 @@ static void take_fingerprint(const char *pass, const sheaf_graph *graph, void *f
         *(uint64_t *)fingerprint = sheaf_graph_fingerprint(graph, *(uint64_t *)fingerprint);
 }
 
-/* A cosine comes down over the whole job, whose length follows from its rows. */
-static void fit_schedules(sheaf_job *job, int64_t rows) {
+/* A cosine comes down over the whole job, whose length follows from its rows. Any other schedule
+ * goes on from the `inherited` steps. */
+static void fit_schedules(sheaf_job *job, int64_t rows, int64_t inherited) {
     sheaf_rate_schedule *schedules[] = {&job->objective.dense.schedule,
                                         &job->objective.sparse.schedule};
     for (size_t i = 0; i < G_N_ELEMENTS(schedules); i++)
-        if (schedules[i]->type == SHEAF_RATE_COSINE && !schedules[i]->steps)
+        if (schedules[i]->type == SHEAF_RATE_COSINE && !schedules[i]->steps) {
             schedules[i]->steps = sheaf_job_schedule(job, rows).steps;
+            schedules[i]->after = inherited;
+        }
 }
 
 /* A batch may be set far above the rows that there are, to train on all of them at once. */
@@ -34,8 +37,9 @@ sheaf_plans *sheaf_plans_new(const sheaf_job *job, sheaf_storage *storage, const
     sheaf_job fitted = *job;
     g_autoptr(sheaf_dataset) data = sheaf_dataset_open(job, storage, folder, error);
     if (!data) return NULL;
-    fit_schedules(&fitted, data->train->count);
     g_autoptr(sheaf_plans) plans = g_new0(sheaf_plans, 1);
+    plans->inherited = sheaf_dataset_inherited(data->details);
+    fit_schedules(&fitted, data->train->count, plans->inherited.steps);
     plans->slices[SHEAF_PROGRAM_TRAIN] = largest_slice(job, data->train->count);
     plans->slices[SHEAF_PROGRAM_EVALUATE] =
         largest_slice(job, MAX(data->train->count, data->valid->count));

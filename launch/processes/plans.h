@@ -8,6 +8,7 @@ typedef struct {
     sheaf_graph *graphs[2]; /* by sheaf_program */
     int64_t slices[2];      /* the most rows that go through each at once */
     uint64_t fingerprint;   /* equal in processes that have planned alike */
+    sheaf_counts inherited; /* from the run that the job starts from, if any */
 } sheaf_plans;
 
 /* The job's parsed data is in `folder`. */

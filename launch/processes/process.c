@@ -6,6 +6,7 @@
 #include "launch/run/dataset.h"
 #include "launch/run/folder.h"
 #include "launch/run/trace.h"
+#include "launch/warm/transplant.h"
 #include "ps/checkpoint.h"
 
 static sheaf_rendezvous *rendezvous_for(const sheaf_process *p, sheaf_program program) {
@@ -35,6 +36,7 @@ sheaf_process *sheaf_process_new(sheaf_platform *platform, const sheaf_job *job,
                          .job = job,
                          .folder = folder,
                          .index = index,
+                         .inherited = plans->inherited,
                          .variables = sheaf_variables_new(),
                          .exchange = exchange};
     if (job->trace) p->timeline.spans = g_array_new(false, false, sizeof(sheaf_span_of_time));
@@ -102,7 +104,13 @@ static bool updated(void *data, int64_t step, GError **error) {
     return sheaf_saver_check(&h->saver, error);
 }
 
+static bool start_warm(const sheaf_process *p, GError **error) {
+    g_autoptr(sheaf_warm_start) start = sheaf_warm_start_open(p->job, p->folder, error);
+    return start && sheaf_transplant(start, p->variables, error);
+}
+
 static bool restore(const holder *h, int64_t step, GError **error) {
+    if (!step) return !h->process->inherited.steps || start_warm(h->process, error);
     g_autoptr(sheaf_checkpoint) checkpoint =
         sheaf_checkpoint_open_to_restore(h->checkpoints, step, error);
     bool whole = sheaf_layout_holders(sheaf_job_layout(h->process->job)) == 1;
@@ -136,7 +144,8 @@ static bool work(holder *h, const Sheaf__JoinReply *start, Sheaf__FinishRequest 
                    .schedule = schedule,
                    .scales = data->scales,
                    .worker = p->index / sheaf_layout_span(sheaf_job_layout(job)),
-                   .workers = sheaf_job_replicas(job)},
+                   .workers = sheaf_job_replicas(job),
+                   .inherited = p->inherited},
         .stream = job->follows ? &stream : NULL,
         .total_steps = schedule.steps,
         .log_every = job->log_every,
@@ -188,6 +197,7 @@ static bool serve(holder *h, const Sheaf__JoinReply *start, Sheaf__FinishRequest
                                    .evaluate = p->evaluate,
                                    .save = h->shard < 0 ? NULL : begin_save,
                                    .updated = updated,
+                                   .inherited_steps = p->inherited.steps,
                                    .applied = start->resumed_step,
                                    .begun = start->resumed_step};
     p->server.data = h;
@@ -243,8 +253,7 @@ bool sheaf_process_run(sheaf_process *process, const Sheaf__JoinReply *start,
                             .variables = process->variables,
                             .shard = h.shard};
     bool holds = h.shard >= 0;
-    if (holds && !start->replay && start->resumed_step && !restore(&h, start->resumed_step, error))
-        return false;
+    if (holds && !start->replay && !restore(&h, start->resumed_step, error)) return false;
     double cpu = sheaf_cpu_time();
     if (!(serves ? serve : work)(&h, start, outcome, error)) {
         finish_save_after_failure(&h, error);

@@ -13,6 +13,7 @@ typedef struct {
     const sheaf_job *job;
     const char *folder;
     int index;
+    sheaf_counts inherited; /* from the run that the job starts from, if any */
     sheaf_variables *variables;
     sheaf_caches *caches;     /* the store in place of `variables`, on a worker with caches */
     sheaf_mailbox *mailbox;   /* on a server of workers that run at their own pace */

@@ -63,6 +63,12 @@ sheaf_rows_likeness sheaf_dataset_compare(const json_t *earlier, const json_t *d
                                                                : SHEAF_OTHER_ROWS;
 }
 
+sheaf_counts sheaf_dataset_inherited(const json_t *details) {
+    const json_t *from = json_object_get(details, SHEAF_FROM);
+    return (sheaf_counts){.steps = json_integer_value(json_object_get(from, "steps")),
+                          .examples = json_integer_value(json_object_get(from, "examples"))};
+}
+
 /* One reading of a job's files. */
 typedef struct {
     const sheaf_job *job;
@@ -152,8 +158,8 @@ static bool drop_training_rows(const parsing *p, GError **error) {
     return publish_all(nothing, TRAIN, error);
 }
 
-/* A resumed model goes on seeing numbers on the scales that it was trained to. */
-static bool parse(const parsing *p, const json_t *resumed, sheaf_statistics *statistics,
+/* A trained model goes on seeing numbers on the scales that it was trained to. */
+static bool parse(const parsing *p, const json_t *earlier, sheaf_statistics *statistics,
                   uint64_t *ids_checksum, GError **error) {
     const sheaf_job *job = p->job;
     sheaf_reader reader;
@@ -161,8 +167,10 @@ static bool parse(const parsing *p, const json_t *resumed, sheaf_statistics *sta
         !sheaf_dataset_reader(job, true, &reader, error))
         return false;
     G_GNUC_UNUSED g_autoptr(sheaf_row_check) check = reader.check;
-    if (resumed) sheaf_scales_copy(resumed, p->details);
-    if (!resumed && sheaf_scales_need_edges(job->schema) && !measure_edges(p, reader, error))
+    sheaf_scales_copy(earlier, p->details);
+    if (json_object_get(earlier, SHEAF_FROM))
+        json_object_set(p->details, SHEAF_FROM, json_object_get(earlier, SHEAF_FROM));
+    if (sheaf_scales_lack_edges(job->schema, earlier) && !measure_edges(p, reader, error))
         return false;
     g_autoptr(sheaf_scales) scales = sheaf_scales_new(job->schema, p->details, error);
     if (!scales) return false;
@@ -172,7 +180,7 @@ static bool parse(const parsing *p, const json_t *resumed, sheaf_statistics *sta
     reader.scales = scales;
     reader.vocabulary = vocabulary;
     if ((!vocabulary && notes_ids(job)) || !parse_sets(p, reader, statistics, error)) return false;
-    if (!resumed) sheaf_scales_measure_numbers(statistics, p->details);
+    sheaf_scales_measure_numbers(statistics, p->details);
     json_object_set_new(p->details, "rows", json_integer(statistics->rows));
     if (job->follows) return drop_training_rows(p, error);
     return !vocabulary || sheaf_vocabulary_close(vocabulary, ids_checksum, error);
@@ -281,11 +289,11 @@ static GStrv files_to_measure(const sheaf_job *job, const char *folder, bool mea
     return NULL;
 }
 
-bool sheaf_dataset_prepare(const sheaf_job *job, const char *folder, const json_t *resumed,
+bool sheaf_dataset_prepare(const sheaf_job *job, const char *folder, const json_t *earlier,
                            double memory, GError **error) {
     g_auto(GStrv) train_files =
         job->follows
-            ? files_to_measure(job, folder, !resumed && sheaf_scales_are_needed(job->schema), error)
+            ? files_to_measure(job, folder, sheaf_scales_are_lacking(job->schema, earlier), error)
             : expand(job, "data.train", job->train_files, error);
     g_auto(GStrv) valid_files =
         train_files ? expand(job, "data.valid", job->valid_files, error) : NULL;
@@ -305,7 +313,7 @@ bool sheaf_dataset_prepare(const sheaf_job *job, const char *folder, const json_
                  .valid_files = valid_files,
                  .details = details};
     uint64_t ids_checksum = 0;
-    bool parsed = parse(&p, resumed, statistics, &ids_checksum, error);
+    bool parsed = parse(&p, earlier, statistics, &ids_checksum, error);
     sheaf_files_forget_pipes();
     return parsed && check_statistics(job, graph, statistics, memory, error) &&
            sheaf_storage_save_json(sheaf_disk(), details_path, details, SHEAF_SAVE_ROUNDED,

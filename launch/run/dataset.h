@@ -11,9 +11,9 @@ typedef struct {
 } sheaf_dataset;
 
 /* Parses the job's files, and refuses a job that will not fit in `memory` bytes or cannot be split.
- * `resumed` has the details of the checkpoint that it goes on from, if any, whose scales stay.
+ * `earlier` has the details of the model that it goes on from, if any, whose scales stay.
  * A job that follows files gets no training rows here, but only their scales. */
-bool sheaf_dataset_prepare(const sheaf_job *job, const char *folder, const json_t *resumed,
+bool sheaf_dataset_prepare(const sheaf_job *job, const char *folder, const json_t *earlier,
                            double memory, GError **error);
 /* A reader of the job's files. The caller frees `reader->check`. */
 bool sheaf_dataset_reader(const sheaf_job *job, bool labelled, sheaf_reader *reader,
@@ -32,6 +32,12 @@ sheaf_dataset *sheaf_dataset_open(const sheaf_job *job, sheaf_storage *storage, 
 /* Gives `scales` the candidates of the rows that `details` are of, if the job's loss needs them. */
 bool sheaf_dataset_open_candidates(const sheaf_job *job, sheaf_storage *storage, const char *folder,
                                    const json_t *details, sheaf_scales *scales, GError **error);
+
+/* The key of the details that say which run this one started from, if any. */
+#define SHEAF_FROM "from"
+
+/* What that run and its own forebears have trained. */
+sheaf_counts sheaf_dataset_inherited(const json_t *details);
 
 /* The keys of the details that hold the checksum of each set of rows. */
 #define SHEAF_TRAIN_ROWS "train_xxh3"

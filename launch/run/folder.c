@@ -2,13 +2,12 @@
 
 #include <inttypes.h>
 
-const char *const sheaf_run_names[] = {SHEAF_RUN_JOB,         SHEAF_RUN_SUMMARY,
-                                       SHEAF_RUN_METRICS,     SHEAF_RUN_CLUSTER,
-                                       SHEAF_RUN_CHECKPOINTS, SHEAF_RUN_LOGS,
-                                       SHEAF_RUN_MODEL,       SHEAF_RUN_TOKEN,
-                                       SHEAF_RUN_BLOCKS,      SHEAF_RUN_IDS,
-                                       SHEAF_RUN_FOLLOWED,    SHEAF_RUN_TENSORBOARD,
-                                       SHEAF_RUN_TRACE,       NULL};
+const char *const sheaf_run_names[] = {
+    SHEAF_RUN_JOB,         SHEAF_RUN_SUMMARY,     SHEAF_RUN_METRICS,
+    SHEAF_RUN_CLUSTER,     SHEAF_RUN_CHECKPOINTS, SHEAF_RUN_LOGS,
+    SHEAF_RUN_MODEL,       SHEAF_RUN_TOKEN,       SHEAF_RUN_BLOCKS,
+    SHEAF_RUN_IDS,         SHEAF_RUN_FOLLOWED,    SHEAF_RUN_WARM_START,
+    SHEAF_RUN_TENSORBOARD, SHEAF_RUN_TRACE,       NULL};
 
 sheaf_checkpoints sheaf_folder_checkpoints(sheaf_storage *storage, const char *folder) {
     return (sheaf_checkpoints){.storage = storage,

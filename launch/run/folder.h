@@ -15,6 +15,7 @@
 #define SHEAF_RUN_BLOCKS "blocks"
 #define SHEAF_RUN_IDS "ids"
 #define SHEAF_RUN_FOLLOWED "followed.jsonl"
+#define SHEAF_RUN_WARM_START "warm-start"
 #define SHEAF_RUN_TENSORBOARD "tensorboard"
 #define SHEAF_RUN_TRACE "trace.json"
 

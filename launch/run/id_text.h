@@ -3,12 +3,15 @@
 #pragma once
 
 #include "data/vocabulary.h"
-#include "launch/job/job.h"
+#include "launch/run/folder.h"
 
 typedef struct {
     const sheaf_job *from; /* whose features the vocabularies were written for */
     const sheaf_job *to;   /* likewise for the result, which has only the tables that both have */
     const GPtrArray *paths;
+    const bool *tables_kept; /* by the tables of `from`; NULL for all */
+    /* Of `from`. An id without a row in any of them goes, so they must cover the vocabularies. */
+    const sheaf_checkpoints *checkpoints;
     const char *run; /* whose ids/ takes the result */
 } sheaf_id_rewrite;
 
@@ -22,3 +25,7 @@ char *sheaf_id_text_keep(const char *run, sheaf_vocabulary *vocabulary, GError *
 
 /* Gives the result's path. The files that it read stay. */
 char *sheaf_id_text_rewrite(const sheaf_id_rewrite *rewrite, GError **error);
+
+/* Fills `keys`, which is zeroed, with those of the run's ids in the schema's `chosen` tables. */
+bool sheaf_id_text_keys(const char *run, const sheaf_schema *schema, const bool *chosen,
+                        sheaf_key_map *keys, GError **error);

@@ -3,16 +3,37 @@
 #include "launch/run/dataset.h"
 #include "launch/run/folder.h"
 #include "launch/run/stored_job.h"
+#include "launch/warm/account.h"
 
 static bool check_continues(sheaf_inputs *self, GError **error) {
-    const sheaf_file_inputs *in = (sheaf_file_inputs *)self;
+    sheaf_input_options *in = &((sheaf_file_inputs *)self)->options;
     g_autoptr(sheaf_job) earlier = sheaf_stored_job_load(in->folder, error);
     return earlier && sheaf_stored_job_check_continues(in->job, earlier, in->folder, error);
 }
 
+static bool parse_warm(sheaf_input_options *in, GError **error) {
+    g_autoptr(sheaf_warm_start) start = sheaf_warm_start_open(in->job, in->folder, error);
+    if (!start) return false;
+    json_auto_t *details = sheaf_warm_start_details(start);
+    sheaf_warm_start_report(start, sheaf_dataset_inherited(details), &in->console);
+    return sheaf_dataset_prepare(in->job, in->folder, details, in->memory, error) &&
+           sheaf_warm_start_keep_ids(start, in->folder, error);
+}
+
+/* A run that is resumed before its first checkpoint starts again from its copy of the other. */
 static bool parse(sheaf_inputs *self, const json_t *resumed, GError **error) {
-    const sheaf_file_inputs *in = (sheaf_file_inputs *)self;
-    return sheaf_dataset_prepare(in->job, in->folder, resumed, in->memory, error);
+    sheaf_input_options *in = &((sheaf_file_inputs *)self)->options;
+    if (resumed && in->from)
+        sheaf_console_say(&in->console, "%s has a checkpoint of its own, so --from is not needed",
+                          in->folder);
+    if (!resumed && in->resume && sheaf_warm_start_exists(in->folder, in->from))
+        return parse_warm(in, error);
+    if (!resumed) sheaf_warm_start_remove(sheaf_disk(), in->folder);
+    if (resumed || !in->from)
+        return sheaf_dataset_prepare(in->job, in->folder, resumed, in->memory, error);
+    if (sheaf_warm_start_copy(in->from, in->folder, error) && parse_warm(in, error)) return true;
+    sheaf_warm_start_remove(sheaf_disk(), in->folder);
+    return false;
 }
 
 static bool sync_files_in(const char *folder, const char *name, GError **error) {
@@ -26,7 +47,7 @@ static bool sync_files_in(const char *folder, const char *name, GError **error) 
 }
 
 static bool keep(sheaf_inputs *self, GError **error) {
-    const sheaf_file_inputs *in = (sheaf_file_inputs *)self;
+    sheaf_input_options *in = &((sheaf_file_inputs *)self)->options;
     SHEAF_WAITING_FOR(sheaf_disk(), in->folder);
     return sheaf_stored_job_save(in->folder, in->job, error) &&
            sync_files_in(in->folder, SHEAF_RUN_MODEL, error) &&
@@ -34,18 +55,16 @@ static bool keep(sheaf_inputs *self, GError **error) {
 }
 
 static sheaf_inbox *follow(sheaf_inputs *self, const json_t *details, GError **error) {
-    const sheaf_file_inputs *in = (sheaf_file_inputs *)self;
+    sheaf_input_options *in = &((sheaf_file_inputs *)self)->options;
     return sheaf_inbox_new(in->job, in->folder, details, error);
 }
 
-sheaf_file_inputs sheaf_file_inputs_of(const sheaf_job *job, const char *folder, double memory) {
+sheaf_file_inputs sheaf_file_inputs_of(sheaf_input_options options) {
     return (sheaf_file_inputs){
         .inputs = {.check_continues = check_continues,
                    .parse = parse,
                    .keep = keep,
                    .follow = follow},
-        .job = job,
-        .folder = folder,
-        .memory = memory,
+        .options = options,
     };
 }

@@ -33,21 +33,25 @@ static bool check_training_rows(const sheaf_run_setting *setting, const sheaf_re
     const sheaf_job *job = setting->job;
     int64_t before = json_integer_value(json_object_get(point->details, "rows"));
     if (before && before != data->train->count)
-        return sheaf_job_refuse(job, "data.train", error,
-                                "has %" PRId64 " rows, but the run was trained on %" PRId64,
-                                data->train->count, before);
+        return sheaf_job_refuse(
+            job, "data.train", error,
+            "has %" PRId64 " rows, but the run was trained on %" PRId64
+            "; to go on with other data, start a new run with --from %s and another --out",
+            data->train->count, before, setting->folder);
     if (sheaf_dataset_compare(point->details, data->details, SHEAF_TRAIN_ROWS) != SHEAF_OTHER_ROWS)
         return true;
     const char *key = key_that_ended(job, point, data);
     if (key)
         return sheaf_job_refuse(job, "data.train", error,
                                 "has changed: its rows differ from those that %s was trained on, "
-                                "and that run has no step left for them; raise %s, or give "
+                                "and that run has no step left for them; raise %s, or start a new "
+                                "run from it with --from and "
                                 "another --out",
                                 setting->folder, key);
     sheaf_console_warn(setting->console,
                        "data.train has changed: its rows differ from those that %s was trained on. "
-                       "The steps after %" PRId64 " take the new rows",
+                       "The steps after %" PRId64
+                       " take the new rows; to train on all of them, start a new run with --from",
                        setting->folder, point->step);
     return true;
 }

@@ -4,6 +4,7 @@
 
 #include "launch/run/folder.h"
 #include "launch/run/progressive.h"
+#include "launch/warm/warm_start.h"
 #include "serve/metrics_report.h"
 #include "serve/unseen.h"
 #include "worker/evaluation_steps.h"
@@ -186,6 +187,8 @@ static bool commit(sheaf_run *run, const sheaf_run_state *state, double seconds,
     if (!sheaf_metrics_log_sync(run->log, error) ||
         !sheaf_committer_commit(run->committer, state, details, error))
         return false;
+    if (json_object_get(details, SHEAF_FROM))
+        sheaf_warm_start_remove(run->checkpoints.storage, run->setting.folder);
     if (run->intake) sheaf_intake_saved(run->intake, state->step);
     return true;
 }

@@ -71,47 +71,51 @@ bool sheaf_stored_job_save(const char *folder, const sheaf_job *job, GError **er
            sheaf_storage_save(sheaf_disk(), file, text, strlen(text), SHEAF_SAVE_DURABLE, error);
 }
 
-/* What decides the variables, their state, and the rows of each step. */
-static const char *const fixed_keys[] = {
-    "data.follow",
-    "data.format",
-    "data.fields",
-    "data.decimal",
-    "data.missing",
-    "data.label",
-    "data.positive",
-    "data.weight",
-    "data.numeric",
-    "data.numeric_transform",
-    "data.categorical",
-    "data.multi_hot",
-    "data.valid_fraction",
-    "data.valid_last",
-    "data.cell_rules",
-    "model.type",
-    "model.embedding_dim",
-    "model.hidden",
-    "model.bottom",
-    "model.cross_layers",
-    "model.experts",
-    "model.tower",
-    "model.query",
-    "model.item",
-    "model.batch_norm",
-    "model.init_std",
-    "model.output_offset",
-    "model.output_scale",
-    "model.inputs",
-    "model.loss",
-    "model.freeze",
-    "model.trainable",
-    "loss",
-    "optimizer.type",
-    "optimizer.sparse.type",
-    "train.batch",
-    "train.shuffle",
-    "train.seed",
-};
+/* What decides the variables and their state, whichever features there are. */
+static const char *const model_keys[] = {"data.cell_rules",
+                                         "model.type",
+                                         "model.embedding_dim",
+                                         "model.hidden",
+                                         "model.bottom",
+                                         "model.cross_layers",
+                                         "model.experts",
+                                         "model.tower",
+                                         "model.batch_norm",
+                                         "model.output_offset",
+                                         "model.output_scale",
+                                         "loss",
+                                         "optimizer.type",
+                                         "optimizer.sparse.type",
+                                         NULL};
+
+/* What else decides the variables, and the rows of each step. */
+static const char *const run_keys[] = {"data.follow",
+                                       "data.format",
+                                       "data.fields",
+                                       "data.decimal",
+                                       "data.missing",
+                                       "data.label",
+                                       "data.positive",
+                                       "data.weight",
+                                       "data.numeric",
+                                       "data.numeric_transform",
+                                       "data.categorical",
+                                       "data.multi_hot",
+                                       "data.valid_fraction",
+                                       "data.valid_last",
+                                       "model.init_std",
+                                       "model.inputs",
+                                       "model.query",
+                                       "model.item",
+                                       "model.freeze",
+                                       "model.trainable",
+                                       "train.batch",
+                                       "train.shuffle",
+                                       "train.seed",
+                                       "model.loss",
+                                       NULL};
+
+#define OTHERWISE "; a new run may start from it with --from"
 
 static char *value_of(json_t *job, const char *key) {
     g_auto(GStrv) path = g_strsplit(key, ".", 0);
@@ -130,53 +134,102 @@ static bool same_model(const sheaf_onnx_model *a, const sheaf_onnx_model *b) {
     return same;
 }
 
-/* The order of features and of tasks counts too, since it is that of the model's inputs and
- * outputs. */
-static bool check_entries(const sheaf_job *job, const char *section, json_t *job_now,
-                          json_t *job_then, const char *folder, GError **error) {
-    json_t *now = json_object_get(job_now, section);
-    json_t *then = json_object_get(job_then, section);
-    void *old = json_object_iter(then);
-    for (void *new = json_object_iter(now); new || old;
-         new = json_object_iter_next(now, new), old = json_object_iter_next(then, old)) {
-        if (new &&old && g_str_equal(json_object_iter_key(new), json_object_iter_key(old)) &&
-            json_equal(json_object_iter_value(new), json_object_iter_value(old)))
-            continue;
-        g_autofree char *key = g_strconcat(section, ".", json_object_iter_key(old ?: new), NULL);
-        g_autofree char *was = json_dumps(json_object_iter_value(old), JSON_REAL_PRECISION(15));
-        return was ? sheaf_job_refuse(job, key, error,
-                                      "must keep its place and stay %s, to resume %s", was, folder)
-                   : sheaf_job_refuse(job, key, error,
-                                      "is new, but to resume %s the %s must stay the same", folder,
-                                      section);
+/* Two jobs, as they are stored. */
+typedef struct {
+    const sheaf_job *job, *earlier;
+    json_t *now, *then;
+    char *aim; /* like "to resume FOLDER" */
+} comparison;
+
+static comparison comparison_of(const sheaf_job *job, const sheaf_job *earlier, const char *verb,
+                                const char *folder) {
+    return (comparison){.job = job,
+                        .earlier = earlier,
+                        .now = sheaf_job_json(job),
+                        .then = sheaf_job_json(earlier),
+                        .aim = g_strjoin(" ", "to", verb, folder, NULL)};
+}
+
+static void comparison_clear(comparison *c) {
+    json_decref(c->now);
+    json_decref(c->then);
+    g_free(c->aim);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(comparison, comparison_clear)
+
+static bool check_keys(const comparison *c, const char *const *keys, const char *advice,
+                       GError **error) {
+    for (; *keys; keys++) {
+        g_autofree char *is = value_of(c->now, *keys);
+        g_autofree char *was = value_of(c->then, *keys);
+        if (!g_str_equal(is, was))
+            return sheaf_job_refuse(c->job, *keys, error, "is %s, but %s it must stay %s%s", is,
+                                    c->aim, was, advice);
     }
     return true;
 }
 
+/* The order of features and of tasks counts too, since it is that of the model's inputs and
+ * outputs. */
+static bool check_entries(const comparison *c, const char *section, const char *advice,
+                          GError **error) {
+    json_t *now = json_object_get(c->now, section);
+    json_t *then = json_object_get(c->then, section);
+    void *old = json_object_iter(then);
+    for (void *entry = json_object_iter(now); entry || old;
+         entry = json_object_iter_next(now, entry), old = json_object_iter_next(then, old)) {
+        if (entry && old && g_str_equal(json_object_iter_key(entry), json_object_iter_key(old)) &&
+            json_equal(json_object_iter_value(entry), json_object_iter_value(old)))
+            continue;
+        g_autofree char *key = g_strconcat(section, ".", json_object_iter_key(old ?: entry), NULL);
+        g_autofree char *was = json_dumps(json_object_iter_value(old), JSON_REAL_PRECISION(15));
+        return was ? sheaf_job_refuse(c->job, key, error, "must keep its place and stay %s, %s%s",
+                                      was, c->aim, advice)
+                   : sheaf_job_refuse(c->job, key, error,
+                                      "is new, but %s the %s must stay the same%s", c->aim, section,
+                                      advice);
+    }
+    return true;
+}
+
+static bool check_output_and_state(const comparison *c, GError **error) {
+    const sheaf_objective *now = &c->job->objective;
+    const sheaf_objective *then = &c->earlier->objective;
+    if (now->heads.each->loss != then->heads.each->loss)
+        return sheaf_job_refuse(c->job, "model.output", error, "is %s, but %s it must stay %s",
+                                sheaf_job_output_kind(c->job, 0), c->aim,
+                                sheaf_job_output_kind(c->earlier, 0));
+    bool same_state = (now->dense.momentum != 0) == (then->dense.momentum != 0) &&
+                      (now->sparse.momentum != 0) == (then->sparse.momentum != 0);
+    return same_state || sheaf_job_refuse(c->job, "optimizer.momentum", error,
+                                          "cannot be turned on or off, %s", c->aim);
+}
+
 bool sheaf_stored_job_check_continues(const sheaf_job *job, const sheaf_job *earlier,
                                       const char *folder, GError **error) {
-    json_auto_t *now = sheaf_job_json(job);
-    json_auto_t *then = sheaf_job_json(earlier);
-    for (size_t i = 0; i < G_N_ELEMENTS(fixed_keys); i++) {
-        g_autofree char *is = value_of(now, fixed_keys[i]);
-        g_autofree char *was = value_of(then, fixed_keys[i]);
-        if (!g_str_equal(is, was))
-            return sheaf_job_refuse(job, fixed_keys[i], error,
-                                    "is %s, but to resume %s it must stay %s", is, folder, was);
-    }
-    if (!check_entries(job, "features", now, then, folder, error) ||
-        !check_entries(job, "tasks", now, then, folder, error))
+    g_auto(comparison) c = comparison_of(job, earlier, "resume", folder);
+    if (!check_keys(&c, model_keys, "", error) || !check_keys(&c, run_keys, OTHERWISE, error) ||
+        !check_entries(&c, "features", OTHERWISE, error) || !check_entries(&c, "tasks", "", error))
         return false;
     if (job->onnx && !same_model(job->onnx, earlier->onnx))
         return sheaf_job_refuse(job, "model.onnx", error,
-                                "is not the model that %s was trained from", folder);
-    if (job->objective.heads.each->loss != earlier->objective.heads.each->loss)
-        return sheaf_job_refuse(
-            job, "model.output", error, "is %s, but to resume %s it must stay %s",
-            sheaf_job_output_kind(job, 0), folder, sheaf_job_output_kind(earlier, 0));
-    bool same_state =
-        (job->objective.dense.momentum != 0) == (earlier->objective.dense.momentum != 0) &&
-        (job->objective.sparse.momentum != 0) == (earlier->objective.sparse.momentum != 0);
-    return same_state || sheaf_job_refuse(job, "optimizer.momentum", error,
-                                          "cannot be turned on or off when resuming");
+                                "is not the model that %s was trained from" OTHERWISE, folder);
+    return check_output_and_state(&c, error);
+}
+
+/* Leaves of each task what decides its outputs. */
+static void forget_labels(json_t *job) {
+    json_t *tasks = json_object_get(job, "tasks");
+    for (void *at = json_object_iter(tasks); at; at = json_object_iter_next(tasks, at))
+        for (const char *const *key = SHEAF_KEYS("label", "positive", "weight"); *key; key++)
+            json_object_del(json_object_iter_value(at), *key);
+}
+
+bool sheaf_stored_job_check_starts_from(const sheaf_job *job, const sheaf_job *earlier,
+                                        const char *folder, GError **error) {
+    g_auto(comparison) c = comparison_of(job, earlier, "start from", folder);
+    forget_labels(c.now);
+    forget_labels(c.then);
+    return check_entries(&c, "tasks", "", error) && check_keys(&c, model_keys, "", error) &&
+           check_output_and_state(&c, error);
 }

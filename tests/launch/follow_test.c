@@ -229,6 +229,28 @@ TEST(progressive_metrics_are_those_of_the_model_before_the_rows) {
         assert_close(number(lines, text("3.progressive.%s", *key)), number(expected, *key), 1e-5);
 }
 
+static int files_in(const char *folder) {
+    return (int)g_strv_length(keep(g_strsplit(command_ok("ls %s", folder), "\n", 0), g_strfreev)) -
+           1;
+}
+
+TEST(rows_and_the_text_of_ids_go_once_they_are_of_no_use) {
+    enum { DAYS = 12 };
+    write_days(DAYS, 2 * BATCH);
+    const char *flags = "--set tables.evict_after=3 --set train.keep_checkpoints=1";
+    process *job = start(FOLLOW "%s --set train.checkpoint_every=2", flags);
+    for (int day = 0; day < DAYS; day++) deliver_as(text("day%d.csv", day), text("%02d.csv", day));
+    await(waits_after(2 * DAYS) && files_in("run/ids") == 1);
+    assert_null(strstr(command_ok("ls run/blocks"), "after"));
+    stop(job);
+    sheaf_ok(PLAIN "%s --out whole", flags);
+    sheaf_ok("export run --embeddings kept");
+    sheaf_ok("export whole --embeddings all");
+    command_ok("diff -r kept all");
+    assert_true(4 * g_ascii_strtod(command_ok("sh -c 'cat run/ids/* | wc -c'"), NULL) <
+                g_ascii_strtod(command_ok("sh -c 'cat whole/ids/* | wc -c'"), NULL));
+}
+
 TEST(what_cannot_go_with_following_is_refused_before_any_data_is_read) {
     static const char *const cases[][2] = {
         {"train.epochs=2", "train.epochs cannot go with data.follow"},
@@ -257,4 +279,5 @@ TEST_MAIN(CASE(files_that_come_give_the_bits_of_one_run_however_it_is_split),
           CASE(an_idle_job_saves_by_the_clock_and_is_not_taken_for_hung),
           CASE(a_job_may_be_stopped_before_any_file_comes),
           CASE(progressive_metrics_are_those_of_the_model_before_the_rows),
+          CASE(rows_and_the_text_of_ids_go_once_they_are_of_no_use),
           CASE(what_cannot_go_with_following_is_refused_before_any_data_is_read))
