@@ -18,7 +18,9 @@ static const char *const known_attributes[] = {"activation_alpha",
                                                "batch_dims",
                                                "beta",
                                                "body",
+                                               "ceil_mode",
                                                "clip",
+                                               "count_include_pad",
                                                "detect_negative",
                                                "detect_positive",
                                                "dilations",
@@ -64,6 +66,7 @@ static const char *const known_attributes[] = {"activation_alpha",
                                                "sparse_value",
                                                "start",
                                                "stash_type",
+                                               "storage_order",
                                                "strides",
                                                "then_branch",
                                                "to",
@@ -142,10 +145,11 @@ char *sheaf_onnx_opset_warning(const sheaf_onnx_file *file) {
 }
 
 sheaf_catalogue *sheaf_catalogue_new(const Onnx__ModelProto *model) {
-    const sheaf_converter *const lists[] = {
-        sheaf_arithmetic_converters, sheaf_product_converters, sheaf_shaping_converters,
-        sheaf_indexing_converters,   sheaf_layer_converters,   sheaf_recurrent_converters,
-        sheaf_loss_converters,       sheaf_bit_converters,     sheaf_random_converters};
+    const sheaf_converter *const lists[] = {sheaf_arithmetic_converters, sheaf_product_converters,
+                                            sheaf_shaping_converters,    sheaf_indexing_converters,
+                                            sheaf_layer_converters,      sheaf_recurrent_converters,
+                                            sheaf_loss_converters,       sheaf_bit_converters,
+                                            sheaf_random_converters,     sheaf_window_converters};
     sheaf_catalogue *c = g_new(sheaf_catalogue, 1);
     *c =
         (sheaf_catalogue){.model = model,

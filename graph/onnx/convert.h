@@ -40,7 +40,7 @@ struct sheaf_converter {
 extern const sheaf_converter sheaf_arithmetic_converters[], sheaf_product_converters[],
     sheaf_shaping_converters[], sheaf_indexing_converters[], sheaf_layer_converters[],
     sheaf_recurrent_converters[], sheaf_loss_converters[], sheaf_bit_converters[],
-    sheaf_random_converters[];
+    sheaf_random_converters[], sheaf_window_converters[];
 
 /* Refuses the node, unless something has failed before, and gives SHEAF_NO_VALUE. */
 sheaf_value sheaf_onnx_refuse(sheaf_onnx_node *n, const char *format, ...) G_GNUC_PRINTF(2, 3);

@@ -196,6 +196,8 @@ const sheaf_converter sheaf_arithmetic_converters[] = {
     OP("Abs", 6, direct, abs),
     OP("Ceil", 6, direct, ceil),
     OP("Cos", 7, direct, cos),
+    OP("Tan", 7, direct, tan),
+    OP("Atan", 7, direct, atan),
     OP("Erf", 9, direct, erf),
     OP("Exp", 6, direct, exp),
     OP("Floor", 6, direct, floor),

@@ -67,13 +67,22 @@ static sheaf_value gather_nd(sheaf_onnx_node *n) {
     return take(n, n->in[0], index, 0, axes);
 }
 
-/* ScatterElements, and as its variant ScatterND: each row comes from x or from the updates. */
+/* ScatterElements, and as its variant ScatterND. Unless they add, each row comes from x or from the
+ * updates. */
 static sheaf_value scatter(sheaf_onnx_node *n) {
-    if (!g_str_equal(sheaf_onnx_text(n, "reduction", "none"), "none"))
-        return sheaf_onnx_refuse(n, "a reduction is not supported");
+    const char *reduction = sheaf_onnx_text(n, "reduction", "none");
+    bool adds = g_str_equal(reduction, "add") && n->x.dtype == SHEAF_F32 &&
+                sheaf_graph_type(n->graph, n->in[2]).dtype == SHEAF_F32;
+    if (!adds && !g_str_equal(reduction, "none"))
+        return sheaf_onnx_refuse(n, "the only reduction that is supported is add, of float32");
     int axes = n->x.rank;
     sheaf_value places =
         n->converter->variant ? tuple_index(n, &axes) : element_index(n, n->in[1], 0);
+    if (adds)
+        return APPLY(add, n->in[0],
+                     sheaf_graph_add(n->graph, &sheaf_op_take_grad,
+                                     SHEAF_IN(n->in[0], places, n->in[2]),
+                                     SHEAF_ATTRS(SHEAF_INT("from", 0), SHEAF_INT("to", axes))));
     int listed = sheaf_graph_type(n->graph, places).rank;
     sheaf_value rows[] = {
         sheaf_regroup(n->graph, n->in[0], (int64_t[]){axes, n->x.rank}, 2),

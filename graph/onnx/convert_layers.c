@@ -1,109 +1,5 @@
-/* Converters for convolution, softmax, the normalisations and dropout. */
+/* Converters for softmax, the normalisations and dropout. */
 #include "graph/onnx/convert.h"
-
-static int64_t spatial(sheaf_onnx_node *n, const char *name, int place, int64_t least) {
-    sheaf_ints given = sheaf_onnx_ints(n, name, -1);
-    if (given.count <= 0) return least;
-    if (place < given.count && given.values[place] >= least && given.values[place] <= INT16_MAX)
-        return given.values[place];
-    sheaf_onnx_refuse(n, "its %s are invalid", name);
-    return least;
-}
-
-/* Turns spatial axis number `place` of x into two: each window, and the places within it. */
-static sheaf_value windows(sheaf_onnx_node *n, sheaf_value x, int place, int64_t kernel) {
-    enum { MOST_PLACES = 1 << 20 };
-    int64_t size = n->x.dims[2 + place];
-    int64_t stride = spatial(n, "strides", place, 1);
-    int64_t dilation = spatial(n, "dilations", place, 1);
-    if (size < 1 || size > MOST_PLACES || kernel < 1 || kernel > MOST_PLACES)
-        return sheaf_onnx_refuse(n, "its spatial sizes must be fixed");
-    int64_t reach = (kernel - 1) * dilation;
-    int64_t before = spatial(n, "pads", place, 0);
-    int64_t padding = before + spatial(n, "pads", n->x.rank - 2 + place, 0);
-    const char *auto_pad = sheaf_onnx_text(n, "auto_pad", "");
-    if (g_str_has_prefix(auto_pad, "SAME")) {
-        padding = MAX((size - 1) / stride * stride + reach + 1 - size, 0);
-        before = (padding + g_str_equal(auto_pad, "SAME_LOWER")) / 2;
-    }
-    int64_t room = size + padding - reach;
-    int64_t count = (room + stride - 1) / stride;
-    if (room < 1 || count * kernel > MOST_PLACES)
-        return sheaf_onnx_refuse(n, "its kernel does not fit the input");
-    g_autofree int64_t *index = g_new(int64_t, (size_t)(count * kernel));
-    g_autofree bool *inside = g_new(bool, (size_t)(count * kernel));
-    bool pads = false;
-    for (int64_t i = 0; i < count * kernel; i++) {
-        int64_t at = i / kernel * stride + i % kernel * dilation - before;
-        index[i] = CLAMP(at, 0, size - 1);
-        inside[i] = index[i] == at;
-        pads |= !inside[i];
-    }
-    x = sheaf_take(n->graph, x,
-                   sheaf_constant(n->graph, SHEAF_TYPE(SHEAF_I64, count, kernel), index),
-                   2 + 2 * place, 3 + 2 * place);
-    if (!pads) return x;
-    sheaf_value mask = sheaf_constant(n->graph, SHEAF_TYPE(SHEAF_BOOL, count, kernel), inside);
-    return APPLY(where, sheaf_unsqueeze(n->graph, mask, (1U << (n->x.rank - 1 - place)) - 4), x,
-                 sheaf_scalar(n->graph, 0));
-}
-
-/* Splits axis `axis` of a matrix into `groups` equal parts, which become its first axis. */
-static sheaf_value by_group(sheaf_onnx_node *n, sheaf_value matrix, int axis, int64_t groups) {
-    int64_t parts[] = {groups, sheaf_graph_type(n->graph, matrix).dims[axis] / groups};
-    sheaf_value sizes[2];
-    sizes[axis] = sheaf_constant_ints(n->graph, parts, 2);
-    sizes[!axis] = sheaf_sizes(n->graph, matrix, !axis, !axis + 1);
-    sheaf_value split = sheaf_onnx_reshape(n->graph, matrix, (sheaf_values){sizes, 2});
-    return axis ? sheaf_transpose(n->graph, split, (int64_t[]){1, 0, 2}) : split;
-}
-
-/* Gives [windows, filters]. Each group of filters sees its own part of the channels. */
-static sheaf_value filter(sheaf_onnx_node *n, sheaf_value rows, sheaf_value filters,
-                          int64_t groups) {
-    bool biased = sheaf_value_exists(n->in[2]);
-    sheaf_value factors[] = {rows, filters, n->in[2]};
-    if (groups == 1) return sheaf_gemm(n->graph, (sheaf_values){factors, 2 + biased}, false, true);
-    factors[0] = by_group(n, rows, 1, groups);
-    factors[1] = by_group(n, filters, 0, groups);
-    sheaf_value y = sheaf_graph_add(n->graph, &sheaf_op_mat_mul, (sheaf_values){factors, 2},
-                                    SHEAF_ATTRS(SHEAF_INT("transB", 1)));
-    y = sheaf_regroup(n->graph, sheaf_transpose(n->graph, y, (int64_t[]){1, 0, 2}),
-                      (int64_t[]){1, 3}, 2);
-    return biased ? APPLY(add, y, n->in[2]) : y;
-}
-
-/* One matrix product for each group, with a row for each window. */
-static sheaf_value conv(sheaf_onnx_node *n) {
-    sheaf_type w = sheaf_graph_type(n->graph, n->in[1]);
-    int axes = n->x.rank - 2;
-    int64_t groups = sheaf_onnx_int(n, "group", 1);
-    if (axes < 1 || axes > 3 || w.rank != n->x.rank)
-        return sheaf_onnx_refuse(n, "it needs one to three spatial axes, also in its weights");
-    if (groups != 1 && (groups < 1 || n->x.dims[1] < 1 || w.dims[0] < 1 || n->x.dims[1] % groups ||
-                        w.dims[0] % groups))
-        return sheaf_onnx_refuse(n,
-                                 "its groups must divide a fixed number of channels and filters");
-    sheaf_value x = n->in[0];
-    int64_t there[SHEAF_MAX_RANK] = {0};
-    int64_t back[SHEAF_MAX_RANK] = {0, axes + 1};
-    there[axes + 1] = 1;
-    for (int i = 0; i < axes; i++) {
-        x = windows(n, x, i, w.dims[2 + i]);
-        there[1 + i] = 2 + 2 * i;
-        there[axes + 2 + i] = 3 + 2 * i;
-        back[2 + i] = 1 + i;
-    }
-    x = sheaf_transpose(n->graph, x, there);
-    if (n->graph->error) return SHEAF_NO_VALUE;
-    sheaf_value rows = sheaf_regroup(n->graph, x, (int64_t[]){axes + 1, 2 * axes + 2}, 2);
-    sheaf_value y =
-        filter(n, rows, sheaf_regroup(n->graph, n->in[1], (int64_t[]){1, w.rank}, 2), groups);
-    sheaf_value sizes[] = {sheaf_sizes(n->graph, x, 0, axes + 1),
-                           sheaf_sizes(n->graph, n->in[1], 0, 1)};
-    return sheaf_transpose(n->graph, sheaf_onnx_reshape(n->graph, y, (sheaf_values){sizes, 2}),
-                           back);
-}
 
 /* Before opset 13 it worked on all axes from the given one. */
 static sheaf_value softmax(sheaf_onnx_node *n) {
@@ -138,6 +34,16 @@ static sheaf_value by_channel(sheaf_onnx_node *n, sheaf_value vector) {
     return sheaf_unsqueeze(n->graph, vector, (1U << (n->x.rank - 1)) - 2);
 }
 
+static sheaf_value instance_norm(sheaf_onnx_node *n) {
+    if (n->x.rank < 3) return sheaf_onnx_refuse(n, "its input must have three axes or more");
+    unsigned axes = (1U << n->x.rank) - 4;
+    sheaf_value centred = APPLY(sub, n->in[0], sheaf_onnx_mean(n->graph, n->in[0], axes));
+    sheaf_value factor =
+        inverse_deviation(n, sheaf_onnx_mean(n->graph, APPLY(square, centred), axes));
+    factor = APPLY(mul, factor, by_channel(n, n->in[1]));
+    return APPLY(add, APPLY(mul, centred, factor), by_channel(n, n->in[2]));
+}
+
 static sheaf_value normalise(sheaf_onnx_node *n, sheaf_value mean, sheaf_value variance) {
     sheaf_value factor = by_channel(n, APPLY(mul, n->in[1], inverse_deviation(n, variance)));
     return APPLY(add, APPLY(mul, APPLY(sub, n->in[0], by_channel(n, mean)), factor),
@@ -165,6 +71,22 @@ static sheaf_value outside_branches(const sheaf_graph *graph, sheaf_value x) {
     return x;
 }
 
+/* A layer that is called again moves its statistic again. One move does what both would. */
+static void add_average(sheaf_onnx_node *n, sheaf_average later) {
+    GArray *averages = n->import->model->averages;
+    for (guint i = 0; i < averages->len; i++) {
+        sheaf_average *earlier = &g_array_index(averages, sheaf_average, i);
+        if (!sheaf_value_equal(earlier->variable, later.variable)) continue;
+        earlier->momentum += later.momentum * (1 - earlier->momentum);
+        sheaf_value share = sheaf_scalar(
+            n->graph, later.momentum ? (float)(later.momentum / earlier->momentum) : 0);
+        earlier->total =
+            APPLY(add, earlier->total, APPLY(mul, APPLY(sub, later.total, earlier->total), share));
+        return;
+    }
+    g_array_append_val(averages, later);
+}
+
 /* Has a running statistic follow `total`. In a step that does not take its branch, it follows
  * itself. */
 static void follow(sheaf_onnx_node *n, sheaf_value statistic, sheaf_value total) {
@@ -181,7 +103,7 @@ static void follow(sheaf_onnx_node *n, sheaf_value statistic, sheaf_value total)
                                                     : APPLY(choose, gate->edges[1], kept, total);
     }
     sheaf_average average = {variable, total, 1 - (double)sheaf_onnx_float(n, "momentum", 0.9F)};
-    g_array_append_val(n->import->model->averages, average);
+    add_average(n, average);
 }
 
 /* As PyTorch trains it, with the channels moved last and all other axes as rows. */
@@ -247,6 +169,7 @@ static sheaf_value dropout(sheaf_onnx_node *n) {
         return sheaf_onnx_refuse(
             n, "its training mode and its ratio, from 0 to below 1, must be constants");
     bool drops = trains != 0 && ratio > 0 && n->import->mode != SHEAF_IMPORT_EVALUATE;
+    if (n->import->drops_nothing) ratio = 0;
     if (drops && n->import->mode == SHEAF_IMPORT_RUN)
         return sheaf_onnx_refuse(n, "it is in training mode, where it is random");
     if (n->n_out > 1) {
@@ -258,11 +181,11 @@ static sheaf_value dropout(sheaf_onnx_node *n) {
 }
 
 const sheaf_converter sheaf_layer_converters[] = {
-    {"Conv", 1, conv, NULL, 0},
     {"Softmax", 1, softmax, &sheaf_op_softmax, 0},
     {"LogSoftmax", 1, softmax, &sheaf_op_log_softmax, 0},
     {"LayerNormalization", 17, layer_norm, NULL, 0},
     {"RMSNormalization", 23, layer_norm, NULL, 1},
+    {"InstanceNormalization", 6, instance_norm, NULL, 0},
     {"BatchNormalization", 9, batch_norm, NULL, 0},
     {"Dropout", 7, dropout, NULL, 0},
     {0},

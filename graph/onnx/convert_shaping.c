@@ -201,8 +201,8 @@ static sheaf_value sequence_at(sheaf_onnx_node *n) {
     return sequence && !n->graph->error ? sequence->edges[place] : SHEAF_NO_VALUE;
 }
 
-static sheaf_value sequence_empty(sheaf_onnx_node *n) {
-    return sequence_of(n, SHEAF_NO_INPUTS);
+static sheaf_value sequence_construct(sheaf_onnx_node *n) {
+    return sequence_of(n, (sheaf_values){n->in, n->n_in});
 }
 
 static sheaf_value sequence_insert(sheaf_onnx_node *n) {
@@ -248,7 +248,8 @@ const sheaf_converter sheaf_shaping_converters[] = {
     SHEAF_CONVERTER("Split", 2, split),
     SHEAF_CONVERTER("SplitToSequence", 11, split_to_sequence),
     SHEAF_CONVERTER("SequenceAt", 11, sequence_at),
-    SHEAF_CONVERTER("SequenceEmpty", 11, sequence_empty),
+    SHEAF_CONVERTER("SequenceEmpty", 11, sequence_construct),
+    SHEAF_CONVERTER("SequenceConstruct", 11, sequence_construct),
     SHEAF_CONVERTER("SequenceInsert", 11, sequence_insert),
     SHEAF_CONVERTER("ConcatFromSequence", 11, concat_from_sequence),
     {0},

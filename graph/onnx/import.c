@@ -225,6 +225,12 @@ static void record_call(const sheaf_onnx_node *n, const Onnx__FunctionProto *fun
     g_ptr_array_add(n->import->model->calls, g_memdup2(&call, sizeof call));
 }
 
+/* ONNX has no op for PyTorch's detach(). sheaf.export writes it as a function of this name, whose
+ * body is an Identity for other runtimes to run. */
+static bool stops_gradient(const Onnx__FunctionProto *function) {
+    return !g_strcmp0(function->domain, "sheaf") && !g_strcmp0(function->name, "StopGradient");
+}
+
 static void import_call(importer *im, const scope *s, sheaf_onnx_node *n, const char *name,
                         const Onnx__FunctionProto *function) {
     g_autoptr(GPtrArray) defaults = sheaf_onnx_newer_field(&function->base, FUNCTION_DEFAULTS_FIELD,
@@ -248,7 +254,9 @@ static void import_call(importer *im, const scope *s, sheaf_onnx_node *n, const 
     import_nodes(im, &inner, function->node, function->n_node);
     for (int i = 0; i < MIN(n->n_out, (int)function->n_output); i++)
         n->out[i] = find(n, &inner, function->output[i]);
-    if (im->import->mode != SHEAF_IMPORT_TRAIN && can_be_offered(n, first))
+    if (stops_gradient(function) && !stand_in(n->graph, n->out[0]))
+        n->out[0] = APPLY(stop_gradient, n->out[0]);
+    else if (im->import->mode != SHEAF_IMPORT_TRAIN && can_be_offered(n, first))
         record_call(n, function, first);
 }
 

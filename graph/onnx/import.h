@@ -16,6 +16,7 @@ typedef struct {
     sheaf_model *model;
     sheaf_import_mode mode;
     uint64_t seed;
+    bool drops_nothing; /* every Dropout has the ratio 0 */
     /* From name to sheaf_value *: the graph's inputs, and initializers that are not constants. */
     GHashTable *given;
 } sheaf_import;

@@ -1,9 +1,8 @@
 #include "graph/onnx/model.h"
 
-#include <math.h>
-
 #include "graph/onnx/keys.h"
 #include "graph/onnx/trace.h"
+#include "graph/onnx/variables.h"
 #include "graph/ops/build.h"
 
 typedef struct {
@@ -164,52 +163,6 @@ GHashTable *sheaf_onnx_model_write_inputs(const sheaf_onnx_model *onnx, sheaf_wr
     return written;
 }
 
-static sheaf_value add_placeholder(sheaf_graph *graph, const sheaf_initializer *entry,
-                                   sheaf_value table) {
-    return sheaf_graph_declare(graph, &sheaf_op_placeholder, SHEAF_NO_INPUTS,
-                               SHEAF_ATTRS(SHEAF_TEXT("name", entry->proto->name),
-                                           SHEAF_INT("table", table.node + 1),
-                                           SHEAF_INT("grows", entry->key_table != NULL)),
-                               &entry->value.type, 1);
-}
-
-static double deviation_of(const sheaf_tensor *weights) {
-    double sum = 0;
-    double squares = 0;
-    for (size_t i = 0; i < weights->count; i++) {
-        float weight = 0;
-        memcpy(&weight, (const char *)weights->data + i * sizeof weight, sizeof weight);
-        sum += weight;
-        squares += (double)weight * weight;
-    }
-    double mean = sum / (double)weights->count;
-    return sqrt(MAX(squares / (double)weights->count - mean * mean, 0));
-}
-
-/* A frozen table stays a table, since it may be too large for a worker. */
-static sheaf_value add_parameter(sheaf_graph *graph, const sheaf_initializer *entry,
-                                 uint64_t seed) {
-    const sheaf_type *type = &entry->value.type;
-    const char *name = entry->proto->name;
-    if (!entry->used) return add_placeholder(graph, entry, SHEAF_NO_VALUE);
-    if (!entry->table && !sheaf_initializer_trains(entry))
-        return sheaf_constant(graph, *type, entry->value.data);
-    int64_t width = sheaf_type_span(type, 1, type->rank);
-    if (entry->key_table)
-        return add_placeholder(
-            graph, entry,
-            sheaf_table_variable(graph, name, width, seed, width, deviation_of(&entry->value)));
-    sheaf_value state = entry->table ? sheaf_table_variable(graph, name, width, 0, 0, 0)
-                                     : sheaf_variable(graph, name, *type, 0, 0, 0);
-    if (!sheaf_value_exists(state)) return state;
-    sheaf_attr **attrs = &graph->nodes[state.node]->attrs;
-    sheaf_attrs_merge(attrs, SHEAF_ATTRS(SHEAF_BORROWED("initial", entry->value.data)));
-    if (!entry->table) return state;
-    sheaf_attrs_merge(
-        attrs, SHEAF_ATTRS(SHEAF_INT("rows", type->dims[0]), SHEAF_INT("frozen", entry->frozen)));
-    return add_placeholder(graph, entry, state);
-}
-
 /* While `surveying`, parameters are mere placeholders, whose uses it then notes. */
 static sheaf_model *build(const sheaf_onnx_model *onnx, sheaf_import_mode mode, uint64_t seed,
                           bool surveying, GError **error) {
@@ -219,18 +172,13 @@ static sheaf_model *build(const sheaf_onnx_model *onnx, sheaf_import_mode mode, 
         const input *bound = &g_array_index(onnx->inputs, input, i);
         sheaf_import_name(given, bound->name, add_input(onnx, model->graph, bound));
     }
-    for (guint i = 0; i < onnx->initializers->len; i++) {
-        const sheaf_initializer *entry = &g_array_index(onnx->initializers, sheaf_initializer, i);
-        /* A vector that is no parameter may yet be a batch norm's statistic. */
-        if (surveying &&
-            (entry->parameter || (entry->value.type.rank == 1 && entry->value.count > 1)))
-            sheaf_import_name(given, entry->proto->name,
-                              add_placeholder(model->graph, entry, SHEAF_NO_VALUE));
-        else if (!surveying && (entry->parameter || entry->statistic))
-            sheaf_import_name(given, entry->proto->name, add_parameter(model->graph, entry, seed));
-    }
-    g_autofree sheaf_value *outputs =
-        sheaf_onnx_import(&(sheaf_import){onnx->file, model, mode, seed, given}, error);
+    if (surveying)
+        sheaf_initializers_stand_in(onnx->initializers, model->graph, given);
+    else
+        sheaf_initializers_add(onnx->initializers, model->graph, given, seed);
+    sheaf_import import = {
+        .file = onnx->file, .model = model, .mode = mode, .seed = seed, .given = given};
+    g_autofree sheaf_value *outputs = sheaf_onnx_import(&import, error);
     if (!outputs || !sheaf_onnx_heads_join(onnx->heads, onnx->file, model->graph, outputs,
                                            &model->output, error))
         return NULL;

@@ -12,6 +12,11 @@ enum { GRAPH_METADATA_FIELD = 16, VALUE_METADATA_FIELD = 4 };
 #define SIGNATURE "pkg.torch.export.ExportedProgram.graph_signature"
 #define FOLDED_FROM "pkg.onnxscript.optimizer.folded_from"
 
+/* The Python package's sheaf.export gives each initializer one of these as its doc_string. */
+#define MARK_PARAMETER "sheaf: parameter"
+#define MARK_FROZEN "sheaf: frozen parameter"
+#define MARK_BUFFER "sheaf: buffer"
+
 static char *metadata(const ProtobufCMessage *message, uint32_t field, const char *key) {
     g_autoptr(GPtrArray) entries =
         sheaf_onnx_newer_field(message, field, &onnx__string_string_entry_proto__descriptor);
@@ -53,6 +58,18 @@ static bool looks_like_weights(const sheaf_tensor *value) {
         if (!isfinite(weight)) return false;
     }
     return value->type.rank > 0;
+}
+
+static void read_role(sheaf_initializer *entry, GHashTable *declared) {
+    const char *mark = entry->proto->doc_string;
+    entry->frozen = !g_strcmp0(mark, MARK_FROZEN);
+    entry->buffer = !g_strcmp0(mark, MARK_BUFFER);
+    if (entry->frozen || entry->buffer || !g_strcmp0(mark, MARK_PARAMETER))
+        entry->parameter = !entry->buffer;
+    else if (declared)
+        entry->parameter = entry->sources[1] || g_hash_table_contains(declared, entry->sources[0]);
+    else
+        entry->parameter = looks_like_weights(&entry->value);
 }
 
 static bool apply_globs(GArray *initializers, char *const *globs, bool frozen, GError **error) {
@@ -101,8 +118,7 @@ GArray *sheaf_initializers_read(sheaf_onnx_file *file, char *const *freeze, char
             !sheaf_onnx_tensor(file, entry.proto, &entry.value, error))
             return NULL;
         entry.sources = sources_of(name, g_hash_table_lookup(infos, name), declared);
-        entry.parameter = declared ? entry.sources[1] || g_hash_table_contains(declared, name)
-                                   : looks_like_weights(&entry.value);
+        read_role(&entry, declared);
         if (entry.value.count)
             g_array_append_val(all, entry);
         else
@@ -156,7 +172,7 @@ static void warn_of_untied_copies(const GArray *initializers, GString *out) {
                 g_string_append_printf(
                     out,
                     "warning: the exporter made two copies of \"%s\", which will train apart; "
-                    "export with optimize=False\n",
+                    "export with sheaf.export, or with optimize=False\n",
                     *name);
     }
 }

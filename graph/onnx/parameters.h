@@ -9,6 +9,7 @@ typedef struct {
     sheaf_tensor value; /* may be unaligned */
     GStrv sources;      /* its own name, then the parameters that the exporter computed it from */
     bool parameter;     /* by the exporter's word, by its looks, or by model.trainable */
+    bool buffer;        /* sheaf.export says that it is no parameter */
     bool frozen;
     bool chosen, needlessly_trainable; /* model.trainable names it; and that changed nothing */
     /* By how the graph reads it: */

@@ -35,6 +35,8 @@ typedef enum {
     SHEAF_UNARY(ROW, log, "Log", FLOAT, x, logf(a), b / a, 0) \
     SHEAF_UNARY(ROW, sin, "Sin", FLOAT, x, sinf(a), b * cosf(a), 0) \
     SHEAF_UNARY(ROW, cos, "Cos", FLOAT, x, cosf(a), -b * sinf(a), 0) \
+    SHEAF_UNARY(ROW, tan, "Tan", FLOAT, y, tanf(a), b * (1 + a * a), 0) \
+    SHEAF_UNARY(ROW, atan, "Atan", FLOAT, x, atanf(a), b / (1 + a * a), 0) \
     SHEAF_UNARY(ROW, erf, "Erf", FLOAT, x, erff(a), b * (float)M_2_SQRTPI * expf(-a * a), 0) \
     SHEAF_UNARY(ROW, tanh, "Tanh", FLOAT, y, tanhf(a), b * (1 - a * a), 0) \
     SHEAF_UNARY(ROW, sigmoid, "Sigmoid", FLOAT, y, 1 / (1 + expf(-a)), b * a * (1 - a), 0) \

@@ -76,11 +76,12 @@ extern const sheaf_op sheaf_op_or_zeros; /* (like, x) gives x, or zeros if that 
 extern const sheaf_op sheaf_op_reshape; /* ONNX (x, i64 shape); allowzero, open */
 /* (x); ends. Axis i of the output is x's axes from ends[i - 1] to ends[i], merged. */
 extern const sheaf_op sheaf_op_regroup;
-extern const sheaf_op sheaf_op_reshape_like; /* (x, like) */
-extern const sheaf_op sheaf_op_concat;       /* ONNX (x...) of any type; axis */
-extern const sheaf_op sheaf_op_split;        /* ONNX (x, i64 sizes); axis, outputs */
-extern const sheaf_op sheaf_op_split_rows;   /* Split on axis 0, without a copy */
-extern const sheaf_op sheaf_op_first;        /* (x...) gives the first */
+extern const sheaf_op sheaf_op_reshape_like;  /* (x, like) */
+extern const sheaf_op sheaf_op_stop_gradient; /* (x) gives x, and passes no gradient back */
+extern const sheaf_op sheaf_op_concat;        /* ONNX (x...) of any type; axis */
+extern const sheaf_op sheaf_op_split;         /* ONNX (x, i64 sizes); axis, outputs */
+extern const sheaf_op sheaf_op_split_rows;    /* Split on axis 0, without a copy */
+extern const sheaf_op sheaf_op_first;         /* (x...) gives the first */
 
 /* embedding.c */
 /* (i64 ids); shards. Gives the distinct ids, grouped by shard; an i32 index into them for each

@@ -172,11 +172,16 @@ static void take_grad_run(sheaf_call *call) {
         }
 }
 
+static void take_grad_grad(sheaf_grad *g) {
+    g->dx[2] = sheaf_graph_add(g->graph, &sheaf_op_take, SHEAF_IN(g->dy[0], g->x[1]), g->attrs);
+}
+
 const sheaf_op sheaf_op_take_grad = {
     .name = "TakeGrad",
     .traits = SHEAF_OP_PURE,
     .min_inputs = 3,
     .outputs = 1,
     .shape = take_grad_shape,
+    .grad = take_grad_grad,
     .run = take_grad_run,
 };

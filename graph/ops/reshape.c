@@ -96,6 +96,18 @@ const sheaf_op sheaf_op_reshape_like = {
     .run = view_run,
 };
 
+static void no_grad(sheaf_grad *g G_GNUC_UNUSED) {}
+
+const sheaf_op sheaf_op_stop_gradient = {
+    .name = "StopGradient",
+    .traits = SHEAF_OP_PURE | SHEAF_OP_VIEW | SHEAF_OP_REARRANGES,
+    .min_inputs = 1,
+    .outputs = 1,
+    .shape = sheaf_shape_like_input,
+    .grad = no_grad,
+    .run = view_run,
+};
+
 const sheaf_op sheaf_op_first = {
     .name = "First",
     .traits = SHEAF_OP_PURE | SHEAF_OP_VIEW | SHEAF_OP_FAN_IN,

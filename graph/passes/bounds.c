@@ -86,6 +86,23 @@ static sheaf_bounds terms_of(const sheaf_graph *graph, const sheaf_node *node) {
                                    : (sheaf_bounds){0, INFINITY};
 }
 
+static bool is_softmax_over(const sheaf_graph *graph, sheaf_value x, const sheaf_node *terms,
+                            int64_t axes) {
+    const sheaf_node *softmax = sheaf_graph_source(graph, x, &sheaf_op_softmax);
+    return softmax && sheaf_type_same(softmax->types, terms->types) &&
+           axes == 1 << sheaf_attr_int(softmax->attrs, "axis");
+}
+
+/* A sum that is weighted by a softmax stays within the bounds of what it weighs. */
+static sheaf_bounds of_sum(const sheaf_graph *graph, const sheaf_node *node,
+                           const sheaf_bounds *known) {
+    const sheaf_node *terms = sheaf_graph_source(graph, node->edges[0], &sheaf_op_mul);
+    for (int i = 0; terms && node->op == &sheaf_op_reduce_sum && i < 2; i++)
+        if (is_softmax_over(graph, terms->edges[i], terms, sheaf_attr_int(node->attrs, "axes")))
+            return known[terms->edges[!i].node];
+    return product(known[node->edges[0].node], terms_of(graph, node));
+}
+
 static sheaf_bounds of_node(const sheaf_graph *graph, int index, const sheaf_bounds *known) {
     const sheaf_node *node = graph->nodes[index];
     const sheaf_op *op = node->op;
@@ -99,8 +116,7 @@ static sheaf_bounds of_node(const sheaf_graph *graph, int index, const sheaf_bou
     if (sheaf_node_is(node, SHEAF_OP_ELEMENTWISE)) return of_function(op, in[0], in[1], in[2]);
     if (op == &sheaf_op_log_softmax) return (sheaf_bounds){-INFINITY, 0};
     if (op == &sheaf_op_choose) return either(in[1], in[2]);
-    if (op == &sheaf_op_reduce_sum || op == &sheaf_op_field_sum)
-        return product(in[0], terms_of(graph, node));
+    if (op == &sheaf_op_reduce_sum || op == &sheaf_op_field_sum) return of_sum(graph, node, known);
     if (op == &sheaf_op_reduce_prod && sheaf_bounds_are_unit(in[0])) return (sheaf_bounds){0, 1};
     for (int i = 1; op == &sheaf_op_concat && i < node->n_in; i++)
         in[0] = either(in[0], known[node->edges[i].node]);

@@ -9,7 +9,7 @@ from support import BUILD, SheafCase, losses, runtime_of
 
 SHAPES = {"a": (2, 3, 4), "b": (3, 4), "c": (4,), "s": (3, 3)}
 UNARY = """Abs Neg Relu Exp Sin Cos Erf Tanh Sigmoid Softplus LeakyRelu Elu Selu Gelu HardSwish Mish
-Floor Softmax LogSoftmax"""
+Atan Floor Softmax LogSoftmax"""
 REDUCTIONS = "Sum Mean Max Min Prod L1 L2 SumSquare LogSumExp"
 EQUATIONS = ["ijk,jk->i", "ijk,jk", "...jk,lk->...lj", "ijk,lm->mi", "ijk,jk,k->kj", "ijk->ik"]
 
@@ -111,6 +111,16 @@ BODIES = [
     ints("j", 1) + "k = ArgMax <axis = 1> (a) u = ReduceSum(a, j) "
     "y = ScatterElements <axis = 1> (a, k, u)",
     ints("k", 1) + "y = ScatterND(a, k, b)",
+    'k = ArgMax <axis = 0> (b) z = Sin(b) m = Shape(b) e = Expand(k, m) '
+    'y = ScatterElements <axis = 0, reduction = "add"> (b, e, z)',
+    "y = MaxPool <kernel_shape = [3], strides = [2], pads = [1, 1], ceil_mode = 1> (a)",
+    *(
+        f"y = AveragePool <kernel_shape = [3], pads = [1, 2], count_include_pad = {c}> (a)"
+        for c in (0, 1)
+    ),
+    ints("k", 0) + "m = ReduceMean <keepdims = 0> (s, k) y = InstanceNormalization(a, m, m)",
+    "q = SequenceConstruct(b, b) y = ConcatFromSequence <axis = 1> (q)",
+    "p = Tanh(a) y = Tan(p)",
     "e = EyeLike <k = 1> (b) y = Mul(e, b)",
     "k = ArgMax <axis = 1, keepdims = 0> (b) d = Constant <value_int = 4> () "
     "v = Constant <value_floats = [0.5, 2.0]> () h = OneHot(k, d, v) y = Mul(h, b)",
