@@ -78,6 +78,8 @@ static GArray *flags_of(const sheaf_command *command, sheaf_arguments *a) {
         VALUE("embeddings", embeddings, "DIR", "Write each column's ids with their vectors"),
         VALUE("inputs", inputs, "DIR", "The folder with input_0.pb and so on"),
         VALUE("outputs", outputs, "DIR", "The folder for output_0.pb and so on"),
+        SWITCH("gradients", gradients, "Run as a training step does, and also write the gradients"),
+        SWITCH("eval", eval, "Run as predict does: without dropout, and with running statistics"),
         {"plug-in", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &a->plug_ins,
          "Give this provider's library first pick of the nodes; may repeat", "FILE"},
         VALUE("keep", keep, "COLUMNS", "Print these columns first, like user,item"),

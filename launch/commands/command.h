@@ -18,6 +18,7 @@ typedef struct {
     GStrv sbatch, plug_ins;
     gboolean json, dot, raw, resume, in_process, tethered, slurm, kubernetes, dry_run, trace,
         estimate, help;
+    gboolean gradients, eval;
 } sheaf_arguments;
 
 typedef struct {
