@@ -8,6 +8,7 @@ shift
 torch=$(scripts/python-env.sh torch)/python
 tf=$(scripts/python-env.sh tf)/python
 data=$build/bench
+export PYTHONPATH=$PWD/python SHEAF_PROGRAM=$build/sheaf
 if [ ! "$data/separate.yaml" -nt bench/workloads.py ]; then
     echo "Generating the benchmark's click log in $data" >&2
     "$torch" bench/workloads.py "$data"
