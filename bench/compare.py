@@ -14,6 +14,7 @@ import chart
 import fusion
 import overheads
 import planning
+import raw_ids
 import reading
 import recovery
 import scaling
@@ -35,6 +36,7 @@ STUDIES = {
     "scaling": scaling.measure,
     "planning": planning.measure,
     "reading": reading.measure,
+    "raw-ids": raw_ids.measure,
     "recovery": recovery.measure,
     "serving": serving.measure,
     "splits": splits.measure,

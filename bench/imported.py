@@ -13,6 +13,8 @@ from torch import Tensor, nn
 from torch_peer import DeepFM, mlp
 from workloads import FIELDS, NUMERIC, WORKLOADS, Workload, job
 
+import sheaf
+
 SEPARATE = Workload("", dim=8, hidden=(32,) * 9, batch=256)  # 20 dense tensors
 
 
@@ -30,15 +32,8 @@ class Separate(nn.Module):
 
 
 def write_job(stem: Path, workload: Workload, model: nn.Module, data: dict) -> None:
-    torch.onnx.export(
-        model.eval(),
-        (torch.from_numpy(data["ids"][:4]), torch.from_numpy(data["dense"][:4])),
-        stem.with_suffix(".onnx"),
-        input_names=["ids", "dense"],
-        dynamic_shapes={"ids": {0: "batch"}, "dense": {0: "batch"}},
-        optimize=False,
-        verbose=False,
-    )
+    example = (torch.from_numpy(data["ids"][:4]), torch.from_numpy(data["dense"][:4]))
+    sheaf.export(model, example, stem.with_suffix(".onnx"), input_names=["ids", "dense"])
     imported = job(workload)
     inputs = {"ids": imported["data"]["categorical"], "dense": imported["data"]["numeric"]}
     imported["data"] = {"train": f"{stem.name}.csv", "label": "label"}

@@ -11,4 +11,6 @@ files '*.sh' '*.bash' .ci/run | xargs -0 shellcheck
 "$python/ruff" check --quiet .
 "$python/ruff" format --quiet --diff .
 files '*.py' ':!tests' | xargs -0 "$python/mypy" --no-error-summary
+# PyTorch is not installed beside the linters, so its classes have no types here.
+"$python/mypy" --no-error-summary --strict --allow-subclassing-any python/sheaf
 echo "The linters found nothing."

@@ -10,6 +10,8 @@ import torch.nn.functional as F
 import torch_models as models
 from support import SheafCase, losses
 
+import sheaf
+
 ROWS, BATCH, RATE = 98, 16, 0.1  # the last step leaves one of three workers without rows
 CLUSTER = ["--workers=3", "--servers=2"]
 BATCHED = {"ids": {0: "batch"}, "dense": {0: "batch"}}
@@ -58,9 +60,13 @@ class PyTorchCase(SheafCase):
             comments="",
         )
 
-    def export(self, kind, exporter, perturb=True, **more):
-        """Exporters drop zero biases and merge equal tensors unless the weights are perturbed."""
+    def export(self, kind, exporter=None, perturb=True, **more):
+        """With sheaf.export, or else with one of PyTorch's exporters, which drop zero biases and
+        merge equal tensors unless the weights are perturbed."""
         model = kind()
+        if not exporter:
+            sheaf.export(model, (self.ids[:5], self.dense[:5]), self.folder / "model.onnx")
+            return model
         for weight in model.parameters() if perturb else ():
             weight.data += torch.randn_like(weight) / 20
         torch.onnx.export(

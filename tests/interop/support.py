@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+import sys
 import tempfile
 import unittest
 from pathlib import Path
@@ -12,6 +13,10 @@ import onnxruntime
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = (ROOT / os.environ.get("SHEAF_BUILD", "build")).resolve()
+
+# The tests, and the programs that they start, use this checkout's package and program.
+sys.path.insert(0, str(ROOT / "python"))
+os.environ.update(PYTHONPATH=str(ROOT / "python"), SHEAF_PROGRAM=str(BUILD / "sheaf"))
 
 
 class SheafCase(unittest.TestCase):

@@ -14,6 +14,8 @@ from safetensors.numpy import load_file
 from support import SheafCase, assert_scores, losses
 from torch import nn
 
+import sheaf
+
 DIM, LENGTH, ROWS, BATCH, RATE = 4, 3, 150, 32, 0.2
 FEATURES = {
     "user": "category",
@@ -91,17 +93,18 @@ class ImportedFeatures(SheafCase):
         return rows
 
     def export(self, model, **how):
-        logging.disable(logging.WARNING)
+        """With sheaf.export, unless `how` has options for PyTorch's own exporter."""
         ones = torch.ones(2, 3, dtype=torch.long)
         example = (ones[:, 0].clone(), ones, ones.clone(), torch.ones(2, 4))
-        batch = {name: {0: "batch"} for name in INPUTS}
-        if how.get("dynamo"):
-            how |= {"dynamic_shapes": batch, "optimize": False, "verbose": False}
+        path = self.folder / "model.onnx"
+        if how:
+            logging.disable(logging.WARNING)
+            axes = "dynamic_shapes" if how["dynamo"] else "dynamic_axes"
+            how |= {axes: {name: {0: "batch"} for name in INPUTS}, "verbose": False}
+            with warnings.catch_warnings(action="ignore"):
+                torch.onnx.export(model.eval(), example, path, input_names=list(INPUTS), **how)
         else:
-            how |= {"dynamic_axes": batch, "do_constant_folding": False, "dynamo": False}
-        with warnings.catch_warnings(action="ignore"):
-            path = self.folder / "model.onnx"
-            torch.onnx.export(model.eval(), example, path, input_names=list(INPUTS), **how)
+            sheaf.export(model, example, path)
         self.write_job(
             {
                 "data": {"train": "train.csv", "label": "y"},
@@ -158,13 +161,13 @@ class ImportedFeatures(SheafCase):
 
     def test_an_embedding_bag_pools_a_list_of_raw_ids(self):
         self.write_rows("train.csv", make_rows(1, 12))
-        for padding in (None, 0):
-            self.export(BagRanker(padding), dynamo=padding is not None)
+        for padding, how in ((None, {"dynamo": False}), (0, {"dynamo": True}), (0, {})):
+            self.export(BagRanker(padding), **how)
             self.assert_served(self.train("--workers=3", "--servers=2"))
 
     def test_it_trains_as_in_pytorch_and_is_served_from_raw_columns(self):
         rows = self.write_rows("train.csv", make_rows(1, 10))
-        for how in ({"opset_version": 13}, {"dynamo": True}):
+        for how in ({}, {"dynamo": False, "opset_version": 13}):
             with self.subTest(how):
                 torch.manual_seed(0)
                 model = Ranker()

@@ -59,9 +59,7 @@ class Exports(PyTorchCase):
         self.assert_trains_alike(model, *CLUSTER)
 
     def test_dropout_is_the_same_on_any_number_of_workers(self):
-        model = self.export(
-            models.Dropped, "TorchScript, unfolded", training=torch.onnx.TrainingMode.TRAINING
-        )
+        model = self.export(models.Dropped)
         alone = losses(self.train())
         np.testing.assert_allclose(losses(self.train(*CLUSTER)), alone, atol=1e-5)
         outputs = model.eval()(self.ids, self.dense).detach().flatten()
@@ -71,7 +69,7 @@ class Exports(PyTorchCase):
         self.assertGreater(abs(alone[0] - undropped), 1e-3)
 
     def test_an_imported_model_resumes_on_threads_and_other_servers(self):
-        self.export(models.TwoTower, "default, unoptimised")
+        self.export(models.TwoTower)
         flags = ["--workers=2", "--set=optimizer.type=adam", "--set=model.freeze=hashed.*"]
         whole = self.train(*flags)
         parts = self.train(*flags, "--servers=2", "--set=train.steps=3")
@@ -81,14 +79,14 @@ class Exports(PyTorchCase):
         np.testing.assert_array_equal(
             *(self.raw_predictions(run, "rows.csv") for run in (parts, whole))
         )
-        self.export(models.TwoTower, "default, unoptimised")
+        self.export(models.TwoTower)
         refusal = self.sheaf(
             "train", "job.yaml", *flags, "--resume", "--out", parts, status=2
         ).stderr
         self.assertIn("is not the model that", refusal)
 
     def test_freeze_and_trainable(self):
-        model = self.export(models.TwoTower, "TorchScript, unfolded")
+        model = self.export(models.TwoTower)
         for name, weight in model.named_parameters():
             weight.requires_grad_(name in ("user.0.bias", "item_bias"))
         self.assert_trains_alike(
@@ -137,7 +135,5 @@ class Exports(PyTorchCase):
         self.assertRegex(self.sheaf("plan", "job.yaml", providers).stdout, r"= Sigmoid.*\[swish\]")
 
     def test_the_example_runs(self):
-        done = self.command(
-            sys.executable, ROOT / "examples/pytorch_to_onnxruntime.py", BUILD / "sheaf", "work"
-        )
+        done = self.command(sys.executable, ROOT / "examples/pytorch_to_onnxruntime.py", "work")
         self.assertIn("onnxruntime agrees", done.stdout)

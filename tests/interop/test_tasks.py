@@ -14,6 +14,8 @@ from sklearn import metrics
 from support import SheafCase, click_job, losses, runtime_of
 from torch import nn
 
+import sheaf
+
 ROWS, BATCH, RATE = 162, 32, 0.01  # the last step leaves one of three workers without rows
 CLASSES = ["drama", "NA", "a,b"]
 TASKS = {
@@ -228,15 +230,8 @@ class Tasks(SheafCase):
         torch.manual_seed(1)
         module = Imported()
         names = ["spare", "both", "buy", "logits", "shares"]
-        torch.onnx.export(
-            module,
-            (torch.tensor([0, 1]), torch.ones(2)),
-            self.folder / "model.onnx",
-            input_names=["slot", "amount"],
-            output_names=names,
-            dynamic_axes={name: {0: "batch"} for name in ("slot", "amount", *names)},
-            dynamo=False,
-        )
+        example = (torch.tensor([0, 1]), torch.ones(2))
+        sheaf.export(module, example, self.folder / "model.onnx", output_names=names)
         outputs = {"click": "both[1]", "genre": genre, "stars": "both[0]"}
         self.write_job(
             self.job

@@ -1,0 +1,1 @@
+"""All that needs PyTorch: the way from a module to a model file, and back."""
