@@ -73,15 +73,31 @@ static uint64_t hash_of(const sheaf_variables *variables) {
     return hash;
 }
 
+/* It gives `variables` those of the whole model. */
+static sheaf_executor *forward_pass(const phase *of, sheaf_variables *variables) {
+    sheaf_executor_options options = {.program = SHEAF_PROGRAM_EVALUATE,
+                                      .store = &variables->store,
+                                      .batch = of->job->train.batch};
+    return must(sheaf_executor_new(
+        sheaf_graph_part(of->scoring, (sheaf_layout){.workers = 1, .stages = 1}, 0), options,
+        &error));
+}
+
+uint64_t weights_hash(const phase *of, const sheaf_checkpoint *checkpoint) {
+    must(sheaf_checkpoint_map(checkpoint, of->mapped, &error));
+    return hash_of(of->mapped);
+}
+
+sheaf_variables *variables_of(const phase *of) {
+    sheaf_variables *variables = sheaf_variables_new();
+    sheaf_executor_free(forward_pass(of, variables));
+    return variables;
+}
+
 /* Scores the checkpoint in one process, as `sheaf eval` does. */
 static double score(const phase *done, const sheaf_checkpoint *kept, uint64_t *hash) {
     g_autoptr(sheaf_variables) variables = sheaf_variables_new();
-    sheaf_executor_options options = {.program = SHEAF_PROGRAM_EVALUATE,
-                                      .store = &variables->store,
-                                      .batch = done->job->train.batch};
-    g_autoptr(sheaf_executor) forward = must(sheaf_executor_new(
-        sheaf_graph_part(done->scoring, (sheaf_layout){.workers = 1, .stages = 1}, 0), options,
-        &error));
+    g_autoptr(sheaf_executor) forward = forward_pass(done, variables);
     must(sheaf_checkpoint_restore(kept, variables, true, &error));
     *hash = hash_of(variables);
     g_autoptr(sheaf_tallies) tallies =

@@ -2,6 +2,7 @@
  * would, and notes a violation in the world. */
 #pragma once
 
+#include "ps/checkpoint.h"
 #include "tests/simulation/schedule.h"
 
 /* Files of the user's own in the run's folder, one of them within a checkpoint's. */
@@ -13,6 +14,12 @@ int64_t check_nothing_is_lost(sim_process *observer, int64_t floor);
 
 /* The steps in summary.json, or 0 if there is none. */
 int64_t summarized_steps(sim_process *observer);
+
+/* The variables that scoring needs, with their first values. */
+sheaf_variables *variables_of(const phase *of);
+
+/* A hash of the weights that scoring reads from the checkpoint's mapped files. */
+uint64_t weights_hash(const phase *of, const sheaf_checkpoint *checkpoint);
 
 /* Once a phase is done: the figures reported are those of the model kept, on today's validation
  * rows. Unless the log was `tampered` with, it has every line once, and shows that model to be the

@@ -4,8 +4,10 @@
 #include "launch/plan/lowering.h"
 #include "launch/processes/watchdog.h"
 #include "launch/run/dataset.h"
+#include "launch/run/folder.h"
 #include "tests/simulation/network.h"
 #include "tests/simulation/promises.h"
+#include "tests/simulation/reader.h"
 #include "tests/simulation/storage.h"
 #include "tests/support/test.h"
 
@@ -38,10 +40,12 @@ void story_add_phase(story *s, char **settings, bool diverges) {
         must(sheaf_job_load("job.yaml", &(sheaf_overrides){.set = settings}, &error));
     sheaf_job_unsplit(alone);
     added->scoring = must(sheaf_lower_job(alone, SHEAF_PROGRAM_EVALUATE, NULL, NULL, &error));
+    added->mapped = variables_of(added);
 }
 
 void story_free(story *s) {
     for (int i = 0; i < s->n_phases; i++) {
+        sheaf_variables_free(s->phases[i].mapped);
         sheaf_plans_free(s->phases[i].plans);
         sheaf_job_free(s->phases[i].job);
         sheaf_graph_free(s->phases[i].scoring);
@@ -49,6 +53,7 @@ void story_free(story *s) {
         g_hash_table_unref(s->phases[i].files);
         g_free(s->calm[i].metrics);
     }
+    g_clear_pointer(&s->weights, g_hash_table_unref);
     g_free(s);
 }
 
@@ -71,6 +76,7 @@ typedef struct {
     unsigned kinds;         /* a bit for each fault_kind that this schedule has */
     bool only_workers;      /* are struck, whose loss should cost no finished step */
     int64_t floor;          /* a step that a checkpoint must have reached */
+    bool is_read;           /* while it runs */
     bool tampered, saved_unasked;
     /* Of the present start. */
     bool disturbed; /* a recovery is in order */
@@ -285,6 +291,7 @@ static void start_job(schedule *s) {
             g_strconcat("node of ", sheaf_owner_name(sheaf_layout_owner(layout, i)).text, NULL);
         process_start(w, &w->hosts[1 + i], SUPERVISOR, name, draw_between(w, 0, 0.3), supervise, s);
     }
+    if (s->is_read) reader_start(s->story, s->phase, s->leader, spare_host(w), s->met);
 }
 
 static bool names_a_cause(const char *message) {
@@ -402,7 +409,35 @@ static char *report(const schedule *s) {
                         : NULL;
 }
 
+/* Runs the story with whole checkpoints only, keeps them all, and notes each one's weights. */
+static void learn_weights(story *s) {
+    story twin = *s;
+    sheaf_job jobs[MOST_PHASES];
+    for (int i = 0; i < s->n_phases; i++) {
+        jobs[i] = *s->phases[i].job;
+        jobs[i].incremental = false;
+        jobs[i].keep_checkpoints = INT32_MAX;
+        twin.phases[i].job = &jobs[i];
+    }
+    g_autoptr(world) w = world_new(0);
+    schedule calm = schedule_of(w, &twin, &(coverage){0});
+    w->data = &calm;
+    run_phases(&calm, twin.calm);
+    expect(!w->violation, "%s, without deltas: %s", s->name, w->violation);
+    g_auto(sheaf_checkpoints) all = sheaf_folder_checkpoints(&calm.observer->storage, SIM_FOLDER);
+    for (int64_t step = 1; step <= twin.calm[s->n_phases - 1].steps; step++) {
+        g_autoptr(sheaf_checkpoint) whole = sheaf_checkpoint_open(&all, step, NULL);
+        if (!whole) continue;
+        uint64_t hash = weights_hash(s->phases, whole);
+        g_hash_table_insert(s->weights, GSIZE_TO_POINTER(step), g_memdup2(&hash, sizeof hash));
+    }
+    for (int i = 0; i < s->n_phases; i++) g_free(twin.calm[i].metrics);
+    g_clear_pointer(&w, world_free);
+}
+
 char *story_run_calmly(story *s) {
+    s->weights = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    if (s->phases[0].job->incremental && s->exact && !s->saves_change_bits) learn_weights(s);
     g_autoptr(world) w = world_new(0);
     schedule calm = schedule_of(w, s, &(coverage){0});
     w->data = &calm;
@@ -425,6 +460,7 @@ char *story_run(const story *s, uint64_t seed, coverage *met) {
     w->network->straggle = one_in(w, 2) ? 50 : 0;
     rough.cluster = sheaf_layout_size(sheaf_job_layout(s->phases[0].job)) > 1 && one_in(w, 2);
     rough.address = rough.cluster && one_in(w, 2) ? FIXED_ADDRESS : NULL;
+    rough.is_read = s->phases[0].job->incremental || one_in(w, 4);
     rough.faults_left = 1 + draw_below(w, MOST_FAULTS);
     rough.faults_in_a_run = draw_between(w, 1, 6);
     for (int i = 0; i < 4; i++) rough.kinds |= 1U << draw_below(w, FAULT_KINDS);

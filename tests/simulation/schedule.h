@@ -4,6 +4,7 @@
 
 #include "launch/processes/plans.h"
 #include "launch/run/dataset.h"
+#include "ps/variables.h"
 #include "tests/simulation/world.h"
 
 #define SIM_FOLDER "/run"
@@ -16,7 +17,8 @@ typedef struct {
     sheaf_plans *plans;
     GHashTable *files; /* from each name that parsing leaves to its GBytes */
     sheaf_dataset *data;
-    sheaf_graph *scoring; /* for one process */
+    sheaf_graph *scoring;    /* for one process */
+    sheaf_variables *mapped; /* for any reader to map a checkpoint to */
     bool diverges;
     int64_t comparable_from; /* the first step whose line in the log is on these validation rows */
 } phase;
@@ -37,6 +39,7 @@ typedef struct {
     bool saves_change_bits; /* unless they are the job's own */
     bool one_round_trip;
     result calm[MOST_PHASES];
+    GHashTable *weights;     /* by step, their hash in a calm run that saves no deltas */
     int calm_points[POINTS]; /* that a run without faults passes */
 } story;
 
@@ -64,6 +67,7 @@ typedef enum {
 typedef struct {
     int faults[FAULT_KINDS];
     int replays, rollbacks, resumes, duplicated, overtaken, failures;
+    int deltas, spanning_deltas, new_bases; /* that readers have opened */
 } coverage;
 
 /* Each gives NULL, or the promise that was broken with all that was said and done until then. The

@@ -35,8 +35,12 @@ static const struct {
     {"workers: 4, servers: 1, stages: 2", NULL, EXACT | AS_ONE_PROCESS},
 };
 
-/* Each phase's settings, with spaces between. An epoch has four steps, of which the last is short.
- */
+/* A few rows of these files have very many tags, so a base is far larger than most deltas. */
+#define DELTAS(file) "train.incremental=true data.train=" file " data.multi_hot=[tags] "
+enum { MANY_TAGS = 1000 };
+
+/* Each phase's settings, with spaces between. An epoch has four steps, of which the last is short,
+ * except in long.csv. That gives a base, 16 deltas, one that spans them, and a new base. */
 static const char *const plots[][MOST_PHASES] = {
     {"train.epochs=3 train.checkpoint_every=3 train.keep_checkpoints=1"},
     {"train.epochs=6 train.early_stopping=2 train.keep_checkpoints=1"},
@@ -46,11 +50,30 @@ static const char *const plots[][MOST_PHASES] = {
      "train.epochs=2 train.checkpoint_every=1 train.keep_checkpoints=1 optimizer.lr=2e38",
      "train.epochs=2"},
     {"train.epochs=4 train.eval_every=3 train.early_stopping=1 train.keep_checkpoints=1"},
+    {DELTAS("long.csv") "train.shuffle=false train.checkpoint_every=1 train.keep_checkpoints=1"},
+    {DELTAS("tags.csv") "train.epochs=2 train.early_stopping=5 train.keep_checkpoints=1 "
+                        "train.checkpoint_every=2",
+     DELTAS("tags.csv") "train.epochs=3 train.early_stopping=5 train.checkpoint_every=1"},
 };
 
 enum { STORIES = G_N_ELEMENTS(modes) * G_N_ELEMENTS(plots) };
 
+/* Generated clicks, of which the rows in `crowded`, a list that ends with 0, have many tags. */
+static void put_tagged(const char *name, int rows, const int *crowded) {
+    g_auto(GStrv) lines =
+        g_strsplit(command_ok("'%s' %d 1", build_path("examples/generate_clicks"), rows), "\n", 0);
+    g_autoptr(GString) row = g_string_new("u1,i1,site1,1,");
+    for (int tag = 0; tag < MANY_TAGS; tag++) g_string_append_printf(row, "tag%d|", tag);
+    for (; *crowded; crowded++) {
+        g_free(lines[*crowded]);
+        lines[*crowded] = g_strconcat(row->str, ",1,9.5,1", NULL);
+    }
+    put_file(name, keep(g_strjoinv("\n", lines), g_free));
+}
+
 static void write_files(void) {
+    put_tagged("long.csv", 8 * 21, (int[]){1, 1 + 8, 1 + 8 * 19, 0});
+    put_tagged("tags.csv", 26, (int[]){1, 0});
     static const char *const names[] = {"clicks.csv", "valid.csv", "other.csv"};
     for (int i = 0; i < 3; i++)
         put_file(names[i], command_ok("'%s' %d %d", build_path("examples/generate_clicks"),
@@ -79,6 +102,8 @@ static story *story_new(int number) {
                                 modes[mode].cluster));
         g_strv_builder_addv(settings, (const char **)keep(g_strsplit(*words, " ", 0), g_strfreev));
         if (modes[mode].other) g_strv_builder_add(settings, modes[mode].other);
+        if (strstr(modes[mode].cluster, "cache_rows") && strstr(*words, "tags"))
+            g_strv_builder_add(settings, text("cluster.cache_rows=%d", MANY_TAGS + 40));
         story_add_phase(s, keep(g_strv_builder_end(settings), g_strfreev), strstr(*words, "2e38"));
     }
     char *broken = keep(story_run_calmly(s), g_free);
@@ -124,7 +149,11 @@ TEST(the_promises_hold_after_every_schedule) {
     for (int kind = 0; kind < FAULT_KINDS; kind++) faults += met.faults[kind];
     print_message("%d schedules: %d faults, %d replays, %d rollbacks, %d failures, %d resumes\n",
                   count, faults, met.replays, met.rollbacks, met.failures, met.resumes);
+    print_message("readers opened %d deltas, %d that span others, and %d new bases\n", met.deltas,
+                  met.spanning_deltas, met.new_bases);
     if (only) return;
+    assert_true(met.deltas > count / 2 && met.spanning_deltas > count / 100 &&
+                met.new_bases > count / 100);
     for (int kind = 0; kind < FAULT_KINDS; kind++) assert_true(met.faults[kind] > count / 100);
     assert_true(met.replays > count / 50 && met.rollbacks > count / 10 &&
                 met.resumes > count / 10 && met.duplicated && met.overtaken);

@@ -144,6 +144,10 @@ void world_set(world *w, sheaf_event *event) {
 fate process_pass(sim_process *p, fault_point point) {
     world *w = p->world;
     if (p->gone || p->kind == OBSERVER) return GOES_WELL;
+    if (p->kind == READER) { /* it is only ever slow, so that the job prunes what it is opening */
+        if (one_in(w, 16)) process_block(p, NULL, draw_between(w, 0, 0.2));
+        return GOES_WELL;
+    }
     w->passed[point]++;
     fate drawn = w->strike ? w->strike(w->data, p, point) : GOES_WELL;
     if (p->frozen_until > w->now) process_block(p, NULL, 0);

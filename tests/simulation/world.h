@@ -29,7 +29,7 @@ typedef enum { AT_START, AT_SEND, AT_CALL, AT_READ, AT_WRITE, POINTS } fault_poi
 /* What a fault does to the operation itself. */
 typedef enum { GOES_WELL, FAILS, STALLS, CRAWLS } fate;
 
-typedef enum { LEADER, SUPERVISOR, MEMBER, OBSERVER } process_kind;
+typedef enum { LEADER, SUPERVISOR, MEMBER, READER, OBSERVER } process_kind;
 
 struct sim_process {
     sheaf_platform platform;
