@@ -12,8 +12,8 @@ typedef struct {
     sheaf_schedule schedule;
     const sheaf_scales *scales; /* NULL to leave numbers as they were encoded */
     int worker, workers;
-    sheaf_counts
-        inherited; /* from an earlier run; a batch's step and position count on from there */
+    /* From an earlier run. A batch's step and position count on from there. */
+    sheaf_counts inherited;
 } sheaf_source;
 
 /* Starts zeroed, and is always filled for one schema. Its memory is reused from fill to fill. */

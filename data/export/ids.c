@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "base/sorter.h"
 #include "base/storage.h"
 #include "data/cells/key.h"
 #include "data/vocabulary.h"
@@ -16,62 +17,98 @@ static void id_clear(gpointer id) {
     g_slist_free(((sheaf_id *)id)->aliases);
 }
 
-typedef struct {
-    sheaf_ids *ids;
-    bool (*is_needed)(int table, uint64_t key, const void *data);
-    const void *data;
-    GHashTable *seen; /* hashes of spellings, which several files may have, or an older one twice */
-} loading;
+/* A record of the sorter is a big-endian table number, an id's text and its NUL, an `id_tail`, and
+ * then one alias, which may be empty, and its NUL. So those of one id come out together. */
+typedef struct __attribute__((packed)) {
+    uint64_t key;
+    int32_t feature;
+} id_tail;
+
+struct sheaf_id_stream {
+    const sheaf_schema *schema;
+    sheaf_id_filter filter;
+    sheaf_sorter *sorter;
+    GString *staged;
+    const char *next; /* record */
+};
 
 static void add_spelling(uint32_t column, sheaf_cell cell, void *data) {
-    const loading *l = data;
-    const sheaf_schema *schema = l->ids->schema;
+    sheaf_id_stream *stream = data;
+    const sheaf_schema *schema = stream->schema;
     if (column >= schema->id_features->len) return;
     const sheaf_feature *feature =
         sheaf_schema_feature(schema, g_array_index(schema->id_features, int, column));
-    sheaf_hashes hashes = sheaf_cell_hashes(cell, feature->seed, schema->rules);
-    hashes.key = sheaf_schema_key(schema, hashes.key);
-    if (!l->is_needed(feature->table_index, hashes.key, l->data) ||
-        !g_hash_table_add(l->seen, GSIZE_TO_POINTER(hashes.spelling)))
-        return;
-    char *spelled = g_string_chunk_insert_len(l->ids->texts, cell.text, cell.length);
-    g_autofree char *category = sheaf_cell_category(cell, schema->rules);
-    bool same = g_str_equal(category, spelled);
-    sheaf_id id = {.key = hashes.key,
-                   .text = same ? spelled : g_string_chunk_insert(l->ids->texts, category),
-                   .aliases = same ? NULL : g_slist_prepend(NULL, spelled),
-                   .feature = feature->index};
-    g_array_append_val((GArray *)l->ids->tables->pdata[feature->table_index], id);
+    uint64_t hash = sheaf_cell_hashes(cell, feature->seed, schema->rules).key;
+    id_tail tail = {.key = sheaf_schema_key(schema, hash), .feature = feature->index};
+    if (!stream->filter.holds(feature->table_index, tail.key, stream->filter.data)) return;
+    g_autofree char *text = sheaf_cell_category(cell, schema->rules);
+    size_t length = strlen(text);
+    uint32_t table = GUINT32_TO_BE((uint32_t)feature->table_index);
+    GString *record = g_string_truncate(stream->staged, 0);
+    g_string_append_len(record, (const char *)&table, sizeof table);
+    g_string_append_len(record, text, (gssize)length + 1);
+    g_string_append_len(record, (const char *)&tail, sizeof tail);
+    if (length != cell.length || memcmp(text, cell.text, length) != 0)
+        g_string_append_len(record, cell.text, cell.length);
+    sheaf_sorter_add(stream->sorter, record->str, (uint32_t)record->len + 1);
 }
 
-static bool read_folder(const char *folder, loading *l, GError **error) {
+static bool read_folder(const char *folder, sheaf_id_stream *stream, GError **error) {
     sheaf_storage_refresh(sheaf_disk(), folder);
     g_autoptr(GDir) dir = g_dir_open(folder, 0, NULL);
     guint64 checksum = 0;
     for (const char *name; dir && (name = g_dir_read_name(dir));) {
         g_autofree char *path = g_build_filename(folder, name, NULL);
         if (g_ascii_string_to_unsigned(name, 16, 0, G_MAXUINT64, &checksum, NULL) &&
-            !sheaf_vocabulary_read(path, checksum, add_spelling, l, error))
+            !sheaf_vocabulary_read(path, checksum, add_spelling, stream, error))
             return false;
     }
     return true;
 }
 
-static gint by_text(gconstpointer x, gconstpointer y) {
-    return strcmp(((const sheaf_id *)x)->text, ((const sheaf_id *)y)->text);
+static void advance(sheaf_id_stream *stream) {
+    stream->next = sheaf_sorter_next(stream->sorter, &(uint32_t){0});
 }
 
-/* Each entry comes with one alias at most. */
-static void merge_equal(GArray *table) {
-    g_array_sort(table, by_text);
-    sheaf_id *all = (void *)table->data;
-    guint kept = 0;
-    for (guint i = 0; i < table->len; i++) {
-        GSList *alias = g_steal_pointer(&all[i].aliases);
-        if (!kept || all[kept - 1].key != all[i].key) all[kept++] = all[i];
-        all[kept - 1].aliases = g_slist_concat(alias, all[kept - 1].aliases);
+sheaf_id_stream *sheaf_id_stream_open(const char *folder, const sheaf_schema *schema,
+                                      sheaf_id_filter filter, GError **error) {
+    g_autoptr(sheaf_id_stream) stream = g_new(sheaf_id_stream, 1);
+    *stream = (sheaf_id_stream){.schema = schema,
+                                .filter = filter,
+                                .sorter = sheaf_sorter_new(SHEAF_SORTER_BYTES),
+                                .staged = g_string_new(NULL)};
+    if (!read_folder(folder, stream, error) || !sheaf_sorter_start(stream->sorter, error))
+        return NULL;
+    advance(stream);
+    return g_steal_pointer(&stream);
+}
+
+void sheaf_id_stream_free(sheaf_id_stream *stream) {
+    if (!stream) return;
+    sheaf_sorter_free(stream->sorter);
+    g_string_free(stream->staged, true);
+    g_free(stream);
+}
+
+/* Reads the next record, and gives its alias. Gives NULL unless there is one of that table. */
+static const char *peek(const sheaf_id_stream *stream, guint table, sheaf_id *id) {
+    uint32_t wanted = GUINT32_TO_BE(table);
+    if (!stream->next || memcmp(stream->next, &wanted, sizeof wanted) != 0) return NULL;
+    const char *text = stream->next + sizeof wanted;
+    const id_tail *tail = (const void *)(text + strlen(text) + 1);
+    *id = (sheaf_id){.key = tail->key, .text = text, .feature = tail->feature};
+    return (const char *)(tail + 1);
+}
+
+bool sheaf_id_stream_next(sheaf_id_stream *stream, guint table, sheaf_id *id) {
+    if (!peek(stream, table, id)) return false;
+    sheaf_id same;
+    for (const char *alias; (alias = peek(stream, table, &same)) && same.key == id->key;) {
+        if (*alias && !g_slist_find_custom(id->aliases, alias, (GCompareFunc)strcmp))
+            id->aliases = g_slist_prepend(id->aliases, (char *)alias);
+        advance(stream);
     }
-    g_array_set_size(table, kept);
+    return true;
 }
 
 static void number_rows(sheaf_ids *ids) {
@@ -90,26 +127,25 @@ static void number_rows(sheaf_ids *ids) {
     }
 }
 
-sheaf_ids *sheaf_ids_load(const char *folder, const sheaf_schema *schema,
-                          bool (*is_needed)(int table, uint64_t key, const void *data),
-                          const void *data, GError **error) {
-    g_autoptr(sheaf_ids) ids = g_new(sheaf_ids, 1);
+sheaf_ids *sheaf_ids_load(const char *folder, const sheaf_schema *schema, sheaf_id_filter filter,
+                          GError **error) {
+    sheaf_id_stream *stream = sheaf_id_stream_open(folder, schema, filter, error);
+    if (!stream) return NULL;
+    sheaf_ids *ids = g_new(sheaf_ids, 1);
     *ids = (sheaf_ids){.schema = schema,
                        .tables = g_ptr_array_new_with_free_func((GDestroyNotify)g_array_unref),
-                       .texts = g_string_chunk_new(1 << 16)};
+                       .stream = stream};
     for (guint i = 0; i < schema->tables->len; i++) {
         GArray *table = g_array_new(false, false, sizeof(sheaf_id));
         g_array_set_clear_func(table, id_clear);
+        for (sheaf_id id; sheaf_id_stream_next(stream, i, &id);) g_array_append_val(table, id);
         g_ptr_array_add(ids->tables, table);
     }
     for (guint i = 0; i < schema->features->len && !ids->by_key; i++)
         if (sheaf_schema_feature(schema, i)->type->is_derived)
             ids->by_key = g_hash_table_new(g_int64_hash, g_int64_equal);
-    g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
-    if (!read_folder(folder, &(loading){ids, is_needed, data, seen}, error)) return NULL;
-    for (guint i = 0; i < ids->tables->len; i++) merge_equal(ids->tables->pdata[i]);
     number_rows(ids);
-    return g_steal_pointer(&ids);
+    return ids;
 }
 
 void sheaf_ids_drop_unread(sheaf_ids *ids) {
@@ -128,7 +164,7 @@ void sheaf_ids_free(sheaf_ids *ids) {
     if (!ids) return;
     if (ids->by_key) g_hash_table_unref(ids->by_key);
     g_ptr_array_unref(ids->tables);
-    g_string_chunk_free(ids->texts);
+    sheaf_id_stream_free(ids->stream);
     g_free(ids);
 }
 

@@ -21,17 +21,35 @@ typedef struct {
     int64_t row;
 } sheaf_id;
 
+/* Chooses among the ids of the schema's tables. */
+typedef struct {
+    bool (*holds)(int table, uint64_t key, const void *data);
+    const void *data;
+} sheaf_id_filter;
+
+/* Gives each id that passes a filter once, table by table and in order of their text. Its memory
+ * does not grow with their number. */
+typedef struct sheaf_id_stream sheaf_id_stream;
+
+sheaf_id_stream *sheaf_id_stream_open(const char *folder, const sheaf_schema *schema,
+                                      sheaf_id_filter filter, GError **error);
+void sheaf_id_stream_free(sheaf_id_stream *stream);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(sheaf_id_stream, sheaf_id_stream_free)
+
+/* Gives false once the next id is of another table. The text lasts as long as the stream, and the
+ * caller frees the list of aliases. An id has no `row` yet. */
+bool sheaf_id_stream_next(sheaf_id_stream *stream, guint table, sheaf_id *id);
+
 struct sheaf_ids {
     const sheaf_schema *schema;
-    GPtrArray *tables; /* of GArray of sheaf_id, in order of their text */
-    GStringChunk *texts;
-    GHashTable *by_key; /* NULL unless some feature is derived from others */
+    GPtrArray *tables;       /* of GArray of sheaf_id, in order of their text */
+    sheaf_id_stream *stream; /* which holds that text */
+    GHashTable *by_key;      /* NULL unless some feature is derived from others */
 };
 
-/* Gives the ids for which `is_needed` holds. */
-sheaf_ids *sheaf_ids_load(const char *folder, const sheaf_schema *schema,
-                          bool (*is_needed)(int table, uint64_t key, const void *data),
-                          const void *data, GError **error);
+/* Holds all the ids of such a stream at once. */
+sheaf_ids *sheaf_ids_load(const char *folder, const sheaf_schema *schema, sheaf_id_filter filter,
+                          GError **error);
 /* Empties the tables that only unread features have, such as those of the other tower. */
 void sheaf_ids_drop_unread(sheaf_ids *ids);
 void sheaf_ids_free(sheaf_ids *ids);

@@ -62,7 +62,8 @@ bool sheaf_onnx_save(Onnx__ModelProto *model, sheaf_staged *output, GError **err
     if (onnx__model_proto__get_packed_size(model) > INT32_MAX)
         return sheaf_refuse(
             error,
-            "%s: the ids alone pass ONNX's limit of 2 GiB; use --embeddings and --safetensors",
+            "%s: the ids alone pass ONNX's limit of 2 GiB; `sheaf serve` serves a model of any "
+            "size, and --embeddings and --safetensors export one",
             output->path);
     return sheaf_onnx_write(output, &model->base, error);
 }

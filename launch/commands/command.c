@@ -5,47 +5,13 @@
 
 #include "launch/job/paths.h"
 
-static void arguments_clear(sheaf_arguments *a) {
-    char *texts[] = {a->overrides.workers,
-                     a->overrides.servers,
-                     a->out,
-                     a->after,
-                     a->role,
-                     a->rank,
-                     a->coordinator,
-                     a->save,
-                     a->onnx,
-                     a->inputs,
-                     a->outputs,
-                     a->host,
-                     a->hosts,
-                     a->program,
-                     a->image,
-                     a->volume,
-                     a->safetensors,
-                     a->embeddings,
-                     a->label,
-                     a->encoding,
-                     a->link,
-                     a->port,
-                     a->grpc_port,
-                     a->max_bytes,
-                     a->max_rows,
-                     a->max_connections,
-                     a->idle_timeout,
-                     a->threads,
-                     a->keep,
-                     a->group_by,
-                     a->tower,
-                     a->top,
-                     a->latency};
-    for (size_t i = 0; i < G_N_ELEMENTS(texts); i++) g_free(texts[i]);
-    g_strfreev(a->overrides.set);
-    g_strfreev(a->sbatch);
-    g_strfreev(a->plug_ins);
-    g_strfreev(a->operands);
+/* Frees what parsing has put where `flags` point. */
+static void free_values(const GOptionEntry *flag) {
+    for (; flag->long_name; flag++) {
+        if (flag->arg == G_OPTION_ARG_FILENAME) g_free(*(char **)flag->arg_data);
+        if (flag->arg == G_OPTION_ARG_FILENAME_ARRAY) g_strfreev(*(GStrv *)flag->arg_data);
+    }
 }
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(sheaf_arguments, arguments_clear)
 
 /* Values are taken as file names, which GLib passes on without converting them. */
 #define VALUE(name, field, value, help)                                                            \
@@ -76,6 +42,8 @@ static GArray *flags_of(const sheaf_command *command, sheaf_arguments *a) {
         VALUE("onnx", onnx, "FILE", "Write the model, for onnxruntime to serve"),
         VALUE("safetensors", safetensors, "FILE", "Write all weights"),
         VALUE("embeddings", embeddings, "DIR", "Write each column's ids with their vectors"),
+        VALUE("step", step, "N", "Use that step's checkpoint (the latest, or the best)"),
+        VALUE("since", since, "N", "Write only the embeddings changed or dropped since that step"),
         VALUE("inputs", inputs, "DIR", "The folder with input_0.pb and so on"),
         VALUE("outputs", outputs, "DIR", "The folder for output_0.pb and so on"),
         SWITCH("gradients", gradients, "Run as a training step does, and also write the gradients"),
@@ -171,15 +139,16 @@ static void ask_for_trace(sheaf_overrides *overrides) {
 }
 
 int sheaf_command_run(const sheaf_command *command, char **argv, GError **error) {
-    g_auto(sheaf_arguments) arguments = {0};
+    sheaf_arguments arguments = {0};
     g_autoptr(GArray) flags = flags_of(command, &arguments);
     const GOptionEntry *entries = &g_array_index(flags, GOptionEntry, 0);
-    if (!parse(command, entries, argv, &arguments, error) || !check_paths(&arguments, error))
-        return 0;
+    bool valid = parse(command, entries, argv, &arguments, error) && check_paths(&arguments, error);
     if (arguments.trace) ask_for_trace(&arguments.overrides);
-    if (!arguments.help) return command->run(&arguments, error);
-    print_help(command, entries);
-    return 0;
+    if (valid && arguments.help) print_help(command, entries);
+    int status = valid && !arguments.help ? command->run(&arguments, error) : 0;
+    free_values(entries);
+    g_strfreev(arguments.operands);
+    return status;
 }
 
 bool sheaf_flag_number(const char *flag, const char *value, int64_t least, int64_t most,

@@ -13,7 +13,7 @@ typedef struct {
     sheaf_overrides overrides;
     char *out, *from, *after, *role, *rank, *coordinator, *save, *onnx, *inputs, *outputs;
     char *host, *hosts, *program, *image, *volume, *safetensors, *embeddings, *label, *encoding;
-    char *link, *latency, *keep, *group_by, *tower, *top;
+    char *link, *latency, *keep, *group_by, *tower, *top, *step, *since;
     char *port, *grpc_port, *max_bytes, *max_rows, *max_connections, *idle_timeout, *threads;
     GStrv sbatch, plug_ins;
     gboolean json, dot, raw, resume, in_process, tethered, slurm, kubernetes, dry_run, trace,

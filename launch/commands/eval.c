@@ -29,17 +29,20 @@ static bool check_flags(const sheaf_job *job, const sheaf_arguments *arguments, 
            sheaf_refuse(error, "--top needs a model of the type two_tower");
 }
 
-static sheaf_trained *open_tower(const sheaf_arguments *arguments, sheaf_tower tower,
-                                 GError **error) {
-    sheaf_trained_options wanted = {.use = {.predicts = true, .tower = tower}};
+/* It is of the model's step, though a running job may have saved a later one since. */
+static sheaf_trained *open_tower(const sheaf_trained *model, const sheaf_arguments *arguments,
+                                 sheaf_tower tower, GError **error) {
+    sheaf_trained_options wanted = {.use = {.predicts = true, .tower = tower},
+                                    .step = model->scorer->step};
     return sheaf_arguments_open(arguments, wanted, error);
 }
 
 static bool add_retrieval(const sheaf_trained *model, const sheaf_arguments *arguments,
                           const GArray *tops, const sheaf_row_set *rows, json_t *metrics,
                           GError **error) {
-    g_autoptr(sheaf_trained) query = open_tower(arguments, SHEAF_QUERY_TOWER, error);
-    g_autoptr(sheaf_trained) item = query ? open_tower(arguments, SHEAF_ITEM_TOWER, error) : NULL;
+    g_autoptr(sheaf_trained) query = open_tower(model, arguments, SHEAF_QUERY_TOWER, error);
+    g_autoptr(sheaf_trained) item =
+        query ? open_tower(model, arguments, SHEAF_ITEM_TOWER, error) : NULL;
     if (!item) return false;
     sheaf_retrieval retrieval = {.query = query->scorer,
                                  .item = item->scorer,
@@ -76,6 +79,6 @@ const sheaf_command sheaf_command_eval = {
     .name = "eval",
     .operands = "RUN DATA...",
     .summary = "Print the trained model's metrics on the rows, as JSON.",
-    .flags = "group-by top threads plug-in",
+    .flags = "group-by top step threads plug-in",
     .run = eval,
 };

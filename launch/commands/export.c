@@ -1,6 +1,8 @@
 /* sheaf export */
 #include "launch/export/export.h"
 
+#include <inttypes.h>
+
 #include "launch/commands/model.h"
 #include "launch/export/protect.h"
 
@@ -33,24 +35,36 @@ static bool add_outputs(const sheaf_arguments *a, const sheaf_trained *model,
     return out->onnx || !a->onnx;
 }
 
+static sheaf_trained *open_earlier(const sheaf_arguments *a, const sheaf_trained *model,
+                                   GError **error) {
+    sheaf_trained_options wanted = {.use.predicts = true};
+    if (!sheaf_flag_number("since", a->since, 1, INT64_MAX, &wanted.step, error) ||
+        !sheaf_arguments_complete(a, &wanted, error))
+        return NULL;
+    bool in_order = wanted.step <= model->scorer->step ||
+                    sheaf_refuse(error, "--since %s is after step %" PRId64 ", the one to export",
+                                 a->since, model->scorer->step);
+    return in_order ? sheaf_trained_open(model->folder, wanted, error) : NULL;
+}
+
 static bool write_all(const sheaf_arguments *a, GError **error) {
     if (!a->onnx && !a->safetensors && !a->embeddings)
         return sheaf_refuse(error,
                             "export needs --onnx FILE, --safetensors FILE or --embeddings DIR");
     if (a->tower && !a->onnx) return sheaf_refuse(error, "--tower needs --onnx FILE");
+    if (a->since && (a->onnx || a->safetensors))
+        return sheaf_refuse(error, "--since goes with --embeddings alone");
     sheaf_trained_options wanted = {.use.predicts = true};
     g_autoptr(sheaf_trained) model = sheaf_arguments_open(a, wanted, error);
-    if (!model) return false;
+    g_autoptr(sheaf_trained) earlier = model && a->since ? open_earlier(a, model, error) : NULL;
+    if (!model || (a->since && !earlier)) return false;
     g_autoptr(sheaf_staging) staging = sheaf_staging_new();
     sheaf_staging_clean_up_on_signals(staging);
     g_auto(outputs) out = {0};
-    if (!add_outputs(a, model, staging, &out, error)) return false;
-    bool needs_ids = sheaf_job_has_vocabulary(model->job) && (a->onnx || a->embeddings);
-    g_autoptr(sheaf_ids) ids = needs_ids ? sheaf_export_ids(model, a->operands[0], error) : NULL;
-    return (ids || !needs_ids) &&
+    return add_outputs(a, model, staging, &out, error) &&
            (!out.safetensors || sheaf_export_safetensors(model, out.safetensors, error)) &&
-           (!out.embeddings || sheaf_export_embeddings(model, ids, out.embeddings, error)) &&
-           (!out.onnx || sheaf_export_onnx(model, ids, out.onnx, error)) &&
+           (!out.embeddings || sheaf_export_embeddings(model, earlier, out.embeddings, error)) &&
+           (!out.onnx || sheaf_export_onnx(model, out.onnx, error)) &&
            sheaf_staging_commit(staging, error);
 }
 
@@ -61,4 +75,4 @@ static int export(const sheaf_arguments *arguments, GError **error) {
 
 const sheaf_command sheaf_command_export = {
     "export", "RUN", "Write the trained model for serving, or its weights or embeddings.",
-    "onnx tower safetensors embeddings", export};
+    "onnx tower safetensors embeddings step since threads", export};

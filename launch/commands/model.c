@@ -11,7 +11,9 @@ bool sheaf_arguments_complete(const sheaf_arguments *arguments, sheaf_trained_op
     if (arguments->tower && !wanted->use.tower)
         return sheaf_refuse(error, "--tower must be query or item");
     return sheaf_flag_number("threads", arguments->threads, 1, SHEAF_MOST_THREADS, &wanted->threads,
-                             error);
+                             error) &&
+           (wanted->step ||
+            sheaf_flag_number("step", arguments->step, 1, INT64_MAX, &wanted->step, error));
 }
 
 sheaf_trained *sheaf_arguments_open(const sheaf_arguments *arguments, sheaf_trained_options wanted,

@@ -63,6 +63,6 @@ const sheaf_command sheaf_command_predict = {
     .name = "predict",
     .operands = "RUN DATA...",
     .summary = "Print the trained model's prediction for each row.",
-    .flags = "keep raw tower threads plug-in",
+    .flags = "keep raw tower step threads plug-in",
     .run = predict,
 };

@@ -10,16 +10,21 @@ bool sheaf_export_safetensors(const sheaf_trained *model, sheaf_staged *output, 
  * Refuses to replace a file there that is no earlier export. */
 GPtrArray *sheaf_export_embedding_files(const sheaf_trained *model, sheaf_staging *staging,
                                         const char *folder, GError **error);
-/* Writes those files. `ids` is NULL for a job without a vocabulary. */
-bool sheaf_export_embeddings(const sheaf_trained *model, const sheaf_ids *ids,
+/* Writes those files. With `earlier`, which is the same run at an earlier step, they have only the
+ * rows that have changed or gone since. */
+bool sheaf_export_embeddings(const sheaf_trained *model, const sheaf_trained *earlier,
                              const GPtrArray *files, GError **error);
 
-/* The ids and an imported model are then fit only to be freed. */
-bool sheaf_export_onnx(const sheaf_trained *model, sheaf_ids *ids, sheaf_staged *output,
-                       GError **error);
+/* An imported model is then fit only to be freed. */
+bool sheaf_export_onnx(const sheaf_trained *model, sheaf_staged *output, GError **error);
 
+/* The folder with the text of the run's ids. */
+char *sheaf_export_vocabularies(const sheaf_trained *model);
 /* The ids that have rows. Refuses a run that lacks the text of any. */
-sheaf_ids *sheaf_export_ids(const sheaf_trained *model, const char *folder, GError **error);
+sheaf_ids *sheaf_export_ids(const sheaf_trained *model, GError **error);
+/* Refuses the run if fewer of its `rows` are `named` by such text. */
+bool sheaf_export_check_named(const sheaf_trained *model, size_t rows, size_t named,
+                              GError **error);
 
 /* The variable of an imported model's initializer, or NULL if it has none. */
 const sheaf_held *sheaf_export_variable(const sheaf_trained *model,

@@ -143,10 +143,12 @@ static bool export_from_columns(const sheaf_trained *model, const sheaf_ids *ids
     return sheaf_onnx_save(w->model, output, error);
 }
 
-bool sheaf_export_onnx(const sheaf_trained *model, sheaf_ids *ids, sheaf_staged *output,
-                       GError **error) {
-    if (ids) sheaf_ids_drop_unread(ids);
-    if (ids) return export_from_columns(model, ids, output, error);
+bool sheaf_export_onnx(const sheaf_trained *model, sheaf_staged *output, GError **error) {
+    if (sheaf_job_has_vocabulary(model->job)) {
+        g_autoptr(sheaf_ids) ids = sheaf_export_ids(model, error);
+        if (ids) sheaf_ids_drop_unread(ids);
+        return ids && export_from_columns(model, ids, output, error);
+    }
     if (model->job->data.numeric_transform != SHEAF_TRANSFORM_NONE)
         sheaf_warn("the exported graph takes its numerics after data.numeric_transform");
     sheaf_onnx_model *onnx = model->job->onnx;

@@ -56,11 +56,24 @@ static size_t count_keyed_rows(const sheaf_variables *variables) {
     return rows;
 }
 
-sheaf_ids *sheaf_export_ids(const sheaf_trained *model, const char *folder, GError **error) {
-    g_autofree char *vocabularies = g_build_filename(folder, SHEAF_RUN_IDS, NULL);
+char *sheaf_export_vocabularies(const sheaf_trained *model) {
+    return g_build_filename(model->folder, SHEAF_RUN_IDS, NULL);
+}
+
+bool sheaf_export_check_named(const sheaf_trained *model, size_t rows, size_t named,
+                              GError **error) {
+    return named >= rows ||
+           sheaf_refuse(error,
+                        "%s lacks the text of %zu of its %zu ids; `sheaf train JOB --out %s "
+                        "--resume` reads it from the training files",
+                        model->folder, rows - named, rows, model->folder);
+}
+
+sheaf_ids *sheaf_export_ids(const sheaf_trained *model, GError **error) {
+    g_autofree char *vocabularies = sheaf_export_vocabularies(model);
     g_autoptr(GPtrArray) by_table = variables_by_table(model);
-    g_autoptr(sheaf_ids) ids =
-        sheaf_ids_load(vocabularies, model->job->schema, is_needed, by_table, error);
+    sheaf_id_filter needed = {.holds = is_needed, .data = by_table};
+    g_autoptr(sheaf_ids) ids = sheaf_ids_load(vocabularies, model->job->schema, needed, error);
     if (!ids) return NULL;
     size_t named = 0;
     for (guint i = 0; i < ids->tables->len; i++) {
@@ -69,13 +82,7 @@ sheaf_ids *sheaf_export_ids(const sheaf_trained *model, const char *folder, GErr
             named += rows_for(by_table->pdata[i], g_array_index(table, sheaf_id, k).key);
     }
     size_t rows = count_keyed_rows(model->scorer->variables);
-    if (named >= rows) return g_steal_pointer(&ids);
-    g_set_error(
-        error, SHEAF_ERROR, SHEAF_ERROR_INPUT,
-        "%s lacks the text of %zu of its %zu ids; `sheaf train JOB --out %s --resume` reads it "
-        "from the training files",
-        folder, rows - named, rows, folder);
-    return NULL;
+    return sheaf_export_check_named(model, rows, named, error) ? g_steal_pointer(&ids) : NULL;
 }
 
 sheaf_tensor sheaf_export_initializer(const sheaf_trained *model,

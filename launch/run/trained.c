@@ -1,5 +1,6 @@
 #include "launch/run/trained.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 #include "base/machine.h"
@@ -31,8 +32,27 @@ sheaf_checkpoint *sheaf_trained_checkpoint(const sheaf_checkpoints *all, GPtrArr
     return g_steal_pointer(&latest);
 }
 
-static sheaf_checkpoint *open_checkpoint(const char *folder, GError **error) {
+/* Refuses a step that has no checkpoint, and names the latest that have. */
+static bool check_kept(const sheaf_checkpoints *all, int64_t step, GError **error) {
+    enum { MOST_NAMED = 10 };
+    bool is_kept = false;
+    if (!sheaf_manifest_look_for(all, step, &is_kept, error) || is_kept) return is_kept;
+    g_autoptr(GString) kept = g_string_new(NULL);
+    int64_t other = INT64_MAX;
+    for (int i = 0; i < MOST_NAMED; i++) {
+        if (!sheaf_checkpoint_latest_below(all, other, &other, error)) return false;
+        if (!other) break;
+        g_string_append_printf(kept, "%s%" PRId64, i ? ", " : "", other);
+    }
+    return sheaf_refuse(error,
+                        "%s does not keep step %" PRId64 "; the latest that it keeps are: %s",
+                        all->path, step, kept->len ? kept->str : "none");
+}
+
+static sheaf_checkpoint *open_checkpoint(const char *folder, int64_t step, GError **error) {
     g_auto(sheaf_checkpoints) all = sheaf_folder_checkpoints(sheaf_disk(), folder);
+    if (step)
+        return check_kept(&all, step, error) ? sheaf_checkpoint_open(&all, step, error) : NULL;
     g_autoptr(GPtrArray) warnings = g_ptr_array_new_with_free_func(g_free);
     sheaf_checkpoint *checkpoint = sheaf_trained_checkpoint(&all, warnings, error);
     for (guint i = 0; i < warnings->len; i++) sheaf_warn(warnings->pdata[i]);
@@ -68,13 +88,14 @@ static bool add_features(sheaf_schema *schema, const sheaf_feature *extra, GErro
 sheaf_trained *sheaf_trained_open(const char *folder, sheaf_trained_options wanted,
                                   GError **error) {
     g_autoptr(sheaf_trained) model = g_new0(sheaf_trained, 1);
+    model->folder = folder;
     sheaf_job *job = model->job = sheaf_stored_job_load(folder, error);
     if (!job || (wanted.extra && !add_features(job->schema, wanted.extra, error)) ||
         !sheaf_job_use(job, wanted.use, error))
         return NULL;
     fit_to_this_process(job);
     if (!sheaf_providers_put_first(job, wanted.plug_ins, error)) return NULL;
-    g_autoptr(sheaf_checkpoint) checkpoint = open_checkpoint(folder, error);
+    g_autoptr(sheaf_checkpoint) checkpoint = open_checkpoint(folder, wanted.step, error);
     if (!checkpoint) return NULL;
     fit_batch(job, checkpoint->details);
     sheaf_graph *graph = sheaf_lower_job(job, SHEAF_PROGRAM_EVALUATE, NULL, NULL, error);

@@ -5,6 +5,7 @@
 #include "serve/scorer.h"
 
 typedef struct {
+    const char *folder; /* borrowed */
     sheaf_job *job;
     sheaf_scorer *scorer;
 } sheaf_trained;
@@ -22,6 +23,7 @@ typedef struct {
     const sheaf_feature *extra;
     char *const *plug_ins; /* which get first pick of the nodes */
     int64_t threads;       /* 0 for one on each core */
+    int64_t step;          /* of the checkpoint; 0 for that of the run's model */
 } sheaf_trained_options;
 
 sheaf_trained *sheaf_trained_open(const char *folder, sheaf_trained_options wanted, GError **error);

@@ -19,9 +19,12 @@ typedef struct {
 static bool run_slice(sheaf_executor *executor, sheaf_batch *batch, const sheaf_row_set *rows,
                       const sheaf_scales *scales, int slice, int slices, GError **error) {
     sheaf_train_options whole = {.batch = rows->count, .epochs = 1};
-    sheaf_batch_fill(
-        batch, &(sheaf_source){rows, sheaf_schedule_of(whole, rows->count), scales, slice, slices},
-        1);
+    sheaf_source source = {.rows = rows,
+                           .schedule = sheaf_schedule_of(whole, rows->count),
+                           .scales = scales,
+                           .worker = slice,
+                           .workers = slices};
+    sheaf_batch_fill(batch, &source, 1);
     return sheaf_executor_step(executor, batch->feeds, NULL, error);
 }
 

@@ -25,8 +25,10 @@ static void assert_steady(const sheaf_job *job, const sheaf_dataset *data) {
     g_autoptr(sheaf_executor) executor = must(sheaf_executor_new(
         graph, (sheaf_executor_options){.store = &variables->store, .batch = job->train.batch},
         &error));
-    sheaf_source source = {data->train, sheaf_schedule_of(job->train, data->train->count), NULL, 0,
-                           1};
+    sheaf_source source = {.rows = data->train,
+                           .schedule = sheaf_schedule_of(job->train, data->train->count),
+                           .scales = NULL,
+                           .workers = 1};
     g_auto(sheaf_batch) batch = {0};
     for (int step = 1; step <= 20; step++) {
         allocations = 0;
