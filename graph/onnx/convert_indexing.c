@@ -74,7 +74,7 @@ static sheaf_value scatter(sheaf_onnx_node *n) {
     bool adds = g_str_equal(reduction, "add") && n->x.dtype == SHEAF_F32 &&
                 sheaf_graph_type(n->graph, n->in[2]).dtype == SHEAF_F32;
     if (!adds && !g_str_equal(reduction, "none"))
-        return sheaf_onnx_refuse(n, "the only reduction that is supported is add, of float32");
+        return sheaf_onnx_refuse(n, "a reduction other than add, of float32, is not supported");
     int axes = n->x.rank;
     sheaf_value places =
         n->converter->variant ? tuple_index(n, &axes) : element_index(n, n->in[1], 0);
