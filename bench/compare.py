@@ -11,6 +11,7 @@ from pathlib import Path
 
 import breakdown
 import chart
+import checkpoints
 import fusion
 import overheads
 import planning
@@ -32,6 +33,7 @@ STUDIES = {
     "breakdown": breakdown.measure,
     "fusion": fusion.measure,
     "servers": servers.measure,
+    "checkpoints": checkpoints.measure,
     "overheads": overheads.measure,
     "scaling": scaling.measure,
     "planning": planning.measure,

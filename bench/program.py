@@ -76,6 +76,23 @@ def peak_megabytes(process: subprocess.Popen[bytes], run: Path) -> float:
     return peak
 
 
+def anonymous_megabytes(pid: int) -> float:
+    """The process's own memory, without the files that it maps; 0 once it has ended."""
+    try:
+        _, found, rest = Path(f"/proc/{pid}/status").read_text().partition("RssAnon:")
+    except OSError:
+        return 0
+    return int(rest.split()[0]) / 1024 if found else 0
+
+
+def print_medians(title: str, runs: list[dict[str, float]]) -> None:
+    print(f"\n{title:<44} {'median':>7} {'range':>14}")
+    for name in runs[0]:
+        values = [run[name] for run in runs]
+        spread = f"{min(values):.2f}-{max(values):.2f}"
+        print(f"{name:<44} {statistics.median(values):>7.2f} {spread:>14}", flush=True)
+
+
 def spans_of(run: Path, name: str) -> list[dict[str, Any]]:
     """One process's, from the trace."""
     events = json.loads((run / "trace.json").read_text())["traceEvents"]

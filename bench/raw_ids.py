@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import torch
-from program import Summary, finish, pid_of, start
+from program import Summary, anonymous_megabytes, finish, pid_of, start
 from pyarrow import compute, csv
 from torch import Tensor, nn
 
@@ -82,14 +82,6 @@ def write(folder: Path) -> None:
     history = {"type": "list", "separator": "|", "length": LENGTH}
     features = {"user": "category", "item": "category", "history": history}
     write_job(folder, "strings", Din(2, 2), "history", features=features)
-
-
-def anonymous_megabytes(pid: int) -> float:
-    try:
-        _, found, rest = Path(f"/proc/{pid}/status").read_text().partition("RssAnon:")
-    except OSError:
-        return 0
-    return int(rest.split()[0]) / 1024 if found else 0
 
 
 def train(program: Path, job: Path, *settings: str) -> Summary:
