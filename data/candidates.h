@@ -1,6 +1,6 @@
 /* The items that a retrieval model chooses among: each one that its training rows have, with its
  * share of those rows and with the item tower's features as its last row had them.
- * docs/formats.md describes the file that a run keeps them in. */
+ * docs/runs.md describes the file that a run keeps them in. */
 #pragma once
 
 #include "data/segments.h"

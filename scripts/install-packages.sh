@@ -8,7 +8,7 @@ build)
         protobuf-c-compiler libzmq3-dev libopenblas-dev libyaml-dev libjansson-dev libxxhash-dev
         libonnx-dev libssl-dev zlib1g-dev libzstd-dev libmicrohttpd-dev)
     ;;
-test) packages=(libcmocka-dev libonnx-testdata bindfs iproute2) ;;
+test) packages=(libcmocka-dev libonnx-testdata bindfs iproute2 python3) ;;
 clusters) packages=(iproute2 procps python3 openssh-client openssh-server openmpi-bin slurm-wlm munge) ;;
 deb) packages=(dpkg-dev binutils) ;;
 npm) packages=(npm ca-certificates) ;;

@@ -44,7 +44,10 @@ class GoingOn(SheafCase):
             {
                 "data": {"train": "clicks.csv", "label": "clicked"},
                 "features": features,
-                "model": {"onnx": "model.onnx", "inputs": {n: n for n in names} | {"dense": numbers}},
+                "model": {
+                    "onnx": "model.onnx",
+                    "inputs": {n: n for n in names} | {"dense": numbers},
+                },
                 "optimizer": {"type": "adam", "lr": 0.02},
                 "train": {"batch": 50, "shuffle": False},
             }

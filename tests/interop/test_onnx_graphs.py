@@ -111,7 +111,7 @@ BODIES = [
     ints("j", 1) + "k = ArgMax <axis = 1> (a) u = ReduceSum(a, j) "
     "y = ScatterElements <axis = 1> (a, k, u)",
     ints("k", 1) + "y = ScatterND(a, k, b)",
-    'k = ArgMax <axis = 0> (b) z = Sin(b) m = Shape(b) e = Expand(k, m) '
+    "k = ArgMax <axis = 0> (b) z = Sin(b) m = Shape(b) e = Expand(k, m) "
     'y = ScatterElements <axis = 0, reduction = "add"> (b, e, z)',
     "y = MaxPool <kernel_shape = [3], strides = [2], pads = [1, 1], ceil_mode = 1> (a)",
     *(

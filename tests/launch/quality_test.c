@@ -24,6 +24,15 @@ TEST(matrix_factorisation_learns_movielens_ratings) {
     assert_true(score_of("movielens", "rmse") <= 0.880);
 }
 
+/* Popularity alone reaches 0.093. */
+TEST(two_towers_learn_the_next_movie) {
+    const char *folder = data_path("data/movielens");
+    command_ok("python3 '%s/events.py' '%s/ratings.csv' .", folder, folder);
+    sheaf_ok("train '%s/retrieval.yaml' --workers 2 --servers 2 --set data.train=%s/train.csv",
+             folder, keep(g_get_current_dir(), g_free));
+    assert_true(number(parse_json(sheaf_ok("eval run valid.csv --top 50")), "recall@50") >= 0.14);
+}
+
 TEST(the_inexact_modes_learn_criteo_clicks_as_well) {
     static const struct {
         const char *setting;
@@ -43,5 +52,5 @@ TEST(the_inexact_modes_learn_criteo_clicks_as_well) {
 }
 
 TEST_MAIN(CASE(the_inexact_modes_learn_criteo_clicks_as_well), CASE(deepfm_learns_criteo_clicks),
-          CASE(wide_and_deep_learns_census_incomes),
+          CASE(two_towers_learn_the_next_movie), CASE(wide_and_deep_learns_census_incomes),
           CASE(matrix_factorisation_learns_movielens_ratings))

@@ -177,7 +177,20 @@ TEST(a_compressed_job_with_small_tables_recovers) {
     disturb("--set cluster.compression=bf16 --set 'tables={admit_after: 2, evict_after: 5}'", true);
 }
 
-TEST_MAIN(CASE(a_bounded_job_recovers), CASE(an_asynchronous_job_recovers),
+TEST(tasks_with_classes_and_batch_norm_over_the_step_recover) {
+    disturb("--set data.label=null --set model.type=mmoe --set model.batch_norm=true --set "
+            "'tasks={click: clicked, kind: {label: clicked, loss: softmax, classes: [0, 1]}}'",
+            true);
+}
+
+TEST(two_towers_recover) {
+    disturb("--set data.label=null --set 'model={type: two_tower, hidden: [8, 4], "
+            "query: [user, site, hour, views], item: [item, tags, price]}'",
+            true);
+}
+
+TEST_MAIN(CASE(tasks_with_classes_and_batch_norm_over_the_step_recover), CASE(two_towers_recover),
+          CASE(a_bounded_job_recovers), CASE(an_asynchronous_job_recovers),
           CASE(one_cached_worker_recovers), CASE(several_cached_workers_recover),
           CASE(a_placed_job_recovers), CASE(a_pipeline_recovers),
           CASE(pipelines_that_share_servers_recover),

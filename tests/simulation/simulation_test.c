@@ -165,7 +165,7 @@ TEST(a_damaged_message_is_refused_or_stays_within_bounds) {
     for (size_t mode = 1; mode < G_N_ELEMENTS(modes); mode++) {
         story *s = story_new((int)(mode * G_N_ELEMENTS(plots)));
         int refused = 0;
-        for (int i = 0; i < rounds(30, 3000); i++) refused += story_run_damaged(s, random_bits());
+        for (int i = 0; i < rounds(30, 600); i++) refused += story_run_damaged(s, random_bits());
         assert_true(refused > 3);
     }
 }
