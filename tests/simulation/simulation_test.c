@@ -36,7 +36,7 @@ static const struct {
 };
 
 /* A few rows of these files have very many tags, so a base is far larger than most deltas. */
-#define DELTAS(file) "train.incremental=true data.train=" file " data.multi_hot=[tags] "
+#define DELTAS(file) "train.incremental=true data.train=" file " data.multi_hot={\"tags\":\"|\"} "
 enum { MANY_TAGS = 1000 };
 
 /* Each phase's settings, with spaces between. An epoch has four steps, of which the last is short,
