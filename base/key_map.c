@@ -2,8 +2,9 @@
 
 #include "base/pages.h"
 
-static size_t bytes_of(const sheaf_key_map *map) {
-    return map->capacity * (sizeof *map->slots + map->stamped * sizeof *map->stamps);
+/* Has no slots yet. */
+static sheaf_key_map map_like(const sheaf_key_map *map, uint32_t capacity) {
+    return (sheaf_key_map){.capacity = capacity, .stamped = map->stamped, .crowded = map->crowded};
 }
 
 static void copy_slot(const sheaf_key_map *to, sheaf_key_slot *slot, const sheaf_key_map *from,
@@ -13,7 +14,7 @@ static void copy_slot(const sheaf_key_map *to, sheaf_key_slot *slot, const sheaf
 }
 
 static bool allocate(sheaf_key_map *map, const char *name, GError **error) {
-    map->slots = sheaf_pages_new(bytes_of(map), name, error);
+    map->slots = sheaf_pages_new(sheaf_key_map_bytes(map), name, error);
     if (map->slots) map->stamps = (uint32_t *)(void *)(map->slots + map->capacity);
     return map->slots != NULL;
 }
@@ -31,14 +32,14 @@ static void deal(sheaf_key_map *map, sheaf_key_map *halves, uint64_t bit) {
 }
 
 bool sheaf_key_map_resize(sheaf_key_map *map, uint32_t capacity, const char *name, GError **error) {
-    sheaf_key_map new = {.capacity = capacity, .stamped = map->stamped};
+    sheaf_key_map new = map_like(map, capacity);
     if (!allocate(&new, name, error)) return false;
     deal(map, &new, 0);
     *map = new;
     return true;
 }
 
-/* Each ends up half full, however the keys fall. */
+/* Each ends up half full, or three quarters if crowded, however the keys fall. */
 bool sheaf_key_map_split(sheaf_key_map *map, sheaf_key_map *other, uint64_t bit, const char *name,
                          GError **error) {
     uint32_t counts[2] = {0};
@@ -46,7 +47,7 @@ bool sheaf_key_map_split(sheaf_key_map *map, sheaf_key_map *other, uint64_t bit,
         counts[(sheaf_mix(s->key) & bit) != 0] += s->value != 0;
     sheaf_key_map halves[2];
     for (int i = 0; i < 2; i++)
-        halves[i] = (sheaf_key_map){.capacity = 2 * counts[i] + 100, .stamped = map->stamped};
+        halves[i] = map_like(map, counts[i] + counts[i] / (map->crowded ? 3 : 1) + 100);
     if (!allocate(&halves[0], name, error) || !allocate(&halves[1], name, error)) {
         sheaf_key_map_clear(&halves[0]);
         return false;
@@ -58,8 +59,8 @@ bool sheaf_key_map_split(sheaf_key_map *map, sheaf_key_map *other, uint64_t bit,
 }
 
 void sheaf_key_map_clear(sheaf_key_map *map) {
-    sheaf_pages_free(map->slots, bytes_of(map));
-    *map = (sheaf_key_map){.stamped = map->stamped};
+    sheaf_pages_free(map->slots, sheaf_key_map_bytes(map));
+    *map = map_like(map, 0);
 }
 
 static uint32_t distance(const sheaf_key_map *map, uint32_t from, uint32_t to) {

@@ -11,12 +11,13 @@ typedef struct __attribute__((packed, aligned(4))) {
     uint32_t value; /* 0 in an empty slot, so that no key is reserved */
 } sheaf_key_slot;
 
-/* Starts zeroed but for `stamped`, and needs a resize before its first probe. */
+/* Starts zeroed but for `stamped` and `crowded`, and needs a resize before its first probe. */
 typedef struct {
     sheaf_key_slot *slots;
     uint32_t *stamps; /* if `stamped`, a second value for each slot */
     uint32_t capacity, used;
     bool stamped;
+    bool crowded; /* it gives up some speed to stay between 68% and 85% occupied */
 } sheaf_key_map;
 
 /* `name` says what the map holds, for the message if memory runs out. */
@@ -32,7 +33,16 @@ void sheaf_key_map_remove(sheaf_key_map *map, sheaf_key_slot *slot);
 
 /* A map that grows by half whenever it is full stays between 47% and 70% occupied. */
 static inline bool sheaf_key_map_is_full(const sheaf_key_map *map) {
-    return map->used >= map->capacity / 10 * 7;
+    return map->used >= (map->crowded ? map->capacity / 20 * 17 : map->capacity / 10 * 7);
+}
+
+/* The capacity that a full map should get next. */
+static inline uint32_t sheaf_key_map_grown(const sheaf_key_map *map) {
+    return map->capacity + map->capacity / (map->crowded ? 4 : 2);
+}
+
+static inline size_t sheaf_key_map_bytes(const sheaf_key_map *map) {
+    return map->capacity * (sizeof *map->slots + map->stamped * sizeof *map->stamps);
 }
 
 static inline uint32_t sheaf_key_map_home(const sheaf_key_map *map, uint64_t hash) {

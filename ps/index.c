@@ -2,12 +2,12 @@
 
 enum { FIRST_SLOTS = 1024, SPLIT_SLOTS = 400000 };
 
-void sheaf_index_init(sheaf_index *index, bool stamped, const char *name) {
+void sheaf_index_init(sheaf_index *index, sheaf_key_map first, const char *name) {
     *index = (sheaf_index){.parts = g_new(sheaf_index_part, 1),
                            .count = 1,
                            .shift = SHEAF_PARTITION_BITS,
                            .name = name};
-    *index->parts = (sheaf_index_part){.map.stamped = stamped, .end_partition = SHEAF_PARTITIONS};
+    *index->parts = (sheaf_index_part){.map = first, .end_partition = SHEAF_PARTITIONS};
 }
 
 void sheaf_index_clear(sheaf_index *index) {
@@ -48,8 +48,8 @@ sheaf_key_map *sheaf_index_reserve(sheaf_index *index, uint64_t hash, GError **e
     index->grown = true;
     uint32_t keys = map->used;
     if (!can_split(sheaf_index_part_at(index, partition)))
-        return sheaf_key_map_resize(map, MAX(map->capacity + map->capacity / 2, FIRST_SLOTS),
-                                    index->name, error)
+        return sheaf_key_map_resize(map, MAX(sheaf_key_map_grown(map), FIRST_SLOTS), index->name,
+                                    error)
                    ? map
                    : NULL;
     while (map->used == keys && can_split(sheaf_index_part_at(index, partition))) {

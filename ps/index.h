@@ -21,7 +21,8 @@ typedef struct {
     const char *name;
 } sheaf_index;
 
-void sheaf_index_init(sheaf_index *index, bool stamped, const char *name);
+/* `first` has no slots, and says what kind of map each part is. */
+void sheaf_index_init(sheaf_index *index, sheaf_key_map first, const char *name);
 void sheaf_index_clear(sheaf_index *index);
 
 /* Parts move when the index grows. */

@@ -49,7 +49,8 @@ static bool take_block(const transfer *t, const sheaf_block *block, GError **err
     for (size_t i = block->first_row; i < end; i++) {
         if (i + AHEAD < end) sheaf_table_prefetch(t->into->table, saved->keys[i + AHEAD]);
         sheaf_table_entry entry = {.key = saved->keys[i],
-                                   .row = saved->rows + i * saved->floats,
+                                   .row = sheaf_shard_row(saved, i),
+                                   .is_bf16 = saved->is_bf16,
                                    .idle = saved->idle ? saved->idle[i] : 0};
         if (!take_entry(t, entry, error)) return false;
     }
@@ -164,10 +165,26 @@ static bool check_shard_fits(const sheaf_shard *shard, const sheaf_variables *va
     return true;
 }
 
+/* A table is read through all its shards in one way. */
+static bool check_precision(const sheaf_shard *shard, const sheaf_shard_table **first,
+                            GError **error) {
+    for (guint i = 0; i < shard->tables->len; i++) {
+        const sheaf_shard_table *table = &g_array_index(shard->tables, sheaf_shard_table, i);
+        if (!*first) *first = table;
+        if (table->is_bf16 != (*first)->is_bf16)
+            return sheaf_refuse(error, "%s: table \"%s\" differs from the others in its precision",
+                                shard->path, table->name);
+    }
+    return true;
+}
+
 static bool check_fits(const sheaf_checkpoint *checkpoint, const sheaf_variables *variables,
                        bool whole, GError **error) {
+    const sheaf_shard_table *first = NULL;
     for (guint i = 0; i < checkpoint->shards->len; i++)
-        if (!check_shard_fits(checkpoint->shards->pdata[i], variables, whole, error)) return false;
+        if (!check_shard_fits(checkpoint->shards->pdata[i], variables, whole, error) ||
+            !check_precision(checkpoint->shards->pdata[i], &first, error))
+            return false;
     return true;
 }
 

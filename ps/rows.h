@@ -1,31 +1,47 @@
-/* A stack of equal rows of floats, numbered from 1. They lie end to end in chunks, so growing moves
- * none, and shrinking gives pages back. */
+/* A stack of equal rows, numbered from 1. They lie end to end in chunks, so growing moves none, and
+ * shrinking gives pages back.
+ *
+ * In a stack that spills, only the first chunks are hot, which is to say in memory. The others are
+ * cold, and lie in a mapped file. */
 #pragma once
 
-#include "base/error.h"
 #include "base/prefetch.h"
+#include "ps/spill.h"
 
 typedef struct {
-    size_t floats;
+    size_t row_bytes;
     int chunk_shift; /* a chunk has 1 << chunk_shift rows */
     GPtrArray *chunks;
+    guint hot_chunks;
     uint32_t count;
-    uint32_t touched; /* the rows that may have pages */
+    uint32_t touched;   /* the rows that may have pages */
+    sheaf_spill *spill; /* NULL unless it spills */
+    sheaf_spill_file *file;
 } sheaf_row_stack;
 
-sheaf_row_stack sheaf_row_stack_of(size_t floats);
+/* It keeps a reference to `spill`, which may be NULL. */
+sheaf_row_stack sheaf_row_stack_of(size_t row_bytes, sheaf_spill *spill);
 void sheaf_row_stack_clear(sheaf_row_stack *stack);
 /* Adds row number `count`, all zeros. `name` is for the message if memory runs out. */
-float *sheaf_row_stack_push(sheaf_row_stack *stack, const char *name, GError **error);
+void *sheaf_row_stack_push(sheaf_row_stack *stack, const char *name, GError **error);
 /* Releases the memory of rows that were taken off by lowering `count`, once that is worthwhile. */
 void sheaf_row_stack_trim(sheaf_row_stack *stack);
 
-static inline void sheaf_row_prefetch(const float *row, size_t floats) {
-    for (size_t at = 0; at < MIN(floats, 64); at += 16) sheaf_prefetch(row + at);
-    sheaf_prefetch(row + floats - 1);
+/* Moves chunks between memory and the file, so that the stacks which share the memory each have the
+ * same part of their rows in it. Rows keep their numbers, but not their addresses. */
+bool sheaf_row_stack_balance(sheaf_row_stack *stack, const char *name, GError **error);
+
+/* The rows up to this number are hot. */
+static inline uint32_t sheaf_row_stack_hot_rows(const sheaf_row_stack *stack) {
+    return (uint32_t)MIN((uint64_t)stack->hot_chunks << stack->chunk_shift, stack->count);
 }
 
-static inline float *sheaf_row_stack_at(const sheaf_row_stack *stack, uint32_t row) {
-    float *chunk = stack->chunks->pdata[(row - 1) >> stack->chunk_shift];
-    return chunk + ((row - 1) & ((1U << stack->chunk_shift) - 1)) * stack->floats;
+static inline void sheaf_row_prefetch(const void *row, size_t bytes) {
+    for (size_t at = 0; at < MIN(bytes, 256); at += 64) sheaf_prefetch((const char *)row + at);
+    sheaf_prefetch((const char *)row + bytes - 1);
+}
+
+static inline void *sheaf_row_stack_at(const sheaf_row_stack *stack, uint32_t row) {
+    char *chunk = stack->chunks->pdata[(row - 1) >> stack->chunk_shift];
+    return chunk + ((row - 1) & ((1U << stack->chunk_shift) - 1)) * stack->row_bytes;
 }

@@ -3,7 +3,7 @@
 void sheaf_safetensors_list(sheaf_safetensors *header, const char *name, const char *dtype,
                             const int64_t *dims, int rank) {
     json_t *shape = json_array();
-    json_int_t bytes = g_str_equal(dtype, "I64") ? 8 : 4;
+    json_int_t bytes = g_str_equal(dtype, "I64") ? 8 : g_str_equal(dtype, "BF16") ? 2 : 4;
     for (int i = 0; i < rank; i++) {
         json_array_append_new(shape, json_integer(dims[i]));
         bytes *= dims[i];

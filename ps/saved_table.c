@@ -96,10 +96,14 @@ void sheaf_saved_table_free(sheaf_saved_table *table) {
     g_free(table);
 }
 
+bool sheaf_saved_table_is_bf16(const sheaf_saved_table *table) {
+    return table->layers->len && g_array_index(table->layers, layer, 0).table->is_bf16;
+}
+
 /* The search for one key. */
 typedef struct {
     uint64_t hash;
-    const float **row;
+    const void **row;
     uint32_t next, end; /* in `covering`: the spans that are yet to be tried */
     const span *span;
     size_t place;
@@ -144,11 +148,11 @@ static inline bool settle(search *s) {
     return hash_at(within, low) == s->hash;
 }
 
-static inline const float *row_of(const layer *from, size_t row) {
+static inline const void *row_of(const layer *from, size_t row) {
     const sheaf_shard_table *table = from->table;
     bool evicted =
         from->age && table->idle && sheaf_saved_key_is_evicted(table, table->idle[row], from->age);
-    return evicted ? NULL : table->rows + row * table->floats;
+    return evicted ? NULL : sheaf_shard_row(table, row);
 }
 
 /* Tries each search's next span. It keeps those that must go on, and gives their number. */
@@ -174,7 +178,7 @@ static size_t try_next_spans(const sheaf_saved_table *saved, search *searches, s
 }
 
 void sheaf_saved_table_find(const sheaf_saved_table *table, const uint64_t *keys, size_t count,
-                            const float **rows) {
+                            const void **rows) {
     search searches[GROUP];
     for (size_t at = 0; at < count; at += GROUP) {
         size_t open = 0;
@@ -190,14 +194,14 @@ void sheaf_saved_table_find(const sheaf_saved_table *table, const uint64_t *keys
     }
 }
 
-const float *sheaf_saved_table_next(const sheaf_saved_table *table, sheaf_saved_cursor *cursor,
-                                    uint64_t *key) {
+const void *sheaf_saved_table_next(const sheaf_saved_table *table, sheaf_saved_cursor *cursor,
+                                   uint64_t *key) {
     for (; cursor->shard < table->layers->len; cursor->shard++, cursor->row = 0) {
         const layer *from = &g_array_index(table->layers, layer, cursor->shard);
         while (cursor->row < from->table->count) {
             *key = from->table->keys[cursor->row];
-            const float *row = row_of(from, cursor->row++);
-            const float *newest = row;
+            const void *row = row_of(from, cursor->row++);
+            const void *newest = row;
             if (row && from->age) sheaf_saved_table_find(table, key, 1, &newest);
             if (row && row == newest) return row;
         }

@@ -12,17 +12,19 @@ sheaf_saved_table *sheaf_saved_table_new(const GPtrArray *shards, const char *na
 void sheaf_saved_table_free(sheaf_saved_table *table);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(sheaf_saved_table, sheaf_saved_table_free)
 
+bool sheaf_saved_table_is_bf16(const sheaf_saved_table *table);
+
 /* Points `rows` at each key's row, or sets NULL where it has none. */
 void sheaf_saved_table_find(const sheaf_saved_table *table, const uint64_t *keys, size_t count,
-                            const float **rows);
+                            const void **rows);
 
 typedef struct {
     size_t shard, row;
 } sheaf_saved_cursor;
 
 /* Visits the rows in no particular order, starting from a zeroed cursor, until it gives NULL. */
-const float *sheaf_saved_table_next(const sheaf_saved_table *table, sheaf_saved_cursor *cursor,
-                                    uint64_t *key);
+const void *sheaf_saved_table_next(const sheaf_saved_table *table, sheaf_saved_cursor *cursor,
+                                   uint64_t *key);
 
 /* No delta lists an evicted key. A key is gone once it has been idle for too long: `idle` steps
  * when it was saved, and the `age` of its shard since. */

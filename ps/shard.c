@@ -48,12 +48,16 @@ static bool find_beside(const tensors *all, const char *table, const char *suffi
            find_tensor(all, name, element, m, error);
 }
 
-static bool add_table(sheaf_shard *shard, const tensors *all, const char *name, matrix rows,
-                      GError **error) {
+static bool add_table(sheaf_shard *shard, const tensors *all, const char *name, GError **error) {
+    g_autofree char *rows_name = g_strconcat(name, ":rows", NULL);
+    const json_t *dtype = json_object_get(json_object_get(all->header, rows_name), "dtype");
+    bool is_bf16 = !g_strcmp0(json_string_value(dtype), "BF16");
+    matrix rows;
     matrix keys;
     matrix idle;
     matrix waiting;
-    if (!find_beside(all, name, ":keys", sizeof(uint64_t), false, &keys, error) ||
+    if (!find_tensor(all, rows_name, sheaf_stored_bytes(1, is_bf16), &rows, error) ||
+        !find_beside(all, name, ":keys", sizeof(uint64_t), false, &keys, error) ||
         !find_beside(all, name, ":idle", sizeof(uint32_t), true, &idle, error) ||
         !find_beside(all, name, ":waiting", sizeof(uint64_t), true, &waiting, error))
         return false;
@@ -66,6 +70,7 @@ static bool add_table(sheaf_shard *shard, const tensors *all, const char *name, 
                                .floats = rows.columns,
                                .keys = keys.data,
                                .rows = rows.data,
+                               .is_bf16 = is_bf16,
                                .idle = idle.data,
                                .waiting_count = waiting.rows,
                                .waiting = waiting.data,
@@ -79,9 +84,9 @@ static bool add_tensor(sheaf_shard *shard, const tensors *all, const char *name,
     if (!colon || g_strv_contains((const char *[]){":keys", ":idle", ":waiting", NULL}, colon))
         return true;
     g_autofree char *variable = g_strndup(name, (size_t)(colon - name));
+    if (g_str_equal(colon, ":rows")) return add_table(shard, all, variable, error);
     matrix m;
     if (!find_tensor(all, name, sizeof(float), &m, error)) return false;
-    if (g_str_equal(colon, ":rows")) return add_table(shard, all, variable, m, error);
     guint64 offset = 0;
     if (!g_ascii_string_to_unsigned(colon + 1, 10, 0, INT64_MAX, &offset, NULL) || !m.rows)
         return sheaf_refuse(error, "tensor \"%s\" is no slice of a variable", name);
@@ -200,7 +205,7 @@ static json_t *load_index(const sheaf_shard_source *source, GError **error) {
         map_file(source->storage, source->index_path, source->digest.index, true, error);
     if (!text) return NULL;
     json_auto_t *index = json_loadb(g_bytes_get_data(text, NULL), g_bytes_get_size(text), 0, NULL);
-    if (json_integer_value(json_object_get(index, "format")) > SHEAF_INDEX_FORMAT) {
+    if (json_integer_value(json_object_get(index, "format")) > SHEAF_BF16_INDEX_FORMAT) {
         g_set_error(error, SHEAF_ERROR, SHEAF_ERROR_TOO_NEW,
                     "%s has a format that needs a newer Sheaf", source->index_path);
         return NULL;
@@ -281,8 +286,8 @@ bool sheaf_shard_check_block(const sheaf_shard *shard, const sheaf_shard_table *
     if (shard->verified) return true;
     XXH3_state_t *hash = XXH3_createState();
     XXH3_64bits_reset(hash);
-    XXH3_64bits_update(hash, table->rows + block->first_row * table->floats,
-                       block->rows * table->floats * sizeof *table->rows);
+    XXH3_64bits_update(hash, sheaf_shard_row(table, block->first_row),
+                       block->rows * sheaf_stored_bytes(table->floats, table->is_bf16));
     XXH3_64bits_update(hash, table->keys + block->first_row, block->rows * sizeof *table->keys);
     if (table->idle)
         XXH3_64bits_update(hash, table->idle + block->first_row, block->rows * sizeof *table->idle);

@@ -7,10 +7,12 @@
 
 #include "base/storage.h"
 #include "graph/exec/partitions.h"
+#include "ps/precision.h"
 
 enum {
     SHEAF_INDEX_FORMAT = 1,
-    SHEAF_WAITING_COLUMNS = 3, /* a key that awaits admission, its sightings, its idle steps */
+    SHEAF_BF16_INDEX_FORMAT = 2, /* the same, of a shard whose rows are in bf16 */
+    SHEAF_WAITING_COLUMNS = 3,   /* a key that awaits admission, its sightings, its idle steps */
 };
 
 typedef struct {
@@ -34,7 +36,8 @@ typedef struct {
     char *name;
     size_t count, floats; /* of its rows, and in each */
     const uint64_t *keys;
-    const float *rows;
+    const char *rows;
+    bool is_bf16;
     const uint32_t *idle; /* NULL unless the table evicts */
     size_t waiting_count;
     const uint64_t *waiting;
@@ -92,4 +95,8 @@ void sheaf_shard_sort(sheaf_shard *shard);
 /* The row at a place in a block. */
 static inline size_t sheaf_shard_row_at(const sheaf_shard_table *table, size_t place) {
     return table->order ? table->order[place] : place;
+}
+
+static inline const void *sheaf_shard_row(const sheaf_shard_table *table, size_t row) {
+    return table->rows + row * sheaf_stored_bytes(table->floats, table->is_bf16);
 }

@@ -21,7 +21,7 @@ enum {
 
 /* A variable's tensors. A file has all of one kind, then all of the next, which keeps each aligned.
  */
-typedef enum { KEYS, WAITING, IDLE, FLOATS, KINDS } kind;
+typedef enum { KEYS, WAITING, IDLE, FLOATS, HALVES, KINDS } kind;
 
 typedef struct {
     const sheaf_variable_spec *spec;
@@ -47,7 +47,12 @@ struct sheaf_shard_writer {
 };
 
 static size_t row_bytes(const sheaf_variable_spec *spec) {
-    return sheaf_row_floats(spec) * sizeof(float);
+    return sheaf_stored_bytes(sheaf_row_floats(spec), spec->is_bf16);
+}
+
+/* The kind of the tensor that has its weights. */
+static kind weights_kind(const variable *v) {
+    return v->spec->is_bf16 ? HALVES : FLOATS;
 }
 
 uint64_t sheaf_shard_delta_bytes(const sheaf_variables *variables) {
@@ -82,7 +87,9 @@ sheaf_shard_writer *sheaf_shard_writer_new(const sheaf_variables *variables, int
         .variables = g_new0(variable, variables->held->len),
         .count = variables->held->len,
         .copied_dense = can_copy_dense(variables->held),
-        .index = json_pack("{s:i, s:{}, s:{}}", "format", SHEAF_INDEX_FORMAT, "dense", "tables"),
+        .index = json_pack("{s:i, s:{}, s:{}}", "format",
+                           variables->has_bf16_rows ? SHEAF_BF16_INDEX_FORMAT : SHEAF_INDEX_FORMAT,
+                           "dense", "tables"),
         .hash = XXH3_createState()};
     sheaf_event_init(&w->dense_written, false);
     for (kind k = KEYS; k < KINDS; k++) w->staged[k] = g_byte_array_new();
@@ -130,7 +137,8 @@ static void put(sheaf_shard_writer *w, uint64_t *offset, const void *data, size_
 
 static bool has_tensor(const variable *v, kind k) {
     if (k == WAITING) return v->spec->admit_after > 1;
-    return k == IDLE ? v->spec->evict_after != 0 : k == FLOATS || v->snapshot;
+    if (k == IDLE) return v->spec->evict_after != 0;
+    return k == KEYS ? v->snapshot != NULL : k == weights_kind(v);
 }
 
 static void describe(sheaf_safetensors *header, const variable *v, kind k,
@@ -145,6 +153,7 @@ static void describe(sheaf_safetensors *header, const variable *v, kind k,
             [WAITING] = {":waiting", "I64", counts.waiting, SHEAF_WAITING_COLUMNS},
             [IDLE] = {":idle", "I32", counts.rows, 0},
             [FLOATS] = {":rows", "F32", counts.rows, sheaf_row_floats(v->spec)},
+            [HALVES] = {":rows", "BF16", counts.rows, sheaf_row_floats(v->spec)},
             [KINDS] = {slice, "F32", 1 + (size_t)v->spec->slots, v->spec->width},
         },
       *t = &tensors[v->snapshot ? k : KINDS];
@@ -171,9 +180,14 @@ static void put_header(sheaf_shard_writer *w) {
     json_object_set_new(w->index, "header", checksum_json(XXH3_64bits(start->str, start->len)));
 }
 
-static bool check_finite(const variable *v, const float *values, size_t count, GError **error) {
+static bool check_finite(const variable *v, const void *values, size_t count, GError **error) {
+    enum { BF16_EXPONENT = 0x7f80 };
     int finite = true;
-    for (size_t i = 0; i < count; i++) finite &= isfinite(values[i]) != 0;
+    if (v->spec->is_bf16)
+        for (size_t i = 0; i < count; i++)
+            finite &= (((const uint16_t *)values)[i] & BF16_EXPONENT) != BF16_EXPONENT;
+    else
+        for (size_t i = 0; i < count; i++) finite &= isfinite(((const float *)values)[i]) != 0;
     return finite || sheaf_fail(error,
                                 "\"%s\" has a weight or optimizer state that is not finite; lower "
                                 "optimizer.lr, or scale the numerics with data.numeric_transform",
@@ -210,7 +224,7 @@ static void keep_staged(sheaf_shard_writer *w, kind k, const void *end) {
 static bool stage_piece(sheaf_shard_writer *w, variable *v, const uint64_t *keys, size_t count,
                         GError **error) {
     sheaf_table_entry entries[PIECE_KEYS];
-    float *rows = stage(w, FLOATS, count * row_bytes(v->spec));
+    char *rows = stage(w, weights_kind(v), count * row_bytes(v->spec));
     uint64_t *row_keys = stage(w, KEYS, count * sizeof *row_keys);
     uint32_t *idle = stage(w, IDLE, count * sizeof *idle);
     uint64_t *waiting = stage(w, WAITING, count * SHEAF_WAITING_COLUMNS * sizeof *waiting);
@@ -226,7 +240,7 @@ static bool stage_piece(sheaf_shard_writer *w, variable *v, const uint64_t *keys
         *waiting++ = e->sightings;
         *waiting++ = e->idle;
     }
-    keep_staged(w, FLOATS, rows + n * sheaf_row_floats(v->spec));
+    keep_staged(w, weights_kind(v), rows + n * row_bytes(v->spec));
     keep_staged(w, KEYS, row_keys + n);
     keep_staged(w, IDLE, has_tensor(v, IDLE) ? idle + n : idle);
     keep_staged(w, WAITING, waiting);
@@ -252,10 +266,10 @@ static bool put_block(sheaf_shard_writer *w, variable *v, ordered_keys block, GE
         size_t count = MIN(piece, block.count - at);
         for (size_t i = 0; i < count; i++) keys[i] = block.keys[block.order[at + i]];
         if (!stage_piece(w, v, keys, count, error)) return false;
-        if (w->staged[FLOATS]->len >= PIECE_BYTES) flush(w, v, FLOATS);
+        if (w->staged[weights_kind(v)]->len >= PIECE_BYTES) flush(w, v, weights_kind(v));
     }
     json_int_t rows = w->staged[KEYS]->len / sizeof(uint64_t);
-    static const kind hashed[] = {FLOATS, KEYS, IDLE, WAITING};
+    const kind hashed[] = {weights_kind(v), KEYS, IDLE, WAITING};
     for (size_t i = 0; i < G_N_ELEMENTS(hashed); i++) flush(w, v, hashed[i]);
     json_array_append_new(v->blocks, json_pack("[iiIIo]", (int)partition_at(block, 0),
                                                (int)partition_at(block, block.count - 1) + 1, rows,

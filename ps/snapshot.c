@@ -35,12 +35,8 @@ struct sheaf_snapshot {
     uint32_t spare; /* a row of `copies` that is unused and starts with the next such, or 0 */
 };
 
-static size_t bytes_of(const sheaf_key_map *map) {
-    return map->capacity * (sizeof *map->slots + map->stamped * sizeof *map->stamps);
-}
-
 static size_t row_bytes(const sheaf_snapshot *s) {
-    return s->table->row_floats * sizeof(float);
+    return s->table->row_bytes;
 }
 
 sheaf_snapshot *sheaf_snapshot_new(sheaf_table *table, int64_t steps, sheaf_clock *clock) {
@@ -53,14 +49,14 @@ sheaf_snapshot *sheaf_snapshot_new(sheaf_table *table, int64_t steps, sheaf_cloc
         .idle_limit = MIN(steps ?: INT64_MAX, (int64_t)table->spec.evict_after ?: INT64_MAX),
         .rows_held = table->rows.count,
         .ranges = g_new(range, table->index.count),
-        .copies = sheaf_row_stack_of(table->row_floats)};
-    size_t bytes = table->rows.count * row_bytes(s);
+        .copies = sheaf_row_stack_of(MAX(table->row_bytes, sizeof s->spare), NULL)};
+    size_t bytes = sheaf_row_stack_hot_rows(&table->rows) * row_bytes(s);
     for (uint32_t p = 0; p < SHEAF_PARTITIONS; s->n_ranges++) {
         const sheaf_index_part *part = sheaf_index_part_at(&table->index, p);
         s->ranges[s->n_ranges] = (range){.first_partition = p,
                                          .end_partition = part->end_partition,
                                          .kept.stamped = part->map.stamped};
-        bytes += bytes_of(&part->map);
+        bytes += sheaf_key_map_bytes(&part->map);
         while (p < part->end_partition) s->range_of[p++] = (uint16_t)s->n_ranges;
     }
     s->allowed_bytes = MAX((size_t)(ALLOWED_SHARE * (double)bytes), ALWAYS_ALLOWED_BYTES);
@@ -145,11 +141,11 @@ static bool preserve(sheaf_snapshot *s, uint64_t key, size_t *bytes, GError **er
     sheaf_key_map *kept = &s->ranges[number].kept;
     if (number < s->next || find(kept, key, hash)) return true;
     if (sheaf_key_map_is_full(kept)) {
-        size_t before = bytes_of(kept);
+        size_t before = sheaf_key_map_bytes(kept);
         if (!sheaf_key_map_resize(kept, MAX(2 * kept->capacity, FIRST_SLOTS), s->table->spec.name,
                                   error))
             return false;
-        *bytes += bytes_of(kept) - before;
+        *bytes += sheaf_key_map_bytes(kept) - before;
     }
     const sheaf_key_map *map = sheaf_index_map(&s->table->index, hash);
     const sheaf_key_slot *live = find(map, key, hash);
@@ -247,24 +243,26 @@ static sheaf_table_entry entry_of(const sheaf_snapshot *s, uint64_t key) {
     int64_t idle = s->table->spec.evict_after ? sheaf_slot_idle(map, slot, s->now) : 0;
     return (sheaf_table_entry){.key = key,
                                .row = has_row ? sheaf_row_stack_at(rows, slot->value) : NULL,
+                               .is_bf16 = s->table->spec.is_bf16,
                                .sightings = has_row ? 0 : slot->value - SHEAF_SLOT_WAITS,
                                .idle = (uint32_t)MAX(idle, 0)};
 }
 
 void sheaf_snapshot_read(sheaf_snapshot *snapshot, const uint64_t *keys, size_t count,
-                         sheaf_table_entry *entries, float *rows) {
-    size_t floats = snapshot->table->row_floats;
+                         sheaf_table_entry *entries, char *rows) {
+    size_t bytes = row_bytes(snapshot);
     lock_to_read(snapshot);
+    if (snapshot->table->tiers) sheaf_tiers_fetch(snapshot->table, keys, count);
     for (size_t i = 0; i < count + AHEAD; i++) {
         if (i < count) prefetch_slots(snapshot, keys[i]);
         if (i >= AHEAD) entries[i - AHEAD] = entry_of(snapshot, keys[i - AHEAD]);
     }
     for (size_t i = 0; i < count; i++) {
-        const float *later = i + AHEAD < count ? entries[i + AHEAD].row : NULL;
-        if (later) sheaf_row_prefetch(later, floats);
+        const void *later = i + AHEAD < count ? entries[i + AHEAD].row : NULL;
+        if (later) sheaf_row_prefetch(later, bytes);
         if (!entries[i].row) continue;
-        entries[i].row = memcpy(rows, entries[i].row, floats * sizeof *rows);
-        rows += floats;
+        entries[i].row = memcpy(rows, entries[i].row, bytes);
+        rows += bytes;
     }
     g_mutex_unlock(&snapshot->lock);
 }
@@ -272,7 +270,7 @@ void sheaf_snapshot_read(sheaf_snapshot *snapshot, const uint64_t *keys, size_t 
 void sheaf_snapshot_pass(sheaf_snapshot *snapshot) {
     lock_to_read(snapshot);
     sheaf_key_map *kept = &snapshot->ranges[snapshot->next++].kept;
-    size_t bytes = bytes_of(kept);
+    size_t bytes = sheaf_key_map_bytes(kept);
     for (uint32_t i = 0; i < kept->capacity; i++) {
         uint32_t copy = kept->slots[i].value;
         if (!sheaf_slot_has_row(copy)) continue;

@@ -26,6 +26,6 @@ uint32_t sheaf_snapshot_position(const sheaf_snapshot *snapshot);
 void sheaf_snapshot_list(sheaf_snapshot *snapshot, GArray *keys);
 /* Gives the entries of some of those keys. Their rows are copied to `rows`, end to end. */
 void sheaf_snapshot_read(sheaf_snapshot *snapshot, const uint64_t *keys, size_t count,
-                         sheaf_table_entry *entries, float *rows);
+                         sheaf_table_entry *entries, char *rows);
 /* Goes on to the next range. */
 void sheaf_snapshot_pass(sheaf_snapshot *snapshot);

@@ -1,8 +1,6 @@
 /* Under eviction a key is gone the moment that its last update is too old. A sweep frees its memory
  * a little later, so when that happens changes no result. The last row then takes the place of its
- * row, and has its key at its end for that. */
-#include <string.h>
-
+ * row. */
 #include "ps/table_state.h"
 
 enum {
@@ -10,23 +8,39 @@ enum {
     AHEAD = 32,  /* keys whose slots load meanwhile */
     RUN = 16,    /* slots that a visit reads together */
     SWEEPS = 4,  /* of the whole index, in `evict_after` steps */
-    KEY_FLOATS = sizeof(uint64_t) / sizeof(float),
 };
 
-sheaf_table *sheaf_table_new(const sheaf_variable_spec *spec) {
+typedef struct {
+    uint64_t key;
+    uint16_t *stored;
+    const float *floats;
+} open_row;
+
+sheaf_table *sheaf_table_new(const sheaf_variable_spec *spec, sheaf_spill *spill) {
     sheaf_table *table = g_new0(sheaf_table, 1);
     table->spec = *spec;
     table->row_floats = sheaf_row_floats(spec);
-    table->rows = sheaf_row_stack_of(table->row_floats + (spec->evict_after ? KEY_FLOATS : 0));
+    table->row_bytes = sheaf_stored_bytes(table->row_floats, spec->is_bf16);
+    if (spill) table->tiers = sheaf_tiers_new();
+    size_t key_bytes = sheaf_table_moves_rows(table) ? sizeof(uint64_t) : 0;
+    table->rows = sheaf_row_stack_of(table->row_bytes + key_bytes, spill);
+    table->open_rows = g_array_new(false, false, sizeof(open_row));
     table->sink = g_new0(float, table->row_floats);
-    sheaf_index_init(&table->index, spec->evict_after || spec->tracks_changes, spec->name);
+    table->scratch = g_new(float, table->row_floats);
+    sheaf_key_map first = {.stamped = spec->evict_after || spec->tracks_changes,
+                           .crowded = spill != NULL};
+    sheaf_index_init(&table->index, first, spec->name);
     sheaf_row_source_init(&table->source, spec);
     return table;
 }
 
 void sheaf_table_free(sheaf_table *table) {
     if (!table) return;
+    sheaf_tiers_free(table);
     sheaf_row_stack_clear(&table->rows);
+    g_array_unref(table->open_rows);
+    sheaf_buffer_clear(&table->open_floats);
+    g_free(table->scratch);
     sheaf_index_clear(&table->index);
     sheaf_saved_table_free(table->saved);
     g_free(table->sink);
@@ -38,12 +52,8 @@ void sheaf_table_map(sheaf_table *table, sheaf_saved_table *saved) {
     table->saved = saved;
 }
 
-/* 0 for a key that has been evicted. */
-static inline uint32_t value_of(const sheaf_table *table, const sheaf_key_map *part,
-                                const sheaf_key_slot *slot) {
-    bool gone = table->spec.evict_after &&
-                sheaf_slot_idle(part, slot, table->now) >= table->spec.evict_after;
-    return gone ? 0 : slot->value;
+void sheaf_table_set_step(sheaf_table *table, int64_t step) {
+    table->step = step;
 }
 
 /* Whether a key without a row gets one at its next sighting. */
@@ -67,10 +77,10 @@ static inline void stamp(sheaf_table *table, const sheaf_key_map *part,
     *stamp = table->now;
 }
 
-/* Finds the values of up to GROUP keys, and starts loading `floats` of each row. `stamping` is the
+/* Finds the values of up to GROUP keys, and starts loading `bytes` of each row. `stamping` is the
  * table if those rows are about to be updated and it has stamps, and else NULL. */
 static inline void find_group(const sheaf_table *table, const uint64_t *keys, size_t count,
-                              size_t floats, uint32_t *values, sheaf_table *stamping) {
+                              size_t bytes, uint32_t *values, sheaf_table *stamping) {
     uint64_t hashes[GROUP];
     for (size_t i = 0; i < count; i++) {
         hashes[i] = sheaf_mix(keys[i]);
@@ -81,19 +91,19 @@ static inline void find_group(const sheaf_table *table, const uint64_t *keys, si
         const sheaf_key_map *part = sheaf_index_map(&table->index, hashes[i]);
         const sheaf_key_slot *slot =
             part->slots ? sheaf_key_map_probe(part, keys[i], hashes[i]) : NULL;
-        values[i] = slot ? value_of(table, part, slot) : 0;
+        values[i] = slot ? sheaf_table_value(table, part, slot) : 0;
         if (!sheaf_slot_has_row(values[i])) continue;
-        sheaf_row_prefetch(sheaf_row_stack_at(&table->rows, values[i]), floats);
+        sheaf_row_prefetch(sheaf_row_stack_at(&table->rows, values[i]), bytes);
         if (stamping) stamp(stamping, part, slot);
     }
 }
 
-static inline const float *row_of(const sheaf_table *table, uint32_t value) {
+static inline const void *row_of(const sheaf_table *table, uint32_t value) {
     return sheaf_slot_has_row(value) ? sheaf_row_stack_at(&table->rows, value) : NULL;
 }
 
 bool sheaf_table_has(const sheaf_table *table, uint64_t key) {
-    const float *row = NULL;
+    const void *row = NULL;
     uint32_t value = 0;
     if (table->saved)
         sheaf_saved_table_find(table->saved, &key, 1, &row);
@@ -111,19 +121,23 @@ void sheaf_table_read(const sheaf_table *table, const uint64_t *keys, size_t cou
                       sheaf_reading reading, float *out) {
     size_t floats = reading == SHEAF_READ_WHOLE ? table->row_floats : table->spec.width;
     uint32_t values[GROUP] = {0};
-    const float *saved[GROUP];
+    const void *saved[GROUP];
+    bool is_bf16 = table->saved ? sheaf_saved_table_is_bf16(table->saved) : table->spec.is_bf16;
+    size_t loaded =
+        reading == SHEAF_READ_TO_EVALUATE ? sheaf_stored_bytes(floats, is_bf16) : table->row_bytes;
+    if (table->tiers) sheaf_tiers_fetch(table, keys, count);
     for (size_t at = 0; at < count; at += GROUP) {
         size_t n = MIN(GROUP, count - at);
         if (table->saved)
             sheaf_saved_table_find(table->saved, keys + at, n, saved);
         else
-            find_group(table, keys + at, n,
-                       reading == SHEAF_READ_TO_EVALUATE ? floats : table->row_floats, values,
-                       NULL);
+            find_group(table, keys + at, n, loaded, values, NULL);
         for (size_t i = 0; i < n; i++, out += floats) {
-            const float *row = table->saved ? saved[i] : row_of(table, values[i]);
-            if (row)
+            const void *row = table->saved ? saved[i] : row_of(table, values[i]);
+            if (row && !is_bf16)
                 memcpy(out, row, floats * sizeof *out);
+            else if (row)
+                sheaf_row_load(row, true, floats, out);
             else if (reading == SHEAF_READ_WHOLE)
                 start_row(table, keys[at + i], memset(out, 0, floats * sizeof *out));
             else if (table->spec.initial ||
@@ -135,19 +149,12 @@ void sheaf_table_read(const sheaf_table *table, const uint64_t *keys, size_t cou
     }
 }
 
-static sheaf_key_slot *slot_of(const sheaf_table *table, uint64_t key) {
-    uint64_t hash = sheaf_mix(key);
-    return sheaf_key_map_probe(sheaf_index_map(&table->index, hash), key, hash);
-}
-
 static void evict(sheaf_table *table, sheaf_key_map *part, sheaf_key_slot *slot) {
     sheaf_row_stack *rows = &table->rows;
     if (sheaf_slot_has_row(slot->value)) {
-        float *row = memmove(sheaf_row_stack_at(rows, slot->value),
-                             sheaf_row_stack_at(rows, rows->count), rows->floats * sizeof *row);
-        uint64_t moved = 0;
-        memcpy(&moved, row + table->row_floats, sizeof moved);
-        slot_of(table, moved)->value = slot->value;
+        const void *moved = memmove(sheaf_row_stack_at(rows, slot->value),
+                                    sheaf_row_stack_at(rows, rows->count), rows->row_bytes);
+        sheaf_table_slot(table, sheaf_table_key_in(table, moved))->value = slot->value;
         rows->count--;
     }
     sheaf_key_map_remove(part, slot);
@@ -158,7 +165,7 @@ static sheaf_key_slot *enter(sheaf_table *table, uint64_t key, sheaf_key_map **p
                              GError **error) {
     sheaf_key_map *p = *part = sheaf_index_reserve(&table->index, sheaf_mix(key), error);
     if (!p) return NULL;
-    sheaf_key_slot *slot = slot_of(table, key);
+    sheaf_key_slot *slot = sheaf_table_slot(table, key);
     if (slot->value) return slot;
     *slot = (sheaf_key_slot){key, SHEAF_SLOT_WAITS};
     if (p->stamped) *sheaf_key_map_stamp(p, slot) = table->last_snapshot - 1;
@@ -167,20 +174,19 @@ static sheaf_key_slot *enter(sheaf_table *table, uint64_t key, sheaf_key_map **p
 }
 
 /* Gives the slot a row of zeros, which is the one that it has if any. */
-static float *clear_row(sheaf_table *table, sheaf_key_slot *slot, GError **error) {
+static void *clear_row(sheaf_table *table, sheaf_key_slot *slot, GError **error) {
     if (sheaf_slot_has_row(slot->value))
-        return memset(sheaf_row_stack_at(&table->rows, slot->value), 0,
-                      table->row_floats * sizeof(float));
+        return memset(sheaf_row_stack_at(&table->rows, slot->value), 0, table->row_bytes);
     if (table->rows.count + 1 == SHEAF_SLOT_WAITS) {
         g_set_error(error, SHEAF_ERROR, SHEAF_ERROR_FAILED,
                     "table \"%s\" has 2^32 rows on one server; use more servers", table->spec.name);
         return NULL;
     }
-    float *row = sheaf_row_stack_push(&table->rows, table->spec.name, error);
+    char *row = sheaf_row_stack_push(&table->rows, table->spec.name, error);
     if (!row) return NULL;
     slot->value = table->rows.count;
     uint64_t key = slot->key;
-    if (table->spec.evict_after) memcpy(row + table->row_floats, &key, sizeof key);
+    if (sheaf_table_moves_rows(table)) memcpy(row + table->row_bytes, &key, sizeof key);
     return row;
 }
 
@@ -190,12 +196,12 @@ static void drop_stale_rows(sheaf_table *table, const uint64_t *keys, size_t cou
     for (size_t i = 0; i < count; i++) prefetch_slot(table, sheaf_mix(keys[i]));
     for (size_t i = 0; i < count; i++) {
         sheaf_key_map *part = sheaf_index_map(&table->index, sheaf_mix(keys[i]));
-        sheaf_key_slot *slot = part->slots ? slot_of(table, keys[i]) : NULL;
-        if (slot && slot->value && !value_of(table, part, slot)) evict(table, part, slot);
+        sheaf_key_slot *slot = sheaf_table_slot(table, keys[i]);
+        if (slot && slot->value && !sheaf_table_value(table, part, slot)) evict(table, part, slot);
     }
 }
 
-static float *sight(sheaf_table *table, uint64_t key, GError **error) {
+static void *sight(sheaf_table *table, uint64_t key, GError **error) {
     sheaf_key_map *part = NULL;
     sheaf_key_slot *slot = enter(table, key, &part, error);
     if (!slot) return NULL;
@@ -205,20 +211,54 @@ static float *sight(sheaf_table *table, uint64_t key, GError **error) {
         slot->value++;
         return table->sink;
     }
-    float *row = clear_row(table, slot, error);
-    if (row) start_row(table, key, row);
+    void *row = clear_row(table, slot, error);
+    if (row && table->spec.is_bf16) {
+        start_row(table, key, memset(table->scratch, 0, table->row_floats * sizeof(float)));
+        sheaf_row_store(table->scratch, table->row_floats, true, row);
+    } else if (row) {
+        start_row(table, key, row);
+    }
     return row;
+}
+
+/* Points `rows`, which point at rows in bf16, at floats instead. */
+static void open_rows(sheaf_table *table, const uint64_t *keys, size_t count, float **rows) {
+    float *floats =
+        sheaf_buffer_reserve(&table->open_floats, count * table->row_floats * sizeof *floats);
+    open_row *open = (void *)g_array_set_size(table->open_rows, (guint)count)->data;
+    guint opened = 0;
+    for (size_t i = 0; i < count; i++, floats += table->row_floats) {
+        if (rows[i] == table->sink) continue;
+        open[opened++] = (open_row){.key = keys[i], .stored = (void *)rows[i], .floats = floats};
+        sheaf_row_load(rows[i], true, table->row_floats, floats);
+        rows[i] = floats;
+    }
+    g_array_set_size(table->open_rows, opened);
+}
+
+static void store_open_rows(sheaf_table *table) {
+    if (!table->open_rows->len) return;
+    uint64_t stream = sheaf_draw(~table->source.stream, (uint64_t)table->step);
+    for (guint i = 0; i < table->open_rows->len; i++) {
+        const open_row *row = &g_array_index(table->open_rows, open_row, i);
+        sheaf_row_store_stochastic(row->floats, table->row_floats, sheaf_draw(stream, row->key),
+                                   row->stored);
+    }
+    g_array_set_size(table->open_rows, 0);
 }
 
 static bool locate(sheaf_table *table, const uint64_t *keys, size_t count, float **rows,
                    GError **error) {
+    store_open_rows(table);
+    if (table->tiers && !sheaf_tiers_settle(table, error)) return false;
     if (table->spec.evict_after) drop_stale_rows(table, keys, count);
     memset(table->sink, 0, table->row_floats * sizeof(float));
     sheaf_table *stamping = table->index.parts->map.stamped ? table : NULL;
     uint32_t values[GROUP];
     for (size_t at = 0; at < count; at += GROUP) {
         size_t n = MIN(GROUP, count - at);
-        find_group(table, keys + at, n, table->row_floats, values, stamping);
+        find_group(table, keys + at, n, table->row_bytes, values, stamping);
+        if (table->tiers) sheaf_tiers_note(table, keys + at, values, n);
         for (size_t i = 0; i < n; i++) {
             rows[at + i] = sheaf_slot_has_row(values[i])
                                ? sheaf_row_stack_at(&table->rows, values[i])
@@ -226,6 +266,7 @@ static bool locate(sheaf_table *table, const uint64_t *keys, size_t count, float
             if (!rows[at + i]) return false;
         }
     }
+    if (table->spec.is_bf16) open_rows(table, keys, count, rows);
     return true;
 }
 
@@ -242,7 +283,7 @@ bool sheaf_table_locate(sheaf_table *table, const uint64_t *keys, size_t count, 
 /* A key that a snapshot has no memory to keep stays until the next sweep. */
 static void sweep(sheaf_table *table, sheaf_key_map *part) {
     for (sheaf_key_slot *slot = part->slots; slot && slot < part->slots + part->capacity; slot++)
-        while (slot->value && !value_of(table, part, slot) &&
+        while (slot->value && !sheaf_table_value(table, part, slot) &&
                (!table->snapshot ||
                 sheaf_snapshot_preserve(table->snapshot, &(uint64_t){slot->key}, 1, NULL)))
             evict(table, part, slot);
@@ -265,13 +306,17 @@ static void sweep_some(sheaf_table *table) {
 
 void sheaf_table_advance(sheaf_table *table) {
     if (table->snapshot) sheaf_snapshot_begin_update(table->snapshot);
+    store_open_rows(table);
     table->now++;
+    table->step++;
     sheaf_index_end_step(&table->index);
     if (table->spec.evict_after) sweep_some(table);
     sheaf_table_release(table);
 }
 
 void sheaf_table_release(sheaf_table *table) {
+    store_open_rows(table);
+    if (table->tiers) table->tiers->is_settled = false;
     if (table->snapshot) sheaf_snapshot_end_update(table->snapshot);
 }
 
@@ -289,10 +334,20 @@ static void begin_run(const sheaf_key_map *part, sheaf_table_cursor *cursor) {
     cursor->end = MIN(cursor->slot + RUN, part->capacity);
 }
 
+sheaf_table_entry sheaf_table_entry_of(const sheaf_table *table, const sheaf_key_map *part,
+                                       const sheaf_key_slot *slot) {
+    return (sheaf_table_entry){
+        .key = slot->key,
+        .row = row_of(table, slot->value),
+        .is_bf16 = table->spec.is_bf16,
+        .sightings = sheaf_slot_has_row(slot->value) ? 0 : slot->value - SHEAF_SLOT_WAITS,
+        .idle = (uint32_t)MAX(sheaf_slot_idle(part, slot, table->now), 0)};
+}
+
 bool sheaf_table_next(const sheaf_table *table, sheaf_table_cursor *cursor,
                       sheaf_table_entry *entry) {
     if (table->saved) {
-        *entry = (sheaf_table_entry){0};
+        *entry = (sheaf_table_entry){.is_bf16 = sheaf_saved_table_is_bf16(table->saved)};
         entry->row = sheaf_saved_table_next(table->saved, &cursor->saved, &entry->key);
         return entry->row != NULL;
     }
@@ -301,13 +356,8 @@ bool sheaf_table_next(const sheaf_table *table, sheaf_table_cursor *cursor,
         while (cursor->slot < cursor->end || cursor->turn * RUN < part->capacity) {
             if (cursor->slot == cursor->end) begin_run(part, cursor);
             const sheaf_key_slot *slot = &part->slots[cursor->slot++];
-            uint32_t value = value_of(table, part, slot);
-            if (!value) continue;
-            *entry = (sheaf_table_entry){
-                .key = slot->key,
-                .row = row_of(table, value),
-                .sightings = sheaf_slot_has_row(value) ? 0 : value - SHEAF_SLOT_WAITS,
-                .idle = (uint32_t)MAX(sheaf_slot_idle(part, slot, table->now), 0)};
+            if (!sheaf_table_value(table, part, slot)) continue;
+            *entry = sheaf_table_entry_of(table, part, slot);
             return true;
         }
     }
@@ -326,9 +376,15 @@ bool sheaf_table_restore(sheaf_table *table, const sheaf_table_entry *entry, GEr
             slot->value = SHEAF_SLOT_WAITS + MIN(entry->sightings, SHEAF_MOST_SIGHTINGS);
         return true;
     }
-    float *row = clear_row(table, slot, error);
-    if (row) memcpy(row, entry->row, table->row_floats * sizeof *row);
-    return row != NULL;
+    void *row = clear_row(table, slot, error);
+    if (!row) return false;
+    if (entry->is_bf16 == table->spec.is_bf16)
+        memcpy(row, entry->row, table->row_bytes);
+    else if (entry->is_bf16)
+        sheaf_row_load(entry->row, true, table->row_floats, row);
+    else
+        sheaf_row_store(entry->row, table->row_floats, true, row);
+    return true;
 }
 
 sheaf_table_counts sheaf_table_count(const sheaf_table *table) {

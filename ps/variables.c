@@ -46,7 +46,9 @@ static float *open_dense(sheaf_store *store, const sheaf_variable_spec *spec, GE
 static sheaf_table *open_table(sheaf_store *store, const sheaf_variable_spec *spec,
                                GError **error G_GNUC_UNUSED) {
     sheaf_held *held = find_or_add(store, spec);
-    if (!held->table) held->table = sheaf_table_new(&held->spec);
+    if (held->table) return held->table;
+    held->spec.is_bf16 = ((sheaf_variables *)store)->has_bf16_rows;
+    held->table = sheaf_table_new(&held->spec, ((sheaf_variables *)store)->spill);
     return held->table;
 }
 
@@ -69,7 +71,15 @@ void sheaf_variables_free(sheaf_variables *variables) {
     if (!variables) return;
     g_hash_table_unref(variables->by_name);
     g_ptr_array_unref(variables->held);
+    sheaf_spill_unref(variables->spill);
     g_free(variables);
+}
+
+void sheaf_variables_set_step(sheaf_variables *variables, int64_t step) {
+    for (guint i = 0; i < variables->held->len; i++) {
+        const sheaf_held *held = variables->held->pdata[i];
+        if (held->table) sheaf_table_set_step(held->table, step);
+    }
 }
 
 void sheaf_variables_advance(sheaf_variables *variables) {

@@ -13,13 +13,17 @@ typedef struct {
     sheaf_store store;
     GPtrArray *held; /* of sheaf_held, in order of creation */
     GHashTable *by_name;
-    bool tracks_changes; /* in each table that is made from then on */
+    /* These hold for each table that is made from then on. */
+    bool tracks_changes, has_bf16_rows;
+    sheaf_spill *spill; /* which it owns a reference to; NULL to keep all rows in memory */
 } sheaf_variables;
 
 sheaf_variables *sheaf_variables_new(void);
 void sheaf_variables_free(sheaf_variables *variables);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(sheaf_variables, sheaf_variables_free)
 
+/* Says which step its tables are of. */
+void sheaf_variables_set_step(sheaf_variables *variables, int64_t step);
 /* Ends a step in each of its tables. */
 void sheaf_variables_advance(sheaf_variables *variables);
 

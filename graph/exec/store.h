@@ -29,6 +29,7 @@ typedef struct {
      * count, after `evict_after` steps that do not. 0 turns either off. */
     uint32_t admit_after, evict_after;
     bool tracks_changes; /* a table knows when each key last changed, as deltas need */
+    bool is_bf16;        /* a table stores its rows so */
     uint32_t capacity;   /* the most rows in a worker's cache of a table; else 0 */
 } sheaf_variable_spec;
 

@@ -1,5 +1,7 @@
 #include "graph/ir/tensor.h"
 
+#include <string.h>
+
 static const struct {
     const char *name;
     size_t size;
@@ -106,4 +108,19 @@ int sheaf_tensor_compare(const sheaf_tensor *tensor, size_t first, size_t second
     int64_t a = sheaf_tensor_int(tensor, first);
     int64_t b = sheaf_tensor_int(tensor, second);
     return (a > b) - (a < b);
+}
+
+void sheaf_bf16_pack(const void *floats, size_t count, uint16_t *halves) {
+    for (size_t i = 0; i < count; i++) {
+        uint32_t bits = 0;
+        memcpy(&bits, (const char *)floats + i * sizeof bits, sizeof bits);
+        halves[i] = sheaf_bf16_round(bits, 0x7fff + (bits >> 16 & 1));
+    }
+}
+
+void sheaf_bf16_unpack(const uint16_t *halves, size_t count, void *floats) {
+    for (size_t i = 0; i < count; i++) {
+        uint32_t bits = (uint32_t)halves[i] << 16;
+        memcpy((char *)floats + i * sizeof bits, &bits, sizeof bits);
+    }
 }

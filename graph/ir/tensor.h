@@ -11,7 +11,7 @@ typedef enum {
     SHEAF_I32,
     SHEAF_BOOL,
     SHEAF_TABLE, /* a handle to an embedding table; it never leaves its process */
-    SHEAF_BF16,  /* the upper half of an f32; only on its way between processes */
+    SHEAF_BF16,  /* the upper half of an f32; on its way between processes, or in a table */
 } sheaf_dtype;
 
 enum {
@@ -83,3 +83,14 @@ double sheaf_tensor_real(const sheaf_tensor *tensor, size_t index);
 
 /* Compares two of its elements, giving -1, 0 or 1. */
 int sheaf_tensor_compare(const sheaf_tensor *tensor, size_t first, size_t second);
+
+/* The upper half of a float's bits, after adding `carry` to the lower. Rounding could carry a NaN
+ * into a number, so that is cut instead. */
+static inline uint16_t sheaf_bf16_round(uint32_t bits, uint32_t carry) {
+    bool nan = (int32_t)(bits & 0x7fffffff) > 0x7f800000;
+    return (uint16_t)((nan ? bits | 0x400000 : bits + carry) >> 16);
+}
+
+/* The floats of both may be unaligned. Packing rounds to the nearest, and ties to the even one. */
+void sheaf_bf16_pack(const void *floats, size_t count, uint16_t *halves);
+void sheaf_bf16_unpack(const uint16_t *halves, size_t count, void *floats);

@@ -27,28 +27,14 @@ static bool convert_shape(sheaf_call *call, GError **error G_GNUC_UNUSED) {
     return true;
 }
 
-/* Ties go to the even one. Rounding could carry a NaN into a number, so that is cut instead. */
 static void pack_run(sheaf_call *call) {
-    const char *x = call->in[0].data;
-    uint16_t *y = call->out[0].data;
-    for (size_t i = 0, count = call->out[0].count; i < count; i++) {
-        uint32_t bits = 0;
-        memcpy(&bits, x + i * sizeof bits, sizeof bits);
-        bool nan = (int32_t)(bits & 0x7fffffff) > 0x7f800000;
-        y[i] = (uint16_t)((nan ? bits | 0x400000 : bits + 0x7fff + (bits >> 16 & 1)) >> 16);
-    }
+    sheaf_bf16_pack(call->in[0].data, call->out[0].count, call->out[0].data);
 }
 
 static void unpack_run(sheaf_call *call) {
-    const uint16_t *x = call->in[0].data;
-    char *y = call->out[0].data;
-    for (size_t i = 0, count = call->out[0].count; i < count; i++) {
-        uint32_t bits = (uint32_t)x[i] << 16;
-        memcpy(y + i * sizeof bits, &bits, sizeof bits);
-    }
+    sheaf_bf16_unpack(call->in[0].data, call->out[0].count, call->out[0].data);
 }
 
-/* They are not marked pure, so that no plug-in is offered a type that it does not know. */
 const sheaf_op sheaf_op_pack = {
     .name = "Pack",
     .min_inputs = 1,

@@ -55,6 +55,8 @@ static bool check_combination(const sheaf_job *job, GError **error) {
         {cached, relaxed, "all workers must write their rows back at the same step"},
         {cached, placed ?: staged, "a cache needs the whole model on its worker"},
         {cached, pruned, "the servers do not see which cached rows a step uses"},
+        {cached, job->row_precision == SHEAF_ROWS_BF16 ? "tables.precision: bf16" : NULL,
+         "a cache would round a row only when it writes it back"},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(clashes); i++)
         if (clashes[i][0] && clashes[i][1])

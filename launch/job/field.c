@@ -72,6 +72,23 @@ static bool read_period(const sheaf_field *f, const char *text, sheaf_period *pe
            refuse_text("a time above 0", text, error);
 }
 
+static bool read_bytes(const sheaf_field *f, const char *text, int64_t *bytes, GError **error) {
+    static const char *const units[] = {"",   "B",   "KB", "KiB", "Ki",  "MB", "MiB", "Mi",
+                                        "GB", "GiB", "Gi", "TB",  "TiB", "Ti", NULL};
+    static const double factors[] = {1,      1,   1e3,    0x1p10, 0x1p10, 1e6,    0x1p20,
+                                     0x1p20, 1e9, 0x1p30, 0x1p30, 1e12,   0x1p40, 0x1p40};
+    char *unit = NULL;
+    double count = g_ascii_strtod(text, &unit);
+    int place = place_of(units, unit + strspn(unit, " "));
+    if (place < 0 || unit == text || strpbrk(text, "xX"))
+        return refuse_text("a size like 512MB or 64GB", text, error);
+    g_autofree char *least = g_format_size((guint64)f->least);
+    g_autofree char *wanted = g_strconcat("a size of at least ", least, NULL);
+    if (!in_bounds(f, count * factors[place])) return refuse_text(wanted, text, error);
+    *bytes = (int64_t)(count * factors[place]);
+    return true;
+}
+
 static bool read_bool(const char *text, bool *value, GError **error) {
     int place = place_of((const char *[]){"false", "true", "no", "yes", "off", "on", NULL}, text);
     *value = place % 2 == 1;
@@ -191,6 +208,8 @@ bool sheaf_field_read(const sheaf_field *field, const sheaf_setting *setting, vo
         return read_real(field, *items, at, error);
     case SHEAF_FIELD_PERIOD:
         return read_period(field, *items, at, error);
+    case SHEAF_FIELD_BYTES:
+        return read_bytes(field, *items, at, error);
     case SHEAF_FIELD_BOOL:
         return read_bool(*items, at, error);
     case SHEAF_FIELD_CHOICE:
@@ -279,6 +298,7 @@ json_t *sheaf_field_json(const sheaf_field *field, const void *record) {
     const double *reals = at;
     switch (field->kind) {
     case SHEAF_FIELD_INT:
+    case SHEAF_FIELD_BYTES:
         return in_bounds(field, (double)*(const int64_t *)at) ? json_integer(*(const int64_t *)at)
                                                               : NULL;
     case SHEAF_FIELD_REAL:

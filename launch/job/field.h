@@ -9,6 +9,7 @@ typedef enum {
     SHEAF_FIELD_INT,      /* int64_t, within the bounds; any of `words` is 0 */
     SHEAF_FIELD_REAL,     /* double, within the bounds */
     SHEAF_FIELD_PERIOD,   /* sheaf_period, from steps within the bounds or a time like 30s */
+    SHEAF_FIELD_BYTES,    /* int64_t, from a size like 64GB, of at least `least` */
     SHEAF_FIELD_BOOL,     /* bool */
     SHEAF_FIELD_CHOICE,   /* an enum, by its place in `words` */
     SHEAF_FIELD_NAMED,    /* one of the pointers in `named` */

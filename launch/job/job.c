@@ -82,6 +82,7 @@ static bool anchor_paths(sheaf_job *job, const char *job_file, GError **error) {
             !anchor_file(job, "runtime.providers", name, job_file, error))
             return false;
     return anchor_file(job, "model.onnx", &job->onnx_path, job_file, error) &&
+           anchor_file(job, "tables.spill_dir", &job->spill_folder, job_file, error) &&
            anchor_file(job, "runtime.plan", &job->plan_path, job_file, error);
 }
 
@@ -184,6 +185,7 @@ uint64_t sheaf_job_digest(const sheaf_job *job) {
     json_object_del(json_object_get(json, "model"), "batch_norm_over");
     json_object_del(json_object_get(json, "data"), "fields");
     json_object_del(json_object_get(json, "data"), "cell_rules");
+    json_object_del(json_object_get(json, "tables"), "spill_dir");
     json_object_del(json, "runtime");
     g_autofree char *text = json_dumps(json, JSON_COMPACT);
     return XXH3_64bits_withSeed(text, strlen(text), job->onnx ? job->onnx->file->digest : 0);

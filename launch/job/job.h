@@ -12,6 +12,7 @@
 typedef enum { SHEAF_FUSION_PEER, SHEAF_FUSION_NONE } sheaf_fusion_kind;
 typedef enum { SHEAF_SYNC, SHEAF_BOUNDED, SHEAF_ASYNC } sheaf_consistency_kind;
 typedef enum { SHEAF_COMPRESSION_NONE, SHEAF_COMPRESSION_BF16 } sheaf_compression;
+typedef enum { SHEAF_ROWS_FLOAT32, SHEAF_ROWS_BF16 } sheaf_row_precision;
 typedef enum { SHEAF_OVER_STEP, SHEAF_OVER_WORKER } sheaf_batch_norm_scope;
 
 enum { SHEAF_MOST_STAGES = 256 };
@@ -66,6 +67,9 @@ typedef struct {
     bool predates_output_kind;
     const sheaf_loss *loss; /* of a job without `tasks` */
     sheaf_objective objective;
+    sheaf_row_precision row_precision;
+    int64_t table_memory; /* bytes, or 0 for no limit */
+    char *spill_folder;   /* NULL for a temporary one */
     sheaf_train_options train;
     int64_t log_every, keep_checkpoints;
     bool incremental;              /* checkpoints may be deltas */

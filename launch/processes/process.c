@@ -28,6 +28,17 @@ static sheaf_executor *open_program(sheaf_process *p, const sheaf_plans *plans,
         error);
 }
 
+static bool set_up_tables(const sheaf_process *p, GError **error) {
+    const sheaf_job *job = p->job;
+    sheaf_variables *variables = p->variables;
+    variables->tracks_changes = job->incremental;
+    variables->has_bf16_rows = job->row_precision == SHEAF_ROWS_BF16;
+    if (!job->table_memory || p->index < sheaf_layout_first_holder(sheaf_job_layout(job)))
+        return true;
+    variables->spill = sheaf_spill_new((size_t)job->table_memory, job->spill_folder, error);
+    return variables->spill != NULL;
+}
+
 sheaf_process *sheaf_process_new(sheaf_platform *platform, const sheaf_job *job,
                                  const sheaf_plans *plans, const char *folder, int index,
                                  sheaf_exchange *exchange, GError **error) {
@@ -40,7 +51,7 @@ sheaf_process *sheaf_process_new(sheaf_platform *platform, const sheaf_job *job,
                          .variables = sheaf_variables_new(),
                          .exchange = exchange};
     if (job->trace) p->timeline.spans = g_array_new(false, false, sizeof(sheaf_span_of_time));
-    p->variables->tracks_changes = job->incremental;
+    if (!set_up_tables(p, error)) return NULL;
     bool works = index < job->workers;
     if (works) p->pool = sheaf_pool_new(sheaf_job_threads(job, (int)job->workers));
     if (works && sheaf_job_is_cached(job)) p->caches = sheaf_caches_new();
@@ -110,6 +121,7 @@ static bool start_warm(const sheaf_process *p, GError **error) {
 }
 
 static bool restore(const holder *h, int64_t step, GError **error) {
+    sheaf_variables_set_step(h->process->variables, h->process->inherited.steps + step);
     if (!step) return !h->process->inherited.steps || start_warm(h->process, error);
     g_autoptr(sheaf_checkpoint) checkpoint =
         sheaf_checkpoint_open_to_restore(h->checkpoints, step, error);

@@ -168,7 +168,7 @@ static bool open_saved_tables(copier *c, GError **error) {
 
 static bool has_row(const copier *c, const spelled_id *id) {
     const GPtrArray *tables = c->saved->pdata[id->feature->table_index];
-    const float *row = NULL;
+    const void *row = NULL;
     for (guint i = 0; !row && i < tables->len; i++)
         sheaf_saved_table_find(tables->pdata[i], &id->key, 1, &row);
     return row;

@@ -9,7 +9,7 @@
 #include "serve/unseen.h"
 #include "worker/evaluation_steps.h"
 
-/* The detail that says how the tables admit and evict keys. */
+/* The detail that says how the tables admit, evict and store keys. */
 #define TABLE_RULES "tables"
 
 /* A best checkpoint that cannot be read is no reason not to go on, unless the storage is at fault.
@@ -121,6 +121,9 @@ sheaf_run *sheaf_run_new(const sheaf_run_setting *setting, const sheaf_dataset *
                         json_pack("{s:I, s:I}", "admit_after",
                                   (json_int_t)job->objective.admit_after, "evict_after",
                                   (json_int_t)job->objective.evict_after));
+    if (job->row_precision == SHEAF_ROWS_BF16)
+        json_object_set_new(json_object_get(run->data_details, TABLE_RULES), "precision",
+                            json_string("bf16"));
     sheaf_committer_options saving = {.shards = sheaf_layout_holders(sheaf_job_layout(job)),
                                       .keep = job->keep_checkpoints,
                                       .incremental = job->incremental};

@@ -16,7 +16,7 @@ static sheaf_table *new_table(const char *name, uint64_t seed) {
                                 .initial_state = 0.5F,
                                 .scale = 2,
                                 .random = WIDTH - 1};
-    return keep(sheaf_table_new(&spec), sheaf_table_free);
+    return keep(sheaf_table_new(&spec, NULL), sheaf_table_free);
 }
 
 static float *row_of(sheaf_table *table, uint64_t key) {
@@ -45,7 +45,7 @@ TEST(every_key_keeps_its_own_row_as_the_table_grows) {
     int visited = 0;
     sheaf_table_cursor cursor = {0};
     for (sheaf_table_entry entry; sheaf_table_next(table, &cursor, &entry); visited++)
-        assert_true(keys[(int)entry.row[0]] == entry.key);
+        assert_true(keys[(int)*(const float *)entry.row] == entry.key);
     assert_int_equal(visited, KEYS);
 }
 
@@ -110,7 +110,7 @@ static sheaf_table *limited_table(size_t width, int admit_after, int evict_after
                                 .random = 1,
                                 .admit_after = (uint32_t)admit_after,
                                 .evict_after = (uint32_t)evict_after};
-    return keep(sheaf_table_new(&spec), sheaf_table_free);
+    return keep(sheaf_table_new(&spec, NULL), sheaf_table_free);
 }
 
 static sheaf_table *copy_by_entries(const sheaf_table *table, int admit_after, int evict_after) {
