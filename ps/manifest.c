@@ -206,6 +206,24 @@ bool sheaf_checkpoint_latest_below(const sheaf_checkpoints *all, int64_t limit, 
     return steps != NULL;
 }
 
+/* A running job commits a later step and then prunes an earlier one, so a search from the latest
+ * down may miss both. One that goes up cannot, until it reaches the end of its list. */
+static bool find_going_up(const sheaf_checkpoints *all, int64_t *step, GError **error) {
+    for (int64_t searched = 0;;) {
+        g_autoptr(GArray) steps = sheaf_checkpoint_folders(all, error);
+        if (!steps || !steps->len || g_array_index(steps, int64_t, 0) <= searched)
+            return steps != NULL;
+        for (guint i = steps->len; i--;) {
+            bool committed = false;
+            searched = g_array_index(steps, int64_t, i);
+            if (!sheaf_manifest_look_for(all, searched, &committed, error)) return false;
+            if (committed) *step = searched;
+        }
+        if (*step) return true;
+    }
+}
+
 bool sheaf_checkpoint_latest(const sheaf_checkpoints *all, int64_t *step, GError **error) {
-    return sheaf_checkpoint_latest_below(all, INT64_MAX, step, error);
+    return sheaf_checkpoint_latest_below(all, INT64_MAX, step, error) &&
+           (*step || find_going_up(all, step, error));
 }
