@@ -56,6 +56,7 @@ static bool open_task(sheaf_executor *executor, task *t, sheaf_executor_options 
     };
     for (int i = 0; i < node->n_out; i++) t->call.out[i].type = node->types[i];
     if (sheaf_node_is(node, SHEAF_OP_SEND | SHEAF_OP_RECV)) {
+        g_assert(executor->rendezvous);
         t->channel =
             executor->rendezvous->open(executor->rendezvous, (int)options.program, &node->link);
         executor->n_channels = MAX(executor->n_channels, t->channel + 1);
@@ -189,12 +190,25 @@ static bool skipped(const sheaf_executor *executor, const task *t) {
            t->node->phase != executor->only;
 }
 
+/* A priming bundle has gaps for the rest of a step, whose last values may be of a batch that is
+ * gone.
+ */
+static void leave_gaps(const sheaf_executor *executor, const task *send) {
+    for (int i = 0; i < send->node->n_in; i++) {
+        sheaf_value edge = send->node->edges[i];
+        const task *source = &executor->tasks[edge.node];
+        if (skipped(executor, source) && !source->node->op->open)
+            send->call.in[i] = (sheaf_tensor){.type = source->node->types[edge.output]};
+    }
+}
+
 static bool run_task(sheaf_executor *executor, task *t, GError **error) {
     const sheaf_node *node = t->node;
     if (skipped(executor, t) || node->op->open) return true;
     for (int i = 0; i < node->n_in; i++)
         t->call.in[i] = executor->tasks[node->edges[i].node].call.out[node->edges[i].output];
     if (sheaf_node_is(node, SHEAF_OP_SEND)) {
+        if (executor->only == SHEAF_AHEAD) leave_gaps(executor, t);
         executor->rendezvous->send(executor->rendezvous, t->channel, t->call.in, node->n_in);
         return true;
     }
