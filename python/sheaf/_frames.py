@@ -25,7 +25,7 @@ def reads_parquet(program: str) -> bool:
 
     with _program.scratch_folder() as folder:
         try:
-            pd.DataFrame({"x": range(20), "y": [0, 1] * 10}).to_parquet(folder / "rows")
+            pd.DataFrame({"x": [0.5, 1.5, 2.5, 3.5] * 5, "y": [0, 1] * 10}).to_parquet(folder / "rows")
             _program.call("init", folder / "rows", "--label=y", shown=False)
         except (ImportError, SheafError):
             return False
