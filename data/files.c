@@ -71,7 +71,8 @@ static bool look_at(walk *w, const char *path, bool follow_link, GError **error)
 static bool visit(walk *w, const char *path, bool follow_link, GError **error) {
     if (!w->problems) return look_at(w, path, follow_link, error);
     g_autoptr(GError) problem = NULL;
-    if (!look_at(w, path, follow_link, &problem) && !lstat(path, &(struct stat){0}))
+    look_at(w, path, follow_link, &problem);
+    if (problem && !lstat(path, &(struct stat){0}))
         g_ptr_array_add(w->problems, g_strdup(problem->message));
     return true;
 }

@@ -16,9 +16,11 @@
  */
 static bool check_best(const sheaf_checkpoints *all, sheaf_restart_point *point, GError **error) {
     sheaf_run_state state = sheaf_run_state_load(point->step, point->details, false);
-    if (!state.best.step || state.best.step == point->step) return true;
+    int64_t best_step = state.best.step;
+    sheaf_run_state_clear(&state);
+    if (!best_step || best_step == point->step) return true;
     g_autoptr(GError) failure = NULL;
-    g_autoptr(sheaf_checkpoint) best = sheaf_checkpoint_open(all, state.best.step, &failure);
+    g_autoptr(sheaf_checkpoint) best = sheaf_checkpoint_open(all, best_step, &failure);
     point->lost_best = g_error_matches(failure, SHEAF_ERROR, SHEAF_ERROR_INPUT);
     if (point->lost_best)
         g_ptr_array_add(point->warnings,

@@ -221,8 +221,8 @@ json_t *sheaf_warm_start_details(const sheaf_warm_start *start) {
     sheaf_counts before = sheaf_dataset_inherited(checkpoint->details);
     json_t *details = json_pack(
         "{s:{s:s, s:I, s:I, s:I}}", SHEAF_FROM, "run", start->from, "step",
-        (json_int_t)checkpoint->step, "steps", (json_int_t)(before.steps + checkpoint->step),
-        "examples", (json_int_t)(before.examples + examples_in(checkpoint, start->earlier)));
+        (json_int_t)checkpoint->step, "steps", (json_int_t)before.steps + checkpoint->step,
+        "examples", (json_int_t)before.examples + examples_in(checkpoint, start->earlier));
     for (guint i = 0; i < schema->features->len; i++) {
         const sheaf_feature *feature = sheaf_schema_feature(schema, i);
         const sheaf_feature *earlier = sheaf_inheritance_feature(start->inheritance, feature);

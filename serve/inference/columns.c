@@ -20,6 +20,7 @@ int sheaf_tensor_place(GHashTable *places, const GArray *tensors, const char *ki
 
 /* A vector's elements alone, in the shape [length], are one row. */
 static int64_t rows_of(const sheaf_infer_input *input, const sheaf_raw_input *wanted) {
+    g_assert(input);
     bool is_one_vector = input->rank == 1 && wanted->length > 1 &&
                          input->datatype->kind != SHEAF_ELEMENT_BYTES &&
                          input->shape[0] == wanted->length;

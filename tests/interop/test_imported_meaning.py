@@ -70,7 +70,8 @@ class Meaning(PyTorchCase):
 
     def test_model_output_decides_where_the_graph_does_not(self):
         def mixture(z):
-            return (z.softmax(1) * z.flip(1).sigmoid()).sum(1)
+            gate = z[:, 0].sigmoid()
+            return gate * z[:, 1].sigmoid() + (1 - gate) * z.sum(1).sigmoid()
 
         model = self.export(lambda: Headed(mixture), "TorchScript")
         self.assertIn("set model.output", self.sheaf("train", "job.yaml").stderr)

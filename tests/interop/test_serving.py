@@ -241,7 +241,7 @@ class Serving(SheafCase):
         for flags, names in (([], features), (["--tower=item"], model["item"])):
             expected = self.predictions(run, "rows.csv", *flags)
             if flags:
-                expected = {"item": np.stack([*expected.values()], 1)}
+                expected = {"vector": np.stack([*expected.values()], 1)}
             for protocol, client in self.serve(run, *flags).items():
                 inputs = tensors(protocol, {name: columns[name] for name in names})
                 self.assert_result(client.infer("sheaf", inputs), expected)

@@ -42,7 +42,7 @@ static void assert_every_row_is_scored(void) {
 TEST(files_that_come_give_the_bits_of_one_run_however_it_is_split) {
     static const char *const layouts[] = {
         "",
-        CLUSTER "--set cluster.fusion=none --set cluster.compression=bf16",
+        (CLUSTER "--set cluster.fusion=none --set cluster.compression=bf16"),
         "--workers 2 --servers 1 --set cluster.stages=2 --set cluster.micro_batches=2",
         "--workers 2 --servers 0 --set 'cluster.placement={hidden1: \"worker:1\"}'",
         "--servers 1 --set cluster.cache_rows=2000",

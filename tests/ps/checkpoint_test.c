@@ -124,7 +124,9 @@ static void restore(sheaf_variables **shards, int count, sheaf_variable_spec rul
 }
 
 static uint64_t sum_of_all(sheaf_variables **shards, int count) {
-    return count ? sum_of(*shards) + sum_of_all(shards + 1, count - 1) : 0;
+    uint64_t sum = 0;
+    for (int i = 0; i < count && shards[i]; i++) sum += sum_of(shards[i]);
+    return sum;
 }
 
 static void assert_mapped_as(sheaf_variables **shards, int count, int64_t step, uint64_t keys) {
@@ -154,7 +156,7 @@ TEST(a_base_with_deltas_has_the_bits_of_the_tables_that_were_saved) {
                                      .admit_after = round & 1 ? 2 : 0,
                                      .evict_after = round & 2 ? 9 : 0};
         sheaf_manifest *manifest = new_manifest();
-        sheaf_variables *shards[3], *restored[3];
+        sheaf_variables *shards[3] = {0}, *restored[3] = {0};
         int count = 2;
         restore(shards, count, rules, 0);
         for (int64_t step = 1; step <= 50; step++) {
@@ -404,6 +406,9 @@ static double kilobytes(const char *field) {
 }
 
 TEST(saving_takes_at_most_a_tenth_more_memory) {
+#ifdef __SANITIZE_ADDRESS__
+    skip(); /* ASan holds on to what is freed */
+#endif
     double before = kilobytes("VmRSS:");
     g_autoptr(sheaf_variables) v =
         variables_of(10 << 20, (sheaf_variable_spec){.admit_after = 2, .evict_after = 9});

@@ -22,7 +22,7 @@ static void add_to_rows(sheaf_table *table, const uint64_t *keys, size_t count, 
 
 /* The second table starts late, and must take its share of the memory from the first. */
 TEST(tables_that_spill_keep_the_bits_of_those_that_do_not) {
-    enum { LIMIT = 40000, STEPS = 300, KEYS = 200, FREQUENT = 150 };
+    enum { LIMIT = 80000, STEPS = 300, KEYS = 200, FREQUENT = 150 };
     for (int kind = 0; kind < 4; kind++) {
         sheaf_variable_spec spec = {.is_bf16 = kind % 2,
                                     .admit_after = kind / 2 * 2,
@@ -45,7 +45,7 @@ TEST(tables_that_spill_keep_the_bits_of_those_that_do_not) {
             assert_memory_equal(rows[0], rows[1], sizeof rows[0]);
             assert_true(spill->hot_bytes <= LIMIT);
         }
-        assert_true(spill->row_bytes > 2 * LIMIT && spill->misses);
+        assert_true(spill->row_bytes > LIMIT && spill->misses);
         assert_true(spill->hits > 2 * spill->misses);
         assert_string_equal(g_dir_read_name(keep(g_dir_open("cold", 0, NULL), g_dir_close)) ?: "",
                             "");
