@@ -18,7 +18,10 @@ deliver() {
 
 # Tries a command until it succeeds, for half a minute at most.
 await() {
-    for _ in {1..300}; do "$@" && return || sleep 0.1; done
+    for _ in {1..300}; do
+        if "$@"; then return; fi
+        sleep 0.1
+    done
     echo "waited in vain for: $*" >&2
     return 1
 }

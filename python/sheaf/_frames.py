@@ -25,7 +25,8 @@ def reads_parquet(program: str) -> bool:
 
     with _program.scratch_folder() as folder:
         try:
-            pd.DataFrame({"x": [0.5, 1.5, 2.5, 3.5] * 5, "y": [0, 1] * 10}).to_parquet(folder / "rows")
+            rows = pd.DataFrame({"x": [0.5, 1.5, 2.5, 3.5] * 5, "y": [0, 1] * 10})
+            rows.to_parquet(folder / "rows")
             _program.call("init", folder / "rows", "--label=y", shown=False)
         except (ImportError, SheafError):
             return False
@@ -39,7 +40,7 @@ def plain(value: Any) -> Any:
 def as_text(cell: object) -> object:
     if isinstance(cell, dict):
         cell = [f"{item}:{weight}" for item, weight in cell.items()]
-    if isinstance(cell, list | tuple) or getattr(cell, "ndim", 0):
+    if isinstance(cell, list | tuple) or getattr(cell, "ndim", 0) > 0:
         return json.dumps(cell, ensure_ascii=False, default=plain)
     return cell.decode(errors="surrogateescape") if isinstance(cell, bytes) else cell
 

@@ -141,7 +141,7 @@ def call(*words: StrPath, output: Path | None = None, shown: bool = True) -> Non
                 stdin=subprocess.DEVNULL,
                 stdout=stack.enter_context(output.open("wb")) if output else theirs,
                 stderr=theirs,
-                # Otherwise Ctrl-C would reach it twice, and the second ends it without a checkpoint.
+                # Otherwise Ctrl-C would reach it twice, and the second ends it unsaved.
                 start_new_session=True,
                 # It stops if this process dies, as when a notebook's kernel restarts.
                 preexec_fn=lambda: prctl(PR_SET_PDEATHSIG, int(signal.SIGTERM)),

@@ -94,7 +94,7 @@ def in_pytorch(example: Example, training: bool = True, nudged: bool = False) ->
 
 
 def same(a: Tensor, b: Tensor) -> bool:
-    return a.shape == b.shape and torch.allclose(a, b, 0, 0, equal_nan=True)
+    return a.shape == b.shape and bool(torch.allclose(a, b, 0, 0, equal_nan=True))
 
 
 def save(tensor: Tensor, path: Path) -> None:

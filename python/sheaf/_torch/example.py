@@ -3,13 +3,14 @@
 import inspect
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import TypeAlias
 
 import torch
 from torch import Tensor, nn
 
 from .._errors import ExportError
 
-Inputs = Tensor | Sequence[Tensor] | Mapping[str, Tensor]
+Inputs: TypeAlias = Tensor | Sequence[Tensor] | Mapping[str, Tensor]
 
 INPUT_TYPES = (torch.float32, torch.int64, torch.int32, torch.bool)
 

@@ -38,7 +38,7 @@ class Traced(nn.Module):
     def __init__(self, example: Example, fixed_draws: bool) -> None:
         super().__init__()
         for name in ("_modules", "_parameters", "_buffers", "training"):
-            vars(self)[name] = vars(example.model)[name]
+            self.__dict__[name] = vars(example.model)[name]
         self.__example, self.__fixed_draws = example, fixed_draws
         self.sheaf_warnings: list[str] = []
 
@@ -115,7 +115,7 @@ def initializer(name: str, tensor: Tensor, data_path: Path) -> onnx.TensorProto:
 
 
 def narrow_to_float32(graph: onnx.GraphProto) -> None:
-    """A float64 within a module, as NumPy leaves them, becomes the float32 that Sheaf computes in."""
+    """A float64 within a module, as NumPy leaves them, becomes Sheaf's float32."""
     double, single = onnx.TensorProto.DOUBLE, onnx.TensorProto.FLOAT
     for attribute in (attribute for node in graph.node for attribute in node.attribute):
         if attribute.name in ("to", "dtype") and attribute.i == double:

@@ -93,7 +93,7 @@ def layers(
 ) -> tuple[Tensor, ...]:
     _, count, dropout, training, bidirectional = options
     directions, each = 1 + bidirectional, len(weights) // count
-    # PyTorch sizes a packed sequence's first states by its lengths. This shows them to be the batch.
+    # PyTorch sizes a packed sequence's first states by its lengths. This shows it is the batch.
     zeros = torch.zeros_like(lengths, dtype=x.dtype, device=x.device).unsqueeze(1)
     first = [state + zeros for state in (first if cell.op == "LSTM" else [first])]
     last = []
