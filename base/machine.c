@@ -32,6 +32,14 @@ char *sheaf_machine_program(void) {
     return g_strdup(path && !access(path, X_OK) ? path : "/proc/self/exe");
 }
 
+uint64_t sheaf_machine_own_memory(void) {
+    g_autofree char *counts = NULL; /* of pages: all, those resident, and those of files */
+    if (!g_file_get_contents("/proc/self/statm", &counts, NULL, NULL)) return 0;
+    char *next = strchr(counts, ' ') ?: counts;
+    uint64_t resident = g_ascii_strtoull(next, &next, 10);
+    return (resident - g_ascii_strtoull(next, NULL, 10)) * (uint64_t)sysconf(_SC_PAGESIZE);
+}
+
 void sheaf_machine_die_with(pid_t parent) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() != parent) _exit(1);

@@ -16,6 +16,9 @@ int sheaf_machine_cores(void);
 /* Equal for processes that may run on the same cores of the same machine, under one quota. */
 uint64_t sheaf_machine_cores_id(void);
 
+/* The bytes that this process has in memory, without the files that it maps. */
+uint64_t sheaf_machine_own_memory(void);
+
 /* The file that this program runs from, even if a newer one has taken its name. */
 char *sheaf_machine_program(void);
 

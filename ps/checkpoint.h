@@ -31,8 +31,8 @@ void sheaf_checkpoint_free(sheaf_checkpoint *checkpoint);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(sheaf_checkpoint, sheaf_checkpoint_free)
 
 /* Copies what `variables` hold of it, whichever layout wrote it: weights, and optimizer state if
- * they have room for it. It reads only their own partitions. If they are the `whole` model, it may
- * have no other variable. */
+ * they have room for it. It reads only their own partitions, and not those that they have kept from
+ * an earlier layout. If they are the `whole` model, it may have no other variable. */
 bool sheaf_checkpoint_restore(const sheaf_checkpoint *checkpoint, sheaf_variables *variables,
                               bool whole, GError **error);
 

@@ -12,16 +12,24 @@ static uint64_t stream_of(const sheaf_variable_spec *spec) {
     return XXH3_64bits_withSeed(spec->name, strlen(spec->name), spec->seed);
 }
 
-void sheaf_row_source_init(sheaf_row_source *source, const sheaf_variable_spec *spec) {
-    source->stream = stream_of(spec);
-    /* Newton's method on the normal distribution, from each quantile to the next. */
+/* Newton's method on the normal distribution, from each quantile to the next. */
+static gpointer find_quantiles(gpointer data G_GNUC_UNUSED) {
+    static float quantiles[QUANTILES];
     double x = 0;
     for (int i = QUANTILES / 2; i < QUANTILES; i++) {
         for (int round = 0; round < 6; round++)
             x -= (erfc(-x / M_SQRT2) / 2 - (i + 0.5) / QUANTILES) * sqrt(2 * M_PI) * exp(x * x / 2);
-        source->quantiles[i] = (float)x * spec->scale;
-        source->quantiles[QUANTILES - 1 - i] = -source->quantiles[i];
+        quantiles[i] = (float)x;
+        quantiles[QUANTILES - 1 - i] = -quantiles[i];
     }
+    return quantiles;
+}
+
+void sheaf_row_source_init(sheaf_row_source *source, const sheaf_variable_spec *spec) {
+    static GOnce once = G_ONCE_INIT;
+    const float *quantiles = g_once(&once, find_quantiles, NULL);
+    source->stream = stream_of(spec);
+    for (int i = 0; i < QUANTILES; i++) source->quantiles[i] = quantiles[i] * spec->scale;
 }
 
 void sheaf_initial_row(const sheaf_row_source *source, const sheaf_variable_spec *spec,

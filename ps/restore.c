@@ -18,22 +18,25 @@ typedef struct {
     const sheaf_held *into;
     const sheaf_key_map *except; /* may be NULL */
     const uint16_t *owners;
+    const uint16_t *earlier_owners; /* of the rows that it has kept, or NULL */
 } transfer;
 
-static bool owns(const transfer *t, uint32_t partition) {
-    return t->owners[partition] == t->into->spec.shard;
+static bool needs(const transfer *t, uint32_t partition) {
+    int shard = t->into->spec.shard;
+    return t->owners[partition] == shard &&
+           !(t->earlier_owners && t->earlier_owners[partition] == shard);
 }
 
-static bool owns_any(const transfer *t, const sheaf_block *block) {
+static bool needs_any(const transfer *t, const sheaf_block *block) {
     for (uint32_t p = block->first_partition; p < block->end_partition; p++)
-        if (owns(t, p)) return true;
+        if (needs(t, p)) return true;
     return false;
 }
 
 /* Where the shard has no idle steps, a table that evicts counts them from here. Any other table
  * needs to know only that a row has not changed since its shard's step. */
 static bool take_entry(const transfer *t, sheaf_table_entry entry, GError **error) {
-    if (!owns(t, sheaf_partition_of(sheaf_mix(entry.key))) ||
+    if (!needs(t, sheaf_partition_of(sheaf_mix(entry.key))) ||
         (t->except && sheaf_key_map_has(t->except, entry.key)) ||
         sheaf_saved_key_is_evicted(t->saved, entry.idle, t->age))
         return true;
@@ -71,7 +74,7 @@ static bool take_table(const transfer *t, const sheaf_shard *shard, GError **err
                           error);
     for (guint i = 0; i < saved->blocks->len; i++) {
         const sheaf_block *block = &g_array_index(saved->blocks, sheaf_block, i);
-        if (owns_any(t, block) &&
+        if (needs_any(t, block) &&
             !(sheaf_shard_check_block(shard, saved, block, error) && take_block(t, block, error)))
             return false;
     }
@@ -89,6 +92,7 @@ bool sheaf_checkpoint_restore_table(const sheaf_checkpoint *checkpoint, const ch
                       .into = into,
                       .except = except,
                       .owners = sheaf_partition_owners(into->spec.shards)};
+        if (into->earlier_shards) t.earlier_owners = sheaf_partition_owners(into->earlier_shards);
         if (t.saved && !(check_fit(shard, t.saved, into, error) && take_table(&t, shard, error)))
             return false;
     }

@@ -97,14 +97,3 @@ bool sheaf_server_standing(const sheaf_server *server, Sheaf__Standing *standing
     standing->begun = MAX(server->begun, server->refilled);
     return true;
 }
-
-int64_t sheaf_replay_step(Sheaf__Standing *const *standings, int servers, int64_t recorded) {
-    int64_t earliest = 0;
-    int64_t step = recorded;
-    for (int i = 0; i < servers; i++) {
-        if (!standings[i]) return -1;
-        earliest = MAX(earliest, standings[i]->earliest);
-        step = MIN(step, standings[i]->applied);
-    }
-    return servers && step >= earliest ? step : -1;
-}

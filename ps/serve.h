@@ -33,7 +33,3 @@ bool sheaf_serve_relaxed(sheaf_server *server, sheaf_mailbox *mailbox, sheaf_con
 /* Says which steps the server has applied and begun, after an interruption. Gives false if it
  * cannot go on from there. */
 bool sheaf_server_standing(const sheaf_server *server, Sheaf__Standing *standing);
-
-/* The step after which new workers can go on with servers that have these standings, or -1 if there
- * is none. It is at most `recorded`, the last whose loss is known. A standing may be NULL. */
-int64_t sheaf_replay_step(Sheaf__Standing *const *standings, int servers, int64_t recorded);

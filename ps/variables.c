@@ -2,6 +2,7 @@
 
 #include "base/pages.h"
 #include "ps/initial.h"
+#include "ps/moving.h"
 
 static size_t dense_bytes(const sheaf_variable_spec *spec) {
     return MAX(sheaf_row_floats(spec), 1) * sizeof(float);
@@ -47,8 +48,17 @@ static sheaf_table *open_table(sheaf_store *store, const sheaf_variable_spec *sp
                                GError **error G_GNUC_UNUSED) {
     sheaf_held *held = find_or_add(store, spec);
     if (held->table) return held->table;
-    held->spec.is_bf16 = ((sheaf_variables *)store)->has_bf16_rows;
-    held->table = sheaf_table_new(&held->spec, ((sheaf_variables *)store)->spill);
+    const sheaf_variables *variables = (sheaf_variables *)store;
+    held->spec.is_bf16 = variables->has_bf16_rows;
+    sheaf_held *earlier =
+        variables->earlier ? g_hash_table_lookup(variables->earlier->by_name, spec->name) : NULL;
+    if (earlier && earlier->table && earlier->spec.shard == spec->shard) {
+        held->table = g_steal_pointer(&earlier->table);
+        held->earlier_shards = MAX(earlier->spec.shards, 1);
+        sheaf_table_reshard(held->table, &held->spec);
+    } else {
+        held->table = sheaf_table_new(&held->spec, variables->spill);
+    }
     return held->table;
 }
 
@@ -87,13 +97,4 @@ void sheaf_variables_advance(sheaf_variables *variables) {
         const sheaf_held *held = variables->held->pdata[i];
         if (held->table) sheaf_table_advance(held->table);
     }
-}
-
-size_t sheaf_variables_rows(const sheaf_variables *variables) {
-    size_t rows = 0;
-    for (guint i = 0; i < variables->held->len; i++) {
-        const sheaf_held *held = variables->held->pdata[i];
-        if (held->table) rows += sheaf_table_count(held->table).rows;
-    }
-    return rows;
 }

@@ -1,16 +1,23 @@
-/* Hosts, ports and routes, in IPv4. An address is "host:port", where the host may be a name. */
+/* Hosts, ports and routes, in IPv4 and IPv6. An address is "host:port", where the host may be a
+ * name, and is in brackets if it has colons. */
 #pragma once
+
+#include <string.h>
 
 #include "base/error.h"
 
 /* A local job listens here and nowhere else. */
 #define SHEAF_LOOPBACK "127.0.0.1"
-#define SHEAF_EVERY_INTERFACE "0.0.0.0"
 
 /* Gives the host of "host:port", and sets `*port`. */
 char *sheaf_address_split(const char *address, int *port, GError **error);
+char *sheaf_address_join(const char *host, int port);
 
-/* Each of these three gives the host as a numeric address. */
+static inline bool sheaf_host_is_ipv6(const char *host) {
+    return strchr(host, ':') != NULL;
+}
+
+/* Each of these three gives the host as a numeric address, which is one of IPv4 if it has any. */
 char *sheaf_host_resolve(const char *host, GError **error);
 char *sheaf_address_resolve(const char *address, GError **error);
 char *sheaf_interface_host(const char *interface, GError **error);
@@ -20,7 +27,7 @@ char *sheaf_host_facing(const char *host, GError **error);
 bool sheaf_host_is_loopback(const char *host);
 
 /* Where to listen so as to be reached as `host`. A machine may see its own name as loopback while
- * others do not, so a name takes every interface. */
+ * others do not, so a name takes every interface, in both versions if the machine has IPv6. */
 const char *sheaf_host_to_listen_on(const char *host);
 
 /* Fails with the port and the cause if it cannot be listened on. */

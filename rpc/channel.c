@@ -41,24 +41,28 @@ sheaf_parcel *sheaf_channel_parcel(sheaf_channel *channel) {
 }
 
 /* A slot keeps its number once it is taken, and the numbers in it only rise. */
-void sheaf_channel_put(sheaf_channel *channel, int64_t number, sheaf_parcel *parcel) {
-    int at = (int)(number % SHEAF_CHANNEL_WINDOW);
-    sheaf_parcel *unwanted = parcel;
-    if (number > channel->slots[at].number) {
-        unwanted = channel->slots[at].parcel;
-        channel->slots[at].parcel = parcel;
-        channel->slots[at].number = number;
+void sheaf_channel_put(sheaf_channel *channel, int64_t number, sheaf_parcel *parcel, int copy) {
+    sheaf_channel_slot *slot = &channel->slots[number % SHEAF_CHANNEL_WINDOW];
+    if (number > slot->number) {
+        if (slot->parcel) g_ptr_array_add(channel->spare, slot->parcel);
+        *slot = (sheaf_channel_slot){.number = number};
     }
-    if (unwanted) g_ptr_array_add(channel->spare, unwanted);
+    if (number == slot->number) slot->heard |= 1U << copy;
+    if (number == slot->number && !slot->parcel && !slot->is_taken)
+        slot->parcel = parcel;
+    else if (parcel)
+        g_ptr_array_add(channel->spare, parcel);
 }
 
-bool sheaf_channel_has(const sheaf_channel *channel, int64_t number) {
-    int at = (int)(number % SHEAF_CHANNEL_WINDOW);
-    return number >= 0 && channel->slots[at].number == number && channel->slots[at].parcel;
+bool sheaf_channel_has(const sheaf_channel *channel, int64_t number, uint32_t copies) {
+    if (number < 0) return false;
+    const sheaf_channel_slot *slot = &channel->slots[number % SHEAF_CHANNEL_WINDOW];
+    return slot->number == number && slot->parcel && (slot->heard & copies) == copies;
 }
 
 const sheaf_parcel *sheaf_channel_take(sheaf_channel *channel, int64_t number) {
-    g_assert(sheaf_channel_has(channel, number));
+    g_assert(sheaf_channel_has(channel, number, 0));
+    channel->slots[number % SHEAF_CHANNEL_WINDOW].is_taken = true;
     if (channel->taken) g_ptr_array_add(channel->spare, channel->taken);
     channel->takes++;
     channel->taken = g_steal_pointer(&channel->slots[number % SHEAF_CHANNEL_WINDOW].parcel);

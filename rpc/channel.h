@@ -20,13 +20,17 @@ typedef struct {
 } sheaf_sent;
 
 typedef struct {
+    sheaf_parcel *parcel;
+    int64_t number;
+    uint32_t heard; /* a bit for each of the sender's copies that has got as far */
+    bool is_taken;
+} sheaf_channel_slot;
+
+typedef struct {
     sheaf_channel_address address;
     int index;    /* among the channels of its process */
     bool delayed; /* a round takes the bundle of the round before */
-    struct {
-        sheaf_parcel *parcel;
-        int64_t number;
-    } slots[SHEAF_CHANNEL_WINDOW];
+    sheaf_channel_slot slots[SHEAF_CHANNEL_WINDOW];
     sheaf_parcel *taken;
     GPtrArray *spare;     /* of sheaf_parcel */
     GPtrArray *sent;      /* of sheaf_sent */
@@ -43,10 +47,12 @@ void sheaf_channel_clear(sheaf_channel *channel);
 /* A parcel to fill and put. */
 sheaf_parcel *sheaf_channel_parcel(sheaf_channel *channel);
 
-/* Takes ownership of the parcel, and drops what it holds if that number has come before. */
-void sheaf_channel_put(sheaf_channel *channel, int64_t number, sheaf_parcel *parcel);
+/* Notes that one of the sender's copies has sent that bundle. Takes ownership of the parcel, which
+ * is NULL from a backup, and drops what it holds if that number has come before. */
+void sheaf_channel_put(sheaf_channel *channel, int64_t number, sheaf_parcel *parcel, int copy);
 
-bool sheaf_channel_has(const sheaf_channel *channel, int64_t number);
+/* Whether it has that bundle, and has heard of it from each of the `copies`, a bit for each. */
+bool sheaf_channel_has(const sheaf_channel *channel, int64_t number, uint32_t copies);
 
 /* The parcel stays valid until the next is taken. */
 const sheaf_parcel *sheaf_channel_take(sheaf_channel *channel, int64_t number);

@@ -1,11 +1,18 @@
 /* All the channels of one process, over the transport of one generation after another. This layer
  * greets peers, frames and counts messages, drops those of other generations, and sends kept
- * bundles again. What a header says, and which bundle is due when, is for rpc/exchange.h. */
+ * bundles again. What a header says, and which bundle is due when, is for rpc/exchange.h.
+ *
+ * A channel's peer is a process, however many copies its part has. A training bundle goes to each
+ * of them, and one has come once the primary has sent it and every other copy has sent its header.
+ * So no copy falls behind, and none costs a round trip. */
 #pragma once
 
-#include "graph/ir/layout.h"
+#include "graph/exec/executor.h"
 #include "rpc/channel.h"
 #include "rpc/frame.h"
+
+/* In place of a sheaf_program, for the channel on which a primary fills its new copies. */
+enum { SHEAF_PROGRAM_OF_PIECES = SHEAF_PROGRAM_EVALUATE + 1 };
 
 /* Counted from the start of the generation. */
 typedef struct {
@@ -15,7 +22,7 @@ typedef struct {
 
 typedef struct sheaf_channels sheaf_channels;
 
-sheaf_channels *sheaf_channels_new(sheaf_layout layout, int self);
+sheaf_channels *sheaf_channels_new(sheaf_layout layout, int endpoint);
 void sheaf_channels_free(sheaf_channels *channels);
 
 /* Gives the channel with that address, and makes it if there is none. */
@@ -30,8 +37,8 @@ sheaf_traffic sheaf_channels_traffic(const sheaf_channels *channels);
 bool sheaf_channels_connect(sheaf_channels *channels, sheaf_transport *transport,
                             const sheaf_generation *generation, sheaf_frame_header greeting,
                             GError **error);
-/* A peer whose greeting has yet to be received, or -1. */
-int sheaf_channels_awaited_peer(sheaf_channels *channels);
+/* An endpoint whose greeting has yet to be received, or -1. */
+int sheaf_channels_awaited_endpoint(sheaf_channels *channels);
 
 /* Sends bundle `number`, and keeps the channel's latest `kept` bundles. The header's address and
  * generation are filled in. */
@@ -43,8 +50,13 @@ void sheaf_channels_signal(sheaf_channels *channels, int peer, sheaf_frame_heade
  * last step, since a stop is agreed anew in each generation. */
 void sheaf_channels_resend(sheaf_channels *channels, int64_t first);
 
+bool sheaf_channels_have(const sheaf_channels *channels, const sheaf_channel *channel,
+                         int64_t number);
+
 typedef struct {
     int peer; /* -1 if nothing of this generation came */
+    int copy;
+    bool is_primary;
     sheaf_frame_header header;
     sheaf_channel *channel; /* NULL for a frame that is only a header */
 } sheaf_arrival;
@@ -52,7 +64,7 @@ typedef struct {
 /* Waits a moment for one message. Its bundle is dropped by the next call, unless it is stored. */
 bool sheaf_channels_receive(sheaf_channels *channels, sheaf_arrival *arrival, GError **error);
 /* Puts the bundle that has just arrived into its channel. */
-void sheaf_channels_store(sheaf_channels *channels, sheaf_channel *channel, int64_t number);
+void sheaf_channels_store(sheaf_channels *channels, const sheaf_arrival *arrival, int64_t number);
 
 /* Puts "from PEER: " before the error, and gives false. */
 bool sheaf_channels_blame(const sheaf_channels *channels, int peer, GError **error);

@@ -10,6 +10,12 @@ static inline void sheaf_message_free(ProtobufCMessage *message) {
 }
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(ProtobufCMessage, sheaf_message_free)
 
+static inline ProtobufCMessage *sheaf_message_copy(const ProtobufCMessage *message) {
+    g_autofree uint8_t *bytes = g_malloc(protobuf_c_message_get_packed_size(message) + 1);
+    return protobuf_c_message_unpack(message->descriptor, NULL,
+                                     protobuf_c_message_pack(message, bytes), bytes);
+}
+
 /* Threads may share one client. */
 typedef struct sheaf_control_client sheaf_control_client;
 

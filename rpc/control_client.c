@@ -48,7 +48,7 @@ static void client_free(sheaf_control_client *self) {
 static grpc_channel *dial(const grpc_client *client, GError **error) {
     g_autofree char *resolved = sheaf_address_resolve(client->address, error);
     if (!resolved) return NULL;
-    g_autofree char *target = g_strconcat("ipv4:", resolved, NULL);
+    g_autofree char *target = g_strconcat(*resolved == '[' ? "ipv6:" : "ipv4:", resolved, NULL);
     grpc_arg options[] = {
         sheaf_grpc_option(GRPC_ARG_ENABLE_HTTP_PROXY, 0), /* it would divert even loopback */
         sheaf_grpc_option(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100),

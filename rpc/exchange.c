@@ -26,8 +26,15 @@ struct sheaf_exchange {
     int64_t saved; /* the step of the generation's latest round of saving, or 0 */
     int64_t last_step;
     sheaf_turn turn, told;
-    float loss;           /* on a worker, for its next frames */
-    sheaf_losses *losses; /* on server 0 of a job that replays; else NULL */
+    float loss;            /* on a worker, for its next frames */
+    sheaf_losses *losses;  /* on server 0 of a job that replays; else NULL */
+    sheaf_channel *pieces; /* on a server with copies; else NULL */
+    struct {
+        int64_t number;
+        double time;
+    } first_arrival;     /* of the latest training bundle from any peer */
+    double *lateness;    /* by peer */
+    int64_t *last_noted; /* by peer, the number of the latest bundle that counts in that */
 };
 
 static sheaf_channel *channel_at(const sheaf_exchange *x, int index) {
@@ -51,6 +58,10 @@ static bool trains(const sheaf_channel *c) {
     return c->address.program == SHEAF_PROGRAM_TRAIN;
 }
 
+static bool evaluates(const sheaf_channel *c) {
+    return c->address.program == SHEAF_PROGRAM_EVALUATE;
+}
+
 static bool runs_freely(const sheaf_exchange *x, const sheaf_channel *c) {
     return x->options.relaxed && trains(c);
 }
@@ -65,7 +76,7 @@ static int64_t training_number(const sheaf_round *round) {
 
 static int64_t number_in(const sheaf_exchange *x, const sheaf_round *round,
                          const sheaf_channel *c) {
-    return !trains(c)          ? round->evaluation
+    return evaluates(c)        ? round->evaluation
            : runs_freely(x, c) ? round->step
                                : training_number(round);
 }
@@ -78,7 +89,7 @@ static int64_t number_before(const sheaf_round *round) {
 
 static int64_t number_to_take(const sheaf_exchange *x, const sheaf_channel *c) {
     if (runs_freely(x, c)) return c->takes;
-    if (!trains(c)) return (int64_t)x->round.evaluation - c->delayed;
+    if (evaluates(c)) return (int64_t)x->round.evaluation - c->delayed;
     return c->delayed ? number_before(&x->training) : training_number(&x->training);
 }
 
@@ -120,14 +131,27 @@ static void note_round(sheaf_exchange *x, sheaf_round round) {
     if (round.kind == SHEAF_ROUND_FINISH) x->finish = round;
 }
 
+/* Only a peer's first bundle of a step counts. */
+static void note_lateness(sheaf_exchange *x, int peer, int64_t number) {
+    double now = sheaf_clock_now(x->options.clock);
+    if (number > x->first_arrival.number) {
+        x->first_arrival.number = number;
+        x->first_arrival.time = now;
+    }
+    if (number == x->first_arrival.number && number > x->last_noted[peer])
+        x->lateness[peer] += now - x->first_arrival.time;
+    x->last_noted[peer] = MAX(x->last_noted[peer], number);
+}
+
 /* Waits a moment for one message, and notes what its header says. If it has a bundle, this stores
- * that and sets `*index` to its channel. */
+ * that, and sets `*index` to its channel once every copy has been heard. */
 static bool receive(sheaf_exchange *x, int *index, GError **error) {
     sheaf_arrival arrival;
     if (!sheaf_channels_receive(x->channels, &arrival, error)) return false;
     if (arrival.peer < 0) return true;
     /* Among relaxed workers only the server that deals knows where they can stop. */
-    if (!serves(x) && (!x->options.relaxed || arrival.peer == x->options.layout.workers))
+    if (!serves(x) && arrival.is_primary &&
+        (!x->options.relaxed || arrival.peer == x->options.layout.workers))
         x->last_step = MIN(x->last_step, arrival.header.last_step);
     if (arrival.peer == sheaf_layout_leader(x->options.layout, x->options.self))
         note_round(x, arrival.header.round);
@@ -137,15 +161,19 @@ static bool receive(sheaf_exchange *x, int *index, GError **error) {
     if (number - number_to_take(x, c) >= SHEAF_CHANNEL_WINDOW - !c->delayed)
         return sheaf_fail(error, "the frame is too many rounds ahead") ||
                sheaf_channels_blame(x->channels, arrival.peer, error);
-    sheaf_channels_store(x->channels, c, number);
-    *index = c->index;
+    bool keeps_step = trains(c) && !x->options.relaxed;
+    /* In mid-step a worker may hear from only some servers, so only their answers are compared. */
+    if (keeps_step && arrival.is_primary && (serves(x) || c->delayed))
+        note_lateness(x, arrival.peer, number);
+    sheaf_channels_store(x->channels, &arrival, number);
+    if (c != x->pieces && sheaf_channels_have(x->channels, c, number)) *index = c->index;
     return true;
 }
 
 static bool has_arrived(sheaf_rendezvous *self, int index) {
     const sheaf_exchange *x = (sheaf_exchange *)self;
     const sheaf_channel *c = channel_at(x, index);
-    return sheaf_channel_has(c, number_to_take(x, c));
+    return sheaf_channels_have(x->channels, c, number_to_take(x, c));
 }
 
 static int await_bundle(sheaf_rendezvous *self, GError **error) {
@@ -175,12 +203,18 @@ sheaf_exchange *sheaf_exchange_new(const sheaf_exchange_options *options) {
     *x = (sheaf_exchange){
         .rendezvous = {open_channel, send_bundle, has_arrived, await_bundle, take_bundle},
         .options = *options,
-        .channels = sheaf_channels_new(options->layout, options->self),
+        .channels = sheaf_channels_new(
+            options->layout, sheaf_layout_endpoint(options->layout, options->self, options->copy)),
+        .lateness = g_new0(double, (size_t)sheaf_layout_size(options->layout)),
+        .last_noted = g_new0(int64_t, (size_t)sheaf_layout_size(options->layout)),
         .first_step = -1,
         .loss = NAN,
     };
     if (options->replays && options->self == options->layout.workers)
         x->losses = sheaf_losses_new(options->layout.workers);
+    sheaf_channel_address pieces = {.program = SHEAF_PROGRAM_OF_PIECES, .peer = options->self};
+    if (sheaf_layout_copies(options->layout, options->self) > 1)
+        x->pieces = sheaf_channels_open(x->channels, pieces, false);
     return x;
 }
 
@@ -188,6 +222,8 @@ void sheaf_exchange_free(sheaf_exchange *exchange) {
     if (!exchange) return;
     sheaf_channels_free(exchange->channels);
     sheaf_losses_free(exchange->losses);
+    g_free(exchange->lateness);
+    g_free(exchange->last_noted);
     g_free(exchange);
 }
 
@@ -215,13 +251,13 @@ static void enter_generation(sheaf_exchange *x, int64_t step) {
 /* Peers dial as soon as they are admitted, so each greeting gives the next one time anew. */
 static bool await_greetings(sheaf_exchange *x, const char *endpoint, GError **error) {
     const sheaf_exchange_options *options = &x->options;
-    for (int peer; (peer = sheaf_channels_awaited_peer(x->channels)) >= 0;) {
+    for (int peer; (peer = sheaf_channels_awaited_endpoint(x->channels)) >= 0;) {
         double deadline = sheaf_clock_now(options->clock) + options->peer_timeout;
-        while (sheaf_channels_awaited_peer(x->channels) == peer) {
+        while (sheaf_channels_awaited_endpoint(x->channels) == peer) {
             if (sheaf_clock_now(options->clock) > deadline)
                 return sheaf_interrupt(
                     error, "was not reached at %s by %s within %g s (cluster.peer_timeout)",
-                    endpoint, sheaf_owner_name(sheaf_layout_owner(options->layout, peer)).text,
+                    endpoint, sheaf_layout_endpoint_name(options->layout, peer).text,
                     options->peer_timeout);
             if (!receive(x, &(int){0}, error)) return false;
         }
@@ -321,6 +357,21 @@ sheaf_turn sheaf_exchange_told(const sheaf_exchange *exchange) {
 
 int64_t sheaf_exchange_last_step(const sheaf_exchange *exchange) {
     return exchange->last_step;
+}
+
+void sheaf_exchange_send_piece(sheaf_exchange *exchange, const sheaf_tensor *tensors, int count) {
+    send_bundle(&exchange->rendezvous, exchange->pieces->index, tensors, count);
+}
+
+bool sheaf_exchange_take_piece(sheaf_exchange *exchange, sheaf_tensor *tensors, int count,
+                               GError **error) {
+    while (!has_arrived(&exchange->rendezvous, exchange->pieces->index))
+        if (!receive(exchange, &(int){0}, error)) return false;
+    return take_bundle(&exchange->rendezvous, exchange->pieces->index, tensors, count, error);
+}
+
+const double *sheaf_exchange_lateness(const sheaf_exchange *exchange) {
+    return exchange->lateness;
 }
 
 int64_t sheaf_exchange_earliest(const sheaf_exchange *exchange) {

@@ -22,7 +22,7 @@ enum { SHEAF_NOTICE = 2 };
 
 typedef struct {
     sheaf_layout layout;
-    int self;
+    int self, copy; /* the process whose part it runs, and which copy of that */
     sheaf_clock *clock;
     double peer_timeout; /* seconds */
     bool replays;        /* a server keeps what new workers would need */
@@ -63,6 +63,15 @@ void sheaf_exchange_tell(sheaf_exchange *exchange, sheaf_turn turn, int64_t last
 sheaf_turn sheaf_exchange_told(const sheaf_exchange *exchange);
 /* INT64_MAX until a server grants a request to stop. Every worker knows by the end of that step. */
 int64_t sheaf_exchange_last_step(const sheaf_exchange *exchange);
+
+/* These two carry a piece from a primary to the copies that it fills, after the step that both are
+ * in. The second waits for it. */
+void sheaf_exchange_send_piece(sheaf_exchange *exchange, const sheaf_tensor *tensors, int count);
+bool sheaf_exchange_take_piece(sheaf_exchange *exchange, sheaf_tensor *tensors, int count,
+                               GError **error);
+
+/* By process: the seconds so far by which its bundles of a step came after another peer's. */
+const double *sheaf_exchange_lateness(const sheaf_exchange *exchange);
 
 /* On a server: the earliest step that new workers could go on after. */
 int64_t sheaf_exchange_earliest(const sheaf_exchange *exchange);

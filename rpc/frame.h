@@ -9,7 +9,7 @@
 G_STATIC_ASSERT(G_BYTE_ORDER == G_LITTLE_ENDIAN);
 
 /* Processes with different values refuse each other, on both planes. */
-enum { SHEAF_PROTOCOL = 5 };
+enum { SHEAF_PROTOCOL = 6 };
 
 /* A round is one run of one graph by every process. */
 typedef enum {

@@ -231,7 +231,7 @@ static grpc_server_credentials *credentials_for(const sheaf_grpc_server_options 
 static bool start_at_port(sheaf_grpc_server *s, GError **error) {
     /* gRPC would not give the cause. */
     bool is_free = sheaf_port_check(s->options.host, s->options.port, error);
-    g_autofree char *address = g_strdup_printf("%s:%d", s->options.host, s->options.port);
+    g_autofree char *address = sheaf_address_join(s->options.host, s->options.port);
     grpc_server_credentials *credentials = credentials_for(&s->options);
     s->port = is_free ? grpc_server_add_http2_port(s->server, address, credentials) : 0;
     grpc_server_credentials_release(credentials);

@@ -14,6 +14,7 @@ typedef struct {
     GArray *tickets, *losses;
     GPtrArray *shares; /* of Sheaf__Evaluation */
     size_t bins;       /* in those */
+    GPtrArray *usage;  /* of Sheaf__Usage, one at most for each endpoint */
     int64_t checked;
 } report_list;
 
@@ -25,10 +26,8 @@ struct sheaf_member {
     sheaf_thread *heartbeat;
     sheaf_event closing;
 
-    GMutex lock; /* guards the next four */
+    GMutex lock; /* guards the next two */
     report_list noted;
-    GStrv tables;
-    uint64_t *rows;
     GError *refusal;
 
     sheaf_event may_call; /* a lock that keeps reports in order, and guards the next three */
@@ -63,7 +62,9 @@ static void end_calling(sheaf_member *m) {
 
 static Sheaf__Caller caller_of(const sheaf_member *m) {
     Sheaf__Caller caller = SHEAF__CALLER__INIT;
-    caller.process = (uint32_t)m->options.process;
+    caller.session = m->options.session;
+    caller.serves = m->options.owner.role == SHEAF_SERVER;
+    caller.rank = (uint32_t)m->options.owner.rank;
     caller.life = m->options.incarnation;
     caller.generation = m->generation;
     caller.signal = m->options.signal ? atomic_load(m->options.signal) : 0;
@@ -127,12 +128,12 @@ static void report(sheaf_member *m, Sheaf__Evaluation *evaluation) {
     g_mutex_lock(&m->lock);
     report_list list = m->noted;
     g_ptr_array_set_size(m->sending.shares, 0);
+    g_ptr_array_set_size(m->sending.usage, 0);
     m->noted = (report_list){.tickets = g_array_set_size(m->sending.tickets, 0),
                              .losses = g_array_set_size(m->sending.losses, 0),
-                             .shares = m->sending.shares};
+                             .shares = m->sending.shares,
+                             .usage = m->sending.usage};
     m->sending = list;
-    g_auto(GStrv) tables = g_steal_pointer(&m->tables);
-    g_autofree uint64_t *rows = g_steal_pointer(&m->rows);
     g_mutex_unlock(&m->lock);
 
     Sheaf__HeartbeatRequest heartbeat = SHEAF__HEARTBEAT_REQUEST__INIT;
@@ -144,10 +145,9 @@ static void report(sheaf_member *m, Sheaf__Evaluation *evaluation) {
     progress.n_progressive = list.shares->len;
     progress.progressive = (Sheaf__Evaluation **)list.shares->pdata;
     progress.checked = list.checked;
-    progress.n_tables = progress.n_rows = tables ? g_strv_length(tables) : 0;
-    progress.tables = tables;
-    progress.rows = rows;
-    if (list.losses->len || list.shares->len || list.checked || evaluation || tables)
+    progress.n_usage = list.usage->len;
+    progress.usage = (Sheaf__Usage **)list.usage->pdata;
+    if (list.losses->len || list.shares->len || list.checked || evaluation || list.usage->len)
         call(m, "Progress", &progress.base, &progress.caller);
     else
         call(m, "Heartbeat", &heartbeat.base, &heartbeat.caller);
@@ -163,16 +163,18 @@ static gpointer beat(gpointer data) {
 }
 
 static report_list report_list_new(void) {
-    return (report_list){.tickets = g_array_sized_new(false, false, sizeof(int64_t), MOST_UNSENT),
-                         .losses = g_array_sized_new(false, false, sizeof(double), MOST_UNSENT),
-                         .shares =
-                             g_ptr_array_new_with_free_func((GDestroyNotify)sheaf_message_free)};
+    return (report_list){
+        .tickets = g_array_sized_new(false, false, sizeof(int64_t), MOST_UNSENT),
+        .losses = g_array_sized_new(false, false, sizeof(double), MOST_UNSENT),
+        .shares = g_ptr_array_new_with_free_func((GDestroyNotify)sheaf_message_free),
+        .usage = g_ptr_array_new_with_free_func((GDestroyNotify)sheaf_message_free)};
 }
 
 static void report_list_free(report_list list) {
     g_array_unref(list.tickets);
     g_array_unref(list.losses);
     g_ptr_array_unref(list.shares);
+    g_ptr_array_unref(list.usage);
 }
 
 sheaf_member *sheaf_member_new(const sheaf_member_options *options) {
@@ -202,8 +204,6 @@ void sheaf_member_free(sheaf_member *member) {
     sheaf_event_clear(&member->closing);
     report_list_free(member->noted);
     report_list_free(member->sending);
-    g_strfreev(member->tables);
-    g_free(member->rows);
     g_error_free(member->refusal);
     g_free(member);
 }
@@ -220,9 +220,10 @@ Sheaf__JoinReply *sheaf_member_join(sheaf_member *member, Sheaf__JoinRequest *re
         is_welcome(member, error);
         return NULL;
     }
+    if (reply->assignment) return reply;
     begin_calling(member);
     member->generation = reply->generation;
-
+    atomic_store(&member->stop, reply->stop);
     atomic_store(&member->saves, 0);
     atomic_store(&member->last_step, reply->last_step);
     atomic_store(&member->evaluated, reply->evaluated);
@@ -233,6 +234,10 @@ Sheaf__JoinReply *sheaf_member_join(sheaf_member *member, Sheaf__JoinRequest *re
 
 const atomic_bool *sheaf_member_interrupted(const sheaf_member *member) {
     return &member->interrupted;
+}
+
+void sheaf_member_interrupt(sheaf_member *member) {
+    atomic_store(&member->interrupted, true);
 }
 
 bool sheaf_member_check(sheaf_member *member, GError **error) {
@@ -291,18 +296,19 @@ void sheaf_member_note_checked(sheaf_member *member, int64_t step) {
     member->noted.checked = step;
 }
 
-void sheaf_member_count(sheaf_member *member, char *const *tables, const uint64_t *rows) {
+void sheaf_member_note_usage(sheaf_member *member, Sheaf__Usage *usage) {
     g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&member->lock);
-    g_strfreev(member->tables);
-    g_free(member->rows);
-    member->tables = g_strdupv((GStrv)tables);
-    member->rows = g_memdup2(rows, g_strv_length(member->tables) * sizeof *rows);
+    GPtrArray *noted = member->noted.usage;
+    for (guint i = noted->len; i--;)
+        if (((Sheaf__Usage *)noted->pdata[i])->endpoint == usage->endpoint)
+            g_ptr_array_remove_index(noted, i);
+    g_ptr_array_add(noted, usage);
 }
 
 /* Waits until the evaluation of `step` is recorded, or with INT64_MAX until all have finished.
  * Peers hang up once they know the latter, so the coordinator is asked again before a loss counts.
  */
-static bool await_others(sheaf_member *m, int64_t step, sheaf_transport *transport,
+static bool await_others(sheaf_member *m, int64_t step, sheaf_transport *const *transports,
                          GError **error) {
     g_autoptr(GError) lost = NULL;
     for (double pause = 0; atomic_load(&m->evaluated) < step && !atomic_load(&m->exit);) {
@@ -313,7 +319,8 @@ static bool await_others(sheaf_member *m, int64_t step, sheaf_transport *transpo
         }
         pause = sheaf_next_pause(pause, m->options.peer_timeout);
         m->options.clock->sleep(m->options.clock, pause);
-        transport->check(transport, &lost);
+        for (sheaf_transport *const *each = transports; *each && !lost; each++)
+            (*each)->check(*each, &lost);
         report(m, NULL);
     }
     return true;
@@ -338,14 +345,14 @@ static void report_in_pieces(sheaf_member *m, const Sheaf__Evaluation *whole) {
 bool sheaf_member_report(sheaf_member *member, Sheaf__Evaluation *evaluation,
                          sheaf_transport *transport, GError **error) {
     report_in_pieces(member, evaluation);
-    return await_others(member, evaluation->step, transport, error);
+    return await_others(member, evaluation->step, (sheaf_transport *[]){transport, NULL}, error);
 }
 
 bool sheaf_member_finish(sheaf_member *member, Sheaf__FinishRequest *outcome,
-                         sheaf_transport *transport, GError **error) {
+                         sheaf_transport *const *transports, GError **error) {
     report(member, NULL);
     begin_calling(member);
     call(member, "Finish", &outcome->base, &outcome->caller);
     end_calling(member);
-    return *outcome->failure || await_others(member, INT64_MAX, transport, error);
+    return *outcome->failure || await_others(member, INT64_MAX, transports, error);
 }

@@ -8,6 +8,7 @@
 #include <stdatomic.h>
 
 #include "base/storage.h"
+#include "graph/ir/layout.h"
 #include "rpc/control.h"
 #include "rpc/transport.h"
 
@@ -16,7 +17,8 @@ typedef struct {
     const char *coordinator;      /* its address, for messages */
     sheaf_clock *clock;
     sheaf_storage *storage; /* whose stalls it reports */
-    int process;
+    uint64_t session;
+    sheaf_owner owner;
     uint32_t incarnation;
     double peer_timeout;
     const atomic_int *signal; /* the signal that has asked it to stop; may be NULL */
@@ -28,13 +30,15 @@ sheaf_member *sheaf_member_new(const sheaf_member_options *options);
 void sheaf_member_free(sheaf_member *member);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(sheaf_member, sheaf_member_free)
 
-/* Leaves its generation, and waits for the whole job to join the next. The caller frees the reply.
- */
+/* Leaves its generation, and waits for the whole job to join the next, unless the reply has a new
+ * assignment. The caller frees the reply. */
 Sheaf__JoinReply *sheaf_member_join(sheaf_member *member, Sheaf__JoinRequest *request,
                                     GError **error);
 
 /* Set once the generation is over, or the coordinator has refused a call. */
 const atomic_bool *sheaf_member_interrupted(const sheaf_member *member);
+/* Ends the generation for all its threads. */
+void sheaf_member_interrupt(sheaf_member *member);
 /* Fails, with the reason, once the member is interrupted. */
 bool sheaf_member_check(sheaf_member *member, GError **error);
 
@@ -57,8 +61,8 @@ void sheaf_member_add_loss(sheaf_member *member, int64_t ticket, double loss);
 void sheaf_member_add_scores(sheaf_member *member, Sheaf__Evaluation *share);
 /* Notes for the next heartbeat that the model of this step is sound. */
 void sheaf_member_note_checked(sheaf_member *member, int64_t step);
-/* Notes the rows in each of its tables, for the next heartbeat. */
-void sheaf_member_count(sheaf_member *member, char *const *tables, const uint64_t *rows);
+/* Takes over an endpoint's latest usage, to go with the next heartbeat. */
+void sheaf_member_note_usage(sheaf_member *member, Sheaf__Usage *usage);
 
 /* The next two wait for other processes, which may in turn be waiting for a message of this one's
  * that was lost. So they are also interrupted when the `transport` loses a connection. */
@@ -68,9 +72,9 @@ bool sheaf_member_report(sheaf_member *member, Sheaf__Evaluation *evaluation,
                          sheaf_transport *transport, GError **error);
 
 /* Reports the outcome. After a success it waits until every process has finished, since peers may
- * still be sending to this one. */
+ * still be sending to this one. `transports` ends with NULL. */
 bool sheaf_member_finish(sheaf_member *member, Sheaf__FinishRequest *outcome,
-                         sheaf_transport *transport, GError **error);
+                         sheaf_transport *const *transports, GError **error);
 
 /* Seconds between heartbeats, and of silence after which a process counts as lost. The latter
  * leaves time to end the job within the timeout. */

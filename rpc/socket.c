@@ -12,6 +12,7 @@ enum {
     CHUNK_BYTES = 16 << 20,
     CURVE_BYTES = 64, /* at most, added to a frame */
     QUIET_MS = 100,
+    LONGEST_ENDPOINT = 128,
 };
 
 #define MONITOR "inproc://monitor"
@@ -62,7 +63,7 @@ static bool open_sockets(sheaf_socket *s, GError **error) {
     /* Every process waits for its peers each step, which bounds the queues. */
     set_option(s->router, ZMQ_SNDHWM, 0);
     set_option(s->router, ZMQ_RCVHWM, 0);
-    set_option(s->router, ZMQ_BACKLOG, MAX(sheaf_layout_size(s->options.layout), 100));
+    set_option(s->router, ZMQ_BACKLOG, MAX(sheaf_layout_endpoints(s->options.layout), 100));
     set_option(s->router, ZMQ_RCVTIMEO, QUIET_MS);
     bound_silence(s->router, s->options.peer_timeout);
     set_option(s->router, ZMQ_LINGER, 0);
@@ -72,24 +73,31 @@ static bool open_sockets(sheaf_socket *s, GError **error) {
     return true;
 }
 
+/* It also sets the version of IP for the socket's next bind or connect. */
+static char *endpoint_for(const sheaf_socket *s, const char *address) {
+    set_option(s->router, ZMQ_IPV6, *address == '[');
+    return g_strconcat("tcp://", address, NULL);
+}
+
 static bool listen_on(sheaf_socket *s, GError **error) {
     int port = 0;
     g_autofree char *host = sheaf_address_split(s->options.address, &port, error);
     if (!host || !sheaf_port_check(sheaf_host_to_listen_on(host), port, error)) return false;
-    g_autofree char *wanted = g_strdup_printf("tcp://%s:%d", sheaf_host_to_listen_on(host), port);
-    char bound[64];
+    g_autofree char *local = sheaf_address_join(sheaf_host_to_listen_on(host), port);
+    g_autofree char *wanted = endpoint_for(s, local);
+    char bound[LONGEST_ENDPOINT];
     sheaf_guard_as_listener(s->guard, s->router);
     if (zmq_bind(s->router, wanted) ||
         zmq_getsockopt(s->router, ZMQ_LAST_ENDPOINT, bound, &(size_t){sizeof bound}))
         return sheaf_fail(error, "cannot listen on %s: %s", wanted, zmq_strerror(errno));
-    s->transport.endpoint = g_strconcat(host, strrchr(bound, ':'), NULL);
+    s->transport.endpoint = sheaf_address_join(host, atoi(strrchr(bound, ':') + 1));
     return true;
 }
 
 static bool dial(sheaf_socket *socket, int peer, const char *address, GError **error) {
     g_autofree char *resolved = sheaf_address_resolve(address, error);
     if (!resolved) return false;
-    char *endpoint = g_strconcat("tcp://", resolved, NULL);
+    char *endpoint = endpoint_for(socket, resolved);
     uint64_t id = routing_id(socket, peer);
     g_hash_table_replace(socket->dialled, endpoint, GINT_TO_POINTER(peer));
     zmq_setsockopt(socket->router, ZMQ_CONNECT_ROUTING_ID, &id, sizeof id);
@@ -104,7 +112,7 @@ static bool connect_all(sheaf_transport *self, const sheaf_generation *generatio
     uint64_t id = routing_id(socket, socket->options.self);
     zmq_setsockopt(socket->router, ZMQ_ROUTING_ID, &id, sizeof id);
     sheaf_guard_as_dialler(socket->guard, socket->router);
-    for (int peer = 0; peer < sheaf_layout_size(socket->options.layout); peer++)
+    for (int peer = 0; peer < sheaf_layout_endpoints(socket->options.layout); peer++)
         if (dialled[peer] && !dial(socket, peer, generation->endpoints[peer], error)) return false;
     return true;
 }
@@ -142,7 +150,7 @@ static void send_message(sheaf_transport *self, int peer, sheaf_outgoing *outgoi
  * peer from it, but every connection has such a side. */
 static bool connections_hold(sheaf_transport *self, GError **error) {
     sheaf_socket *socket = (sheaf_socket *)self;
-    char endpoint[64] = "";
+    char endpoint[LONGEST_ENDPOINT] = "";
     while (socket->lost_peer < 0 && zmq_recv(socket->monitor, endpoint, 0, ZMQ_DONTWAIT) >= 0) {
         int length = zmq_recv(socket->monitor, endpoint, sizeof endpoint - 1, 0);
         endpoint[CLAMP(length, 0, (int)sizeof endpoint - 1)] = '\0';
@@ -153,8 +161,7 @@ static bool connections_hold(sheaf_transport *self, GError **error) {
     return socket->lost_peer < 0 ||
            sheaf_interrupt(
                error, "lost the connection to %s",
-               sheaf_owner_name(sheaf_layout_owner(socket->options.layout, socket->lost_peer))
-                   .text);
+               sheaf_layout_endpoint_name(socket->options.layout, socket->lost_peer).text);
 }
 
 /* A message arrives whole, so its later frames are already here. */
@@ -197,7 +204,7 @@ static int receive_message(sheaf_transport *self, sheaf_parcel *parcel, GError *
         gather_chunks(socket, parcel);
     int peer = (int)((uint32_t)id >> 8);
     bool member = length == sizeof id && id == routing_id(socket, peer) &&
-                  peer < sheaf_layout_size(socket->options.layout);
+                  peer < sheaf_layout_endpoints(socket->options.layout);
     return member ? peer : SHEAF_TRANSPORT_QUIET;
 }
 

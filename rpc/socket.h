@@ -8,7 +8,7 @@
 
 typedef struct {
     sheaf_layout layout;
-    int self;
+    int self;            /* its endpoint */
     const char *address; /* as peers reach it; port 0 takes a free one */
     sheaf_access access;
     double peer_timeout;            /* seconds */

@@ -1,4 +1,4 @@
-/* What carries messages between a generation's processes. rpc/socket.h implements it, and so does
+/* What carries messages between a generation's endpoints. rpc/socket.h implements it, and so does
  * the tests' simulation. Messages may come late, twice or out of order; one is lost only together
  * with its connection, which interrupts the dialling end. */
 #pragma once
@@ -37,11 +37,20 @@ static inline void sheaf_parcel_free(sheaf_parcel *parcel) {
     g_free(parcel);
 }
 
+/* What an endpoint does in a generation. Every copy of a server's part gets all the gradients. */
+typedef enum {
+    SHEAF_PRIMARY, /* it answers, evaluates and saves; so does any worker */
+    SHEAF_BACKUP,  /* it says only that it has got as far */
+    SHEAF_FILLING, /* a backup that starts empty; see ps/filling.h */
+    SHEAF_ABSENT,
+} sheaf_copy_state;
+
 /* Numbered from 1. The processes start a new one after each loss. */
 typedef struct {
     uint32_t number;
     int64_t step;           /* the workers go on after this one */
-    char *const *endpoints; /* by process: "host:port" */
+    char *const *endpoints; /* by their numbers: "host:port" */
+    const uint32_t *states; /* of sheaf_copy_state, by endpoint; NULL if all are primary */
 } sheaf_generation;
 
 enum { SHEAF_TRANSPORT_FAILED = -1, SHEAF_TRANSPORT_QUIET = -2 };

@@ -57,6 +57,7 @@ static bool run_tickets(sheaf_trainer *t, sheaf_batch *now, sheaf_batch *next, G
         float sum = 0;
         if (!sheaf_executor_step(t->train, now->feeds, next->feeds, error) ||
             !sheaf_trainer_loss(loss, t->steps + 1, &sum, error) ||
+            !t->updated(t->data, t->steps + 1, error) ||
             !t->reporter->stepped(t->reporter, ticket, sum, error))
             return false;
         sheaf_batch *spare = now;

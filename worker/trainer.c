@@ -45,7 +45,7 @@ static bool run_step(sheaf_trainer *t, const sheaf_batch *now, sheaf_batch *next
     *stop = t->exchange ? step >= sheaf_exchange_last_step(t->exchange) : asks & SHEAF_ASK_STOP;
     if (t->exchange) sheaf_exchange_note_loss(t->exchange, sum);
     t->steps = step;
-    if (t->updated && !t->updated(t->data, step, error)) return false;
+    if (!t->updated(t->data, step, error)) return false;
     if (t->stream && !sheaf_following_score(t, now, *stop || step == end_of_source(t), error))
         return false;
     return t->reporter->stepped(t->reporter, (step - 1) * t->source.workers + t->source.worker, sum,

@@ -24,8 +24,7 @@ struct sheaf_reporter {
     unsigned (*saves_requested)(sheaf_reporter *self); /* so far */
     /* The step at which early stopping has ended the job, or 0. */
     int64_t (*last_step)(sheaf_reporter *self);
-    /* The rows in each of the process's tables. */
-    void (*counted)(sheaf_reporter *self, char *const *tables, const uint64_t *rows);
+    void (*used)(sheaf_reporter *self, Sheaf__Usage *usage); /* which it takes over */
 
     /* The rest is for a job that follows files. */
     /* Takes over a share of progressive scores, before the loss of that share's step. */
@@ -53,7 +52,7 @@ typedef struct {
     sheaf_timeline *timeline; /* may be NULL */
     /* NULL unless it holds variables itself. Worker 0 tells the other holders to save. */
     bool (*save)(void *data, int64_t step, GError **error);
-    /* Is told of each step, and fails if a save has. It is NULL where `save` is. */
+    /* Is told of each step, and fails if a save has. */
     bool (*updated)(void *data, int64_t step, GError **error);
     void *data;
 

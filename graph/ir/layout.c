@@ -49,6 +49,34 @@ sheaf_owner sheaf_layout_owner(sheaf_layout layout, int index) {
                                   : (sheaf_owner){SHEAF_SERVER, index - layout.workers};
 }
 
+int sheaf_layout_endpoints(sheaf_layout layout) {
+    return layout.workers + layout.servers * MAX(layout.copies, 1);
+}
+
+int sheaf_layout_copies(sheaf_layout layout, int index) {
+    return index < layout.workers ? 1 : MAX(layout.copies, 1);
+}
+
+int sheaf_layout_endpoint(sheaf_layout layout, int index, int copy) {
+    return index + copy * layout.servers;
+}
+
+int sheaf_layout_copy_at(sheaf_layout layout, int endpoint) {
+    return endpoint < sheaf_layout_size(layout) ? 0 : (endpoint - layout.workers) / layout.servers;
+}
+
+int sheaf_layout_index_at(sheaf_layout layout, int endpoint) {
+    return endpoint - sheaf_layout_copy_at(layout, endpoint) * layout.servers;
+}
+
+sheaf_owner_text sheaf_layout_endpoint_name(sheaf_layout layout, int endpoint) {
+    sheaf_owner owner = sheaf_layout_owner(layout, sheaf_layout_index_at(layout, endpoint));
+    sheaf_owner_text name = sheaf_owner_name(owner);
+    if (sheaf_layout_copy_at(layout, endpoint))
+        g_snprintf(name.text, sizeof name.text, "a copy of server:%d", owner.rank);
+    return name;
+}
+
 int sheaf_layout_span(sheaf_layout layout) {
     return layout.placed ? layout.workers : MAX(layout.stages, 1);
 }

@@ -21,10 +21,13 @@ typedef struct {
     int workers, servers;
     bool placed; /* the workers share one copy of the graph instead of each running their own */
     int stages;
+    int copies; /* of each server's part of the graph; 0 stands for one */
 } sheaf_layout;
 
+enum { SHEAF_MOST_COPIES = 8 };
+
 typedef struct {
-    char text[24];
+    char text[32];
 } sheaf_owner_text;
 
 static inline bool sheaf_owner_equal(sheaf_owner a, sheaf_owner b) {
@@ -52,6 +55,18 @@ sheaf_owner sheaf_owner_named(const char *name);
 int sheaf_layout_size(sheaf_layout layout);
 int sheaf_layout_index(sheaf_layout layout, sheaf_owner owner);
 sheaf_owner sheaf_layout_owner(sheaf_layout layout, int index);
+
+/* Tensors travel between endpoints: one for each worker, and one for each copy of a server's part.
+ * Copy 0 runs in its own server and has its number, and the other copies come after all processes.
+ */
+int sheaf_layout_endpoints(sheaf_layout layout);
+int sheaf_layout_copies(sheaf_layout layout, int index);
+int sheaf_layout_endpoint(sheaf_layout layout, int index, int copy);
+/* The process whose part of the graph an endpoint runs, and which copy of that it is. */
+int sheaf_layout_index_at(sheaf_layout layout, int endpoint);
+int sheaf_layout_copy_at(sheaf_layout layout, int endpoint);
+/* "server:2", or "a copy of server:2". */
+sheaf_owner_text sheaf_layout_endpoint_name(sheaf_layout layout, int endpoint);
 
 /* The number of workers in one replica. */
 int sheaf_layout_span(sheaf_layout layout);

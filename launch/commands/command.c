@@ -21,8 +21,11 @@ static void free_values(const GOptionEntry *flag) {
 
 static GArray *flags_of(const sheaf_command *command, sheaf_arguments *a) {
     const GOptionEntry all[] = {
-        VALUE("workers", overrides.workers, "N", "Worker processes (1)"),
-        VALUE("servers", overrides.servers, "M", "Server processes (0, or 1 for several workers)"),
+        VALUE("workers", overrides.workers, "N",
+              command == &sheaf_command_resize ? "Worker processes" : "Worker processes (1)"),
+        VALUE("servers", overrides.servers, "M",
+              command == &sheaf_command_resize ? "Server processes"
+                                               : "Server processes (0, or 1 for several workers)"),
         VALUE("out", out, "DIR", "The run's folder (run)"),
         {"set", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &a->overrides.set,
          "Override a job key, like train.epochs=5; may repeat", "KEY=VALUE"},
@@ -66,8 +69,10 @@ static GArray *flags_of(const sheaf_command *command, sheaf_arguments *a) {
         VALUE("rank", rank, "N", "Its number within that role, from 0 (any that is free)"),
         VALUE("coordinator", coordinator, "HOST:PORT", "Where the coordinator listens"),
         VALUE("host", host, "ADDRESS",
-              command == &sheaf_command_serve
-                  ? "Where to listen (127.0.0.1)"
+              command == &sheaf_command_serve    ? "Where to listen (127.0.0.1)"
+              : command == &sheaf_command_launch ? "Where the coordinator listens, also for metrics"
+              : command == &sheaf_command_train
+                  ? "Where to serve metrics (127.0.0.1)"
                   : "Where to be reached (the interface facing the coordinator)"),
         SWITCH("tethered", tethered, "Take the secret from standard input, and end when that does"),
         VALUE("hosts", hosts, "FILE", "Start over ssh, on the hosts in this file"),

@@ -5,62 +5,19 @@
 #include <stdio.h>
 
 #include "launch/commands/command.h"
+#include "launch/commands/running.h"
 #include "launch/follow/intake.h"
 #include "launch/run/claim.h"
 #include "launch/run/folder.h"
-#include "launch/run/secret.h"
 #include "launch/run/signals.h"
-#include "rpc/control_client.h"
 
-enum { TRIES = 10, TRY_SECONDS = 1, ENDING_SECONDS = 2, SAVE_SECONDS = 3600, POLL_US = 20000 };
+enum { ENDING_SECONDS = 2, SAVE_SECONDS = 3600, POLL_US = 20000 };
 
 static int64_t saved_step(const char *folder) {
     g_auto(sheaf_checkpoints) all = sheaf_folder_checkpoints(sheaf_disk(), folder);
     int64_t step = 0;
     sheaf_checkpoint_latest(&all, &step, NULL);
     return step;
-}
-
-/* cluster.json, while the job that wrote it runs. */
-static json_t *running_cluster(const char *folder, GError **error) {
-    bool running = sheaf_folder_in_use(folder);
-    json_auto_t *job = sheaf_folder_load(folder, SHEAF_RUN_JOB);
-    json_t *cluster = running && job ? sheaf_folder_load(folder, SHEAF_RUN_CLUSTER) : NULL;
-    if (!cluster)
-        g_set_error(error, SHEAF_ERROR, SHEAF_ERROR_INPUT,
-                    running ? "the job in %s is still reading its data" : "no job is running in %s",
-                    folder);
-    return cluster;
-}
-
-static const char *address_of(const json_t *cluster) {
-    return json_string_value(json_object_get(cluster, "coordinator"));
-}
-
-static ProtobufCMessage *call(const char *folder, const json_t *cluster, const char *method,
-                              const void *request, GError **error) {
-    json_auto_t *job = sheaf_folder_load(folder, SHEAF_RUN_JOB);
-    g_autofree char *secret = NULL;
-    if (!sheaf_secret_find(sheaf_disk(), folder, &secret, error)) return NULL;
-    if (!secret) {
-        g_set_error(error, SHEAF_ERROR, SHEAF_ERROR_INPUT,
-                    "the job was given its secret, so set " SHEAF_TOKEN " or " SHEAF_TOKEN_FILE);
-        return NULL;
-    }
-    bool encrypt = json_is_true(json_object_get(json_object_get(job, "cluster"), "encrypt"));
-    g_autoptr(sheaf_control_client) client =
-        sheaf_control_client_new(address_of(cluster), &(sheaf_access){secret, encrypt});
-    for (int tries = 1;; tries++) {
-        g_autoptr(GError) failure = NULL;
-        ProtobufCMessage *reply =
-            sheaf_control_call(client, method, request, TRY_SECONDS, &failure);
-        if (reply) return reply;
-        if (failure->code != SHEAF_ERROR_INPUT && tries < TRIES && sheaf_folder_in_use(folder))
-            continue;
-        g_propagate_prefixed_error(error, g_steal_pointer(&failure),
-                                   "calling the coordinator at %s: ", address_of(cluster));
-        return NULL;
-    }
 }
 
 static bool signal_alone(json_t *cluster, int number, GError **error) {
@@ -112,11 +69,13 @@ static bool was_ending(const char *folder, GError **error) {
  */
 static bool ask(const char *folder, const char *method, const void *request, int signal_number,
                 GError **error) {
-    json_auto_t *cluster = running_cluster(folder, error);
+    json_auto_t *cluster = sheaf_running_cluster(folder, error);
     if (!cluster) return false;
     g_autoptr(ProtobufCMessage) reply =
-        address_of(cluster) ? call(folder, cluster, method, request, error) : NULL;
-    return reply || (!address_of(cluster) && signal_alone(cluster, signal_number, error)) ||
+        sheaf_running_address(cluster) ? sheaf_running_call(folder, cluster, method, request, error)
+                                       : NULL;
+    return reply ||
+           (!sheaf_running_address(cluster) && signal_alone(cluster, signal_number, error)) ||
            was_ending(folder, error);
 }
 
@@ -133,20 +92,21 @@ static json_t *last_loss_line(const char *folder) {
 }
 
 static json_t *ask_status(const char *folder, const json_t *cluster, GError **error) {
-    g_autoptr(ProtobufCMessage) reply =
-        call(folder, cluster, "Status", &(Sheaf__StatusRequest)SHEAF__STATUS_REQUEST__INIT, error);
+    g_autoptr(ProtobufCMessage) reply = sheaf_running_call(
+        folder, cluster, "Status", &(Sheaf__StatusRequest)SHEAF__STATUS_REQUEST__INIT, error);
     const Sheaf__StatusReply *s = (const Sheaf__StatusReply *)reply;
-    return s ? json_pack("{s:s, s:I, s:I, s:I, s:f, s:f, s:i, s:i, s:i}", "state", s->state, "step",
-                         (json_int_t)s->step, "total_steps", (json_int_t)s->total_steps, "epoch",
-                         (json_int_t)s->epoch, "loss", s->loss, "examples_per_second",
-                         s->examples_per_second, "workers", (int)s->workers, "servers",
-                         (int)s->servers, "recoveries", (int)s->recoveries)
+    return s ? json_pack("{s:s, s:I, s:I, s:I, s:f, s:f, s:i, s:i, s:i, s:i, s:s*}", "state",
+                         s->state, "step", (json_int_t)s->step, "total_steps",
+                         (json_int_t)s->total_steps, "epoch", (json_int_t)s->epoch, "loss", s->loss,
+                         "examples_per_second", s->examples_per_second, "workers", (int)s->workers,
+                         "servers", (int)s->servers, "recoveries", (int)s->recoveries, "copies",
+                         (int)s->copies, "straggler", *s->straggler ? s->straggler : NULL)
              : NULL;
 }
 
 static json_t *status_of(const char *folder, GError **error) {
-    json_auto_t *cluster = running_cluster(folder, NULL);
-    if (address_of(cluster)) {
+    json_auto_t *cluster = sheaf_running_cluster(folder, NULL);
+    if (sheaf_running_address(cluster)) {
         json_t *answer = ask_status(folder, cluster, error);
         if (answer || !was_ending(folder, error)) return answer;
         g_clear_pointer(&cluster, json_decref);
@@ -164,6 +124,7 @@ static json_t *status_of(const char *folder, GError **error) {
                                : summary ? "ended"
                                          : "failed");
     json_object_update_new(status, last_loss_line(folder));
+    if (cluster) json_object_set_new(status, "copies", json_integer(1));
     if (!running && summary) json_object_set(status, "step", json_object_get(summary, "steps"));
     return status;
 }

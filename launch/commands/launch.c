@@ -20,6 +20,7 @@ static bool check_flags(const sheaf_arguments *a, GError **error) {
     if (a->sbatch && !a->slurm) return sheaf_refuse(error, "--sbatch needs --slurm");
     if ((a->image || a->volume) && !a->kubernetes)
         return sheaf_refuse(error, "--image and --volume need --kubernetes");
+    if (a->host && !a->hosts) return sheaf_refuse(error, "--host needs --hosts");
     if (!a->coordinator) return true;
     g_autofree char *host = sheaf_address_split(a->coordinator, &port, error);
     return host && (a->hosts || sheaf_refuse(error, "--coordinator needs --hosts"));
@@ -61,6 +62,8 @@ static sheaf_job *load_job(const sheaf_arguments *a, const sheaf_hosts *hosts, G
         !check_local(job, "data.valid", job->valid_files, error))
         return NULL;
     if (!sheaf_job_gives(job, "cluster.servers")) job->servers = 1;
+    if (a->kubernetes && !sheaf_job_gives(job, "cluster.on_term"))
+        job->on_term = SHEAF_ON_TERM_LEAVE;
     if (hosts && !(count_slots(job, "cluster.workers", hosts->workers, a->hosts, error) &&
                    count_slots(job, "cluster.servers", hosts->servers, a->hosts, error)))
         return NULL;
@@ -104,6 +107,7 @@ static int launch(const sheaf_arguments *a, GError **error) {
                       .set = a->overrides.set,
                       .secret = secret,
                       .from = from,
+                      .host = a->host,
                       .resume = a->resume,
                       .in_process = a->in_process,
                       .dry_run = a->dry_run};
@@ -118,7 +122,5 @@ const sheaf_command sheaf_command_launch = {
     .operands = "JOB",
     .summary = "Train the job on a cluster: over ssh, under Slurm or on Kubernetes.",
     .flags = "workers servers out set resume from in-process trace hosts slurm kubernetes dry-run "
-             "program "
-             "coordinator "
-             "sbatch image volume",
+             "program coordinator host sbatch image volume",
     .run = launch};

@@ -16,6 +16,7 @@ static int member(const sheaf_arguments *arguments, GError **error) {
         .threads = atoi(word[4]),
         .coordinator = word[5],
         .address = word[6],
+        .session = g_ascii_strtoull(word[7], NULL, 10),
         .secret = g_getenv(SHEAF_TOKEN),
     };
     if (orders.secret || sheaf_refuse(error, "only `sheaf node` and `sheaf train` start members"))
@@ -23,8 +24,8 @@ static int member(const sheaf_arguments *arguments, GError **error) {
     return 0;
 }
 
-const sheaf_command sheaf_command_member = {.name = "member",
-                                            .operands =
-                                                "RUN ROLE RANK LIFE THREADS COORDINATOR ADDRESS",
-                                            .flags = "",
-                                            .run = member};
+const sheaf_command sheaf_command_member = {
+    .name = "member",
+    .operands = "RUN ROLE RANK LIFE THREADS COORDINATOR ADDRESS SESSION",
+    .flags = "",
+    .run = member};

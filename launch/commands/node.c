@@ -109,6 +109,7 @@ static int node(const sheaf_arguments *arguments, GError **error) {
     return sheaf_lead(job,
                       &(sheaf_lead_options){.folder = supervision.folder,
                                             .from = arguments->from,
+                                            .metrics_host = arguments->host,
                                             .resume = arguments->resume,
                                             .in_process = supervision.in_process,
                                             .cluster = &supervision},

@@ -56,8 +56,11 @@ static void announce(const sheaf_service *service, const sheaf_http_server *http
     if (!sheaf_host_is_loopback(host) && !service->options.token)
         sheaf_warn("listening beyond loopback without a token, so whoever can reach this machine "
                    "can query the model; set " SHEAF_SERVE_TOKEN);
-    printf("http://%s:%d\n", host, sheaf_http_server_port(http));
-    if (grpc) printf("grpc://%s:%d\n", host, sheaf_grpc_service_port(grpc));
+    g_autofree char *http_address = sheaf_address_join(host, sheaf_http_server_port(http));
+    g_autofree char *grpc_address =
+        grpc ? sheaf_address_join(host, sheaf_grpc_service_port(grpc)) : NULL;
+    printf("http://%s\n", http_address);
+    if (grpc) printf("grpc://%s\n", grpc_address);
     fflush(stdout);
 }
 

@@ -15,13 +15,14 @@ typedef struct coordinator coordinator;
 /* A supervisor on a thread of this process. */
 typedef struct {
     coordinator *coordinator;
+    sheaf_job job; /* as it was when this started */
     sheaf_supervisor_options supervision;
     sheaf_thread *thread;
 } own_supervisor;
 
 struct coordinator {
     const sheaf_run_setting *setting;
-    const sheaf_job *job;
+    sheaf_job *job; /* the setting's, whose size a resize changes */
     sheaf_platform *platform;
     sheaf_clock *clock;
     sheaf_inputs *inputs;
@@ -31,42 +32,49 @@ struct coordinator {
     sheaf_generations *generations;
     sheaf_run *run; /* NULL while the data is read */
     sheaf_restart_point restart_point;
-    own_supervisor *supervisors;
-    int n_supervisors;
-    atomic_int running_supervisors;
+    GPtrArray *supervisors;                      /* of own_supervisor */
+    atomic_int running_workers, running_servers; /* of those */
     double last_tick;
 };
 
 static void coordinator_clear(coordinator *c) {
-    for (int i = 0; i < c->n_supervisors; i++) c->clock->join(c->clock, c->supervisors[i].thread);
+    for (guint i = 0; i < c->supervisors->len; i++)
+        c->clock->join(c->clock, ((own_supervisor *)c->supervisors->pdata[i])->thread);
     sheaf_generations_free(c->generations);
     sheaf_run_free(c->run);
     sheaf_restart_point_clear(&c->restart_point);
     if (c->server) c->server->free(c->server);
     if (c->secret) sheaf_secret_withdraw(c->platform->storage, c->options->folder);
-    g_free(c->supervisors);
+    g_ptr_array_unref(c->supervisors);
     g_free(c->secret);
     g_free(c->address);
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(coordinator, coordinator_clear)
 
-/* Without an address, supervisors read the one that it takes from the folder. */
+/* Without an address, supervisors read the one that it takes from the folder. A coordinator that
+ * takes over from another has its port and its secret. */
 static bool listen_for_supervisors(coordinator *c, GError **error) {
     const sheaf_supervisor_options *cluster = c->options->cluster;
     sheaf_network *network = c->platform->network;
+    sheaf_succession *succession = c->options->succession;
     int port = 0;
     g_autofree char *host = !cluster ? g_strdup(SHEAF_LOOPBACK)
                             : cluster->coordinator
                                 ? sheaf_address_split(cluster->coordinator, &port, error)
                                 : g_strdup(cluster->host ?: c->platform->host);
-    c->secret = host ? sheaf_secret_establish(c->platform, c->options->folder, error) : NULL;
+    if (!host || (succession->port &&
+                  !sheaf_secret_find(c->platform->storage, c->options->folder, &c->secret, error)))
+        return false;
+    c->secret = c->secret ?: sheaf_secret_establish(c->platform, c->options->folder, error);
     if (!c->secret) return false;
     c->server = network->listen(
-        network, sheaf_host_to_listen_on(cluster && cluster->host ? cluster->host : host), port,
-        &(sheaf_access){c->secret, c->job->encrypt}, error);
+        network, sheaf_host_to_listen_on(cluster && cluster->host ? cluster->host : host),
+        succession->port ?: port, &(sheaf_access){c->secret, c->job->encrypt}, error);
     if (!c->server) return false;
-    c->address = g_strdup_printf("%s:%d", host, c->server->port);
-    c->generations = sheaf_generations_new(c->setting, c->address);
+    succession->port = c->server->port;
+    c->address = sheaf_address_join(host, c->server->port);
+    c->generations = sheaf_generations_new(&(sheaf_generations_options){
+        .setting = c->setting, .job = c->job, .succession = succession, .address = c->address});
     c->last_tick = sheaf_clock_now(c->clock);
     return sheaf_membership_publish(sheaf_generations_membership(c->generations), error);
 }
@@ -139,44 +147,55 @@ static bool find_restart_point(coordinator *c, GError **error) {
     return sheaf_restart_point_find(&c->run->checkpoints, &c->restart_point, error);
 }
 
+static atomic_int *running(coordinator *c, sheaf_role role) {
+    return role == SHEAF_WORKER ? &c->running_workers : &c->running_servers;
+}
+
 /* Its failures reach the coordinator as those of any supervisor do. */
 static gpointer run_supervisor(gpointer data) {
     own_supervisor *own = data;
-    sheaf_supervise(own->coordinator->platform, own->coordinator->job, &own->supervision, NULL,
-                    NULL);
-    own->coordinator->running_supervisors--;
+    sheaf_supervise(own->coordinator->platform, &own->job, &own->supervision, NULL, NULL);
+    --*running(own->coordinator, own->supervision.owner.role);
     return NULL;
 }
 
-static void start_supervisors(coordinator *c) {
+static void start_supervisor(coordinator *c, sheaf_owner owner) {
     const sheaf_supervisor_options *cluster = c->options->cluster;
-    sheaf_layout layout = sheaf_job_layout(c->job);
-    c->running_supervisors = c->n_supervisors =
-        cluster ? cluster->owner.role != SHEAF_NO_ROLE : sheaf_layout_size(layout);
-    c->supervisors = g_new(own_supervisor, (size_t)c->n_supervisors);
-    for (int i = 0; i < c->n_supervisors; i++) {
-        sheaf_supervisor_options supervision = {.owner = cluster ? cluster->owner
-                                                                 : sheaf_layout_owner(layout, i),
-                                                .coordinator = c->address,
-                                                .host = cluster ? cluster->host : NULL,
-                                                .folder = c->options->folder,
-                                                .secret = c->secret,
-                                                .in_process = c->options->in_process};
-        c->supervisors[i] = (own_supervisor){.coordinator = c, .supervision = supervision};
-        c->supervisors[i].thread =
-            c->clock->start(c->clock, "node", run_supervisor, &c->supervisors[i]);
-    }
+    own_supervisor *own = g_new(own_supervisor, 1);
+    *own = (own_supervisor){.coordinator = c,
+                            .job = *c->job,
+                            .supervision = {.owner = owner,
+                                            .coordinator = c->address,
+                                            .host = cluster ? cluster->host : NULL,
+                                            .folder = c->options->folder,
+                                            .secret = c->secret,
+                                            .in_process = c->options->in_process}};
+    ++*running(c, owner.role);
+    g_ptr_array_add(c->supervisors, own);
+    own->thread = c->clock->start(c->clock, "node", run_supervisor, own);
+}
+
+/* A local job starts its own supervisors, as many as it is to have. */
+static void staff(coordinator *c, sheaf_size size) {
+    if (c->options->cluster) return;
+    for (int i = c->running_workers; i < size.workers; i++)
+        start_supervisor(c, (sheaf_owner){.role = SHEAF_WORKER, .rank = -1});
+    for (int i = c->running_servers; i < size.servers; i++)
+        start_supervisor(c, (sheaf_owner){.role = SHEAF_SERVER, .rank = -1});
 }
 
 static bool train(coordinator *c, GError **error) {
     const sheaf_requests *requests = c->platform->catch_signals(c->platform);
     sheaf_generations *generations = c->generations;
     sheaf_generations_open(generations, c->run);
-    start_supervisors(c);
+    const sheaf_supervisor_options *cluster = c->options->cluster;
+    if (cluster && cluster->owner.role) start_supervisor(c, cluster->owner);
+    staff(c, sheaf_job_size(c->job));
     for (unsigned saves = 0; !sheaf_generations_outcomes(generations);) {
         if (atomic_load(&requests->stop)) sheaf_generations_stop(generations, requests->stop);
         for (; saves != atomic_load(&requests->saves); saves++)
             sheaf_generations_request_save(generations);
+        staff(c, sheaf_generations_asked_size(generations));
         if (!tick(c, POLL_SECONDS, error)) return false;
         if (sheaf_generations_awaits_rewind(generations) &&
             !(while_serving(c, find_restart_point, error) &&
@@ -194,20 +213,22 @@ static void see_off(const coordinator *c, const GError *failure) {
         int vacant = 0;
         sheaf_membership_count(sheaf_generations_membership(c->generations), &staying, &vacant);
         double waited = sheaf_clock_now(c->clock) - since;
-        if (!c->running_supervisors &&
+        bool any_running = c->running_workers || c->running_servers;
+        if (!any_running &&
             !(staying && waited < MIN(c->job->peer_timeout / 10, LATECOMER_SECONDS)) &&
             !(vacant && c->options->cluster && waited < LATECOMER_SECONDS))
             return;
-        if (failure && c->running_supervisors && waited > c->job->peer_timeout + LATECOMER_SECONDS)
+        if (failure && any_running && waited > c->job->peer_timeout + LATECOMER_SECONDS)
             c->platform->abort(c->platform, failure->message); /* a thread of its own is stuck */
         serve_for(c, pause, NULL);
     }
 }
 
-int sheaf_coordinate(const sheaf_run_setting *setting, sheaf_inputs *inputs,
+int sheaf_coordinate(const sheaf_run_setting *setting, sheaf_job *job, sheaf_inputs *inputs,
                      const sheaf_lead_options *options, GError **error) {
     g_auto(coordinator) c = {.setting = setting,
-                             .job = setting->job,
+                             .job = job,
+                             .supervisors = g_ptr_array_new_with_free_func(g_free),
                              .platform = setting->platform,
                              .clock = setting->platform->clock,
                              .inputs = inputs,

@@ -6,5 +6,5 @@
 #include "launch/run/run.h"
 
 /* The folder must be claimed. Gives the exit status. */
-int sheaf_coordinate(const sheaf_run_setting *setting, sheaf_inputs *inputs,
+int sheaf_coordinate(const sheaf_run_setting *setting, sheaf_job *job, sheaf_inputs *inputs,
                      const sheaf_lead_options *options, GError **error);

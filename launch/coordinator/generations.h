@@ -1,21 +1,33 @@
 /* The job's generations: who has joined the next, where it starts, and who has finished. It answers
  * requests and is told of time passing, but waits for nothing itself.
  *
- * Any loss ends the generation. Every process then joins again, and if all the servers still stand,
- * new workers go on where they are. Otherwise all go back to the last checkpoint. */
+ * Any loss ends the generation. Every process then joins again, and if a copy of each server's part
+ * still stands, new workers go on where those are. Otherwise all go back to the last checkpoint.
+ *
+ * To change the job's size, the workers stop as they would for good. The next generation has
+ * another assignment, and goes on from the checkpoint that this leaves. */
 #pragma once
 
 #include "launch/coordinator/membership.h"
-#include "launch/run/run.h"
+#include "launch/coordinator/succession.h"
 
 typedef struct sheaf_generations sheaf_generations;
 
-/* `address` is the coordinator's own. */
-sheaf_generations *sheaf_generations_new(const sheaf_run_setting *setting, const char *address);
+typedef struct {
+    const sheaf_run_setting *setting;
+    sheaf_job *job; /* the setting's, whose size it changes */
+    sheaf_succession *succession;
+    const char *address; /* the coordinator's own */
+} sheaf_generations_options;
+
+sheaf_generations *sheaf_generations_new(const sheaf_generations_options *options);
 void sheaf_generations_free(sheaf_generations *generations);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(sheaf_generations, sheaf_generations_free)
 
 sheaf_membership *sheaf_generations_membership(const sheaf_generations *generations);
+
+/* The size that a user waits for more supervisors to reach; else zeroed. */
+sheaf_size sheaf_generations_asked_size(const sheaf_generations *generations);
 
 /* The data is ready, so the job may start. */
 void sheaf_generations_open(sheaf_generations *generations, sheaf_run *run);

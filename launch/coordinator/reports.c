@@ -101,8 +101,7 @@ static bool record_steps(const sheaf_reports *r, GError **error) {
 }
 
 static Sheaf__Evaluation *copy_piece(const Sheaf__Evaluation *piece) {
-    g_autofree uint8_t *bytes = g_malloc(sheaf__evaluation__get_packed_size(piece));
-    return sheaf__evaluation__unpack(NULL, sheaf__evaluation__pack(piece, bytes), bytes);
+    return (Sheaf__Evaluation *)sheaf_message_copy(&piece->base);
 }
 
 static void note_scores(const sheaf_reports *r, int replica, const Sheaf__Evaluation *scores) {
@@ -138,11 +137,10 @@ static bool record_evaluation(sheaf_reports *r, GError **error) {
 
 /* A worker reports its losses before its share, and starts no later step until every share is in.
  * So the run is at the evaluation's step when the last piece comes. */
-bool sheaf_reports_add(sheaf_reports *reports, const Sheaf__ProgressRequest *progress,
+bool sheaf_reports_add(sheaf_reports *reports, int process, const Sheaf__ProgressRequest *progress,
                        GError **error) {
-    int process = (int)progress->caller->process;
-    for (size_t i = 0; i < MIN(progress->n_tables, progress->n_rows); i++)
-        sheaf_metrics_log_count(reports->run->log, process, progress->tables[i], progress->rows[i]);
+    for (size_t i = 0; i < progress->n_usage; i++)
+        sheaf_run_record_usage(reports->run, progress->usage[i]);
     for (size_t i = 0; i < MIN(progress->n_tickets, progress->n_losses); i++)
         if (!note_loss(reports, progress->tickets[i], progress->losses[i], error)) return false;
     int replica = process / sheaf_layout_span(reports->layout);

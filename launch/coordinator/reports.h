@@ -9,7 +9,7 @@ typedef struct sheaf_reports sheaf_reports;
 sheaf_reports *sheaf_reports_new(sheaf_run *run);
 void sheaf_reports_free(sheaf_reports *reports);
 
-bool sheaf_reports_add(sheaf_reports *reports, const Sheaf__ProgressRequest *progress,
+bool sheaf_reports_add(sheaf_reports *reports, int process, const Sheaf__ProgressRequest *progress,
                        GError **error);
 
 /* Drops the pieces that a new generation will report again. */

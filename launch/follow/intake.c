@@ -341,7 +341,7 @@ void sheaf_intake_saved(sheaf_intake *intake, int64_t step) {
 
 bool sheaf_intake_rewind(sheaf_intake *intake, int64_t step) {
     atomic_store(&intake->trained, step);
-    return step >= atomic_load(&intake->saved);
+    return step >= atomic_load(&intake->saved) && !atomic_load(&intake->closed);
 }
 
 void sheaf_intake_close(sheaf_intake *intake) {

@@ -33,7 +33,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(sheaf_intake, sheaf_intake_free)
 int64_t sheaf_intake_trained(sheaf_intake *intake, int64_t step);
 /* Notes that the checkpoint of `step` is committed. */
 void sheaf_intake_saved(sheaf_intake *intake, int64_t step);
-/* Notes that the run goes back to `step`. Gives false if the rows after that may be gone. */
+/* Notes that the run goes back to `step`. Gives false if the rows after that may be gone, or it is
+ * closed. */
 bool sheaf_intake_rewind(sheaf_intake *intake, int64_t step);
 
 /* Has it take no more files, and end the stream. */

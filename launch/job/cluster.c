@@ -48,7 +48,13 @@ static bool check_combination(const sheaf_job *job, GError **error) {
     const char *unfused = job->fusion != SHEAF_FUSION_PEER ? "cluster.fusion: none"
                           : job->bundle_ends.count         ? "cluster.segments"
                                                            : NULL;
+    const char *copied = job->replication > 1 ? "cluster.replication" : NULL;
     const char *clashes[][3] = {
+        {copied, relaxed, "the copies would apply gradients in different orders"},
+        {copied, placed ?: staged ?: cached,
+         "its workers keep state of their own, so a loss goes back to a checkpoint anyway"},
+        {copied, job->max_restarts ? NULL : "cluster.max_restarts: 0",
+         "no copy would ever take over"},
         {placed, staged, "each of the two says where every node runs"},
         {relaxed, placed ?: staged, "workers that share a copy of the model must keep in step"},
         {relaxed, unfused, "a server takes up each worker's gradients as one message"},
@@ -107,6 +113,10 @@ bool sheaf_job_check_size(const sheaf_job *job, GError **error) {
         return sheaf_job_refuse(job, "cluster.servers", error,
                                 "is 0, but %d %s need a server to share their weights",
                                 sheaf_job_replicas(job), job->stages > 1 ? "pipelines" : "workers");
+    if (job->replication > MAX(job->servers, 1))
+        return sheaf_job_refuse(job, "cluster.replication", error,
+                                "is %d, but each copy needs a server, and the job has %d",
+                                (int)job->replication, (int)job->servers);
     for (int i = 0; job->placement[0] && job->placement[0][i]; i++) {
         sheaf_owner owner = sheaf_owner_named(job->placement[1][i]);
         int count = (int)(owner.role == SHEAF_WORKER ? job->workers : job->servers);

@@ -129,7 +129,7 @@ void sheaf_job_keep_cell_rules(sheaf_job *job, sheaf_cell_rules rules) {
 }
 
 void sheaf_job_unsplit(sheaf_job *job) {
-    job->workers = job->stages = job->micro_batches = 1;
+    job->workers = job->stages = job->micro_batches = job->replication = 1;
     job->servers = 0;
     for (int i = 0; i < 2; i++) g_clear_pointer(&job->placement[i], g_strfreev);
     g_clear_pointer(&job->cuts, g_ptr_array_unref);
@@ -186,6 +186,8 @@ uint64_t sheaf_job_digest(const sheaf_job *job) {
     json_object_del(json_object_get(json, "data"), "fields");
     json_object_del(json_object_get(json, "data"), "cell_rules");
     json_object_del(json_object_get(json, "tables"), "spill_dir");
+    json_object_del(json_object_get(json, "cluster"), "workers");
+    json_object_del(json_object_get(json, "cluster"), "servers");
     json_object_del(json, "runtime");
     g_autofree char *text = json_dumps(json, JSON_COMPACT);
     return XXH3_64bits_withSeed(text, strlen(text), job->onnx ? job->onnx->file->digest : 0);

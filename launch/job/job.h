@@ -13,6 +13,7 @@ typedef enum { SHEAF_FUSION_PEER, SHEAF_FUSION_NONE } sheaf_fusion_kind;
 typedef enum { SHEAF_SYNC, SHEAF_BOUNDED, SHEAF_ASYNC } sheaf_consistency_kind;
 typedef enum { SHEAF_COMPRESSION_NONE, SHEAF_COMPRESSION_BF16 } sheaf_compression;
 typedef enum { SHEAF_ROWS_FLOAT32, SHEAF_ROWS_BF16 } sheaf_row_precision;
+typedef enum { SHEAF_ON_TERM_STOP, SHEAF_ON_TERM_LEAVE } sheaf_on_term;
 typedef enum { SHEAF_OVER_STEP, SHEAF_OVER_WORKER } sheaf_batch_norm_scope;
 
 enum { SHEAF_MOST_STAGES = 256 };
@@ -87,7 +88,9 @@ typedef struct {
     int64_t cache_rows, cache_staleness;
     sheaf_compression compression;
     double join_timeout, peer_timeout;
-    int64_t max_restarts;
+    int64_t max_restarts, replication;
+    sheaf_on_term on_term;
+    int64_t metrics_port; /* -1 for none */
     bool encrypt;
     GStrv providers, force_dynamic;
     char *plan_path;
@@ -112,7 +115,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(sheaf_job, sheaf_job_free)
 /* A job file that spells out every default, so that it means the same to a later release. */
 json_t *sheaf_job_json(const sheaf_job *job);
 
-/* Equal for the same job on any machine, wherever that one mounts its files. */
+/* Equal for the same job on any machine, wherever that one mounts its files, and at any size. */
 uint64_t sheaf_job_digest(const sheaf_job *job);
 
 /* Refuses with "origin: key ", then the cause. */
@@ -174,8 +177,24 @@ int sheaf_job_threads(const sheaf_job *job, int workers);
 void sheaf_job_unsplit(sheaf_job *job);
 
 static inline sheaf_layout sheaf_job_layout(const sheaf_job *job) {
-    return (sheaf_layout){(int)job->workers, (int)job->servers, job->placement[0] != NULL,
-                          (int)job->stages};
+    return (sheaf_layout){.workers = (int)job->workers,
+                          .servers = (int)job->servers,
+                          .placed = job->placement[0] != NULL,
+                          .stages = (int)job->stages,
+                          .copies = (int)MIN(job->replication, job->servers)};
+}
+
+/* What a resize changes. */
+typedef struct {
+    int workers, servers;
+} sheaf_size;
+
+static inline sheaf_size sheaf_job_size(const sheaf_job *job) {
+    return (sheaf_size){.workers = (int)job->workers, .servers = (int)job->servers};
+}
+
+static inline bool sheaf_size_equal(sheaf_size a, sheaf_size b) {
+    return a.workers == b.workers && a.servers == b.servers;
 }
 
 /* Its steps over so many training rows, which a job that follows files cannot know. */

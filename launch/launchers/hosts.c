@@ -20,6 +20,11 @@ static bool read_word(entry *e, const char *word, GError **error) {
     g_autofree char *quoted = sheaf_text_quote(word, strlen(word));
     if (!e->name) {
         e->name = word;
+        const char *user_end = strchr(word, '@');
+        const char *host = user_end ? user_end + 1 : word;
+        if (*word != '-' && g_hostname_is_ip_address(host) &&
+            strspn(word, NAME) >= (size_t)(host - word))
+            return true;
         if (strchr(word, ':'))
             return sheaf_refuse(error, "%s: write a count as slots=N, and a port in ~/.ssh/config",
                                 quoted);

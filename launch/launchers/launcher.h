@@ -8,6 +8,7 @@ typedef struct {
     const sheaf_job *job;
     const char *job_file, *folder; /* absolute */
     const char *from;              /* absolute, or NULL */
+    const char *host;              /* the coordinator's --host, or NULL */
     const char *program;           /* on the hosts */
     char *const *set;              /* the user's KEY=VALUE, or NULL */
     const char *secret;            /* the user's, or NULL */

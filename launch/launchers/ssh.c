@@ -4,6 +4,7 @@
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -29,7 +30,8 @@ typedef struct {
     char *log; /* NULL for the coordinator, whose output is the launcher's */
     sheaf_tool ssh;
     int64_t starts;
-    double ended; /* when */
+    double ended;    /* when */
+    bool has_copies; /* so it is for the coordinator to say whether the job can do without it */
 } remote;
 
 static void remote_free(gpointer data) {
@@ -71,18 +73,10 @@ static bool has_distant_host(char **ssh, const sheaf_hosts *hosts) {
     return false;
 }
 
-static char *default_address(const sheaf_launch *launch, char **ssh, const sheaf_hosts *hosts,
-                             GError **error) {
+static char *default_address(const sheaf_launch *launch, char **ssh, const sheaf_hosts *hosts) {
     g_autofree char *host = host_behind(ssh, hosts->first);
-    if (strchr(host, ':')) {
-        g_set_error(error, SHEAF_ERROR, SHEAF_ERROR_INPUT,
-                    "ssh knows %s as %s, but the nodes need IPv4; give --coordinator HOST:PORT",
-                    hosts->first, host);
-        return NULL;
-    }
     bool misleads = sheaf_host_is_loopback(host) && has_distant_host(ssh, hosts);
-    return g_strdup_printf("%s:%d", misleads ? g_get_host_name() : host,
-                           sheaf_port_for(launch->folder));
+    return sheaf_address_join(misleads ? g_get_host_name() : host, sheaf_port_for(launch->folder));
 }
 
 /* Without probes, ssh waits for hours on a host that has died. It must still outlast any cut in the
@@ -103,12 +97,15 @@ static remote *remote_new(const sheaf_launch *launch, char **ssh, const char *ho
     sheaf_shell_words(command, (const char *[]){"--coordinator", coordinator, "--tethered",
                                                 "--role", role, NULL});
     if (owner.role) g_string_append_printf(command, " --rank %d", owner.rank);
+    if (!owner.role && launch->host)
+        sheaf_shell_words(command, (const char *[]){"--host", launch->host, NULL});
     g_autoptr(GStrvBuilder) argv = g_strv_builder_new();
     g_strv_builder_addv(argv, (const char **)ssh);
     add_ssh_options(argv, launch->job);
     g_strv_builder_add_many(argv, host, command->str, NULL);
     remote *r = g_new0(remote, 1);
     r->host = host;
+    r->has_copies = owner.role == SHEAF_SERVER && launch->job->replication > 1;
     r->name = g_strdup(owner.role ? sheaf_owner_name(owner).text : "the coordinator");
     r->argv = g_strv_builder_end(argv);
     if (owner.role)
@@ -157,11 +154,38 @@ static bool was_cut_off(const remote *r) {
     return r->ssh.status == SSH_FAILED || r->ssh.status == 128 + SIGKILL;
 }
 
+static bool has_trained(const sheaf_launch *launch) {
+    g_autofree char *metrics = g_build_filename(launch->folder, SHEAF_RUN_METRICS, NULL);
+    struct stat status;
+    return !stat(metrics, &status) && status.st_size;
+}
+
 static bool tend(const sheaf_launch *launch, remote *r, GError **error) {
     if (!sheaf_tool_has_ended(&r->ssh) || !r->ssh.status) return true;
     if (was_cut_off(r) && r->starts <= launch->job->max_restarts) return start(launch, r, error);
+    bool has_left = launch->job->on_term == SHEAF_ON_TERM_LEAVE && r->ssh.status == 128 + SIGTERM;
+    if (has_left || (r->has_copies && was_cut_off(r) && has_trained(launch))) return true;
     if (r->ended == 0) r->ended = sheaf_now();
     return sheaf_now() - r->ended < GRACE_SECONDS || explain_end(r, error);
+}
+
+/* Sets `*runs` unless the coordinator's node has ended for good. One that is lost is started again
+ * for as long as other nodes wait for it. */
+static bool tend_coordinator(const sheaf_launch *launch, const GPtrArray *remotes, bool *runs,
+                             GError **error) {
+    remote *r = remotes->pdata[0];
+    *runs = !sheaf_tool_has_ended(&r->ssh);
+    if (*runs || !was_cut_off(r) || r->starts > launch->job->max_restarts || !has_trained(launch))
+        return true;
+    for (guint i = 1; i < remotes->len && !*runs; i++)
+        *runs = !sheaf_tool_has_ended(&((remote *)remotes->pdata[i])->ssh);
+    if (!*runs) return true;
+    fprintf(stderr, "sheaf: warning: lost the coordinator's node on %s; starting another\n",
+            r->host);
+    char **command = &r->argv[g_strv_length(r->argv) - 1];
+    g_autofree char *first = *command;
+    *command = g_strconcat(first, " --resume", NULL);
+    return start(launch, r, error);
 }
 
 static int run(const sheaf_launch *launch, const GPtrArray *remotes, GError **error) {
@@ -178,7 +202,10 @@ static int run(const sheaf_launch *launch, const GPtrArray *remotes, GError **er
         if (!start(launch, r, error)) return 0;
     }
     const sheaf_requests *requests = sheaf_signals_catch();
-    for (bool told = false; !sheaf_tool_has_ended(&coordinator->ssh); sheaf_sleep(POLL_SECONDS)) {
+    for (bool told = false;; sheaf_sleep(POLL_SECONDS)) {
+        bool runs = !sheaf_tool_has_ended(&coordinator->ssh);
+        if (!told && !tend_coordinator(launch, remotes, &runs, error)) return 0;
+        if (!runs) break;
         if (requests->stop && !told) {
             sheaf_ssh_input_send_signal(coordinator->ssh.input, requests->stop);
             told = true;
@@ -198,8 +225,7 @@ int sheaf_launch_ssh(const sheaf_launch *launch, const sheaf_hosts *hosts, const
     g_auto(GStrv) ssh = NULL;
     if (!g_shell_parse_argv(g_getenv("SHEAF_SSH") ?: "ssh", NULL, &ssh, NULL))
         return sheaf_refuse(error, "SHEAF_SSH must be a command, like \"ssh -p 2222\"");
-    g_autofree char *address = g_strdup(coordinator) ?: default_address(launch, ssh, hosts, error);
-    if (!address) return 0;
+    g_autofree char *address = g_strdup(coordinator) ?: default_address(launch, ssh, hosts);
     g_autoptr(GPtrArray) remotes = plan_remotes(launch, hosts, ssh, address);
     g_autofree char *logs = g_build_filename(launch->folder, SHEAF_RUN_LOGS, NULL);
     if (!launch->dry_run)

@@ -60,6 +60,17 @@ static void explain_tables(const sheaf_job *job, GPtrArray *lines) {
     if (job->objective.evict_after)
         say(lines, "Eviction: an id is forgotten after %d steps without it.",
             (int)job->objective.evict_after);
+    if (job->row_precision == SHEAF_ROWS_BF16)
+        say(lines, "Precision: rows and their optimizer state are kept as bf16.");
+    g_autofree char *memory = g_format_size((guint64)job->table_memory);
+    if (job->table_memory)
+        say(lines, "Spilling: a server keeps %s of rows in memory, and the rest on its disk.",
+            memory);
+    if (job->replication > 1)
+        say(lines,
+            "Replication: %d servers hold each row and weight. All get its gradients, one answers, "
+            "and the others send only a header, within the same round trip.",
+            (int)job->replication);
 }
 
 GStrv sheaf_explain_split(const sheaf_job *job) {

@@ -41,6 +41,16 @@ static void merge_equal_ends(GArray *flows) {
     g_array_set_size(flows, kept);
 }
 
+/* A bundle goes to every copy of its receiver, and from each backup of its sender goes a header. */
+static void count_copies(sheaf_flow *flow, sheaf_layout layout) {
+    int senders = sheaf_layout_copies(layout, sheaf_layout_index(layout, flow->from));
+    int receivers = sheaf_layout_copies(layout, sheaf_layout_index(layout, flow->to));
+    sheaf_load *load = &flow->load;
+    load->messages *= (int64_t)senders * receivers;
+    load->bytes = (load->bytes + (senders - 1) * (double)sizeof(sheaf_frame_header)) * receivers;
+    load->bytes_per_id *= receivers;
+}
+
 GArray *sheaf_flows_of(const sheaf_graph *graph, sheaf_layout layout, double batch) {
     GArray *flows = g_array_new(false, false, sizeof(sheaf_flow));
     for (int i = 0; i < graph->n_nodes; i++) {
@@ -52,6 +62,7 @@ GArray *sheaf_flows_of(const sheaf_graph *graph, sheaf_layout layout, double bat
                            .to = node->link.peer,
                            .pairs = pairs,
                            .load = load_of(graph, node, batch / pairs)};
+        count_copies(&flow, layout);
         g_array_append_val(flows, flow);
     }
     g_array_sort(flows, by_ends);

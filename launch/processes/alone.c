@@ -77,7 +77,7 @@ static int64_t saving(sheaf_reporter *self, Sheaf__SavingRequest *notice) {
 static bool saved(sheaf_reporter *self, Sheaf__SavedRequest *shard, GError **error) {
     direct *d = (direct *)self;
     take_run(d, SHEAF_FOREVER);
-    bool well = sheaf_run_record_shard(d->run, 0, shard, error);
+    bool well = sheaf_run_record_shard(d->run, shard, error);
     leave_run(d);
     d->writing = false;
     return well;
@@ -103,12 +103,14 @@ static int64_t last_step(sheaf_reporter *self) {
     return step;
 }
 
-/* The counts are only for charts, which can do with the last ones. */
-static void counted(sheaf_reporter *self, char *const *tables, const uint64_t *rows) {
+/* It is only for charts and metrics, which can do with the last. */
+static void used(sheaf_reporter *self, Sheaf__Usage *usage) {
     direct *d = (direct *)self;
-    if (!take_run(d, 0)) return;
-    for (; *tables; tables++) sheaf_metrics_log_count(d->run->log, 0, *tables, *rows++);
-    leave_run(d);
+    if (take_run(d, 0)) {
+        sheaf_run_record_usage(d->run, usage);
+        leave_run(d);
+    }
+    sheaf_message_free(&usage->base);
 }
 
 static void scored(sheaf_reporter *self, Sheaf__Evaluation *share) {
@@ -139,7 +141,7 @@ static const sheaf_reporter directly = {.stepped = stepped,
                                         .stop_requested = stop_requested,
                                         .saves_requested = saves_requested,
                                         .last_step = last_step,
-                                        .counted = counted,
+                                        .used = used,
                                         .scored = scored,
                                         .checked = checked,
                                         .waiting = waiting};
@@ -150,8 +152,12 @@ static bool start_process(sheaf_run *run, const sheaf_requests *requests,
     g_autoptr(sheaf_plans) plans =
         sheaf_plans_new(setting->job, setting->platform->storage, setting->folder, error);
     if (!plans) return false;
-    g_autoptr(sheaf_process) process =
-        sheaf_process_new(setting->platform, setting->job, plans, setting->folder, 0, NULL, error);
+    sheaf_process_options options = {.platform = setting->platform,
+                                     .job = setting->job,
+                                     .plans = plans,
+                                     .folder = setting->folder,
+                                     .table_memory = (size_t)setting->job->table_memory};
+    g_autoptr(sheaf_process) process = sheaf_process_new(&options, NULL, NULL, error);
     if (!process) return false;
     direct d = {.reporter = directly,
                 .run = run,
@@ -162,6 +168,7 @@ static bool start_process(sheaf_run *run, const sheaf_requests *requests,
     sheaf_event_init(&d.run_is_free, true);
     Sheaf__JoinReply start = SHEAF__JOIN_REPLY__INIT;
     sheaf_run_start(run, &start);
+    sheaf_monitor_begin(setting->monitor, sheaf_job_layout(setting->job), false, NULL, NULL);
     bool well = sheaf_process_run(process, &start, &d.reporter, outcome, error);
     sheaf_event_clear(&d.run_is_free);
     bool recorded = record_steps(&d, well ? error : NULL);

@@ -119,6 +119,7 @@ static bool spawn(own_child *child, const sheaf_member_orders *orders, const cpu
     g_autofree char *program = sheaf_machine_program();
     g_autofree char *rank = g_strdup_printf("%d", orders->owner.rank);
     g_autofree char *incarnation = g_strdup_printf("%u", orders->incarnation);
+    g_autofree char *session = g_strdup_printf("%" G_GUINT64_FORMAT, orders->session);
     g_autofree char *threads = g_strdup_printf("%d", orders->threads);
     const char *argv[] = {program,
                           "member",
@@ -129,6 +130,7 @@ static bool spawn(own_child *child, const sheaf_member_orders *orders, const cpu
                           threads,
                           orders->coordinator,
                           orders->address,
+                          session,
                           NULL};
     int log = open_log(child->log);
     if (log < 0) return sheaf_fail(error, "%s: %s", child->log, g_strerror(errno));

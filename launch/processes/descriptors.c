@@ -20,7 +20,8 @@ enum {
 /* Without a placement, a worker talks only to the servers and to the stages on either side. */
 static int64_t peers_of(sheaf_layout layout, int process) {
     if (layout.placed) return sheaf_layout_size(layout);
-    return process < layout.workers ? layout.servers + 2 : layout.workers;
+    return process < layout.workers ? sheaf_layout_endpoints(layout) - layout.workers + 2
+                                    : layout.workers + layout.copies - 1;
 }
 
 static bool check(sheaf_layout layout, int64_t needed, GError **error) {
@@ -37,11 +38,17 @@ bool sheaf_descriptors_check_coordinator(sheaf_layout layout, bool local, bool i
                                          GError **error) {
     int64_t needed = BASE;
     for (int i = 0; i < sheaf_layout_size(layout); i++)
-        needed += CALLERS + (local ? SUPERVISOR : 0) +
-                  (local && in_process ? MEMBER + peers_of(layout, i) : 0);
+        needed +=
+            CALLERS + (local ? SUPERVISOR : 0) +
+            (local && in_process ? (MEMBER + peers_of(layout, i)) * sheaf_layout_copies(layout, i)
+                                 : 0);
     return check(layout, needed, error);
 }
 
-bool sheaf_descriptors_check_member(sheaf_layout layout, int process, GError **error) {
-    return check(layout, BASE + OWN_MEMBER + peers_of(layout, process), error);
+bool sheaf_descriptors_check_member(sheaf_layout layout, int process, int endpoints,
+                                    GError **error) {
+    return check(layout,
+                 BASE + OWN_MEMBER + (int64_t)(endpoints - 1) * MEMBER +
+                     endpoints * peers_of(layout, process),
+                 error);
 }

@@ -8,4 +8,5 @@
 /* A `local` coordinator also runs every supervisor, and with `in_process` every member. */
 bool sheaf_descriptors_check_coordinator(sheaf_layout layout, bool local, bool in_process,
                                          GError **error);
-bool sheaf_descriptors_check_member(sheaf_layout layout, int process, GError **error);
+bool sheaf_descriptors_check_member(sheaf_layout layout, int process, int endpoints,
+                                    GError **error);

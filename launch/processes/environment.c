@@ -60,7 +60,7 @@ static bool read_script(sheaf_assignment *a, char **environment, const script *s
         (get(environment, s->workers) && !read_number(a, environment, s->workers, &count, error)) ||
         (get(environment, s->servers) && !read_number(a, environment, s->servers, &count, error)))
         return false;
-    a->coordinator = g_strdup_printf("%s:%d", get(environment, s->host), port);
+    a->coordinator = sheaf_address_join(get(environment, s->host), port);
     a->workers = g_strdup(get(environment, s->workers));
     a->servers = g_strdup(get(environment, s->servers));
     if (a->coordinates) return true; /* it listens at its address, whatever the others are told */
@@ -149,7 +149,7 @@ static bool read_slurm(sheaf_assignment *a, char **environment, GError **error) 
     g_autofree char *host = first_host(get(environment, "SLURM_STEP_NODELIST"));
     g_autofree char *step =
         g_strjoin(".", get(environment, a->source), get(environment, "SLURM_JOB_ID"), NULL);
-    a->coordinator = g_strdup_printf("%s:%d", host, sheaf_port_for(step));
+    a->coordinator = sheaf_address_join(host, sheaf_port_for(step));
     return true;
 }
 
@@ -205,11 +205,11 @@ bool sheaf_assignment_locate(sheaf_assignment *assignment, GError **error) {
         sheaf_tool_ask((const char *[]){"scontrol", "show", "node", name, NULL}, "NodeAddr=");
     if (!resolves(host))
         return sheaf_fail(error,
-                          "cannot resolve Slurm's node %s, and `scontrol show node` gives no IPv4 "
+                          "cannot resolve Slurm's node %s, and `scontrol show node` gives no "
                           "address for it; set SHEAF_COORDINATOR to its HOST:PORT",
                           name);
     g_free(assignment->coordinator);
-    assignment->coordinator = g_strdup_printf("%s:%d", host, port);
+    assignment->coordinator = sheaf_address_join(host, port);
     return true;
 }
 

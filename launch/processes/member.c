@@ -1,217 +1,236 @@
 #include "launch/processes/member.h"
 
 #include "launch/processes/descriptors.h"
-#include "launch/processes/process.h"
+#include "launch/processes/part.h"
 #include "launch/processes/this_platform.h"
 #include "launch/run/stored_job.h"
-#include "rpc/member.h"
+#include "rpc/address.h"
 
+/* What a member has prepared for one assignment. */
 typedef struct {
-    sheaf_reporter reporter;
-    sheaf_member *member;
-    sheaf_transport *transport;
-} relay;
-
-static bool stepped(sheaf_reporter *self, int64_t ticket, double loss, GError **error) {
-    sheaf_member_add_loss(((relay *)self)->member, ticket, loss);
-    return sheaf_member_check(((relay *)self)->member, error);
-}
-
-static bool evaluated(sheaf_reporter *self, Sheaf__Evaluation *share, GError **error) {
-    return sheaf_member_report(((relay *)self)->member, share, ((relay *)self)->transport, error);
-}
-
-static int64_t saving(sheaf_reporter *self, Sheaf__SavingRequest *notice) {
-    return sheaf_member_saving(((relay *)self)->member, notice);
-}
-
-static bool is_writing(sheaf_reporter *self) {
-    return sheaf_member_is_writing(((relay *)self)->member);
-}
-
-static bool saved(sheaf_reporter *self, Sheaf__SavedRequest *shard, GError **error G_GNUC_UNUSED) {
-    sheaf_member_saved(((relay *)self)->member, shard);
-    return true;
-}
-
-static unsigned saves_requested(sheaf_reporter *self) {
-    return sheaf_member_saves_requested(((relay *)self)->member);
-}
-
-static bool stop_requested(sheaf_reporter *self) {
-    return sheaf_member_stop_requested(((relay *)self)->member);
-}
-
-static int64_t last_step(sheaf_reporter *self) {
-    return sheaf_member_last_step(((relay *)self)->member);
-}
-
-static void counted(sheaf_reporter *self, char *const *tables, const uint64_t *rows) {
-    sheaf_member_count(((relay *)self)->member, tables, rows);
-}
-
-static void scored(sheaf_reporter *self, Sheaf__Evaluation *share) {
-    sheaf_member_add_scores(((relay *)self)->member, share);
-}
-
-static bool checked(sheaf_reporter *self, int64_t step, GError **error G_GNUC_UNUSED) {
-    sheaf_member_note_checked(((relay *)self)->member, step);
-    return true;
-}
-
-static bool waiting(sheaf_reporter *self, GError **error) {
-    const relay *r = (relay *)self;
-    return sheaf_member_check(r->member, error) && r->transport->check(r->transport, error);
-}
-
-static const sheaf_reporter relaying = {.stepped = stepped,
-                                        .evaluated = evaluated,
-                                        .saving = saving,
-                                        .saved = saved,
-                                        .is_writing = is_writing,
-                                        .stop_requested = stop_requested,
-                                        .saves_requested = saves_requested,
-                                        .last_step = last_step,
-                                        .counted = counted,
-                                        .scored = scored,
-                                        .checked = checked,
-                                        .waiting = waiting};
+    uint32_t number;
+    sheaf_job job; /* of that size; it borrows all else */
+    sheaf_plans *plans;
+    sheaf_part *parts;
+    int count;
+} preparation;
 
 typedef struct {
     sheaf_platform *platform;
     const sheaf_job *job;
-    const sheaf_plans *plans;
-    const char *folder;
-    sheaf_socket_options options;
+    sheaf_planner *planner;
+    const sheaf_member_orders *orders;
     sheaf_member *member;
-    sheaf_exchange *exchange;
-    sheaf_process *process;
-    bool used;   /* the process has been in a generation */
-    char *cause; /* why it left the last */
+    preparation *prepared;
+    char *cause; /* why it left the last generation */
 } member_state;
 
+static void preparation_free(preparation *p) {
+    if (!p) return;
+    for (int i = 0; i < p->count; i++) sheaf_part_clear(&p->parts[i]);
+    sheaf_plans_free(p->plans);
+    g_free(p->parts);
+    g_free(p);
+}
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(preparation, preparation_free)
+
 static void member_state_clear(member_state *m) {
-    sheaf_process_free(m->process);
-    sheaf_exchange_free(m->exchange);
+    preparation_free(m->prepared);
     sheaf_member_free(m->member);
     g_free(m->cause);
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(member_state, member_state_clear)
 
-static bool start_afresh(member_state *m, GError **error) {
-    if (m->process && !m->used) return true;
-    sheaf_process_free(m->process);
-    sheaf_exchange_free(m->exchange);
-    m->exchange = sheaf_exchange_new(&(sheaf_exchange_options){
-        .layout = m->options.layout,
-        .self = m->options.self,
-        .clock = m->platform->clock,
-        .peer_timeout = m->job->peer_timeout,
-        .replays = sheaf_job_replays(m->job),
-        .relaxed = sheaf_job_is_relaxed(m->job),
-        .cached = sheaf_job_is_cached(m->job),
-    });
-    m->process = sheaf_process_new(m->platform, m->job, m->plans, m->folder, m->options.self,
-                                   m->exchange, error);
-    m->used = false;
-    return m->process != NULL;
+static bool refuse_reply(GError **error) {
+    return sheaf_fail(error, "the coordinator's reply does not fit the job");
 }
 
-static void hand_in_losses(const member_state *m) {
-    const sheaf_losses *kept = sheaf_exchange_losses(m->exchange);
-    for (int worker = 0; kept && worker < m->options.layout.workers; worker++) {
-        int64_t first = 0;
-        g_autoptr(GArray) losses = sheaf_losses_latest(kept, worker, &first);
-        for (guint i = 0; i < losses->len; i++)
-            sheaf_member_add_loss(m->member, (first + i - 1) * m->options.layout.workers + worker,
-                                  g_array_index(losses, double, i));
+/* The server whose part it runs a copy of, or a number below 0 for a worker. */
+static int64_t shard_of(const sheaf_part *part) {
+    return part->options.index - part->options.job->workers;
+}
+
+static void add_parts(const member_state *m, preparation *p, const Sheaf__Assignment *assignment) {
+    sheaf_layout layout = sheaf_job_layout(&p->job);
+    uint32_t self = (uint32_t)sheaf_layout_index(layout, m->orders->owner);
+    size_t count = 0;
+    for (size_t i = 0; i < assignment->n_processes; i++) count += assignment->processes[i] == self;
+    p->parts = g_new(sheaf_part, count);
+    for (int endpoint = 0; endpoint < sheaf_layout_endpoints(layout); endpoint++) {
+        if (assignment->processes[endpoint] != self) continue;
+        sheaf_part *part = &p->parts[p->count++];
+        *part = (sheaf_part){.options = {.platform = m->platform,
+                                         .job = &p->job,
+                                         .plans = p->plans,
+                                         .folder = m->orders->folder,
+                                         .index = sheaf_layout_index_at(layout, endpoint),
+                                         .copy = sheaf_layout_copy_at(layout, endpoint),
+                                         .table_memory = (size_t)p->job.table_memory / count},
+                             .member = m->member};
+        for (int i = 0; shard_of(part) >= 0 && i < m->prepared->count; i++)
+            if (shard_of(&m->prepared->parts[i]) == shard_of(part))
+                sheaf_part_inherit(part, &m->prepared->parts[i]);
     }
 }
 
-/* A server that has been serving offers to go on as it is. Any other process has nothing to keep.
- */
-static Sheaf__JoinReply *join(member_state *m, const char *endpoint, GError **error) {
+static bool prepare(member_state *m, const Sheaf__Assignment *assignment, GError **error) {
+    g_autoptr(preparation) p = g_new(preparation, 1);
+    *p = (preparation){.number = assignment->number, .job = *m->job};
+    p->job.workers = assignment->workers;
+    p->job.servers = assignment->servers;
+    p->job.replication = CLAMP(p->job.servers, 1, m->job->replication);
+    sheaf_layout layout = sheaf_job_layout(&p->job);
+    if (assignment->n_processes != (size_t)sheaf_layout_endpoints(layout))
+        return refuse_reply(error);
+    p->plans = m->planner->plan(m->planner, &p->job, error);
+    if (!p->plans) return false;
+    add_parts(m, p, assignment);
+    preparation_free(m->prepared);
+    m->prepared = g_steal_pointer(&p);
+    return sheaf_descriptors_check_member(layout, sheaf_layout_index(layout, m->orders->owner),
+                                          m->prepared->count, error);
+}
+
+static void transports_free(sheaf_transport **transports) {
+    for (sheaf_transport **each = transports; *each; each++) sheaf_transport_free(*each);
+    g_free(transports);
+}
+typedef sheaf_transport *transport_list; /* ends with NULL */
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(transport_list, transports_free)
+
+/* Only the first part listens at a port that the launcher has set. */
+static transport_list *open_transports(const member_state *m, GError **error) {
+    const preparation *p = m->prepared;
+    sheaf_network *network = m->platform->network;
+    g_autoptr(transport_list) transports = g_new0(sheaf_transport *, (size_t)p->count + 1);
+    g_autofree char *host = sheaf_address_split(m->orders->address, &(int){0}, error);
+    g_autofree char *any_port = host ? sheaf_address_join(host, 0) : NULL;
+    for (int i = 0; host && i < p->count; i++) {
+        sheaf_layout layout = sheaf_job_layout(&p->job);
+        const sheaf_process_options *own = &p->parts[i].options;
+        sheaf_socket_options options = {.layout = layout,
+                                        .self =
+                                            sheaf_layout_endpoint(layout, own->index, own->copy),
+                                        .address = i ? any_port : m->orders->address,
+                                        .access = {m->orders->secret, m->job->encrypt},
+                                        .peer_timeout = m->job->peer_timeout,
+                                        .interrupted = sheaf_member_interrupted(m->member)};
+        p->parts[i].transport = transports[i] = network->open_transport(network, &options, error);
+        if (!transports[i]) return NULL;
+    }
+    return host ? g_steal_pointer(&transports) : NULL;
+}
+
+/* A complete copy that has been serving offers to go on as it is. */
+static Sheaf__JoinReply *join(const member_state *m, GError **error) {
+    const preparation *p = m->prepared;
+    g_autofree Sheaf__Endpoint *endpoints = g_new(Sheaf__Endpoint, (size_t)p->count);
+    g_autofree Sheaf__Standing *standings = g_new(Sheaf__Standing, (size_t)p->count);
+    g_autofree Sheaf__Endpoint **listed = g_new(Sheaf__Endpoint *, (size_t)p->count);
+    for (int i = 0; i < p->count; i++) {
+        sheaf__endpoint__init(listed[i] = &endpoints[i]);
+        endpoints[i].address = p->parts[i].transport->endpoint;
+        if (sheaf_part_standing(&p->parts[i], &standings[i])) endpoints[i].standing = &standings[i];
+    }
     Sheaf__JoinRequest request = SHEAF__JOIN_REQUEST__INIT;
-    Sheaf__Standing standing;
-    if (m->process && sheaf_job_replays(m->job) &&
-        sheaf_server_standing(&m->process->server, &standing)) {
-        request.standing = &standing;
-        hand_in_losses(m);
-    } else if (!start_afresh(m, error)) {
-        return NULL;
-    }
-    request.fingerprint = m->plans->fingerprint;
-    request.endpoint = (char *)endpoint;
+    request.assignment = p->number;
+    request.fingerprint = p->plans ? p->plans->fingerprint : 0;
+    request.n_endpoints = (size_t)p->count;
+    request.endpoints = listed;
     request.cause = m->cause;
     return sheaf_member_join(m->member, &request, error);
 }
 
-static bool run_joined(member_state *m, sheaf_transport *transport, const Sheaf__JoinReply *start,
-                       Sheaf__FinishRequest *outcome, GError **error) {
-    relay r = {.reporter = relaying, .member = m->member, .transport = transport};
-    sheaf_generation generation = {start->generation, start->resumed_step, start->endpoints};
-    if (start->n_endpoints != (size_t)sheaf_layout_size(m->options.layout) ||
-        start->resumed_step < 0)
-        return sheaf_fail(error, "the coordinator's reply does not fit the job");
-    if (!start->replay && !start_afresh(m, error)) return false;
-    m->used = true;
-    return sheaf_exchange_connect(m->exchange, transport, &generation, error) &&
-           sheaf_process_run(m->process, start, &r.reporter, outcome, error);
+static bool is_interruption(const GError *failure) {
+    return g_error_matches(failure, SHEAF_ERROR, SHEAF_ERROR_INTERRUPTED);
 }
 
-/* The coordinator hears of a failure before this process's socket closes, and so before any peer
+/* The first part's time stands for the process's. */
+static void add_traffic(Sheaf__FinishRequest *sum, const Sheaf__FinishRequest *part) {
+    sum->messages_sent += part->messages_sent;
+    sum->bytes_sent += part->bytes_sent;
+    sum->bytes_received += part->bytes_received;
+    sum->other_messages += part->other_messages;
+}
+
+/* Of several failures, it gives the one that says most: the others may only have followed. */
+static bool run_parts(const member_state *m, const Sheaf__JoinReply *start,
+                      Sheaf__FinishRequest *outcome, GError **error) {
+    const preparation *p = m->prepared;
+    sheaf_clock *clock = m->platform->clock;
+    size_t endpoints = (size_t)sheaf_layout_endpoints(sheaf_job_layout(&p->job));
+    if (!p->count || start->n_endpoints != endpoints || start->n_states != endpoints ||
+        start->resumed_step < 0)
+        return refuse_reply(error);
+    g_autofree sheaf_thread **threads = g_new(sheaf_thread *, (size_t)p->count);
+    for (int i = 0; i < p->count; i++) {
+        g_clear_error(&p->parts[i].failure);
+        p->parts[i].start = start;
+        if (i) threads[i] = clock->start(clock, "copy", sheaf_part_run, &p->parts[i]);
+    }
+    sheaf_part_run(p->parts);
+    *outcome = p->parts->outcome;
+    const GError *worst = p->parts->failure;
+    for (int i = 1; i < p->count; i++) {
+        clock->join(clock, threads[i]);
+        add_traffic(outcome, &p->parts[i].outcome);
+        const GError *failure = p->parts[i].failure;
+        if (failure && (!worst || (is_interruption(worst) && !is_interruption(failure))))
+            worst = failure;
+    }
+    if (worst) g_propagate_error(error, g_error_copy(worst));
+    return !worst;
+}
+
+/* The coordinator hears of a failure before this process's sockets close, and so before any peer
  * can report the loss of it. */
 static bool run_generation(member_state *m, GError **error) {
-    sheaf_network *network = m->platform->network;
-    g_autoptr(sheaf_transport) transport = network->open_transport(network, &m->options, error);
-    g_autoptr(ProtobufCMessage) start =
-        transport ? (ProtobufCMessage *)join(m, transport->endpoint, error) : NULL;
+    g_autoptr(ProtobufCMessage) reply = NULL;
+    g_autoptr(transport_list) transports = open_transports(m, error);
+    reply = transports ? (ProtobufCMessage *)join(m, error) : NULL;
+    const Sheaf__JoinReply *start = (Sheaf__JoinReply *)reply;
     if (!start) return false;
+    if (start->assignment) {
+        g_clear_pointer(&transports, transports_free);
+        return prepare(m, start->assignment, error) && sheaf_interrupt(error, "has started");
+    }
     Sheaf__FinishRequest outcome = SHEAF__FINISH_REQUEST__INIT;
     GError *failure = NULL;
-    if (run_joined(m, transport, (Sheaf__JoinReply *)start, &outcome, &failure))
-        return sheaf_member_finish(m->member, &outcome, transport, error);
+    if (run_parts(m, start, &outcome, &failure))
+        return sheaf_member_finish(m->member, &outcome, transports, error);
     g_autofree char *printable = g_utf8_make_valid(failure->message, -1);
     outcome.failure = printable;
     outcome.bad_input = g_error_matches(failure, SHEAF_ERROR, SHEAF_ERROR_INPUT);
-    if (!g_error_matches(failure, SHEAF_ERROR, SHEAF_ERROR_INTERRUPTED))
-        sheaf_member_finish(m->member, &outcome, transport, NULL);
+    if (!is_interruption(failure)) sheaf_member_finish(m->member, &outcome, transports, NULL);
     g_propagate_error(error, failure);
     return false;
 }
 
-bool sheaf_run_member_on(sheaf_platform *platform, const sheaf_job *job, const sheaf_plans *plans,
+bool sheaf_run_member_on(sheaf_platform *platform, const sheaf_job *job, sheaf_planner *planner,
                          const sheaf_member_orders *orders, const atomic_int *signal,
                          GError **error) {
-    sheaf_layout layout = sheaf_job_layout(job);
-    int index = sheaf_layout_index(layout, orders->owner);
     sheaf_access access = {orders->secret, job->encrypt};
-    sheaf_member *member = sheaf_member_new(&(sheaf_member_options){
-        .client = platform->network->dial(platform->network, orders->coordinator, &access),
-        .coordinator = orders->coordinator,
-        .clock = platform->clock,
-        .storage = platform->storage,
-        .process = index,
-        .incarnation = orders->incarnation,
-        .peer_timeout = job->peer_timeout,
-        .signal = signal,
-    });
     g_auto(member_state) m = {
         .platform = platform,
         .job = job,
-        .plans = plans,
-        .folder = orders->folder,
-        .options = {.layout = layout,
-                    .self = index,
-                    .address = orders->address,
-                    .access = access,
-                    .peer_timeout = job->peer_timeout,
-                    .interrupted = sheaf_member_interrupted(member)},
-        .member = member,
+        .planner = planner,
+        .orders = orders,
+        .member = sheaf_member_new(&(sheaf_member_options){
+            .client = platform->network->dial(platform->network, orders->coordinator, &access),
+            .coordinator = orders->coordinator,
+            .clock = platform->clock,
+            .storage = platform->storage,
+            .session = orders->session,
+            .owner = orders->owner,
+            .incarnation = orders->incarnation,
+            .peer_timeout = job->peer_timeout,
+            .signal = signal,
+        }),
+        .prepared = g_new0(preparation, 1),
         .cause = g_strdup(""),
     };
     for (GError *failure = NULL; !run_generation(&m, &failure); g_clear_error(&failure)) {
-        if (!g_error_matches(failure, SHEAF_ERROR, SHEAF_ERROR_INTERRUPTED)) {
+        if (!is_interruption(failure)) {
             g_propagate_error(error, failure);
             return false;
         }
@@ -221,14 +240,20 @@ bool sheaf_run_member_on(sheaf_platform *platform, const sheaf_job *job, const s
     return true;
 }
 
+typedef struct {
+    sheaf_planner planner;
+    const char *folder;
+} folder_planner;
+
+static sheaf_plans *plan_from_folder(sheaf_planner *self, const sheaf_job *job, GError **error) {
+    return sheaf_plans_new(job, sheaf_disk(), ((folder_planner *)self)->folder, error);
+}
+
 bool sheaf_run_member(const sheaf_member_orders *orders, const atomic_int *signal, GError **error) {
     g_autoptr(sheaf_job) job = sheaf_stored_job_load(orders->folder, error);
     if (!job) return false;
     job->threads = orders->threads;
-    sheaf_layout layout = sheaf_job_layout(job);
     sheaf_platform platform = sheaf_this_platform();
-    if (!sheaf_descriptors_check_member(layout, sheaf_layout_index(layout, orders->owner), error))
-        return false;
-    g_autoptr(sheaf_plans) plans = sheaf_plans_new(job, platform.storage, orders->folder, error);
-    return plans && sheaf_run_member_on(&platform, job, plans, orders, signal, error);
+    folder_planner planner = {.planner.plan = plan_from_folder, .folder = orders->folder};
+    return sheaf_run_member_on(&platform, job, &planner.planner, orders, signal, error);
 }

@@ -12,6 +12,7 @@ struct sheaf_member_orders {
     const char *folder, *coordinator, *secret;
     const char *address; /* where it listens for tensors */
     sheaf_owner owner;
+    uint64_t session; /* the coordinator's */
     uint32_t incarnation;
     int threads;
 };
@@ -19,7 +20,12 @@ struct sheaf_member_orders {
 /* Loads and plans the job, and runs a member on this machine. `signal` may be NULL. */
 bool sheaf_run_member(const sheaf_member_orders *orders, const atomic_int *signal, GError **error);
 
-/* Runs a member on any platform, for a job that is already loaded and planned. */
-bool sheaf_run_member_on(sheaf_platform *platform, const sheaf_job *job, const sheaf_plans *plans,
+/* Plans the job at each size that it takes. */
+typedef struct sheaf_planner {
+    sheaf_plans *(*plan)(struct sheaf_planner *self, const sheaf_job *job, GError **error);
+} sheaf_planner;
+
+/* Runs a member on any platform, for a job that is already loaded. */
+bool sheaf_run_member_on(sheaf_platform *platform, const sheaf_job *job, sheaf_planner *planner,
                          const sheaf_member_orders *orders, const atomic_int *signal,
                          GError **error);

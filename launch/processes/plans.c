@@ -37,7 +37,7 @@ sheaf_plans *sheaf_plans_new(const sheaf_job *job, sheaf_storage *storage, const
     sheaf_job fitted = *job;
     g_autoptr(sheaf_dataset) data = sheaf_dataset_open(job, storage, folder, error);
     if (!data) return NULL;
-    g_autoptr(sheaf_plans) plans = g_new0(sheaf_plans, 1);
+    g_autoptr(sheaf_plans) plans = g_rc_box_new0(sheaf_plans);
     plans->inherited = sheaf_dataset_inherited(data->details);
     fit_schedules(&fitted, data->train->count, plans->inherited.steps);
     plans->slices[SHEAF_PROGRAM_TRAIN] = largest_slice(job, data->train->count);
@@ -51,8 +51,11 @@ sheaf_plans *sheaf_plans_new(const sheaf_job *job, sheaf_storage *storage, const
     return g_steal_pointer(&plans);
 }
 
-void sheaf_plans_free(sheaf_plans *plans) {
-    if (!plans) return;
+static void plans_clear(gpointer data) {
+    sheaf_plans *plans = data;
     for (size_t i = 0; i < G_N_ELEMENTS(plans->graphs); i++) sheaf_graph_free(plans->graphs[i]);
-    g_free(plans);
+}
+
+void sheaf_plans_free(sheaf_plans *plans) {
+    if (plans) g_rc_box_release_full(plans, plans_clear);
 }

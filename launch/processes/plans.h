@@ -14,5 +14,6 @@ typedef struct {
 /* The job's parsed data is in `folder`. */
 sheaf_plans *sheaf_plans_new(const sheaf_job *job, sheaf_storage *storage, const char *folder,
                              GError **error);
+/* Drops a reference; g_rc_box_acquire takes another. */
 void sheaf_plans_free(sheaf_plans *plans);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(sheaf_plans, sheaf_plans_free)

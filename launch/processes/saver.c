@@ -12,6 +12,7 @@ static bool write_and_report(const sheaf_saver *s, GError **error) {
     }
     Sheaf__SavedRequest shard = SHEAF__SAVED_REQUEST__INIT;
     shard.step = s->step;
+    shard.shard = (uint32_t)s->shard;
     shard.draft = s->draft;
     shard.bytes = digest.tensors.bytes;
     shard.checksum = digest.tensors.checksum;
@@ -32,6 +33,7 @@ bool sheaf_saver_begin(sheaf_saver *saver, int64_t step, GError **error) {
     sheaf_clock *clock = saver->platform->clock;
     Sheaf__SavingRequest notice = SHEAF__SAVING_REQUEST__INIT;
     notice.step = step;
+    notice.shard = (uint32_t)saver->shard;
     notice.delta_bytes = sheaf_shard_delta_bytes(saver->variables);
     int64_t parent = saver->reporter->saving(saver->reporter, &notice);
     if (parent < 0 || parent >= step || (parent && !saver->variables->tracks_changes))

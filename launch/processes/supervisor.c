@@ -2,6 +2,7 @@
 
 #include "base/machine.h"
 #include "launch/processes/child.h"
+#include "launch/run/console.h"
 #include "launch/run/folder.h"
 #include "launch/run/secret.h"
 #include "rpc/frame.h"
@@ -14,7 +15,8 @@ typedef struct {
     char *coordinator, *secret;
     sheaf_control_client *client;
     Sheaf__WatchRequest watch;
-    int process;
+    int rank; /* or -1 */
+    bool is_spare;
     sheaf_child *child;
     char *ending; /* of an incarnation that has no child */
     bool reached;
@@ -83,20 +85,36 @@ static bool has_an_outdated_secret(const supervisor *s) {
            !g_str_equal(secret, s->secret);
 }
 
-/* A coordinator whose port has closed is gone. One that cannot be reached may be back. */
+/* Whether a coordinator has taken over at another address. */
+static bool has_an_outdated_address(const supervisor *s) {
+    g_autofree char *address =
+        s->options->coordinator
+            ? NULL
+            : sheaf_folder_coordinator(s->platform->storage, s->options->folder);
+    return address && !g_str_equal(address, s->coordinator);
+}
+
+/* A coordinator whose port stays closed is gone, unless nodes come and go under a scheduler that
+ * will start it again. One that cannot be reached may be back. */
 static bool bear_silence(supervisor *s, const GError *cause, GError **error) {
     const sheaf_job *job = s->job;
-    if (cause->code == SHEAF_ERROR_INPUT && has_an_outdated_secret(s)) {
+    if (cause->code == SHEAF_ERROR_INPUT ? has_an_outdated_secret(s)
+                                         : s->reached && has_an_outdated_address(s)) {
         s->reached = false;
         return true;
     }
     if (cause->code == SHEAF_ERROR_INPUT)
         return sheaf_refuse(error, "the coordinator at %s refuses this node: %s", s->coordinator,
                             cause->message);
-    if (s->reached && s->silence > sheaf_silence_limit(job->peer_timeout) / 2 &&
+    if (s->reached && job->on_term == SHEAF_ON_TERM_STOP &&
+        s->silence > sheaf_silence_limit(job->peer_timeout) / 2 &&
         probe_coordinator(s) == SHEAF_PROBE_CLOSED)
         return sheaf_fail(error, "lost the coordinator at %s: it has ended", s->coordinator);
     if (s->silence <= job->join_timeout) return true;
+    json_auto_t *summary = !s->reached && job->on_term == SHEAF_ON_TERM_LEAVE
+                               ? sheaf_folder_load(s->options->folder, SHEAF_RUN_SUMMARY)
+                               : NULL;
+    if (summary) return false; /* it came back for a job that has ended well without it */
     bool listens = !s->reached && s->client && probe_coordinator(s) == SHEAF_PROBE_OPEN;
     return sheaf_fail(error, "%s coordinator%s%s for %g s (cluster.join_timeout): %s",
                       s->reached ? "lost the" : "found no", s->coordinator ? " at " : "",
@@ -115,7 +133,7 @@ static char *own_address(const supervisor *s, GError **error) {
     if (!host) return NULL;
     bool misleads =
         !s->options->host && sheaf_host_is_loopback(host) && !sheaf_host_is_loopback(coordinator);
-    return g_strdup_printf("%s:%d", misleads ? coordinator : host, s->options->port);
+    return sheaf_address_join(misleads ? coordinator : host, s->options->port);
 }
 
 static char *shared_folder(const supervisor *s, const Sheaf__WatchReply *reply, GError **error) {
@@ -136,13 +154,14 @@ static sheaf_child *start_child(const supervisor *s, const Sheaf__WatchReply *re
     g_autofree char *address = folder ? own_address(s, error) : NULL;
     if (!address) return NULL;
     int sharers = (int)CLAMP(reply->sharers, 1, INT16_MAX);
-    sheaf_owner owner = sheaf_layout_owner(sheaf_job_layout(s->job), reply->process);
+    sheaf_owner owner = {.role = s->options->owner.role, .rank = reply->rank};
     int threads = owner.role == SHEAF_WORKER ? sheaf_job_threads(s->job, sharers) : 1;
     sheaf_member_orders orders = {.folder = folder,
                                   .coordinator = s->coordinator,
                                   .secret = s->secret,
                                   .address = address,
                                   .owner = owner,
+                                  .session = reply->session,
                                   .incarnation = reply->life,
                                   .threads = threads};
     cpu_set_t cores =
@@ -153,17 +172,23 @@ static sheaf_child *start_child(const supervisor *s, const Sheaf__WatchReply *re
 
 /* Says whether that changed anything. */
 static bool obey(supervisor *s, const Sheaf__WatchReply *reply) {
-    s->placeless = reply->process >= 0 ? 0 : s->placeless > 0 ? s->placeless : now(s);
+    sheaf_console console = sheaf_console_of(s->platform);
+    if (reply->spare && !s->is_spare && !s->options->secret)
+        sheaf_console_say(&console,
+                          "The job has all its %ss, so this node waits for `sheaf resize`",
+                          sheaf_role_name(s->options->owner.role));
+    s->is_spare = reply->spare;
+    s->placeless = reply->rank >= 0 || reply->spare ? 0 : s->placeless > 0 ? s->placeless : now(s);
     if (reply->session == s->watch.session && reply->life == s->watch.life &&
-        reply->process == s->process)
+        reply->rank == s->rank)
         return false;
     g_clear_pointer(&s->child, sheaf_child_free);
     g_clear_pointer(&s->ending, g_free);
     s->watch.session = reply->session;
     s->watch.life = reply->life;
-    s->process = reply->process;
+    s->rank = reply->rank;
     g_autoptr(GError) failure = NULL;
-    if (reply->life && reply->process >= 0) s->child = start_child(s, reply, &failure);
+    if (reply->life && reply->rank >= 0) s->child = start_child(s, reply, &failure);
     if (failure) s->ending = g_strconcat("cannot start: ", failure->message, NULL);
     return true;
 }
@@ -198,9 +223,11 @@ int sheaf_supervise(sheaf_platform *platform, const sheaf_job *job,
                             .job = job,
                             .options = options,
                             .watch = SHEAF__WATCH_REQUEST__INIT,
-                            .process = -1};
+                            .rank = -1};
     s.watch.protocol = SHEAF_PROTOCOL;
     s.watch.job = sheaf_job_digest(job);
+    s.watch.workers = (uint32_t)job->workers;
+    s.watch.servers = (uint32_t)job->servers;
     s.watch.node = platform->random_id(platform);
     s.watch.serves = options->owner.role == SHEAF_SERVER;
     s.watch.rank = options->owner.rank;
@@ -214,7 +241,10 @@ int sheaf_supervise(sheaf_platform *platform, const sheaf_job *job,
         g_autoptr(ProtobufCMessage) message = (ProtobufCMessage *)call(&s, &cause);
         const Sheaf__WatchReply *reply = (const Sheaf__WatchReply *)message;
         if (reply && reply->over) return leave(&s, reply, error);
-        if (s.watch.signal && !s.child) return sheaf_signal_status(s.watch.signal);
+        bool is_deserted = !reply && s.watch.signal && s.reached &&
+                           job->on_term == SHEAF_ON_TERM_LEAVE &&
+                           probe_coordinator(&s) == SHEAF_PROBE_CLOSED;
+        if (s.watch.signal && (!s.child || is_deserted)) return sheaf_signal_status(s.watch.signal);
         if (!reply && !bear_silence(&s, cause, error)) return 0;
         s.reached |= reply != NULL;
         if (!reply || !obey(&s, reply)) rest(&s);

@@ -150,3 +150,8 @@ void sheaf_folder_claim_free(sheaf_folder_claim *claim) {
     g_free(claim->folder);
     g_free(claim);
 }
+
+void sheaf_folder_claim_disown(sheaf_folder_claim *claim) {
+    claim->made = claim->marked = false;
+    sheaf_folder_claim_free(claim);
+}

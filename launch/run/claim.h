@@ -12,6 +12,9 @@ sheaf_folder_claim *sheaf_folder_claim_new(const char *folder, bool resuming, GE
 void sheaf_folder_claim_free(sheaf_folder_claim *claim);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(sheaf_folder_claim, sheaf_folder_claim_free)
 
+/* In a child process: frees its copy of the claim, and leaves the folder to its parent. */
+void sheaf_folder_claim_disown(sheaf_folder_claim *claim);
+
 /* Whether some job has a claim on it. */
 bool sheaf_folder_in_use(const char *folder);
 

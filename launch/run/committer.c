@@ -23,6 +23,7 @@ typedef struct {
 struct sheaf_committer {
     const sheaf_checkpoints *all;
     sheaf_committer_options options;
+    int shards;
     sheaf_pruner *pruner;
     sheaf_manifest *latest; /* that is committed, or NULL */
     bool extends_latest;    /* a delta may rest on it */
@@ -64,9 +65,10 @@ void sheaf_committer_free(sheaf_committer *committer) {
     g_free(committer);
 }
 
-bool sheaf_committer_rewind(sheaf_committer *committer, int64_t step, bool same_rules,
+bool sheaf_committer_rewind(sheaf_committer *committer, int64_t step, int shards, bool same_rules,
                             GError **error) {
     forget(committer);
+    committer->shards = shards;
     committer->pruner = sheaf_pruner_new(committer->all);
     committer->latest = step ? sheaf_manifest_load(committer->all, step, error) : NULL;
     committer->extends_latest = committer->latest && same_rules;
@@ -84,6 +86,10 @@ int64_t sheaf_committer_saved(const sheaf_committer *committer) {
     return committer->latest ? sheaf_manifest_step(committer->latest) : 0;
 }
 
+json_t *sheaf_committer_details(const sheaf_committer *committer) {
+    return committer->latest ? committer->latest->details : NULL;
+}
+
 static pending *find_pending(const sheaf_committer *c, int64_t step) {
     for (guint i = 0; i < c->pending->len; i++)
         if (((pending *)c->pending->pdata[i])->step == step) return c->pending->pdata[i];
@@ -96,7 +102,7 @@ static const sheaf_manifest *last_before(const sheaf_committer *c, int64_t step)
     const sheaf_manifest *last = c->extends_latest ? c->latest : NULL;
     for (guint i = 0; i < c->pending->len; i++) {
         const pending *p = c->pending->pdata[i];
-        if (p->begun == c->options.shards && p->step < step &&
+        if (p->begun == c->shards && p->step < step &&
             (!last || p->step > sheaf_manifest_step(last)))
             last = p->manifest;
     }
@@ -105,7 +111,7 @@ static const sheaf_manifest *last_before(const sheaf_committer *c, int64_t step)
 
 /* The first holder to begin stands for all, since their shares are alike. */
 static pending *plan(sheaf_committer *c, int64_t step, uint64_t delta_bytes) {
-    guint shards = (guint)c->options.shards;
+    guint shards = (guint)c->shards;
     pending *p = g_new(pending, 1);
     *p = (pending){.step = step,
                    .manifest = sheaf_manifest_new(NULL),
@@ -152,6 +158,17 @@ void sheaf_committer_add_draft(sheaf_committer *committer, int64_t step, int sha
     *digest_of(p, shard) = digest;
 }
 
+void sheaf_committer_drop_unfinished(sheaf_committer *committer) {
+    int64_t first = INT64_MAX;
+    for (guint i = 0; i < committer->pending->len; i++) {
+        const pending *p = committer->pending->pdata[i];
+        if (p->drafted < p->begun) first = MIN(first, p->step);
+    }
+    for (guint i = committer->pending->len; i--;)
+        if (((pending *)committer->pending->pdata[i])->step >= first)
+            g_ptr_array_remove_index(committer->pending, i);
+}
+
 bool sheaf_committer_is_writing(const sheaf_committer *committer) {
     for (guint i = 0; i < committer->pending->len; i++) {
         const pending *p = committer->pending->pdata[i];
@@ -170,7 +187,7 @@ const sheaf_run_state *sheaf_committer_ready(const sheaf_committer *committer) {
     const sheaf_run_state *earliest = NULL;
     for (guint i = 0; i < committer->pending->len; i++) {
         const pending *p = committer->pending->pdata[i];
-        if (p->drafted == committer->options.shards && p->state.step == p->step &&
+        if (p->drafted == committer->shards && p->state.step == p->step &&
             (!earliest || p->step < earliest->step))
             earliest = &p->state;
     }
@@ -188,8 +205,7 @@ static bool write_manifest(sheaf_committer *c, int64_t step, json_t *details, GE
         return sheaf_manifest_save(c->all, c->latest, error);
     }
     pending *p = find_pending(c, step);
-    if (!p || p->drafted < c->options.shards)
-        return sheaf_fail(error, "not every shard was written");
+    if (!p || p->drafted < c->shards) return sheaf_fail(error, "not every shard was written");
     set_details(p->manifest, details);
     if (!sheaf_checkpoint_commit(c->all, p->manifest, p->drafts, error)) return false;
     sheaf_manifest_free(c->latest);

@@ -11,7 +11,6 @@
 typedef struct sheaf_committer sheaf_committer;
 
 typedef struct {
-    int shards;   /* in each checkpoint */
     int64_t keep; /* so many of the latest checkpoints stay */
     bool incremental;
 } sheaf_committer_options;
@@ -20,9 +19,10 @@ typedef struct {
 sheaf_committer *sheaf_committer_new(const sheaf_checkpoints *all, sheaf_committer_options options);
 void sheaf_committer_free(sheaf_committer *committer);
 
-/* Goes on from the checkpoint of `step`, which may be 0, and clears away whatever is later. Deltas
- * may rest on it only if its tables have `same_rules` of admission and eviction as the job's. */
-bool sheaf_committer_rewind(sheaf_committer *committer, int64_t step, bool same_rules,
+/* Goes on from the checkpoint of `step`, which may be 0, and clears away whatever is later. The
+ * next ones have so many `shards`. Deltas may rest on it only if its tables have `same_rules` of
+ * admission and eviction as the job's. */
+bool sheaf_committer_rewind(sheaf_committer *committer, int64_t step, int shards, bool same_rules,
                             GError **error);
 
 /* Removes, as far as it can, the drafts that a failed job leaves. */
@@ -30,6 +30,8 @@ void sheaf_committer_discard_drafts(const sheaf_committer *committer);
 
 /* The step of the latest checkpoint, or 0. */
 int64_t sheaf_committer_saved(const sheaf_committer *committer);
+/* The details in its manifest, borrowed, or NULL. */
+json_t *sheaf_committer_details(const sheaf_committer *committer);
 
 /* Notes that a holder begins a shard, which as a delta would take about `delta_bytes`. Gives the
  * step since which it must save what has changed, or 0 for all; that is the same for every holder.
@@ -39,6 +41,9 @@ int64_t sheaf_committer_begin_draft(sheaf_committer *committer, int64_t step, in
 /* Notes that the shard is drafted, under that id. Both calls may be repeated. */
 void sheaf_committer_add_draft(sheaf_committer *committer, int64_t step, int shard, uint64_t draft,
                                sheaf_shard_digest digest);
+/* Between generations, a draft that is begun but not reported was lost with its holder. This gives
+ * up its checkpoint, and the later ones, which may rest on it. */
+void sheaf_committer_drop_unfinished(sheaf_committer *committer);
 /* Whether some shard is begun and not yet drafted. */
 bool sheaf_committer_is_writing(const sheaf_committer *committer);
 

@@ -75,6 +75,26 @@ static bool rewind_following(sheaf_run *run, GError **error) {
     return run->intake != NULL;
 }
 
+static void show_figures(const sheaf_run *run) {
+    const sheaf_progress *progress = &run->progress;
+    sheaf_monitor_note_job(
+        run->setting.monitor,
+        (sheaf_job_figures){
+            .step = run->state.step,
+            .total_steps = sheaf_progress_has_end(progress) ? progress->schedule.steps : 0,
+            .examples = run->state.examples,
+            .recoveries = run->recoveries,
+            .steps_repeated = run->steps_repeated,
+            .saved_step = sheaf_committer_saved(run->committer),
+            .loss = progress->loss,
+            .examples_per_second = progress->running ? sheaf_progress_recent_rate(progress) : 0});
+}
+
+sheaf_restart_point sheaf_run_latest_point(const sheaf_run *run) {
+    return (sheaf_restart_point){.step = sheaf_committer_saved(run->committer),
+                                 .details = json_incref(sheaf_committer_details(run->committer))};
+}
+
 bool sheaf_run_rewind(sheaf_run *run, const sheaf_restart_point *point, GError **error) {
     for (guint i = 0; point->warnings && i < point->warnings->len; i++)
         sheaf_console_warn(run->setting.console, "%s", (const char *)point->warnings->pdata[i]);
@@ -91,9 +111,10 @@ bool sheaf_run_rewind(sheaf_run *run, const sheaf_restart_point *point, GError *
     bool same_rules = json_equal(json_object_get(point->details, TABLE_RULES),
                                  json_object_get(run->data_details, TABLE_RULES));
     sheaf_storage *storage = run->checkpoints.storage;
+    int shards = sheaf_layout_holders(sheaf_job_layout(run->setting.job));
     g_autofree char *summary = g_build_filename(run->setting.folder, SHEAF_RUN_SUMMARY, NULL);
     return sheaf_storage_remove(storage, summary, error) &&
-           sheaf_committer_rewind(run->committer, point->step, same_rules, error) &&
+           sheaf_committer_rewind(run->committer, point->step, shards, same_rules, error) &&
            sheaf_metrics_log_rewind(run->log, point->step, evaluation_is_due(run), error) &&
            (!run->inbox || rewind_following(run, error)) &&
            sheaf_storage_sync(storage, run->setting.folder, error);
@@ -117,6 +138,7 @@ sheaf_run *sheaf_run_new(const sheaf_run_setting *setting, const sheaf_dataset *
         .inbox = inbox,
         .earlier_seconds = json_number_value(json_object_get(point->details, "seconds")),
         .recoveries = json_integer_value(json_object_get(point->details, "recoveries")),
+        .steps_repeated = json_integer_value(json_object_get(point->details, "steps_repeated")),
     };
     sheaf_unseen_keep_sample(dataset->valid, run->data_details);
     json_object_set_new(run->data_details, TABLE_RULES,
@@ -126,8 +148,7 @@ sheaf_run *sheaf_run_new(const sheaf_run_setting *setting, const sheaf_dataset *
     if (job->row_precision == SHEAF_ROWS_BF16)
         json_object_set_new(json_object_get(run->data_details, TABLE_RULES), "precision",
                             json_string("bf16"));
-    sheaf_committer_options saving = {.shards = sheaf_layout_holders(sheaf_job_layout(job)),
-                                      .keep = job->keep_checkpoints,
+    sheaf_committer_options saving = {.keep = job->keep_checkpoints,
                                       .incremental = job->incremental};
     run->committer = sheaf_committer_new(&run->checkpoints, saving);
     return run->log && sheaf_run_rewind(run, point, error) ? g_steal_pointer(&run) : NULL;
@@ -173,6 +194,15 @@ bool sheaf_run_has_given_up(const sheaf_run *run) {
                                          run->state.latest.step);
 }
 
+bool sheaf_run_has_steps_left(const sheaf_run *run) {
+    return run->state.step < run->progress.schedule.steps && !sheaf_run_has_given_up(run);
+}
+
+bool sheaf_run_lacks_best(const sheaf_run *run, int64_t begun) {
+    int64_t best = run->early_stopping.patience ? run->state.best.step : 0;
+    return best > sheaf_committer_saved(run->committer) && best < begun;
+}
+
 int64_t sheaf_run_last_step(const sheaf_run *run) {
     if (sheaf_run_is_rescoring(run)) return run->state.best.step;
     bool past_the_schedule = run->state.step > run->progress.schedule.steps;
@@ -188,6 +218,7 @@ static bool commit(sheaf_run *run, const sheaf_run_state *state, double seconds,
     json_auto_t *details = json_copy(run->data_details);
     json_object_set_new(details, "seconds", json_real(run->earlier_seconds + seconds));
     json_object_set_new(details, "recoveries", json_integer(run->recoveries));
+    json_object_set_new(details, "steps_repeated", json_integer(run->steps_repeated));
     sheaf_run_state_store(state, run->early_stopping.patience != 0, details);
     if (!sheaf_metrics_log_sync(run->log, error) ||
         !sheaf_committer_commit(run->committer, state, details, error))
@@ -205,6 +236,7 @@ static bool commit_what_is_ready(sheaf_run *run, GError **error) {
 }
 
 bool sheaf_run_attend(sheaf_run *run, bool stopping, GError **error) {
+    show_figures(run);
     if (run->intake && stopping) sheaf_intake_close(run->intake);
     return !run->intake || sheaf_intake_check(run->intake, error);
 }
@@ -275,13 +307,23 @@ bool sheaf_run_record_evaluation(sheaf_run *run, sheaf_tallies *tallies, GError 
     return rescoring || sheaf_metrics_log_evaluation(run->log, &run->progress, *evaluation, error);
 }
 
-bool sheaf_run_record_shard(sheaf_run *run, int shard, const Sheaf__SavedRequest *saved,
-                            GError **error) {
+bool sheaf_run_record_shard(sheaf_run *run, const Sheaf__SavedRequest *saved, GError **error) {
     sheaf_shard_digest digest = {
         .tensors = {.bytes = saved->bytes, .checksum = saved->checksum},
         .index = {.bytes = saved->index_bytes, .checksum = saved->index_checksum}};
-    sheaf_committer_add_draft(run->committer, saved->step, shard, saved->draft, digest);
+    sheaf_committer_add_draft(run->committer, saved->step, (int)saved->shard, saved->draft, digest);
     return commit_what_is_ready(run, error);
+}
+
+void sheaf_run_record_usage(sheaf_run *run, const Sheaf__Usage *usage) {
+    sheaf_monitor *monitor = run->setting.monitor;
+    sheaf_monitor_note_usage(monitor, usage);
+    show_figures(run);
+    if (usage->endpoint >= (uint32_t)sheaf_layout_endpoints(monitor->layout)) return;
+    int index = sheaf_layout_index_at(monitor->layout, (int)usage->endpoint);
+    usage = sheaf_monitor_primary(monitor, index);
+    for (size_t i = 0; usage && i < MIN(usage->n_tables, usage->n_rows); i++)
+        sheaf_metrics_log_count(run->log, index, usage->tables[i], usage->rows[i]);
 }
 
 /* The workers have checked the last model themselves. A job that follows files may have had none.

@@ -9,6 +9,7 @@
 #include "launch/run/dataset.h"
 #include "launch/run/early_stopping.h"
 #include "launch/run/metrics_log.h"
+#include "launch/run/monitor.h"
 #include "ps/checkpoint.h"
 #include "worker/metrics/tallies.h"
 
@@ -18,6 +19,7 @@ typedef struct {
     const char *folder;
     sheaf_platform *platform;
     sheaf_console *console;
+    sheaf_monitor *monitor;
     bool local; /* all of the job's processes are on this machine */
 } sheaf_run_setting;
 
@@ -39,7 +41,7 @@ typedef struct {
     bool scores_changed;    /* since the state last took them */
     double earlier_seconds; /* of training, before the latest start */
     double reading_seconds; /* spent parsing the data */
-    json_int_t recoveries;
+    json_int_t recoveries, steps_repeated;
 } sheaf_run;
 
 /* Where a run goes on from. */
@@ -64,6 +66,8 @@ sheaf_run *sheaf_run_new(const sheaf_run_setting *setting, const sheaf_dataset *
 void sheaf_run_free(sheaf_run *run);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(sheaf_run, sheaf_run_free)
 
+/* The checkpoint that it has last committed, which needs no checking. */
+sheaf_restart_point sheaf_run_latest_point(const sheaf_run *run);
 /* Goes back to `point`, and drops what the folder holds of later steps. */
 bool sheaf_run_rewind(sheaf_run *run, const sheaf_restart_point *point, GError **error);
 
@@ -80,6 +84,10 @@ int64_t sheaf_run_evaluated(const sheaf_run *run);
 int64_t sheaf_run_last_step(const sheaf_run *run);
 /* Whether early stopping has ended it. */
 bool sheaf_run_has_given_up(const sheaf_run *run);
+bool sheaf_run_has_steps_left(const sheaf_run *run);
+/* Whether early stopping needs a checkpoint that is not committed, and that servers which have
+ * `begun` that step are past saving. */
+bool sheaf_run_lacks_best(const sheaf_run *run, int64_t begun);
 /* The evaluation to report: the best under early stopping, and else the latest. */
 sheaf_evaluation sheaf_run_reported_evaluation(const sheaf_run *run);
 
@@ -95,8 +103,8 @@ bool sheaf_run_record_step(sheaf_run *run, double total, GError **error);
 bool sheaf_run_approve(sheaf_run *run, GError **error);
 /* The evaluation of the last step recorded, or of the best model while that is being rescored. */
 bool sheaf_run_record_evaluation(sheaf_run *run, sheaf_tallies *tallies, GError **error);
-bool sheaf_run_record_shard(sheaf_run *run, int shard, const Sheaf__SavedRequest *saved,
-                            GError **error);
+bool sheaf_run_record_shard(sheaf_run *run, const Sheaf__SavedRequest *saved, GError **error);
+void sheaf_run_record_usage(sheaf_run *run, const Sheaf__Usage *usage);
 
 /* Commits the checkpoint of the last step recorded. The latest start has trained for `seconds`. */
 bool sheaf_run_finish(sheaf_run *run, double seconds, GError **error);

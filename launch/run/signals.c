@@ -7,16 +7,18 @@
 enum { ECHO_US = 100000 };
 
 static sheaf_requests requests;
-static atomic_llong first_asked;
+/* When it was first asked to stop: directly, and through another process that got the signal. One
+ * that is sent to both comes both ways. */
+static atomic_llong first_asked[2];
 
-static void on_signal(int number) {
+static void on_signal(int number, siginfo_t *info, void *context G_GNUC_UNUSED) {
     long long now = g_get_monotonic_time();
     long long before = 0;
     if (number == SHEAF_SIGNAL_CHECKPOINT)
         requests.saves++;
     else if (number == SHEAF_SIGNAL_STOP)
         atomic_compare_exchange_strong(&requests.stop, &(int){0}, number);
-    else if (atomic_compare_exchange_strong(&first_asked, &before, now))
+    else if (atomic_compare_exchange_strong(&first_asked[info->si_code == SI_QUEUE], &before, now))
         requests.stop = number;
     else if (now - before > ECHO_US)
         _exit(128 + number);
@@ -48,8 +50,12 @@ void sheaf_signals_prepare(void) {
 
 const sheaf_requests *sheaf_signals_catch(void) {
     static const int numbers[] = {SIGINT, SIGTERM, SHEAF_SIGNAL_CHECKPOINT, SHEAF_SIGNAL_STOP};
-    struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESTART};
+    struct sigaction action = {.sa_sigaction = on_signal, .sa_flags = SA_SIGINFO | SA_RESTART};
     for (size_t i = 0; i < G_N_ELEMENTS(numbers); i++) sigaction(numbers[i], &action, NULL);
     signal(SIGPIPE, SIG_IGN); /* training outlives a closed pager */
     return &requests;
+}
+
+void sheaf_signal_pass_on(pid_t process, int number) {
+    sigqueue(process, number, (union sigval){0});
 }

@@ -23,6 +23,9 @@ void sheaf_signals_hold(void);
 /* From here on the first SIGINT or SIGTERM is only noted, and a second ends the process. */
 const sheaf_requests *sheaf_signals_catch(void);
 
+/* For a handler, to give its signal to a child. If that has had it too, the two count as one. */
+void sheaf_signal_pass_on(pid_t process, int number);
+
 /* The exit status of a job that ended in good order after `signal`, which may be 0. */
 static inline int sheaf_signal_status(int signal) {
     return signal && signal != SHEAF_SIGNAL_STOP ? 128 + signal : 0;

@@ -49,7 +49,8 @@ static json_t *summary_of(const sheaf_run *run, const Sheaf__FinishRequest *outc
             json_array_append_new(workers, json_pack("{s:f}", "cpu_seconds", outcome->cpu));
         else
             json_array_append_new(servers,
-                                  json_pack("{s:I, s:I, s:f}", "rows", (json_int_t)outcome->rows,
+                                  json_pack("{s:I, s:I, s:f}", "rows",
+                                            (json_int_t)sheaf_monitor_rows(run->setting.monitor, i),
                                             "bytes_received", (json_int_t)outcome->bytes_received,
                                             "cpu_seconds", outcome->cpu));
     }
@@ -62,15 +63,16 @@ static json_t *summary_of(const sheaf_run *run, const Sheaf__FinishRequest *outc
                               .outcomes = outcomes,
                               .reading_seconds = run->reading_seconds,
                               .local = run->setting.local};
-    return json_pack(
-        "{s:I, s:I, s:f, s:f, s:I, s:O*, s:O*, s:O*, s:{s:I, s:I, s:I}, s:o, s:o, s:o, s:o*, s:o}",
-        "steps", steps, "examples", examples, "seconds", seconds, "examples_per_second",
-        (double)examples / seconds, "recoveries", run->recoveries, "valid", reported.metrics,
-        "valid_step", valid_step, "best_step",
-        job->patience && run->state.best.step ? valid_step : NULL, "rpc", "messages", messages,
-        "bytes", bytes, "other_messages", other, "workers", workers, "servers", servers,
-        "staleness", staleness_of(layout, outcomes), "cache", cache_of(job, outcomes), "time",
-        sheaf_time_report_json(&facts));
+    return json_pack("{s:I, s:I, s:f, s:f, s:I, s:I, s:O*, s:O*, s:O*, s:{s:I, s:I, s:I}, s:o, "
+                     "s:o, s:o, s:o*, s:o}",
+                     "steps", steps, "examples", examples, "seconds", seconds,
+                     "examples_per_second", (double)examples / seconds, "recoveries",
+                     run->recoveries, "steps_repeated", run->steps_repeated, "valid",
+                     reported.metrics, "valid_step", valid_step, "best_step",
+                     job->patience && run->state.best.step ? valid_step : NULL, "rpc", "messages",
+                     messages, "bytes", bytes, "other_messages", other, "workers", workers,
+                     "servers", servers, "staleness", staleness_of(layout, outcomes), "cache",
+                     cache_of(job, outcomes), "time", sheaf_time_report_json(&facts));
 }
 
 static const char *outcome_of(const sheaf_run *run) {

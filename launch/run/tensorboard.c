@@ -57,6 +57,7 @@ void sheaf_tensorboard_free(sheaf_tensorboard *tensorboard) {
 void sheaf_tensorboard_rewind(sheaf_tensorboard *tensorboard, int64_t step) {
     Sheaf__Tensorboard__SessionLog start = SHEAF__TENSORBOARD__SESSION_LOG__INIT;
     start.status = 1;
+    g_hash_table_remove_all(tensorboard->tables);
     put_event(tensorboard, step + 1, (Sheaf__Tensorboard__Event){.session_log = &start});
 }
 

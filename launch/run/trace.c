@@ -53,6 +53,9 @@ bool sheaf_trace_join(sheaf_storage *storage, const char *folder, sheaf_layout l
     if (!file) return false;
     for (int i = 0; i < sheaf_layout_size(layout); i++) {
         g_autofree char *name = part_path(folder, i);
+        sheaf_file_kind kind = SHEAF_NO_FILE;
+        if (!sheaf_storage_stat(storage, name, &kind, error)) return false;
+        if (!kind && i >= layout.workers) continue; /* the job has ended without that server */
         g_autoptr(GBytes) part = sheaf_storage_map(storage, name, error);
         if (!part) return false;
         sheaf_file_writer_put_text(file, i ? ",\n" : "{\"traceEvents\": [\n");

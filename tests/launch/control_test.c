@@ -38,7 +38,6 @@ TEST(a_running_job_reports_refuses_strangers_and_stops) {
     const char *node = "node " ENDLESS " --role server";
     assert_exit(sheaf("%s --set optimizer.lr=0.3", node), 2, "its job differs");
     assert_exit(sheaf("%s --rank 0", node), 2, "server:0 is already running");
-    assert_exit(sheaf("%s", node), 2, "the job has all its servers");
     assert_exit(finish(start_with("SHEAF_TOKEN=guess", "%s", node)), 2,
                 "the secret is not this job's");
 

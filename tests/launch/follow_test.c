@@ -75,10 +75,9 @@ TEST(kills_of_any_process_change_no_bit) {
         const char *role = (const char *[]){"worker", "server", "coordinator"}[day % 3];
         double recoveries = number(run_status(), "recoveries");
         kill(pid_of("run", role, *role == 'c' ? 0 : random_below(2)), SIGKILL);
-        if (*role != 'c') {
-            await(number(run_status(), "recoveries") > recoveries);
-            continue;
-        }
+        await(trains_after((int)recoveries + 1));
+        if (*role != 'c') continue;
+        kill(job->pid, SIGKILL);
         finish(job);
         await(!survivors_of("run"));
         job = start(FOLLOW "%s --resume", flags);

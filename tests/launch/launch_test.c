@@ -102,9 +102,9 @@ TEST(peers_are_given_the_host_behind_an_ssh_alias) {
     put_file("aliases", "head 127.0.0.1\nstore localhost\n");
     assert_exit(finish(start_with(SSH, "launch job.yaml --hosts hosts")), 0, "");
     assert_contains(get_file("commands"), "--coordinator 127.0.0.1:");
-    put_file("aliases", "head ::1\n");
-    assert_exit(finish(start_with(SSH, "launch job.yaml --hosts hosts --dry-run")), 2,
-                "ssh knows head as ::1, but the nodes need IPv4");
+    put_file("aliases", "head fd00::1\n");
+    process *dry = finish(start_with(SSH, "launch job.yaml --hosts hosts --dry-run"));
+    assert_contains(assert_exit(dry, 0, "")->out, "[fd00::1]:");
 }
 
 TEST(ssh_probes_a_silent_host_for_as_long_as_the_job_waits) {
@@ -157,6 +157,9 @@ TEST(an_eviction_counts_against_no_limit_and_a_job_must_fit_its_config_map) {
     char *shown = sheaf_ok("%s", launch);
     assert_contains(shown, "backoffLimit: 15\n  backoffLimitPerIndex: 3\n  maxFailedIndexes: 0\n");
     assert_contains(shown, "{action: Ignore, onExitCodes: {operator: In, values: [143]}}");
+    assert_contains(shown, "on_term\\\":\\\"leave");
+    assert_contains(shown, "requests: {cpu: \"1\", memory: 129Mi}");
+    assert_contains(sheaf_ok("%s --set tables.memory=8GiB", launch), "memory: 10369Mi}");
     put_file("job.yaml", text("data: {train: t, label: %s, categorical: [c]}\nmodel: lr\n",
                               keep(g_strnfill(1 << 20, 'y'), g_free)));
     assert_exit(sheaf("%s", launch), 2, "but a ConfigMap holds 1 MiB");

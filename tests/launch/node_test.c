@@ -5,7 +5,7 @@
 
 #include "launch/processes/environment.h"
 #include "rpc/address.h"
-#include "tests/support/program.h"
+#include "tests/support/running.h"
 
 #define LAYOUT "--workers 2 --servers 2"
 #define ENDLESS LAYOUT " --set train.epochs=1000000"
@@ -20,15 +20,6 @@ static int listener(int *port) {
                  getsockname(descriptor, (struct sockaddr *)&place, &(socklen_t){sizeof place}));
     *port = ntohs(place.sin_port);
     return descriptor;
-}
-
-/* A port that the kernel gave could be given again meanwhile, so these lie below its range. */
-static int free_port(void) {
-    static int taken;
-    for (;;) {
-        int port = 10000 + (getpid() * 50 + taken++) % 10000;
-        if (sheaf_port_check(SHEAF_LOOPBACK, port, NULL)) return port;
-    }
 }
 
 /* Starts them in a random order, with pauses. */
@@ -106,6 +97,23 @@ TEST(roles_follow_from_ranks) {
     assert_trains("slurm", LAYOUT, slurm, NODES);
     assert_trains("mpi", "--servers 2 --host localhost", mpi, 4);
     assert_trains("indexed", LAYOUT, indexed, NODES);
+}
+
+TEST(nodes_train_over_ipv6_also_encrypted) {
+    if (!sheaf_port_check("::1", 0, NULL)) skip();
+    train_locally();
+    const char *indexed[NODES];
+    for (int encrypt = 0; encrypt < 2; encrypt++) {
+        for (int i = 0, port = free_port(); i < NODES; i++)
+            indexed[i] = text("JOB_COMPLETION_INDEX=%d SHEAF_COORDINATOR=[::1]:%d", i, port);
+        const char *run = text("run%d", encrypt);
+        assert_trains(run,
+                      text(LAYOUT " --set cluster.replication=2 --set cluster.encrypt=%s",
+                           encrypt ? "true" : "false"),
+                      indexed, NODES);
+        assert_contains(get_file(text("%s/cluster.json", run)), "\"[::1]:");
+    }
+    assert_exit(sheaf("node job.yaml --role worker --coordinator ::1:7070"), 2, "[ADDRESS]:PORT");
 }
 
 static char *coordinator_under_slurm(const char *hosts) {
@@ -194,11 +202,6 @@ static cluster start_cluster(const char *flags) {
     return c;
 }
 
-static bool trains_after(int recoveries) {
-    char *status = sheaf_ok("status run");
-    return strstr(status, "\"training\"") && number(parse_json(status), "recoveries") == recoveries;
-}
-
 static void assert_all_end(const cluster *c, int status, const char *message) {
     for (int i = 0; i < NODES; i++)
         if (c->nodes[i]->pid) assert_exit(finish(c->nodes[i]), status, message);
@@ -254,9 +257,9 @@ TEST(thirty_two_workers_and_eight_servers_give_the_result_of_one_process) {
 
 TEST_MAIN(CASE(scripts_for_other_parameter_servers_need_only_the_command),
           CASE(a_tfjob_trains_with_or_without_a_chief), CASE(roles_follow_from_ranks),
-          CASE(the_first_of_slurms_hosts_coordinates), CASE(a_broken_environment_is_named),
-          CASE(a_busy_port_is_named), CASE(whoever_is_missing_is_named),
-          CASE(bad_data_ends_every_node_with_the_reason),
+          CASE(nodes_train_over_ipv6_also_encrypted), CASE(the_first_of_slurms_hosts_coordinates),
+          CASE(a_broken_environment_is_named), CASE(a_busy_port_is_named),
+          CASE(whoever_is_missing_is_named), CASE(bad_data_ends_every_node_with_the_reason),
           CASE(a_node_replaces_its_child_and_another_node_can_replace_it),
           CASE(a_node_that_nobody_replaces_ends_the_job_and_is_named),
           CASE(nodes_end_with_their_coordinator_and_resume_goes_on),

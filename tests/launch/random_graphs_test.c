@@ -137,7 +137,8 @@ static bool work(node *n) {
 
 static gpointer run_node(gpointer data) {
     node *n = data;
-    if (!sheaf_exchange_connect(n->exchange, n->socket, &(sheaf_generation){1, 0, n->endpoints},
+    if (!sheaf_exchange_connect(n->exchange, n->socket,
+                                &(sheaf_generation){.number = 1, .endpoints = n->endpoints},
                                 &n->error) ||
         !(n->replica >= 0
               ? work(n)

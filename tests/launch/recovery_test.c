@@ -1,22 +1,12 @@
 /* A lost process costs time, never the result. */
 #include <signal.h>
 
-#include "tests/support/program.h"
+#include "tests/support/running.h"
 
 #define JOB                                                                                        \
     "train job.yaml --workers 2 --servers 2 --set data.valid_fraction=0.3 --set "                  \
     "train.log_every=3 "                                                                           \
     "--set model.dropout=0.1 --set train.epochs=1000000 "
-
-static json_t *status(void) {
-    return parse_json(sheaf_ok("status run"));
-}
-
-static bool trains_after(int recoveries) {
-    json_t *now = status();
-    return g_str_equal(json_string_value(json_at(now, "state")), "training") &&
-           number(now, "recoveries") >= recoveries;
-}
 
 static process *start_job(const char *flags) {
     write_click_job(1000);
@@ -28,13 +18,8 @@ static process *start_job(const char *flags) {
 static char *assert_undisturbed(process *job, int recoveries) {
     sheaf_ok("stop run");
     assert_exit(finish(job), 0, "Recovered");
-    assert_int_equal(survivors_of("run"), 0);
     assert_int_equal(summary("run", "recoveries"), recoveries);
-    /* A job that is stopped is not evaluated at its last step, so both go one step further. */
-    int steps = (int)summary("run", "steps") + 1;
-    sheaf_ok(JOB "--set train.steps=%d --resume", steps);
-    sheaf_ok(JOB "--set train.steps=%d --out calm", steps);
-    assert_same_run("run", "calm");
+    assert_as_if_undisturbed(JOB);
     return job->err;
 }
 
@@ -54,10 +39,10 @@ TEST(a_lost_worker_costs_no_finished_step) {
     process *job = start_job("");
     GPid server = pid_of("run", "server", 0);
     for (int i = 0; i < 2; i++) {
-        double before = number(status(), "step");
+        double before = number(run_status(), "step");
         kill(pid_of("run", "worker", i), SIGKILL);
         await(trains_after(i + 1));
-        assert_true(number(status(), "step") >= before);
+        assert_true(number(run_status(), "step") >= before);
     }
     assert_int_equal(pid_of("run", "server", 0), server);
     const char *said = assert_undisturbed(job, 2);
@@ -69,7 +54,7 @@ TEST(a_lost_server_costs_the_steps_since_the_checkpoint) {
     kill(pid_of("run", "server", 0), SIGKILL);
     await(trains_after(1));
     sheaf_ok("checkpoint run");
-    double saved = number(status(), "checkpoint");
+    double saved = number(run_status(), "checkpoint");
     kill(pid_of("run", "worker", 1), SIGKILL);
     kill(pid_of("run", "server", 1), SIGKILL);
     await(trains_after(3));
@@ -105,11 +90,11 @@ TEST(a_stalled_server_holds_the_workers_back) {
     GPid server = pid_of("run", "server", 1);
     kill(server, SIGSTOP);
     g_usleep(G_USEC_PER_SEC);
-    double step = number(status(), "step");
+    double step = number(run_status(), "step");
     g_usleep(G_USEC_PER_SEC / 2);
-    assert_close(number(status(), "step"), step, 0);
+    assert_close(number(run_status(), "step"), step, 0);
     kill(server, SIGCONT);
-    await(number(status(), "step") > step);
+    await(number(run_status(), "step") > step);
     sheaf_ok("stop run");
     assert_exit(finish(job), 0, "");
     assert_int_equal(summary("run", "recoveries"), 0);
@@ -122,7 +107,7 @@ static void disturb(const char *mode, bool exact) {
     char *flags =
         text("--set train.checkpoint_every=37 --set cluster.max_restarts=%d %s", kills, mode);
     process *job = start_job(flags);
-    json_t *now = status();
+    json_t *now = run_status();
     bool served = number(now, "servers") > 0;
     int last_worker = (int)number(now, "workers") - 1;
     for (int i = 0; i < kills; i++) {

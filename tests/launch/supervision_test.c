@@ -90,7 +90,10 @@ TEST(a_process_that_freezes_before_its_first_call_is_replaced) {
     write_click_job(200);
     process *job = start("train job.yaml --workers 2 --servers 2 --set cluster.peer_timeout=3");
     GPid child = 0;
-    for (double until = g_get_monotonic_time() + 60e6; !(child = child_with(job->pid, "member"));)
+    GPid coordinator = 0;
+    await((coordinator = child_with(job->pid, "train")));
+    for (double until = g_get_monotonic_time() + 60e6;
+         !(child = child_with(coordinator, "member"));)
         assert_true(g_get_monotonic_time() < until);
     kill(child, SIGSTOP);
     assert_exit(finish_within(job, 60), 0, "has been silent");
@@ -173,7 +176,9 @@ TEST(a_local_job_listens_on_loopback_alone) {
     process *alone = start_endless("alone", "");
     assert_int_equal(listeners_of(alone->pid), 0);
     process *job = start_endless("run", CLUSTER);
-    assert_true(listeners_of(job->pid) && listeners_of(pid_of("run", "server", 0)) &&
+    assert_int_equal(listeners_of(job->pid), 0);
+    assert_true(listeners_of(pid_of("run", "coordinator", 0)) &&
+                listeners_of(pid_of("run", "server", 0)) &&
                 listeners_of(pid_of("run", "worker", 1)));
 }
 

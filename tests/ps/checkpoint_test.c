@@ -143,7 +143,7 @@ static void assert_mapped_as(sheaf_variables **shards, int count, int64_t step, 
         assert_int_equal(sheaf_table_has(table_in(mapped), key), sheaf_table_has(own, key));
         rows += sheaf_table_has(own, key);
     }
-    assert_int_equal(sheaf_variables_rows(mapped), rows);
+    assert_int_equal(sheaf_table_count(table_in(mapped)).rows, rows);
     assert_true(dense_in(mapped)[0] == dense_in(*shards)[0]);
 }
 
@@ -234,7 +234,7 @@ TEST(a_server_reads_and_checks_only_its_own_partitions) {
     share.shard = !share.shard;
     g_autoptr(sheaf_variables) other = variables_of(0, share);
     must(sheaf_checkpoint_restore(saved, other, false, &error));
-    assert_in_range(sheaf_variables_rows(other), 24000, 26000);
+    assert_in_range(sheaf_table_count(table_in(other)).rows, 24000, 26000);
 }
 
 TEST(a_reader_goes_on_from_files_that_are_pruned_and_opens_only_new_ones) {

@@ -29,7 +29,8 @@ TEST(a_peer_that_never_dials_is_named) {
     sheaf_rendezvous *at = sheaf_exchange_rendezvous(server);
     at->open(at, 0, &(sheaf_link){.peer = sheaf_layout_owner(layout, 0)});
     assert_fails(sheaf_exchange_connect(server, p->sockets[1],
-                                        &(sheaf_generation){1, 0, p->endpoints}, &error),
+                                        &(sheaf_generation){.number = 1, .endpoints = p->endpoints},
+                                        &error),
                  text("was not reached at %s by worker:0", p->endpoints[1]));
 }
 
@@ -47,8 +48,8 @@ static void intrude(pair *p, sheaf_access access) {
                                     .peer_timeout = 30,
                                     .interrupted = &p->interrupted};
     g_autoptr(sheaf_transport) stranger = must(sheaf_socket_new(&options, &error));
-    must(stranger->connect(stranger, &(sheaf_generation){1, 0, p->endpoints}, (bool[]){false, true},
-                           &error));
+    must(stranger->connect(stranger, &(sheaf_generation){.number = 1, .endpoints = p->endpoints},
+                           (bool[]){false, true}, &error));
     static sheaf_outgoing junk = {{"junk", 4}, 4, 0};
     stranger->send(stranger, 1, &junk);
     sheaf_parcel *parcel = keep(sheaf_parcel_new(), sheaf_parcel_free);

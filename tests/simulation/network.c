@@ -2,9 +2,9 @@
 
 #include <math.h>
 
-#include "rpc/frame.h"
+#include "rpc/channels.h"
 
-enum { MOST_PROCESSES = 8, REPEATED_STEPS = 3 };
+enum { MOST_ENDPOINTS = 24, REPEATED_STEPS = 3 };
 #define QUIET_SECONDS 0.1
 #define LATE_CALL_SECONDS 1.0
 
@@ -66,8 +66,8 @@ typedef struct transport {
     sheaf_socket_options options;
     bool closed;
     inbox inbox;
-    struct transport *peers[MOST_PROCESSES]; /* by process, while connected */
-    uint64_t steps_sent[MOST_PROCESSES];     /* a bit for each training step */
+    struct transport *peers[MOST_ENDPOINTS]; /* by endpoint, while connected */
+    uint64_t steps_sent[MOST_ENDPOINTS];     /* a bit for each training step */
     int lost_peer;                           /* that it dialled, and learns of */
     double lost_at;
 } transport;
@@ -86,7 +86,7 @@ static void disconnect(transport *a, int peer, double delay) {
 
 static void close_transport(transport *t) {
     t->closed = true;
-    for (int peer = 0; peer < MOST_PROCESSES; peer++) disconnect(t, peer, 0);
+    for (int peer = 0; peer < MOST_ENDPOINTS; peer++) disconnect(t, peer, 0);
 }
 
 /* As with ZeroMQ, dialling a port that has closed goes unnoticed. */
@@ -101,7 +101,7 @@ static bool connect_all(sheaf_transport *self, const sheaf_generation *generatio
     for (guint i = 0; i < all->len && !t->closed; i++) {
         transport *other = all->pdata[i];
         int peer = other->options.self;
-        if (other->closed || !dialled[peer] ||
+        if (other->closed || peer >= sheaf_layout_endpoints(t->options.layout) || !dialled[peer] ||
             !g_str_equal(other->interface.endpoint, generation->endpoints[peer]))
             continue;
         t->peers[peer] = other;
@@ -126,7 +126,9 @@ static void count_frame(transport *t, int peer, const sheaf_frame_header *header
 static void send_letter(sheaf_transport *self, int peer, sheaf_outgoing *outgoing) {
     transport *t = (transport *)self;
     world *w = t->process->world;
-    count_frame(t, peer, outgoing->buffer.data);
+    const sheaf_frame_header *header = outgoing->buffer.data;
+    count_frame(t, peer, header);
+    w->network->pieces += header->program == SHEAF_PROGRAM_OF_PIECES;
     if (process_pass(t->process, AT_SEND) == FAILS) disconnect(t, peer, 0);
     if (!t->peers[peer]) return;
     int copies = 1 + one_in(w, w->network->duplicate);
@@ -144,9 +146,8 @@ static void send_letter(sheaf_transport *self, int peer, sheaf_outgoing *outgoin
 static bool connections_hold(sheaf_transport *self, GError **error) {
     const transport *t = (transport *)self;
     return t->lost_at > t->process->world->now ||
-           sheaf_interrupt(
-               error, "lost the connection to %s",
-               sheaf_owner_name(sheaf_layout_owner(t->options.layout, t->lost_peer)).text);
+           sheaf_interrupt(error, "lost the connection to %s",
+                           sheaf_layout_endpoint_name(t->options.layout, t->lost_peer).text);
 }
 
 static int receive_letter(sheaf_transport *self, sheaf_parcel *parcel, GError **error) {
@@ -215,12 +216,6 @@ typedef struct {
     char *refusal;
 } request;
 
-static ProtobufCMessage *copy_message(const ProtobufCMessage *message) {
-    g_autofree uint8_t *bytes = g_malloc(protobuf_c_message_get_packed_size(message) + 1);
-    return protobuf_c_message_unpack(message->descriptor, NULL,
-                                     protobuf_c_message_pack(message, bytes), bytes);
-}
-
 static void request_clear(gpointer data) {
     request *r = data;
     sheaf_message_free(r->interface.message);
@@ -235,7 +230,7 @@ static void request_release(gpointer r) {
 static void answer(request *r, const ProtobufCMessage *reply, const char *refusal) {
     sim_process *process = r->server->process;
     if (!process->gone && !r->loses_answer) {
-        r->reply = reply ? copy_message(reply) : NULL;
+        r->reply = reply ? sheaf_message_copy(reply) : NULL;
         r->refusal = g_strdup(refusal);
         r->answer_due = arrival_from(process);
         world_set(process->world, &r->answered);
@@ -303,7 +298,7 @@ static request *send_request(const client *c, server *s, const ProtobufCMessage 
                              fate drawn) {
     world *w = c->process->world;
     request *r = g_rc_box_new0(request);
-    *r = (request){.interface = {copy_message(message), reply_to, refuse},
+    *r = (request){.interface = {sheaf_message_copy(message), reply_to, refuse},
                    .server = s,
                    .loses_answer = drawn == FAILS};
     g_ptr_array_add(s->requests, g_rc_box_acquire(r));
@@ -387,7 +382,7 @@ void network_cut(world *w, sim_host *host, double seconds) {
     host->cut_until = MAX(host->cut_until, w->now + seconds);
     for (guint i = 0; i < w->network->transports->len; i++) {
         transport *t = w->network->transports->pdata[i];
-        for (int peer = 0; peer < MOST_PROCESSES; peer++)
+        for (int peer = 0; peer < MOST_ENDPOINTS; peer++)
             if (t->process->host == host && seconds > t->options.peer_timeout)
                 disconnect(t, peer, t->options.peer_timeout);
     }

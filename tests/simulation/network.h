@@ -13,6 +13,7 @@ typedef struct sim_network {
     int64_t furthest_step; /* that any process has sent a frame of */
     bool keeps_steps;      /* a new generation may go back no further than servers keep replies */
     int duplicated, overtaken;
+    int pieces; /* that were sent to fill a copy */
     int ports;
     GPtrArray *transports, *servers;
 } sim_network;

@@ -64,11 +64,13 @@ static uint64_t hash_of(const sheaf_variables *variables) {
     uint64_t hash = 0;
     for (guint i = 0; i < variables->held->len; i++) {
         const sheaf_held *held = variables->held->pdata[i];
-        size_t bytes = sheaf_row_floats(&held->spec) * sizeof(float);
+        size_t floats = sheaf_row_floats(&held->spec);
         sheaf_table_cursor cursor = {0};
-        if (held->dense) hash += XXH3_64bits(held->dense, bytes);
+        if (held->dense) hash += XXH3_64bits(held->dense, floats * sizeof(float));
         for (sheaf_table_entry e; held->table && sheaf_table_next(held->table, &cursor, &e);)
-            hash += e.row ? XXH3_64bits_withSeed(e.row, bytes, e.key) : e.key * e.sightings;
+            hash += e.row
+                        ? XXH3_64bits_withSeed(e.row, sheaf_stored_bytes(floats, e.is_bf16), e.key)
+                        : e.key * e.sightings;
     }
     return hash;
 }

@@ -26,7 +26,7 @@ static void note_kind(const reader *r, const sheaf_checkpoint *read) {
 
 static void check_weights(const reader *r, world *w, const sheaf_checkpoint *read) {
     const uint64_t *expected = g_hash_table_lookup(r->story->weights, GSIZE_TO_POINTER(read->step));
-    if (expected && weights_hash(r->phase, read) != *expected)
+    if (expected && !w->other_workers && weights_hash(r->phase, read) != *expected)
         world_violate(w, "a reader finds other weights at step %d than a whole checkpoint has",
                       (int)read->step);
 }

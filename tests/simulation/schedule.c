@@ -5,6 +5,7 @@
 #include "launch/processes/watchdog.h"
 #include "launch/run/dataset.h"
 #include "launch/run/folder.h"
+#include "launch/run/secret.h"
 #include "tests/simulation/network.h"
 #include "tests/simulation/promises.h"
 #include "tests/simulation/reader.h"
@@ -32,10 +33,12 @@ void story_add_phase(story *s, char **settings, bool diverges) {
     phase *added = &s->phases[s->n_phases++];
     added->diverges = diverges;
     added->job = must(sheaf_job_load("job.yaml", &(sheaf_overrides){.set = settings}, &error));
-    must(sheaf_dataset_prepare(added->job, "parsed", NULL, 1e9, &error));
-    added->files = files_in("parsed/blocks");
-    added->data = must(sheaf_dataset_open(added->job, sheaf_disk(), "parsed", &error));
-    added->plans = must(sheaf_plans_new(added->job, sheaf_disk(), "parsed", &error));
+    static int parsed;
+    added->folder = text("parsed%d", parsed++);
+    must(sheaf_dataset_prepare(added->job, added->folder, NULL, 1e9, &error));
+    added->files = files_in(text("%s/blocks", added->folder));
+    added->data = must(sheaf_dataset_open(added->job, sheaf_disk(), added->folder, &error));
+    added->plans = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)sheaf_plans_free);
     g_autoptr(sheaf_job) alone =
         must(sheaf_job_load("job.yaml", &(sheaf_overrides){.set = settings}, &error));
     sheaf_job_unsplit(alone);
@@ -46,7 +49,7 @@ void story_add_phase(story *s, char **settings, bool diverges) {
 void story_free(story *s) {
     for (int i = 0; i < s->n_phases; i++) {
         sheaf_variables_free(s->phases[i].mapped);
-        sheaf_plans_free(s->phases[i].plans);
+        g_hash_table_unref(s->phases[i].plans);
         sheaf_job_free(s->phases[i].job);
         sheaf_graph_free(s->phases[i].scoring);
         sheaf_dataset_free(s->phases[i].data);
@@ -74,9 +77,13 @@ typedef struct {
     int faults_left;
     double faults_in_a_run; /* on average, while any are left */
     unsigned kinds;         /* a bit for each fault_kind that this schedule has */
-    bool only_workers;      /* are struck, whose loss should cost no finished step */
-    int64_t floor;          /* a step that a checkpoint must have reached */
-    bool is_read;           /* while it runs */
+    bool only_expendable;   /* members are struck, whose loss should cost no finished step */
+    bool has_keeper;        /* which starts a lost coordinator again */
+    /* That of the latest coordinator is the last. A ghost must not change its successor's. */
+    sheaf_succession successions[MOST_FAULTS + 1];
+    int coordinators;
+    int64_t floor; /* a step that a checkpoint must have reached */
+    bool is_read;  /* while it runs */
     bool tampered, saved_unasked;
     /* Of the present start. */
     bool disturbed; /* a recovery is in order */
@@ -107,7 +114,7 @@ static bool write_parsed(sheaf_inputs *self, const json_t *resumed G_GNUC_UNUSED
 }
 
 static int lead(sim_process *p, void *data, GError **error) {
-    const schedule *s = data;
+    schedule *s = data;
     const sheaf_job *job = s->phase->job;
     parsed_inputs inputs = {
         {.check_continues = agree, .parse = write_parsed, .keep = agree}, p, s->phase};
@@ -115,12 +122,14 @@ static int lead(sim_process *p, void *data, GError **error) {
         .coordinator = s->address, .host = p->host->name, .folder = SIM_FOLDER};
     sheaf_lead_options options = {
         .folder = SIM_FOLDER, .resume = true, .cluster = s->cluster ? &supervision : NULL};
+    if (!p->gone) options.succession = &s->successions[s->coordinators];
     G_GNUC_UNUSED g_autoptr(sheaf_watchdog) watchdog =
         sheaf_watchdog_new(&p->platform, "the coordinator", job->peer_timeout);
     return sheaf_lead_on(&p->platform, &inputs.inputs, job, &options, error);
 }
 
-/* A supervisor's simulated process is named after its member's role and rank. */
+/* A supervisor's simulated process is named after its member's role and rank, which a spare lacks.
+ */
 static int supervise(sim_process *p, void *data, GError **error) {
     const schedule *s = data;
     const sheaf_job *job = s->phase->job;
@@ -129,17 +138,36 @@ static int supervise(sim_process *p, void *data, GError **error) {
                                             .coordinator = s->address,
                                             .host = p->host->name,
                                             .folder = SIM_FOLDER};
+    if (!supervision.owner.role)
+        supervision.owner = (sheaf_owner){sheaf_role_named(p->name + strlen("node of ")), -1};
     G_GNUC_UNUSED g_autoptr(sheaf_watchdog) watchdog =
         sheaf_watchdog_new(&p->platform, "the node", job->peer_timeout);
     return sheaf_supervise(&p->platform, job, &supervision,
                            &p->platform.catch_signals(&p->platform)->stop, error);
 }
 
+typedef struct {
+    sheaf_planner planner;
+    const phase *phase;
+} phase_planner;
+
+static sheaf_plans *plan_once(sheaf_planner *self, const sheaf_job *job, GError **error) {
+    const phase *of = ((phase_planner *)self)->phase;
+    void *size = GSIZE_TO_POINTER(job->workers * 100 + job->servers);
+    sheaf_plans *plans = g_hash_table_lookup(of->plans, size);
+    if (!plans) {
+        plans = sheaf_plans_new(job, sheaf_disk(), of->folder, error);
+        g_hash_table_insert(of->plans, size, plans);
+    }
+    return plans ? g_rc_box_acquire(plans) : NULL;
+}
+
 static int run_member(sim_process *p, const sheaf_member_orders *orders, GError **error) {
     const schedule *s = p->world->data;
     sheaf_member_orders own = *orders;
     own.folder = SIM_FOLDER;
-    sheaf_run_member_on(&p->platform, s->phase->job, s->phase->plans, &own,
+    phase_planner planner = {.planner.plan = plan_once, .phase = s->phase};
+    sheaf_run_member_on(&p->platform, s->phase->job, &planner.planner, &own,
                         &p->platform.catch_signals(&p->platform)->stop, error);
     return 0;
 }
@@ -161,11 +189,29 @@ static void replace_supervisor(schedule *s, const sim_process *supervisor, doubl
                   after + draw_between(s->world, 0, 2), supervise, s);
 }
 
+/* As the keeper does. */
+static void replace_coordinator(schedule *s) {
+    sheaf_succession *next = &s->successions[s->coordinators + 1];
+    *next = s->successions[s->coordinators++];
+    sheaf_console console = sheaf_console_of(&s->observer->platform);
+    must(sheaf_succession_count_restart(next, s->phase->job, "the coordinator was killed", &console,
+                                        &error));
+    process_kill(s->leader);
+    s->leader = process_start(s->world, s->leader->host, LEADER, "the leader",
+                              draw_between(s->world, 0, 0.3), lead, s);
+    s->excused |= s->phase->diverges;
+    s->met->new_coordinators++;
+}
+
 static void crash(schedule *s, sim_process *p) {
     sim_process *victim =
-        p->kind == MEMBER && !s->only_workers && one_in(s->world, 4) ? p->parent : p;
-    s->excused |= victim->kind != MEMBER;
+        p->kind == MEMBER && !s->only_expendable && one_in(s->world, 4) ? p->parent : p;
     if (victim != p) world_note(s->world, "with %s", victim->name);
+    if (victim->kind == LEADER && s->has_keeper) {
+        replace_coordinator(s);
+        return;
+    }
+    s->excused |= victim->kind != MEMBER;
     process_kill(victim);
     if (victim->kind == SUPERVISOR) replace_supervisor(s, victim, 0);
 }
@@ -180,6 +226,52 @@ static void partition(schedule *s, sim_process *p) {
     if (supervisor->kind == SUPERVISOR && seconds > timeout && one_in(s->world, 2))
         replace_supervisor(s, supervisor, timeout);
     s->excused |= seconds > timeout / 4;
+}
+
+/* As `sheaf resize` does, but it asks only once, and does not wait. */
+static int resize(sim_process *p, void *data, GError **error G_GNUC_UNUSED) {
+    g_autofree Sheaf__ResizeRequest *request = data;
+    g_autofree char *address = sheaf_folder_coordinator(&p->storage, SIM_FOLDER);
+    g_autofree char *secret = NULL;
+    if (!address || !sheaf_secret_find(&p->storage, SIM_FOLDER, &secret, NULL) || !secret) return 0;
+    g_autoptr(sheaf_control_client) client =
+        p->network.dial(&p->network, address, &(sheaf_access){.secret = secret});
+    G_GNUC_UNUSED g_autoptr(ProtobufCMessage) reply =
+        sheaf_control_call(client, "Resize", &request->base, 1, NULL);
+    return 0;
+}
+
+/* On a cluster, spares come for whatever the job may lack. */
+static void ask_for_resize(schedule *s) {
+    world *w = s->world;
+    const sheaf_job *job = s->phase->job;
+    Sheaf__ResizeRequest request = SHEAF__RESIZE_REQUEST__INIT;
+    request.servers = 1 + (uint32_t)draw_below(w, 4);
+    if (one_in(w, 3)) request.workers = (uint32_t)(job->stages * (1 + draw_below(w, 3)));
+    w->other_workers |= request.workers != 0;
+    world_note(w, "the user asks for %u workers and %u servers", request.workers, request.servers);
+    for (int64_t i = job->servers; s->cluster && i < request.servers; i++)
+        process_start(w, spare_host(w), SUPERVISOR, "node of server", draw_between(w, 0, 0.1),
+                      supervise, s);
+    for (int64_t i = job->workers; s->cluster && i < request.workers; i++)
+        process_start(w, spare_host(w), SUPERVISOR, "node of worker", draw_between(w, 0, 0.1),
+                      supervise, s);
+    process_start(w, spare_host(w), RESIZER, "the user", 0, resize,
+                  g_memdup2(&request, sizeof request));
+}
+
+/* A node that leaves may be started again, as an evicted pod is. */
+static void terminate(schedule *s, sim_process *p) {
+    const sim_process *supervisor = p->kind == MEMBER ? p->parent : p;
+    bool may_leave = s->phase->job->on_term == SHEAF_ON_TERM_LEAVE && p->kind != LEADER;
+    s->stopped = true;
+    s->world->other_workers |= may_leave && strstr(p->name, "worker");
+    process_signal(p, SIGTERM);
+    /* A supervisor that has no child at that moment leaves at once, heard or not. */
+    s->disturbed |= p->gone || p->kind == SUPERVISOR;
+    s->excused |= p->kind == SUPERVISOR;
+    if (may_leave && supervisor->kind == SUPERVISOR && one_in(s->world, 2))
+        replace_supervisor(s, supervisor, 0);
 }
 
 static bool can_strike(const schedule *s, fault_kind kind, const sim_process *p,
@@ -201,6 +293,8 @@ static bool can_strike(const schedule *s, fault_kind kind, const sim_process *p,
         return on_storage && p->kind != SUPERVISOR;
     case SAVE:
         return s->leader->catches_signals;
+    case RESIZE:
+        return s->leader->catches_signals && s->phase->job->servers;
     default:
         return true;
     }
@@ -208,8 +302,8 @@ static bool can_strike(const schedule *s, fault_kind kind, const sim_process *p,
 
 static fate inflict(schedule *s, fault_kind kind, sim_process *p) {
     world *w = s->world;
-    s->disturbed |= kind != SLOW_STORAGE && kind != STOP && kind != SAVE;
-    s->saved_unasked |= kind == STOP || kind == SAVE;
+    s->disturbed |= kind != SLOW_STORAGE && kind != STOP && kind != SAVE && kind != RESIZE;
+    s->saved_unasked |= kind == STOP || kind == SAVE || kind == RESIZE;
     switch (kind) {
     case CRASH:
         crash(s, p);
@@ -240,16 +334,22 @@ static fate inflict(schedule *s, fault_kind kind, sim_process *p) {
     case SLOW_STORAGE:
         return CRAWLS;
     case STOP:
-        s->stopped = true;
-        process_signal(p, SIGTERM);
-        /* A supervisor that has no child at that moment leaves at once, heard or not. */
-        s->disturbed |= p->gone || p->kind == SUPERVISOR;
-        s->excused |= p->kind == SUPERVISOR;
+        terminate(s, p);
+        break;
+    case RESIZE:
+        ask_for_resize(s);
         break;
     default:
         process_signal(s->leader, SHEAF_SIGNAL_CHECKPOINT);
     }
     return GOES_WELL;
+}
+
+/* With copies, any one server is too. Early stopping may need a checkpoint that only it has begun.
+ */
+static bool is_expendable(const sheaf_job *job, const sim_process *p) {
+    return g_str_has_prefix(p->name, "worker") ||
+           (job->replication > 1 && !job->patience && g_str_equal(p->name, "server:0"));
 }
 
 /* Each kind of operation draws about as many faults, however often it occurs. Writes draw more,
@@ -258,12 +358,13 @@ static fate strike(void *data, sim_process *p, fault_point point) {
     static const char *const kinds[] = {"crash",        "freeze",        "pause",
                                         "power cut",    "partition",     "connection reset",
                                         "lost call",    "storage error", "storage stall",
-                                        "slow storage", "SIGTERM",       "save"};
+                                        "slow storage", "SIGTERM",       "save",
+                                        "resize"};
     static const char *const points[] = {"start", "send", "call", "read", "write"};
     static const double shares[POINTS] = {0.05, 0.3, 0.2, 0.1, 0.35};
     schedule *s = data;
     world *w = s->world;
-    if (s->only_workers && !g_str_has_prefix(p->name, "worker")) return GOES_WELL;
+    if (s->only_expendable && !is_expendable(s->phase->job, p)) return GOES_WELL;
     if (!s->faults_left ||
         draw_between(w, 0, s->story->calm_points[point]) >= s->faults_in_a_run * shares[point])
         return GOES_WELL;
@@ -282,6 +383,7 @@ static void start_job(schedule *s) {
     world *w = s->world;
     sheaf_layout layout = sheaf_job_layout(s->phase->job);
     w->network->furthest_step = 0;
+    s->successions[s->coordinators = 0] = (sheaf_succession){0};
     s->disturbed = s->excused = s->stopped = false;
     world_note(w, "the user starts phase %d", (int)(s->phase - s->story->phases));
     sim_host *host = s->address ? &w->hosts[0] : spare_host(w);
@@ -349,7 +451,9 @@ static bool run_start(schedule *s) {
 }
 
 static void compare_with_calm(const schedule *s, const result *r, const result *calm) {
-    if (!s->story->exact || (s->story->saves_change_bits && s->saved_unasked)) return;
+    if (!s->story->exact || s->world->other_workers ||
+        (s->story->saves_change_bits && s->saved_unasked))
+        return;
     if (r->steps != calm->steps || r->kept_step != calm->kept_step || r->model != calm->model)
         world_violate(
             s->world,
@@ -402,6 +506,8 @@ static char *report(const schedule *s) {
         occurrences(w->logged, " checkpoint\n") + occurrences(w->logged, "no checkpoint yet");
     s->met->rollbacks += rollbacks;
     s->met->replays += recoveries - rollbacks;
+    s->met->resizes += occurrences(w->logged, "Going on with");
+    s->met->pieces += w->network->pieces;
     s->met->duplicated += w->network->duplicated;
     s->met->overtaken += w->network->overtaken;
     return w->violation ? g_strdup_printf("%s%s, %s: %s", w->logged, s->story->name,
@@ -460,16 +566,22 @@ char *story_run(const story *s, uint64_t seed, coverage *met) {
     w->network->straggle = one_in(w, 2) ? 50 : 0;
     rough.cluster = sheaf_layout_size(sheaf_job_layout(s->phases[0].job)) > 1 && one_in(w, 2);
     rough.address = rough.cluster && one_in(w, 2) ? FIXED_ADDRESS : NULL;
+    rough.has_keeper = sheaf_layout_size(sheaf_job_layout(s->phases[0].job)) > 1 && !one_in(w, 4);
     rough.is_read = s->phases[0].job->incremental || one_in(w, 4);
     rough.faults_left = 1 + draw_below(w, MOST_FAULTS);
     rough.faults_in_a_run = draw_between(w, 1, 6);
     for (int i = 0; i < 4; i++) rough.kinds |= 1U << draw_below(w, FAULT_KINDS);
-    rough.kinds |= (unsigned)one_in(w, 2) << CRASH;
-    rough.only_workers = w->network->keeps_steps =
+    rough.kinds |= (unsigned)one_in(w, 2) << CRASH | (unsigned)one_in(w, 4) << RESIZE;
+    rough.only_expendable = w->network->keeps_steps =
         sheaf_job_replays(s->phases[0].job) && s->phases[0].job->servers && one_in(w, 3);
-    if (rough.only_workers) {
+    if (rough.only_expendable) {
         rough.kinds = 1 << CRASH | 1 << RESET;
         rough.faults_in_a_run *= 5;
+    }
+    /* Workers hear of a resize with a heartbeat, so the job must last for several. */
+    if (rough.kinds >> RESIZE & 1 || s->phases[0].job->on_term == SHEAF_ON_TERM_LEAVE) {
+        w->network->latency = 0.04;
+        w->network->straggle = 0;
     }
     result results[MOST_PHASES] = {0};
     run_phases(&rough, results);

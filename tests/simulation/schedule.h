@@ -14,7 +14,8 @@ enum { MOST_PHASES = 3 };
 /* One job that the user trains in the run's folder until it ends. */
 typedef struct {
     sheaf_job *job;
-    sheaf_plans *plans;
+    char *folder;      /* in which its data was parsed */
+    GHashTable *plans; /* by size, as they are needed */
     GHashTable *files; /* from each name that parsing leaves to its GBytes */
     sheaf_dataset *data;
     sheaf_graph *scoring;    /* for one process */
@@ -60,6 +61,7 @@ typedef enum {
     SLOW_STORAGE,
     STOP,
     SAVE,
+    RESIZE,
     FAULT_KINDS
 } fault_kind;
 
@@ -67,6 +69,7 @@ typedef enum {
 typedef struct {
     int faults[FAULT_KINDS];
     int replays, rollbacks, resumes, duplicated, overtaken, failures;
+    int pieces, resizes, new_coordinators;
     int deltas, spanning_deltas, new_bases; /* that readers have opened */
 } coverage;
 

@@ -4,6 +4,7 @@
  *
  * A schedule that fails prints its seed, and SHEAF_SCHEDULE=SEED runs that one alone. */
 #include <inttypes.h>
+#include <sys/prctl.h>
 
 #include "base/random.h"
 #include "tests/simulation/schedule.h"
@@ -32,6 +33,11 @@ static const struct {
      EXACT | ONE_ROUND_TRIP | SAVES_CHANGE_BITS},
     {"workers: 2, servers: 1, placement: {hidden0: 'worker:1'}", NULL, EXACT | AS_ONE_PROCESS},
     {"workers: 2, servers: 0, stages: 2, micro_batches: 2", NULL, EXACT | AS_ONE_PROCESS},
+    {"workers: 2, servers: 2, replication: 2", NULL, PLAIN},
+    {"workers: 2, servers: 3, replication: 2, on_term: leave",
+     "tables={admit_after: 2, evict_after: 3, precision: bf16}", EXACT | ONE_ROUND_TRIP},
+    {"workers: 2, servers: 3, replication: 3", "model.batch_norm=true", EXACT},
+    {"workers: 2, servers: 2, on_term: leave", NULL, PLAIN},
     {"workers: 4, servers: 1, stages: 2", NULL, EXACT | AS_ONE_PROCESS},
 };
 
@@ -72,6 +78,7 @@ static void put_tagged(const char *name, int rows, const int *crowded) {
 }
 
 static void write_files(void) {
+    prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0); /* each tiny table would have a huge page zeroed */
     put_tagged("long.csv", 8 * 21, (int[]){1, 1 + 8, 1 + 8 * 19, 0});
     put_tagged("tags.csv", 26, (int[]){1, 0});
     static const char *const names[] = {"clicks.csv", "valid.csv", "other.csv"};
@@ -124,24 +131,33 @@ static void assert_logs_agree(const story *s, const story *alone) {
     assert_int_equal(s->calm[s->n_phases - 1].steps, alone->calm[s->n_phases - 1].steps);
 }
 
+/* Makes it on first use. `made` has room for all. */
+static const story *story_at(story **made, int number) {
+    if (made[number]) return made[number];
+    int plot = number % (int)G_N_ELEMENTS(plots);
+    story *s = made[number] = story_new(number);
+    if (modes[number / G_N_ELEMENTS(plots)].traits & AS_ONE_PROCESS)
+        assert_logs_agree(s, story_at(made, plot));
+    return s;
+}
+
 TEST(the_promises_hold_after_every_schedule) {
     write_files();
-    story *stories[STORIES];
-    for (int i = 0; i < STORIES; i++) {
-        stories[i] = story_new(i);
-        if (modes[i / G_N_ELEMENTS(plots)].traits & AS_ONE_PROCESS)
-            assert_logs_agree(stories[i], stories[i % G_N_ELEMENTS(plots)]);
-    }
+    story *made[STORIES] = {0};
     /* The plots must have a best model that is not the last, or there is nothing to lose. */
-    assert_true(stories[1]->calm[0].kept_step < stories[1]->calm[0].steps &&
-                stories[2]->calm[0].kept_step < stories[2]->calm[0].steps);
+    for (int plot = 1; plot <= 2; plot++)
+        assert_true(story_at(made, plot)->calm[0].kept_step < made[plot]->calm[0].steps);
 
+    const char *chosen_modes = g_getenv("SHEAF_MODES");
     const char *only = g_getenv("SHEAF_SCHEDULE");
     int count = only ? 1 : (int)g_ascii_strtoll(g_getenv("SHEAF_SCHEDULES") ?: "0", NULL, 10) ?: rounds(640, 100000);
     uint64_t first = only ? g_ascii_strtoull(only, NULL, 10) : (uint64_t)random_below(1 << 30);
     coverage met = {0};
     for (uint64_t seed = first; seed < first + (uint64_t)count; seed++) {
-        g_autofree char *broken = story_run(stories[seed % STORIES], sheaf_mix(seed), &met);
+        int number = (int)(seed % STORIES);
+        if (chosen_modes && !strstr(modes[number / G_N_ELEMENTS(plots)].cluster, chosen_modes))
+            continue;
+        g_autofree char *broken = story_run(story_at(made, number), sheaf_mix(seed), &met);
         expect(!broken, "\n%s\nThat was schedule %d of %d; SHEAF_SCHEDULE=%" PRIu64, broken,
                (int)(seed - first + 1), count, seed);
     }
@@ -151,7 +167,11 @@ TEST(the_promises_hold_after_every_schedule) {
                   count, faults, met.replays, met.rollbacks, met.failures, met.resumes);
     print_message("readers opened %d deltas, %d that span others, and %d new bases\n", met.deltas,
                   met.spanning_deltas, met.new_bases);
-    if (only) return;
+    print_message("%d pieces of copies, %d resizes, %d new coordinators\n", met.pieces, met.resizes,
+                  met.new_coordinators);
+    if (only || chosen_modes) return;
+    assert_true(met.pieces > count / 10 && met.resizes > count / 20 &&
+                met.new_coordinators > count / 20);
     assert_true(met.deltas > count / 2 && met.spanning_deltas > count / 100 &&
                 met.new_bases > count / 100);
     for (int kind = 0; kind < FAULT_KINDS; kind++) assert_true(met.faults[kind] > count / 100);

@@ -58,6 +58,6 @@ undo "--resume leaves a finished run without its summary" launch/run/prepare.c \
     's/\*complete = .*/*complete = true;/' \
     'the finished run lacks its summary'
 undo "a finished process does not watch its connections" rpc/member.c \
-    '/transport->check(/d' \
+    's/(\*each)->check(.*/continue;/' \
     'the job hangs'
 exit "$status"

@@ -13,7 +13,7 @@
 #define __sanitizer_finish_switch_fiber(...) // NOLINT(bugprone-reserved-identifier)
 #endif
 
-enum { STACK_BYTES = 256 << 10 };
+enum { STACK_BYTES = 512 << 10 };
 
 typedef struct fiber {
     ucontext_t context;
@@ -144,6 +144,7 @@ void world_set(world *w, sheaf_event *event) {
 fate process_pass(sim_process *p, fault_point point) {
     world *w = p->world;
     if (p->gone || p->kind == OBSERVER) return GOES_WELL;
+    if (p->kind == RESIZER) return GOES_WELL;
     if (p->kind == READER) { /* it is only ever slow, so that the job prunes what it is opening */
         if (one_in(w, 16)) process_block(p, NULL, draw_between(w, 0, 0.2));
         return GOES_WELL;
@@ -285,6 +286,8 @@ static sheaf_child *start_child(sheaf_platform *self, const sheaf_member_orders 
     g_strlcpy(kept->secret, orders->secret, sizeof kept->secret);
     kept->orders = (sheaf_member_orders){.coordinator = kept->coordinator,
                                          .secret = kept->secret,
+                                         .address = parent->host->any_port,
+                                         .session = orders->session,
                                          .owner = orders->owner,
                                          .incarnation = orders->incarnation};
     sim_process *p = process_start(w, parent->host, MEMBER, sheaf_owner_name(orders->owner).text,
@@ -364,6 +367,7 @@ world *world_new(uint64_t seed) {
     w->log = open_memstream(&w->logged, &w->logged_bytes);
     for (int i = 0; i < MOST_HOSTS; i++) {
         g_snprintf(w->hosts[i].name, sizeof w->hosts[i].name, "192.0.2.%d", i + 1);
+        g_snprintf(w->hosts[i].any_port, sizeof w->hosts[i].any_port, "%s:0", w->hosts[i].name);
         w->hosts[i].names = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
     }
     return w;

@@ -18,7 +18,8 @@ typedef struct world world;
 typedef struct sim_process sim_process;
 
 typedef struct {
-    char name[16];     /* an address, so that nothing is looked up */
+    char name[16]; /* an address, so that nothing is looked up */
+    char any_port[20];
     double cut_until;  /* from the network, but not from storage */
     GHashTable *names; /* that it has cached of the storage */
 } sim_host;
@@ -29,7 +30,7 @@ typedef enum { AT_START, AT_SEND, AT_CALL, AT_READ, AT_WRITE, POINTS } fault_poi
 /* What a fault does to the operation itself. */
 typedef enum { GOES_WELL, FAILS, STALLS, CRAWLS } fate;
 
-typedef enum { LEADER, SUPERVISOR, MEMBER, READER, OBSERVER } process_kind;
+typedef enum { LEADER, SUPERVISOR, MEMBER, READER, RESIZER, OBSERVER } process_kind;
 
 struct sim_process {
     sheaf_platform platform;
@@ -63,7 +64,8 @@ struct world {
     FILE *log; /* what the processes say, and the faults */
     char *logged;
     size_t logged_bytes;
-    char *violation; /* the first broken promise that was seen on the way */
+    char *violation;    /* the first broken promise that was seen on the way */
+    bool other_workers; /* their number may have changed, and with it the order of sums */
     int passed[POINTS];
     /* Decides on faults. It may kill the process, or any other. */
     fate (*strike)(void *data, sim_process *process, fault_point point);

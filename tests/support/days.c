@@ -23,10 +23,6 @@ void deliver_day(int day) {
     deliver_as(text("day%d.csv", day), text("day%d.csv", day));
 }
 
-json_t *run_status(void) {
-    return parse_json(sheaf_ok("status run"));
-}
-
 bool waits_after(int steps) {
     g_usleep(20000);
     const process *asked = sheaf("status run");

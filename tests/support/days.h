@@ -1,7 +1,7 @@
 /* The click log of write_click_job, cut into days that arrive one after another. */
 #pragma once
 
-#include "tests/support/program.h"
+#include "tests/support/running.h"
 
 /* Writes job.yaml, clicks.csv with `days` times `rows` rows, and each day as dayN.csv. */
 void write_days(int days, int rows);
@@ -10,8 +10,6 @@ void write_days(int days, int rows);
 void deliver_as(const char *file, const char *name);
 void deliver_day(int day);
 
-/* What `sheaf status run` says. */
-json_t *run_status(void);
 /* Whether the job in run/ has trained so many steps and waits for a file. */
 bool waits_after(int steps);
 

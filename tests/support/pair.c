@@ -32,7 +32,8 @@ pair *new_pair(bool encrypt) {
 pair *connect_pair(pair *p) {
     for (int i = 0; i < 2; i++)
         must(sheaf_exchange_connect(p->ends[i], p->sockets[i],
-                                    &(sheaf_generation){1, 0, p->endpoints}, &error));
+                                    &(sheaf_generation){.number = 1, .endpoints = p->endpoints},
+                                    &error));
     return p;
 }
 
