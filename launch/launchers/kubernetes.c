@@ -1,11 +1,14 @@
 /* Describes the job to Kubernetes: an indexed Job with a pod for each supervisor, a headless
  * Service that names the coordinator, and a ConfigMap with the job file. */
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "base/text.h"
 #include "launch/launchers/launcher.h"
 #include "launch/launchers/shell.h"
+#include "launch/plan/memory.h"
+#include "launch/run/console.h"
 
 enum { PORT = 7070, LONGEST_STEM = 30, LONGEST_CONFIG_MAP = 1 << 20, MOST_RETRIES = 1000 };
 
@@ -82,9 +85,10 @@ static bool lies_under(const char *path, const char *folder) {
 
 /* A pod that is started again must go on with the run, so all have --resume.
  *
- * When one pod is evicted, all save and exit with 143. That is no failure, so it counts against no
- * limit. The Job controller still doubles its delay for each pod that has ended, unless it counts
- * them by index. A cluster that is too old for that goes by backoffLimit alone. */
+ * An evicted pod exits with 143, and so do all if the job cannot go on without it. That is no
+ * failure, so it counts against no limit. The Job controller still doubles its delay for each pod
+ * that has ended, unless it counts them by index. A cluster that is too old for that goes by
+ * backoffLimit alone. */
 static void add_job(manifest *m, const sheaf_launch *launch, const char *image, const char *claim,
                     const char *mount) {
     int pods = sheaf_layout_size(sheaf_job_layout(launch->job)) + 1;
@@ -119,23 +123,40 @@ static void add_job(manifest *m, const sheaf_launch *launch, const char *image, 
         "        - name: sheaf\n"
         "          image: %s\n"
         "          command: [%s]\n"
-        "          args: [node, " JOB_MOUNT "/job.json, --out, %s, --resume%s%s%s]\n"
+        "          args: [node, " JOB_MOUNT "/job.json, --out, %s, --resume%s%s%s%s]\n"
         "          env:\n"
         "            - {name: SHEAF_COORDINATOR, value: \"%s-0.%s:%d\"}\n"
         "            - name: SHEAF_TOKEN\n"
         "              valueFrom: {secretKeyRef: {name: %s, key: token, optional: true}}\n"
+        "            - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}\n"
         "          volumeMounts:\n"
         "            - {name: job, mountPath: " JOB_MOUNT "}\n"
         "            - {name: shared, mountPath: %s}\n",
         pods, pods, pods * retries, retries, m->name, m->name, m->name, quote(m, claim),
         quote(m, image), quote_argument(m, launch->program), quote_argument(m, launch->folder),
         launch->from ? ", --from, " : "", launch->from ? quote_argument(m, launch->from) : "",
-        launch->in_process ? ", --in-process" : "", m->name, m->name, PORT, m->name,
-        quote(m, mount));
+        launch->in_process ? ", --in-process" : "",
+        launch->job->metrics_port >= 0 ? ", --host, \"$(POD_IP)\"" : "", m->name, m->name, PORT,
+        m->name, quote(m, mount));
     if (!lies_under(launch->folder, mount))
         g_string_append_printf(m->yaml,
                                "            - {name: shared, mountPath: %s, subPath: %s}\n",
                                quote(m, launch->folder), m->name);
+}
+
+/* The pods of a Job are all alike, so each asks for what the larger role needs. */
+static bool add_requests(const manifest *m, const sheaf_job *job, GError **error) {
+    sheaf_memory_needs needs;
+    if (!sheaf_memory_estimate(job, &needs, error)) return false;
+    if (needs.lacks_rows)
+        sheaf_warn("the pods' memory requests leave out the tables that grow with the data; set "
+                   "tables.memory to bound those, and to have them counted");
+    g_string_append_printf(m->yaml,
+                           "          resources:\n"
+                           "            requests: {cpu: \"%d\", memory: %.0fMi}\n",
+                           (int)MAX(job->threads, 1),
+                           ceil(MAX(needs.worker, needs.server) / 0x1p20));
+    return true;
 }
 
 /* A cluster drops the fields that it does not know with a warning, where by default it refuses. */
@@ -175,6 +196,7 @@ int sheaf_launch_kubernetes(const sheaf_launch *launch, const char *image, const
     if (!add_job_file(&m, launch, error)) return 0;
     add_service(&m);
     add_job(&m, launch, image, sides[0], mount);
+    if (!add_requests(&m, launch->job, error)) return 0;
     if (!m.valid) return sheaf_refuse(error, "Kubernetes takes only paths and names in UTF-8");
     if (!launch->dry_run) return create(&m, error);
     fputs(yaml->str, stdout);

@@ -1,13 +1,17 @@
 #include "launch/plan/memory.h"
 
+#include <math.h>
 #include <unistd.h>
 
 #include "base/cgroup.h"
+#include "launch/plan/lowering.h"
 
 enum {
     INDEX_BYTES = 21, /* of a table's index, for each row */
     /* With servers, a weight is also in a frame each way at both ends, and whole on the worker. */
     COPIES_IN_TRANSIT = 5,
+    FRAMES_AT_A_SERVER = 4, /* for each worker: its gradients, and the replies that are kept */
+    PROGRAM_BYTES = 128 << 20,
 };
 
 static double physical_memory(void) {
@@ -21,7 +25,21 @@ double sheaf_memory_available(void) {
 
 typedef struct {
     double dense, tables, step; /* bytes */
+    double weights, state;      /* of the dense variables, once; the latter includes the former */
+    double fixed_tables;        /* once all their rows are trained */
+    bool has_growing_table;
 } footprint;
+
+static void add_table(footprint *need, const sheaf_job *job, const sheaf_node *table, double rows) {
+    double floats =
+        (1 + (double)sheaf_attr_int(table->attrs, "slots")) * (double)table->types->dims[1];
+    double row_bytes = floats * (job->row_precision == SHEAF_ROWS_BF16 ? 2 : 4) + INDEX_BYTES;
+    int64_t fixed_rows = sheaf_attr_int(table->attrs, "rows");
+    rows = MIN(rows, (double)(fixed_rows ?: INT64_MAX));
+    need->tables += rows * (job->table_memory ? INDEX_BYTES : row_bytes) * (double)job->replication;
+    need->fixed_tables += (double)fixed_rows * row_bytes;
+    need->has_growing_table |= !fixed_rows;
+}
 
 static footprint measure(const sheaf_job *job, const sheaf_graph *graph, int64_t rows,
                          double keys) {
@@ -34,20 +52,40 @@ static footprint measure(const sheaf_job *job, const sheaf_graph *graph, int64_t
         double copies = 1 + (double)sheaf_attr_int(node->attrs, "slots");
         /* How many ids are admitted, or are there at one time, is not known. */
         bool limited = job->objective.admit_after > 1 || job->objective.evict_after;
-        double table_rows =
-            MIN(limited ? ids : keys, (double)(sheaf_attr_int(node->attrs, "rows") ?: INT64_MAX));
         for (int o = 0; o < node->n_out && !sheaf_node_is(node, SHEAF_OP_VIEW); o++) {
             const sheaf_type *type = &node->types[o];
             double bytes = sheaf_type_bytes(type, slice, ids);
-            if (type->dtype == SHEAF_TABLE)
-                need.tables += table_rows * (copies * (double)type->dims[1] * 4 + INDEX_BYTES);
-            else if (sheaf_node_is(node, SHEAF_OP_VARIABLE))
-                need.dense += bytes * (copies + (job->servers ? workers * COPIES_IN_TRANSIT : 0));
-            else
+            if (type->dtype == SHEAF_TABLE) {
+                add_table(&need, job, node, limited ? ids : keys);
+            } else if (sheaf_node_is(node, SHEAF_OP_VARIABLE)) {
+                need.weights += bytes;
+                need.state += bytes * copies;
+            } else {
                 need.step += bytes * workers;
+            }
         }
     }
+    need.dense = need.state * (double)job->replication +
+                 (job->servers ? need.weights * workers * COPIES_IN_TRANSIT : 0);
     return need;
+}
+
+bool sheaf_memory_estimate(const sheaf_job *job, sheaf_memory_needs *needs, GError **error) {
+    g_autoptr(sheaf_graph) graph =
+        sheaf_lower_job(job, SHEAF_PROGRAM_TRAIN, "differentiate", NULL, error);
+    if (!graph) return false;
+    footprint need = measure(job, graph, job->train.batch, INFINITY);
+    double replicas = sheaf_job_replicas(job);
+    double share = (double)job->replication / (double)MAX(job->servers, 1);
+    double rows = need.fixed_tables * share;
+    if (job->table_memory && (need.has_growing_table || rows > (double)job->table_memory))
+        rows = 1.25 * (double)job->table_memory;
+    double held = rows + share * (need.state + need.weights * replicas * FRAMES_AT_A_SERVER);
+    *needs = (sheaf_memory_needs){.worker = PROGRAM_BYTES + need.step / replicas +
+                                            3 * need.weights + (job->servers ? 0 : held),
+                                  .server = job->servers ? PROGRAM_BYTES + held : 0,
+                                  .lacks_rows = need.has_growing_table && !job->table_memory};
+    return true;
 }
 
 static char *size_text(double bytes) {

@@ -14,3 +14,12 @@ double sheaf_memory_available(void);
  * distinct ids; both are 0 while unknown. */
 bool sheaf_memory_check(const sheaf_job *job, const sheaf_graph *graph, int64_t rows, double keys,
                         double available, GError **error);
+
+/* Bytes, for one process of each role. */
+typedef struct {
+    double worker, server;
+    bool lacks_rows; /* some table grows with the data, and no tables.memory bounds it */
+} sheaf_memory_needs;
+
+/* Judges by the plan alone. */
+bool sheaf_memory_estimate(const sheaf_job *job, sheaf_memory_needs *needs, GError **error);

@@ -65,7 +65,8 @@ sheaf_report *sheaf_report_new(const sheaf_job *job, const char *after, GError *
     report->graph = sheaf_lower_job(job, SHEAF_PROGRAM_TRAIN, after, &watcher, error);
     if (report->graph && !report->flows)
         sheaf_graph_free(sheaf_lower_job(job, SHEAF_PROGRAM_TRAIN, "fuse", &watcher, error));
-    if (!report->graph || !report->flows) return NULL;
+    if (!report->graph || !report->flows || !sheaf_memory_estimate(job, &report->memory, error))
+        return NULL;
     report->shares = shares_of(report->graph, sheaf_job_layout(job));
     measure_arenas(report);
     return g_steal_pointer(&report);
@@ -147,6 +148,13 @@ static void print_import(const sheaf_job *job, GString *out) {
     g_string_append_c(out, '\n');
 }
 
+static void print_memory(const sheaf_memory_needs *needs, GString *out) {
+    g_string_append_printf(out, "Memory: about %.0f MB for each worker", needs->worker / 1e6);
+    if (needs->server > 0)
+        g_string_append_printf(out, " and %.0f MB for each server", needs->server / 1e6);
+    g_string_append(out, needs->lacks_rows ? ", and the rows of the tables that grow\n" : "\n");
+}
+
 void sheaf_report_text(const sheaf_report *report, GString *out) {
     if (report->job->onnx) print_import(report->job, out);
     for (guint i = 0; i < report->shares->len; i++)
@@ -155,6 +163,7 @@ void sheaf_report_text(const sheaf_report *report, GString *out) {
     g_auto(GStrv) lines = sheaf_explain_split(report->job);
     for (GStrv line = lines; *line; line++)
         g_string_append_printf(out, "%s\n%s", *line, line[1] ? "" : "\n");
+    print_memory(&report->memory, out);
     if (report->flows->len) print_traffic(report, out);
     g_string_append_printf(out, "Messages per step: %" PRId64 " (%" PRId64 " before fusion)\n",
                            sheaf_flows_messages(report->flows),

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "launch/plan/estimate.h"
+#include "launch/plan/memory.h"
 #include "launch/plan/traffic.h"
 
 /* The nodes under one owner. "worker:*" is `copies` processes. */
@@ -20,6 +21,7 @@ typedef struct {
     /* Of sheaf_flow: what the finished plan sends, and would send without fusion. They match entry
      * by entry. */
     GArray *flows, *unfused;
+    sheaf_memory_needs memory;
     const sheaf_estimate *estimate; /* NULL unless the caller adds one */
 } sheaf_report;
 

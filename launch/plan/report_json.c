@@ -1,4 +1,6 @@
 /* A report as JSON. docs/commands.md lists its fields. */
+#include <math.h>
+
 #include "launch/plan/explain.h"
 #include "launch/plan/report.h"
 
@@ -60,6 +62,10 @@ void sheaf_report_json(const sheaf_report *report, GString *out) {
         (json_int_t)sheaf_flows_messages(report->flows), "messages_per_step_before_fusion",
         (json_int_t)sheaf_flows_messages(report->unfused), "explanation", explanation, "links",
         links, "processes", processes);
+    json_object_set_new(root, "memory",
+                        json_pack("{s:f, s:f, s:b}", "worker_bytes", round(report->memory.worker),
+                                  "server_bytes", round(report->memory.server),
+                                  "lacks_growing_tables", report->memory.lacks_rows));
     if (report->estimate)
         json_object_set_new(root, "estimate", sheaf_estimate_json(report->estimate));
     g_autofree char *text = json_dumps(root, JSON_INDENT(1));
