@@ -9,7 +9,7 @@ build)
         libonnx-dev libssl-dev zlib1g-dev libzstd-dev libmicrohttpd-dev)
     ;;
 test) packages=(libcmocka-dev libonnx-testdata bindfs iproute2 python3) ;;
-clusters) packages=(iproute2 procps python3 openssh-client openssh-server openmpi-bin slurm-wlm munge) ;;
+clusters) packages=(iproute2 procps python3 openssh-client openssh-server openmpi-bin slurm-wlm munge prometheus) ;;
 deb) packages=(dpkg-dev binutils) ;;
 npm) packages=(npm ca-certificates) ;;
 lint) packages=(clang-format clang-tidy shellcheck git) ;;

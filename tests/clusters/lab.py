@@ -41,6 +41,10 @@ def daemon(*words):
     return daemons[-1]
 
 
+def ipv6_of(address):
+    return f"fd77::{address.split('.')[-1]}"
+
+
 def add_host(name, address):
     """Its first interface leads nowhere, as a cluster's management network may."""
     holder = daemon("unshare", "--net", "--uts", "sleep", "infinity")
@@ -49,7 +53,11 @@ def add_host(name, address):
     run(*enter, "hostname", name)
     run(*enter, "ip", "link", "add", "dead", "type", "veth", "peer", "name", "end")
     run(*f"ip link add {name} master lab up type veth peer name eth0 netns {holder.pid}".split())
-    for line in ["addr add 10.66.0.1/24 dev dead", f"addr add {address}/24 dev eth0"]:
+    for line in [
+        "addr add 10.66.0.1/24 dev dead",
+        f"addr add {address}/24 dev eth0",
+        f"addr add {ipv6_of(address)}/64 dev eth0 nodad",
+    ]:
         run(*enter, "ip", *line.split())
     for interface in ["lo", "dead", "end", "eth0"]:
         run(*enter, "ip", "link", "set", interface, "up")
@@ -67,6 +75,7 @@ def hosts():
     run("hostname", "login")
     for line in ["link set lo up", "link add lab up type bridge", "addr add 10.77.0.1/24 dev lab"]:
         run("ip", *line.split())
+    run(*f"ip addr add {ipv6_of(names['login'])}/64 dev lab nodad".split())
     return {name: add_host(name, address) for name, address in HOSTS.items()}
 
 

@@ -64,6 +64,14 @@ class OverSsh(ClusterCase):
         self.assertIn("server:1 on host3 was killed", self.finish(job))
         self.assert_as_locally(*LONGER)
 
+    def test_a_killed_coordinators_node_is_started_again(self):
+        job = self.launch(*LONGER)
+        self.wait_for_training()
+        coordinator = self.read("cluster.json")["processes"][0]["pid"]
+        os.kill(int(run("ps", "-o", "ppid=", coordinator).stdout), signal.SIGKILL)
+        self.assertIn("lost the coordinator's node on host1", self.finish(job))
+        self.assert_as_locally(*LONGER)
+
     def test_a_host_that_cannot_be_reached_is_named(self):
         said = self.finish(self.launch(hosts="host1\n10.77.0.99\n"), status=1)
         self.assertIn("on 10.77.0.99: ssh failed", said)
