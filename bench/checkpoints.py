@@ -5,18 +5,10 @@ import tempfile
 import time
 from pathlib import Path
 
-from program import anonymous_megabytes, finish, pid_of, print_medians, spans_of, start, wait_for
+from program import finish, peak_while, pid_of, print_medians, spans_of, start, wait_for
 from servers import STEPS, write_job
 
 LAST_STEP = STEPS + STEPS // 2
-
-
-def peak_while(process: subprocess.Popen[bytes], pid: int) -> float:
-    peak = 0.0
-    while process.poll() is None:
-        peak = max(peak, anonymous_megabytes(pid))
-        time.sleep(0.005)
-    return peak
 
 
 def train(sheaf: Path, job: Path, run: Path, *settings: str) -> tuple[float, float]:

@@ -22,6 +22,7 @@ import scaling
 import servers
 import serving
 import splits
+import tables
 from program import output_of
 from workloads import EPOCHS, WORKLOADS
 
@@ -42,6 +43,7 @@ STUDIES = {
     "recovery": recovery.measure,
     "serving": serving.measure,
     "splits": splits.measure,
+    "tables": tables.measure,
 }
 
 

@@ -85,6 +85,15 @@ def anonymous_megabytes(pid: int) -> float:
     return int(rest.split()[0]) / 1024 if found else 0
 
 
+def peak_while(process: subprocess.Popen[bytes], pid: int) -> float:
+    """The most megabytes of its own that `pid` has until `process` ends."""
+    peak = 0.0
+    while process.poll() is None:
+        peak = max(peak, anonymous_megabytes(pid))
+        time.sleep(0.005)
+    return peak
+
+
 def print_medians(title: str, runs: list[dict[str, float]]) -> None:
     print(f"\n{title:<44} {'median':>7} {'range':>14}")
     for name in runs[0]:

@@ -120,8 +120,8 @@ def measure(program: Path, data: Path, rounds: int) -> None:
         for _ in range(rounds)
     ]
     print(
-        f"\n{'DIN, 1 + 1':<34} {'k examples/s':>12} {'by CPU time':>12} {'M rows':>7} {'reading s':>10}"
-        f" {'MB: rows':>9} {'server':>7} {'worker':>7} {'coordinator':>12}"
+        f"\n{'DIN, 1 + 1':<34} {'k examples/s':>12} {'by CPU time':>12} {'M rows':>7}"
+        f" {'reading s':>10} {'MB: rows':>9} {'server':>7} {'worker':>7} {'coordinator':>12}"
     )
     for name, summary in runs[0].items():
         rate = statistics.median(run[name]["examples_per_second"] for run in runs)
