@@ -5,6 +5,9 @@
 
 enum { ALWAYS_ALLOWED_BYTES = 8 << 20, AHEAD = 16 /* keys whose slots load meanwhile */ };
 #define ALLOWED_SHARE 0.15 /* of the table's memory */
+/* The last third of that is a reserve, for when the disk pauses. Training goes into it slowly, so
+ * that no one step takes the whole pause. */
+#define SECONDS_A_STEP_IN_RESERVE 0.02
 
 /* In place of a slot's value, for a key that the snapshot does not have. */
 #define ABSENT SHEAF_SLOT_WAITS
@@ -79,11 +82,20 @@ void sheaf_snapshot_free(sheaf_snapshot *snapshot) {
     g_free(snapshot);
 }
 
+static void wait_for_room(sheaf_snapshot *s) {
+    double until = sheaf_clock_now(s->clock) + SECONDS_A_STEP_IN_RESERVE;
+    while (s->kept_bytes > s->allowed_bytes / 3 * 2) {
+        bool is_full = s->kept_bytes > s->allowed_bytes;
+        double left = until - sheaf_clock_now(s->clock);
+        if (!is_full && left <= 0) return;
+        s->clock->wait(s->clock, &s->passed, is_full ? SHEAF_FOREVER : left);
+    }
+}
+
 /* The lock is held for all of a step's update, so that a step waits for the reader once at most. */
 void sheaf_snapshot_begin_update(sheaf_snapshot *snapshot) {
     if (snapshot->updating) return;
-    while (snapshot->kept_bytes > snapshot->allowed_bytes)
-        snapshot->clock->wait(snapshot->clock, &snapshot->passed, SHEAF_FOREVER);
+    wait_for_room(snapshot);
     snapshot->is_awaited = true;
     g_mutex_lock(&snapshot->lock);
     snapshot->is_awaited = false;
