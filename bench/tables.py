@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+import servers
 from program import finish, peak_while, pid_of, print_medians, start, wait_for
 
 DIM = 32
@@ -54,6 +55,18 @@ def train(sheaf: Path, data: Path, *settings: str, group: Path | None = None) ->
     return Outcome(summary["examples_per_second"], peak, summary["servers"][0]["rows"], losses)
 
 
+def memory_at_scale(sheaf: Path) -> float:
+    """A server's peak less 16 bytes a row, over a limit of an eighth of its 20 million rows."""
+    limit = servers.ROWS * servers.DIM * 2 * 4 // 8
+    settings = (f"tables.memory={limit // 1000}kB", "train.epochs=1", "runtime.trace=false")
+    with tempfile.TemporaryDirectory() as folder:
+        run = Path(folder, "run")
+        with start(sheaf, servers.write_job(Path(folder)), run, *settings) as process:
+            peak = peak_while(process, wait_for(lambda: pid_of(run, "server", 0))) * 2**20
+            finish(process, run)
+    return (peak - 16 * servers.ROWS) / limit
+
+
 def run_once(sheaf: Path, data: Path) -> dict[str, float]:
     whole = train(sheaf, data)
     rounded = train(sheaf, data, "tables.precision=bf16")
@@ -66,6 +79,7 @@ def run_once(sheaf: Path, data: Path) -> dict[str, float]:
         "speed": rounded.rate / whole.rate,
         "an eighth in memory: the limit, in MB": limit / 1e6,
         "own memory less 16 bytes a row, over that": (spilled.own_bytes - 16 * whole.rows) / limit,
+        "that with 20 million rows": memory_at_scale(sheaf),
         "speed, over that of all in memory": spilled.rate / whole.rate,
     }
     if os.access("/sys/fs/cgroup/memory", os.W_OK):
