@@ -38,7 +38,8 @@ TEST(every_node_test_of_supported_ops_and_types_passes) {
     GStrv folders = keep(g_strdupv(found.gl_pathv), g_strfreev);
     globfree(&found);
     int passed = 0;
-    for (; *folders; folders++) {
+    for (size_t number = 0; *folders; folders++) {
+        if (!is_sampled(number++)) continue;
         process *p = sheaf("run %s/model.onnx --inputs %s/test_data_set_0 --outputs out", *folders,
                            *folders);
         if (p->status == 2 && is_out_of_scope(*folders, p->err)) continue;
@@ -47,7 +48,7 @@ TEST(every_node_test_of_supported_ops_and_types_passes) {
         passed++;
     }
     print_message("%d node tests pass\n", passed);
-    assert_true(passed >= 616);
+    assert_true(passed >= (IS_SANITIZED ? 180 : 616));
 }
 
 TEST_MAIN(CASE(every_node_test_of_supported_ops_and_types_passes))

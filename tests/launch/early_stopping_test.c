@@ -41,6 +41,7 @@ TEST(the_best_model_is_kept_in_every_way_to_split) {
         "--workers 2 --servers 0 --set cluster.stages=2"};
     write_job();
     for (size_t i = 0; i < G_N_ELEMENTS(splits); i++) {
+        if (!is_sampled(i)) continue;
         assert_contains(sheaf_ok(PATIENT "%s --out run%zu", splits[i], i), "Stopped early");
         assert_keeps_the_best(text("run%zu", i));
     }

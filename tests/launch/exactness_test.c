@@ -33,14 +33,16 @@ static void assert_losses_agree(const char *flags) {
 TEST(losses_agree_across_layouts_when_shuffled) {
     write_click_job(1202); /* an epoch's last step has two rows */
     for (size_t m = 0; m < G_N_ELEMENTS(models); m++)
-        assert_losses_agree(
-            text("--set model.type=%s --set model.dropout=0.2 --set train.epochs=2", models[m]));
+        if (is_sampled(m))
+            assert_losses_agree(text(
+                "--set model.type=%s --set model.dropout=0.2 --set train.epochs=2", models[m]));
 }
 
 TEST(losses_agree_across_layouts_in_file_order) {
     write_click_job(2500);
     for (size_t m = 0; m < G_N_ELEMENTS(models); m++)
-        assert_losses_agree(text("--set model.type=%s --set train.shuffle=false", models[m]));
+        if (is_sampled(m + 1))
+            assert_losses_agree(text("--set model.type=%s --set train.shuffle=false", models[m]));
 }
 
 static char *predictions(const char *common, const char *flags) {
@@ -53,6 +55,7 @@ TEST(servers_segments_fusion_threads_and_reruns_change_no_bit) {
         "--servers 2 --set cluster.fusion=none", "--servers 2 --in-process"};
     write_click_job(700);
     for (size_t m = 0; m < G_N_ELEMENTS(models); m++) {
+        if (!is_sampled(m + 2)) continue;
         char *common = text("--workers 2 --set model.type=%s --set model.batch_norm=%s", models[m],
                             m % 2 ? "true" : "false");
         char *expected = predictions(common, variations[0]);

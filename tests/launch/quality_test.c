@@ -26,6 +26,7 @@ TEST(matrix_factorisation_learns_movielens_ratings) {
 
 /* Popularity alone reaches 0.093. */
 TEST(two_towers_learn_the_next_movie) {
+    if (IS_SANITIZED) skip();
     const char *folder = data_path("data/movielens");
     command_ok("python3 '%s/events.py' '%s/ratings.csv' .", folder, folder);
     sheaf_ok("train '%s/retrieval.yaml' --workers 2 --servers 2 --set data.train=%s/train.csv",
@@ -37,13 +38,12 @@ TEST(the_inexact_modes_learn_criteo_clicks_as_well) {
     static const struct {
         const char *setting;
         double gap;
-    } modes[] = {{"consistency=sync", 0},
-                 {"compression=bf16", 0.002},
-                 {"consistency=async", 0.005},
-                 {"consistency=bounded", 0.005},
-                 {"cache_rows=12000", 0.005}};
+    } modes[] = {{"cluster.consistency=sync", 0},      {"cluster.compression=bf16", 0.002},
+                 {"cluster.consistency=async", 0.005}, {"cluster.consistency=bounded", 0.005},
+                 {"cluster.cache_rows=12000", 0.005},  {"tables.precision=bf16", 0.001}};
+    if (IS_SANITIZED) skip(); /* other tests run the same code on fewer rows */
     for (size_t i = 0; i < G_N_ELEMENTS(modes); i++) {
-        sheaf_ok("train '%s' --workers 4 --servers 2 --set cluster.%s --out run%zu",
+        sheaf_ok("train '%s' --workers 4 --servers 2 --set %s --out run%zu",
                  data_path("data/criteo/job.yaml"), modes[i].setting, i);
         assert_close(summary(text("run%zu", i), "valid.auc"), summary("run0", "valid.auc"),
                      modes[i].gap);

@@ -87,11 +87,18 @@ char *get_file(const char *path) {
     return keep(contents, g_free);
 }
 
+static guint32 seed(void) {
+    return (guint32)g_ascii_strtoull(g_getenv("SHEAF_TEST_SEED") ?: "1", NULL, 10);
+}
+
+bool is_sampled(size_t number) {
+    return !IS_SANITIZED || (number + seed()) % 3 == 0;
+}
+
 static GRand *stream(void) {
     if (current.random) return current.random;
-    guint32 seed = (guint32)g_ascii_strtoull(g_getenv("SHEAF_TEST_SEED") ?: "1", NULL, 10);
-    print_message("SHEAF_TEST_SEED=%u\n", seed);
-    return current.random = g_rand_new_with_seed(seed);
+    print_message("SHEAF_TEST_SEED=%u\n", seed());
+    return current.random = g_rand_new_with_seed(seed());
 }
 
 int random_below(int count) {

@@ -70,6 +70,16 @@ double random_between(double low, double high);
 uint64_t random_bits(void);
 float *random_floats(size_t count); /* between -1 and 1 */
 
+#ifdef __SANITIZE_ADDRESS__
+#define IS_SANITIZED true
+#else
+#define IS_SANITIZED false
+#endif
+
+/* Whether a loop over many cases that start processes is to try this one. Under the sanitizers,
+ * where a start takes five times as long, that is every third, and the seed says which. */
+bool is_sampled(size_t number);
+
 /* `usual` rounds of a random test, or `soaking` under `make soak`. */
 static inline int rounds(int usual, int soaking) {
     return g_getenv("SHEAF_TEST_SOAK") ? soaking : usual;
