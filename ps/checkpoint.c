@@ -70,7 +70,8 @@ sheaf_checkpoint *sheaf_checkpoint_find(const sheaf_checkpoints *all, GPtrArray 
         if (checkpoint) return checkpoint;
         int64_t latest_now = 0;
         if (!sheaf_checkpoint_latest(all, &latest_now, error)) return NULL;
-        if (latest_now > latest) { /* a running job has pruned it meanwhile */
+        /* A running job has pruned it meanwhile, for a later one or, as it ends, for its best. */
+        if (latest_now != latest) {
             step = latest = latest_now;
             continue;
         }
