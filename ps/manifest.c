@@ -206,21 +206,28 @@ bool sheaf_checkpoint_latest_below(const sheaf_checkpoints *all, int64_t limit, 
     return steps != NULL;
 }
 
+static bool are_equal(const GArray *steps, const GArray *others) {
+    return steps->len == others->len &&
+           (!steps->len || !memcmp(steps->data, others->data, steps->len * sizeof(int64_t)));
+}
+
 /* A running job commits a later step and then prunes an earlier one, so a search from the latest
- * down may miss both. One that goes up cannot, until it reaches the end of its list. */
+ * down may miss both. One that goes up cannot, unless its list of folders is out of date. */
 static bool find_going_up(const sheaf_checkpoints *all, int64_t *step, GError **error) {
-    for (int64_t searched = 0;;) {
+    g_autoptr(GArray) searched = NULL;
+    while (!*step) {
         g_autoptr(GArray) steps = sheaf_checkpoint_folders(all, error);
-        if (!steps || !steps->len || g_array_index(steps, int64_t, 0) <= searched)
-            return steps != NULL;
+        if (!steps || (searched && are_equal(steps, searched))) return steps != NULL;
         for (guint i = steps->len; i--;) {
             bool committed = false;
-            searched = g_array_index(steps, int64_t, i);
-            if (!sheaf_manifest_look_for(all, searched, &committed, error)) return false;
-            if (committed) *step = searched;
+            int64_t other = g_array_index(steps, int64_t, i);
+            if (!sheaf_manifest_look_for(all, other, &committed, error)) return false;
+            if (committed) *step = other;
         }
-        if (*step) return true;
+        if (searched) g_array_unref(searched);
+        searched = g_steal_pointer(&steps);
     }
+    return true;
 }
 
 bool sheaf_checkpoint_latest(const sheaf_checkpoints *all, int64_t *step, GError **error) {

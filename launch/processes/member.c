@@ -59,14 +59,15 @@ static void add_parts(const member_state *m, preparation *p, const Sheaf__Assign
     for (int endpoint = 0; endpoint < sheaf_layout_endpoints(layout); endpoint++) {
         if (assignment->processes[endpoint] != self) continue;
         sheaf_part *part = &p->parts[p->count++];
-        *part = (sheaf_part){.options = {.platform = m->platform,
-                                         .job = &p->job,
-                                         .plans = p->plans,
-                                         .folder = m->orders->folder,
-                                         .index = sheaf_layout_index_at(layout, endpoint),
-                                         .copy = sheaf_layout_copy_at(layout, endpoint),
-                                         .table_memory = (size_t)p->job.table_memory / count},
-                             .member = m->member};
+        *part =
+            (sheaf_part){.options = {.platform = m->platform,
+                                     .job = &p->job,
+                                     .plans = p->plans,
+                                     .folder = m->orders->folder,
+                                     .index = sheaf_layout_index_at(layout, endpoint),
+                                     .copy = sheaf_layout_copy_at(layout, endpoint),
+                                     .table_memory = (size_t)p->job.table_memory / MAX(count, 1)},
+                         .member = m->member};
         for (int i = 0; shard_of(part) >= 0 && i < m->prepared->count; i++)
             if (shard_of(&m->prepared->parts[i]) == shard_of(part))
                 sheaf_part_inherit(part, &m->prepared->parts[i]);
