@@ -46,9 +46,10 @@ static bool look_up(const char *host, int port, socket_address *place, GError **
     struct addrinfo *found = NULL;
     int problem = getaddrinfo(host, NULL, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found);
     if (problem) return sheaf_fail(error, "cannot resolve %s: %s", host, gai_strerror(problem));
-    const struct addrinfo *four = found;
-    while (four && four->ai_family != AF_INET) four = four->ai_next;
-    memcpy(place, (four ?: found)->ai_addr, (four ?: found)->ai_addrlen);
+    const struct addrinfo *chosen = found;
+    while (chosen->ai_family != AF_INET && chosen->ai_next) chosen = chosen->ai_next;
+    if (chosen->ai_family != AF_INET) chosen = found;
+    memcpy(place, chosen->ai_addr, chosen->ai_addrlen);
     *port_in(place) = htons((uint16_t)port);
     freeaddrinfo(found);
     return true;

@@ -153,7 +153,8 @@ uint64_t sheaf_monitor_rows(const sheaf_monitor *monitor, int index) {
 
 int sheaf_monitor_copies(const sheaf_monitor *monitor) {
     sheaf_layout layout = monitor->layout;
-    int fewest = monitor->endpoints ? SHEAF_MOST_COPIES : 0;
+    if (!monitor->endpoints) return 0;
+    int fewest = SHEAF_MOST_COPIES;
     for (int index = sheaf_layout_first_holder(layout); index < sheaf_layout_size(layout);
          index++) {
         int copies = 0;
