@@ -91,7 +91,9 @@ class LongJobs(ClusterCase):
         settings = {"global": {"scrape_interval": "1s"}, "scrape_configs": [scrape]}
         (self.folder / "prometheus.yml").write_text(json.dumps(settings))
         flags = "--config.file=prometheus.yml --web.listen-address=127.0.0.1:9090"
-        self.start("prometheus", *flags.split(), "--storage.tsdb.path=data", cwd=self.folder)
+        prometheus = self.start(
+            "prometheus", *flags.split(), "--storage.tsdb.path=data", cwd=self.folder
+        )
 
         def answers(query):
             address = "http://127.0.0.1:9090/api/v1/query?query=" + urllib.parse.quote(query)
@@ -106,4 +108,6 @@ class LongJobs(ClusterCase):
         self.assertEqual(answers('sheaf_process_seconds_total{activity="compute"} > 0'), 4)
         with DIRECTLY.open("http://host1:9400/metrics") as reply:
             run("promtool", "check", "metrics", input=reply.read().decode())
+        prometheus.terminate()
+        self.finish(prometheus)
         self.stop_and_compare()
