@@ -307,6 +307,7 @@ TEST(what_cannot_be_drafted_is_refused_with_the_cause) {
 }
 
 TEST(census_incomes_and_ratings_without_a_header_reach_their_references) {
+    skip_if_sanitized();
     draft_and_train(data_path("data/adult/adult.data"), "--label 15");
     assert_true(summary("run", "valid.auc") > 0.913 - 0.01);
     const char *ratings = get_file(data_path("data/movielens/ratings.csv"));

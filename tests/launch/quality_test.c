@@ -16,17 +16,19 @@ TEST(deepfm_learns_criteo_clicks) {
 }
 
 TEST(wide_and_deep_learns_census_incomes) {
+    skip_if_sanitized();
     assert_true(score_of("adult", "auc") >= 0.908);
     assert_int_equal(summary("run", "valid.rows"), 16281);
 }
 
 TEST(matrix_factorisation_learns_movielens_ratings) {
+    skip_if_sanitized();
     assert_true(score_of("movielens", "rmse") <= 0.880);
 }
 
 /* Popularity alone reaches 0.093. */
 TEST(two_towers_learn_the_next_movie) {
-    if (IS_SANITIZED) skip();
+    skip_if_sanitized();
     const char *folder = data_path("data/movielens");
     command_ok("python3 '%s/events.py' '%s/ratings.csv' .", folder, folder);
     sheaf_ok("train '%s/retrieval.yaml' --workers 2 --servers 2 --set data.train=%s/train.csv",
@@ -41,7 +43,7 @@ TEST(the_inexact_modes_learn_criteo_clicks_as_well) {
     } modes[] = {{"cluster.consistency=sync", 0},      {"cluster.compression=bf16", 0.002},
                  {"cluster.consistency=async", 0.005}, {"cluster.consistency=bounded", 0.005},
                  {"cluster.cache_rows=12000", 0.005},  {"tables.precision=bf16", 0.001}};
-    if (IS_SANITIZED) skip(); /* other tests run the same code on fewer rows */
+    skip_if_sanitized();
     for (size_t i = 0; i < G_N_ELEMENTS(modes); i++) {
         sheaf_ok("train '%s' --workers 4 --servers 2 --set %s --out run%zu",
                  data_path("data/criteo/job.yaml"), modes[i].setting, i);

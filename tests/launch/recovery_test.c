@@ -103,6 +103,8 @@ TEST(a_stalled_server_holds_the_workers_back) {
 /* Kills a process of each end of the job, with a checkpoint on request between. The run is then
  * resumed, and an exact mode must end as if nothing had happened. */
 static void disturb(const char *mode, bool exact) {
+    static size_t modes;
+    if (!is_sampled(modes++)) skip();
     int kills = rounds(2, 10);
     char *flags =
         text("--set train.checkpoint_every=37 --set cluster.max_restarts=%d %s", kills, mode);

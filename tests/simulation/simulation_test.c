@@ -150,7 +150,7 @@ TEST(the_promises_hold_after_every_schedule) {
 
     const char *chosen_modes = g_getenv("SHEAF_MODES");
     const char *only = g_getenv("SHEAF_SCHEDULE");
-    int count = only ? 1 : (int)g_ascii_strtoll(g_getenv("SHEAF_SCHEDULES") ?: "0", NULL, 10) ?: rounds(640, 100000);
+    int count = only ? 1 : (int)g_ascii_strtoll(g_getenv("SHEAF_SCHEDULES") ?: "0", NULL, 10) ?: rounds(IS_SANITIZED ? 2 * STORIES : 640, 100000);
     uint64_t first = only ? g_ascii_strtoull(only, NULL, 10) : (uint64_t)random_below(1 << 30);
     coverage met = {0};
     for (uint64_t seed = first; seed < first + (uint64_t)count; seed++) {
@@ -169,7 +169,7 @@ TEST(the_promises_hold_after_every_schedule) {
                   met.spanning_deltas, met.new_bases);
     print_message("%d pieces of copies, %d resizes, %d new coordinators\n", met.pieces, met.resizes,
                   met.new_coordinators);
-    if (only || chosen_modes) return;
+    if (only || chosen_modes || IS_SANITIZED) return;
     assert_true(met.pieces > count / 10 && met.resizes > count / 20 &&
                 met.new_coordinators > count / 20);
     assert_true(met.deltas > count / 2 && met.spanning_deltas > count / 100 &&

@@ -76,6 +76,11 @@ float *random_floats(size_t count); /* between -1 and 1 */
 #define IS_SANITIZED false
 #endif
 
+/* For a long test of quality, whose code other tests run on fewer rows. */
+static inline void skip_if_sanitized(void) {
+    if (IS_SANITIZED) skip();
+}
+
 /* Whether a loop over many cases that start processes is to try this one. Under the sanitizers,
  * where a start takes five times as long, that is every third, and the seed says which. */
 bool is_sampled(size_t number);
