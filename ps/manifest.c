@@ -208,20 +208,24 @@ bool sheaf_checkpoint_latest_below(const sheaf_checkpoints *all, int64_t limit, 
 
 static bool are_equal(const GArray *steps, const GArray *others) {
     return steps->len == others->len &&
-           (!steps->len || !memcmp(steps->data, others->data, steps->len * sizeof(int64_t)));
+           !memcmp(steps->data, others->data, steps->len * sizeof(int64_t));
 }
 
-/* A running job commits a later step and then prunes an earlier one, so a search from the latest
- * down may miss both. One that goes up cannot, unless its list of folders is out of date. */
+/* Raises `*step` to any later one that is committed. A running job commits a later step and then
+ * prunes an earlier one, so a search from the latest down may miss both. One that goes up cannot,
+ * unless its list of folders is out of date. */
 static bool find_going_up(const sheaf_checkpoints *all, int64_t *step, GError **error) {
     g_autoptr(GArray) searched = NULL;
-    while (!*step) {
+    for (int64_t known = *step; *step == known;) {
         g_autoptr(GArray) steps = sheaf_checkpoint_folders(all, error);
-        if (!steps || (searched && are_equal(steps, searched))) return steps != NULL;
+        if (!steps || !steps->len || g_array_index(steps, int64_t, 0) <= known ||
+            (searched && are_equal(steps, searched)))
+            return steps != NULL;
         for (guint i = steps->len; i--;) {
             bool committed = false;
             int64_t other = g_array_index(steps, int64_t, i);
-            if (!sheaf_manifest_look_for(all, other, &committed, error)) return false;
+            if (other > known && !sheaf_manifest_look_for(all, other, &committed, error))
+                return false;
             if (committed) *step = other;
         }
         if (searched) g_array_unref(searched);
@@ -232,5 +236,5 @@ static bool find_going_up(const sheaf_checkpoints *all, int64_t *step, GError **
 
 bool sheaf_checkpoint_latest(const sheaf_checkpoints *all, int64_t *step, GError **error) {
     return sheaf_checkpoint_latest_below(all, INT64_MAX, step, error) &&
-           (*step || find_going_up(all, step, error));
+           find_going_up(all, step, error);
 }

@@ -25,7 +25,7 @@ sheaf_checkpoint *sheaf_trained_checkpoint(const sheaf_checkpoints *all, GPtrArr
         return NULL;
     }
     bool pruned_meanwhile = !warnings->len && sheaf_checkpoint_latest(all, &latest_now, NULL) &&
-                            latest_now > latest->step;
+                            latest_now != latest->step;
     if (pruned_meanwhile) return sheaf_trained_checkpoint(all, warnings, error);
     g_ptr_array_add(warnings,
                     g_strconcat(failure->message, "; using the last model, not the best", NULL));
