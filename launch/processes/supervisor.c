@@ -21,6 +21,7 @@ typedef struct {
     char *ending; /* of an incarnation that has no child */
     bool reached;
     double silence, pause; /* seconds */
+    double closed;         /* since when the coordinator's port has been, or 0 */
     double placeless;      /* since when */
 } supervisor;
 
@@ -94,6 +95,14 @@ static bool has_an_outdated_address(const supervisor *s) {
     return address && !g_str_equal(address, s->coordinator);
 }
 
+/* The port is also closed for a moment between a lost coordinator and the next. */
+static bool port_stays_closed(supervisor *s) {
+    double patience = sheaf_silence_limit(s->job->peer_timeout) / 4;
+    bool is_closed = s->silence > patience && probe_coordinator(s) == SHEAF_PROBE_CLOSED;
+    s->closed = !is_closed ? 0 : s->closed > 0 ? s->closed : now(s);
+    return is_closed && now(s) - s->closed > patience;
+}
+
 /* A coordinator whose port stays closed is gone, unless nodes come and go under a scheduler that
  * will start it again. One that cannot be reached may be back. */
 static bool bear_silence(supervisor *s, const GError *cause, GError **error) {
@@ -106,9 +115,7 @@ static bool bear_silence(supervisor *s, const GError *cause, GError **error) {
     if (cause->code == SHEAF_ERROR_INPUT)
         return sheaf_refuse(error, "the coordinator at %s refuses this node: %s", s->coordinator,
                             cause->message);
-    if (s->reached && job->on_term == SHEAF_ON_TERM_STOP &&
-        s->silence > sheaf_silence_limit(job->peer_timeout) / 2 &&
-        probe_coordinator(s) == SHEAF_PROBE_CLOSED)
+    if (s->reached && job->on_term == SHEAF_ON_TERM_STOP && port_stays_closed(s))
         return sheaf_fail(error, "lost the coordinator at %s: it has ended", s->coordinator);
     if (s->silence <= job->join_timeout) return true;
     json_auto_t *summary = !s->reached && job->on_term == SHEAF_ON_TERM_LEAVE

@@ -270,6 +270,7 @@ static sheaf_control_server *listen_at(sheaf_network *self, const char *host G_G
                                        GError **error G_GNUC_UNUSED) {
     sim_process *p = PROCESS_OF(self, network);
     sim_network *n = p->world->network;
+    p->listens = true;
     server *s = g_new(server, 1);
     *s = (server){.interface = {port ?: ++n->ports, next_request, server_free},
                   .process = p,

@@ -304,6 +304,9 @@ static fate inflict(schedule *s, fault_kind kind, sim_process *p) {
     world *w = s->world;
     s->disturbed |= kind != SLOW_STORAGE && kind != STOP && kind != SAVE && kind != RESIZE;
     s->saved_unasked |= kind == STOP || kind == SAVE || kind == RESIZE;
+    /* Nodes cannot tell a new coordinator that is slow to open its port from none at all. */
+    bool is_awaited = p == s->leader && s->coordinators && !p->listens;
+    s->excused |= is_awaited && (kind == PAUSE || kind == SLOW_STORAGE);
     switch (kind) {
     case CRASH:
         crash(s, p);

@@ -48,7 +48,7 @@ struct sim_process {
     char *last_words; /* its error, if it ended with one */
     double frozen_until;
     int crawling; /* operations that are slow, but move */
-    bool catches_signals;
+    bool catches_signals, listens;
     sheaf_requests requests;
     sheaf_event ended;
 };
