@@ -5,6 +5,7 @@
 
 #include "base/cgroup.h"
 #include "launch/plan/lowering.h"
+#include "ps/precision.h"
 
 enum {
     INDEX_BYTES = 21, /* of a table's index, for each row */
@@ -24,16 +25,17 @@ double sheaf_memory_available(void) {
 }
 
 typedef struct {
-    double dense, tables, step; /* bytes */
-    double weights, state;      /* of the dense variables, once; the latter includes the former */
-    double fixed_tables;        /* once all their rows are trained */
+    double tables, step;   /* bytes */
+    double weights, state; /* of the dense variables, once; the latter includes the former */
+    double fixed_tables;   /* once all their rows are trained */
     bool has_growing_table;
 } footprint;
 
 static void add_table(footprint *need, const sheaf_job *job, const sheaf_node *table, double rows) {
     double floats =
         (1 + (double)sheaf_attr_int(table->attrs, "slots")) * (double)table->types->dims[1];
-    double row_bytes = floats * (job->row_precision == SHEAF_ROWS_BF16 ? 2 : 4) + INDEX_BYTES;
+    double row_bytes =
+        floats * (double)sheaf_stored_bytes(1, job->row_precision == SHEAF_ROWS_BF16) + INDEX_BYTES;
     int64_t fixed_rows = sheaf_attr_int(table->attrs, "rows");
     rows = MIN(rows, (double)(fixed_rows ?: INT64_MAX));
     need->tables += rows * (job->table_memory ? INDEX_BYTES : row_bytes) * (double)job->replication;
@@ -65,8 +67,6 @@ static footprint measure(const sheaf_job *job, const sheaf_graph *graph, int64_t
             }
         }
     }
-    need.dense = need.state * (double)job->replication +
-                 (job->servers ? need.weights * workers * COPIES_IN_TRANSIT : 0);
     return need;
 }
 
@@ -95,10 +95,13 @@ static char *size_text(double bytes) {
 bool sheaf_memory_check(const sheaf_job *job, const sheaf_graph *graph, int64_t rows, double keys,
                         double available, GError **error) {
     footprint need = measure(job, graph, rows, keys);
-    double total = need.dense + need.tables + need.step;
+    double in_transit =
+        job->servers ? need.weights * sheaf_job_replicas(job) * COPIES_IN_TRANSIT : 0;
+    double dense_bytes = need.state * (double)job->replication + in_transit;
+    double total = dense_bytes + need.tables + need.step;
     if (total <= available) return true;
     g_autofree char *all = size_text(total);
-    g_autofree char *dense = size_text(need.dense);
+    g_autofree char *dense = size_text(dense_bytes);
     g_autofree char *tables = size_text(need.tables);
     g_autofree char *step = size_text(need.step);
     double here = sheaf_memory_available();
