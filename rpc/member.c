@@ -26,13 +26,13 @@ struct sheaf_member {
     sheaf_thread *heartbeat;
     sheaf_event closing;
 
-    GMutex lock; /* guards the next two */
+    GMutex lock; /* guards the next three */
     report_list noted;
     GError *refusal;
-
-    sheaf_event may_call; /* a lock that keeps reports in order, and guards the next three */
-    report_list sending;
     uint32_t generation;
+
+    sheaf_event may_call; /* a lock that keeps reports in order, and guards the next two */
+    report_list sending;
     int64_t parent; /* in the latest answer */
 };
 
@@ -60,7 +60,8 @@ static void end_calling(sheaf_member *m) {
     m->options.clock->set(m->options.clock, &m->may_call);
 }
 
-static Sheaf__Caller caller_of(const sheaf_member *m) {
+static Sheaf__Caller caller_of(sheaf_member *m) {
+    g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&m->lock);
     Sheaf__Caller caller = SHEAF__CALLER__INIT;
     caller.session = m->options.session;
     caller.serves = m->options.owner.role == SHEAF_SERVER;
@@ -98,7 +99,8 @@ static ProtobufCMessage *insist(sheaf_member *m, const char *method,
     return NULL;
 }
 
-/* Makes a call that is answered with a Directive, and obeys that. Calling must have begun. */
+/* Makes a call that is answered with a Directive, and obeys that unless the member has joined
+ * another generation meanwhile. Calling must have begun. */
 static void call(sheaf_member *m, const char *method, const ProtobufCMessage *request,
                  Sheaf__Caller **field) {
     Sheaf__Caller caller = caller_of(m);
@@ -111,7 +113,8 @@ static void call(sheaf_member *m, const char *method, const ProtobufCMessage *re
         insist(m, method, request, sheaf_call_timeout(m->options.peer_timeout));
     *field = NULL;
     const Sheaf__Directive *directive = (const Sheaf__Directive *)reply;
-    if (!directive) return;
+    g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&m->lock);
+    if (!directive || caller.generation != m->generation) return;
     if (directive->regroup) atomic_store(&m->interrupted, true);
     atomic_store(&m->stop, directive->stop);
     atomic_store(&m->exit, directive->exit);
@@ -221,14 +224,14 @@ Sheaf__JoinReply *sheaf_member_join(sheaf_member *member, Sheaf__JoinRequest *re
         return NULL;
     }
     if (reply->assignment) return reply;
-    begin_calling(member);
+    /* Peers now expect its greeting, so it must not wait for a heartbeat that is under way. */
+    g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&member->lock);
     member->generation = reply->generation;
     atomic_store(&member->stop, reply->stop);
     atomic_store(&member->saves, 0);
     atomic_store(&member->last_step, reply->last_step);
     atomic_store(&member->evaluated, reply->evaluated);
-    atomic_store(&member->interrupted, !is_welcome(member, NULL));
-    end_calling(member);
+    atomic_store(&member->interrupted, member->refusal != NULL);
     return reply;
 }
 

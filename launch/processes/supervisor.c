@@ -239,7 +239,7 @@ int sheaf_supervise(sheaf_platform *platform, const sheaf_job *job,
     s.watch.serves = options->owner.role == SHEAF_SERVER;
     s.watch.rank = options->owner.rank;
     s.watch.host = (char *)platform->host;
-    s.watch.cores = sheaf_machine_cores_id();
+    s.watch.cores = platform->cores_id;
     for (;;) {
         double since = now(&s);
         if (!s.reached && !find_coordinator(&s, error)) return 0;

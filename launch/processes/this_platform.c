@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "base/machine.h"
 #include "launch/processes/child.h"
 
 enum { LAST_WORDS_SECONDS = 2 };
@@ -54,6 +55,8 @@ sheaf_platform sheaf_this_platform(void) {
         .err = stderr,
         .host = g_get_host_name(),
         .pid = getpid(),
+        .cores = sheaf_machine_cores(),
+        .cores_id = sheaf_machine_cores_id(),
         .random_id = random_id,
         .catch_signals = catch_signals,
         .start_child = start_child,

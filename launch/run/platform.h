@@ -20,6 +20,8 @@ struct sheaf_platform {
     FILE *out, *err;
     const char *host;
     int pid;
+    int cores;         /* as sheaf_machine_cores */
+    uint64_t cores_id; /* as sheaf_machine_cores_id */
     /* A random number other than 0. */
     uint64_t (*random_id)(sheaf_platform *self);
     /* As sheaf_signals_catch. */

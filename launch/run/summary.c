@@ -62,7 +62,7 @@ static json_t *summary_of(const sheaf_run *run, const Sheaf__FinishRequest *outc
     sheaf_time_facts facts = {.job = job,
                               .outcomes = outcomes,
                               .reading_seconds = run->reading_seconds,
-                              .local = run->setting.local};
+                              .cores = run->setting.local ? run->setting.platform->cores : 0};
     return json_pack("{s:I, s:I, s:f, s:f, s:I, s:I, s:O*, s:O*, s:O*, s:{s:I, s:I, s:I}, s:o, "
                      "s:o, s:o, s:o*, s:o}",
                      "steps", steps, "examples", examples, "seconds", seconds,

@@ -1,7 +1,5 @@
 #include "launch/run/time_report.h"
 
-#include "base/machine.h"
-
 typedef enum { READING, INPUT, COMPUTE, WAITING, EVALUATION, CHECKPOINTS, PARTS } part;
 
 static const char *const names[PARTS] = {"reading", "input",      "compute",
@@ -34,7 +32,7 @@ static time_spent add_up(const sheaf_time_facts *facts) {
 
 static const char *hint_on_waiting(const sheaf_time_facts *facts, const time_spent *s) {
     const sheaf_job *job = facts->job;
-    if (facts->local && job->workers + job->servers > sheaf_machine_cores())
+    if (facts->cores && job->workers + job->servers > facts->cores)
         return "there are more processes than cores; use fewer, or a larger train.batch";
     if (job->stages > 1) return "stages wait for each other; raise cluster.micro_batches";
     if (s->busiest_server > s->seconds[WAITING] / 2) return "the servers are busy; add servers";

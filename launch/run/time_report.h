@@ -10,7 +10,7 @@ typedef struct {
     const sheaf_job *job;
     const Sheaf__FinishRequest *outcomes; /* by process */
     double reading_seconds;
-    bool local; /* all processes were on this machine */
+    int cores; /* of this machine, if all processes were on it; else 0 */
 } sheaf_time_facts;
 
 /* The summary's `time`. */

@@ -150,7 +150,8 @@ TEST(the_promises_hold_after_every_schedule) {
 
     const char *chosen_modes = g_getenv("SHEAF_MODES");
     const char *only = g_getenv("SHEAF_SCHEDULE");
-    int count = only ? 1 : (int)g_ascii_strtoll(g_getenv("SHEAF_SCHEDULES") ?: "0", NULL, 10) ?: rounds(IS_SANITIZED ? 2 * STORIES : 640, 100000);
+    int count = (int)g_ascii_strtoll(g_getenv("SHEAF_SCHEDULES") ?: "0", NULL, 10);
+    if (!count) count = only ? 1 : rounds(IS_SANITIZED ? 2 * STORIES : 640, 100000);
     uint64_t first = only ? g_ascii_strtoull(only, NULL, 10) : (uint64_t)random_below(1 << 30);
     coverage met = {0};
     for (uint64_t seed = first; seed < first + (uint64_t)count; seed++) {

@@ -332,6 +332,7 @@ sim_process *process_start(world *w, sim_host *host, process_kind kind, const ch
                      .err = w->log,
                      .host = host->name,
                      .pid = (int)w->processes->len,
+                     .cores = 1,
                      .random_id = random_id,
                      .catch_signals = catch_signals,
                      .start_child = start_child,
