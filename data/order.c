@@ -50,36 +50,60 @@ int64_t sheaf_schedule_examples(const sheaf_schedule *schedule, int64_t steps) {
            steps % schedule->steps_per_epoch * schedule->options.batch;
 }
 
+enum { AT_ONCE = 64 }; /* places, whose rounds the processor overlaps */
+
 /* A Feistel network permutes the smallest power of two that holds `count`. Applying it again until
  * the result is in range permutes the range. */
-static int64_t permute(int64_t place, int64_t count, uint64_t seed) {
+static void permute(int64_t *places, size_t n, int64_t count, uint64_t seed) {
     unsigned bits = MAX(g_bit_storage((gulong)count - 1), 2);
     unsigned low_bits = bits / 2;
-    uint64_t x = (uint64_t)place;
-    do {
-        for (int round = 0; round < ROUNDS; round++) {
-            uint64_t low = x & (((uint64_t)1 << low_bits) - 1);
-            uint64_t mask =
-                sheaf_draw(seed, low * ROUNDS + (uint64_t)round) >> (64 - (bits - low_bits));
-            x = low << (bits - low_bits) | ((x >> low_bits) ^ mask);
+    uint64_t x[AT_ONCE];
+    size_t open[AT_ONCE];
+    for (size_t i = 0; i < n; i++) x[open[i] = i] = (uint64_t)places[i];
+    while (n) {
+        for (uint64_t round = 0; round < ROUNDS; round++)
+            for (size_t i = 0; i < n; i++) {
+                uint64_t low = x[i] & (((uint64_t)1 << low_bits) - 1);
+                uint64_t mask = sheaf_draw(seed, low * ROUNDS + round) >> (64 - (bits - low_bits));
+                x[i] = low << (bits - low_bits) | ((x[i] >> low_bits) ^ mask);
+            }
+        size_t left = 0;
+        for (size_t i = 0; i < n; i++) {
+            places[open[i]] = (int64_t)x[i];
+            open[left] = open[i];
+            x[left] = x[i];
+            left += x[i] >= (uint64_t)count;
         }
-    } while (x >= (uint64_t)count);
-    return (int64_t)x;
+        n = left;
+    }
 }
 
-static int64_t shuffled(int64_t place, int64_t rows, uint64_t seed) {
-    int64_t start = place / WINDOW_ROWS * WINDOW_ROWS;
-    place = start + permute(place - start, MIN(WINDOW_ROWS, rows - start),
-                            sheaf_draw(seed, (uint64_t)start));
-    int64_t runs = rows / RUN_ROWS; /* a last, short run stays where it is */
-    if (rows <= WINDOW_ROWS || place / RUN_ROWS >= runs) return place;
-    return permute(place / RUN_ROWS, runs, seed) * RUN_ROWS + place % RUN_ROWS;
+/* Gives the rows at `n` places from `first` on, which lie in one window. */
+static void shuffle(int64_t first, size_t n, int64_t all, uint64_t seed, int64_t *rows) {
+    int64_t start = first / WINDOW_ROWS * WINDOW_ROWS;
+    for (size_t i = 0; i < n; i++) rows[i] = first - start + (int64_t)i;
+    permute(rows, n, MIN(WINDOW_ROWS, all - start), sheaf_draw(seed, (uint64_t)start));
+    if (all <= WINDOW_ROWS) return;
+    int64_t whole_runs = all / RUN_ROWS; /* a last, short run stays where it is */
+    int64_t runs[AT_ONCE];
+    for (size_t i = 0; i < n; i++) {
+        rows[i] += start;
+        runs[i] = MIN(rows[i] / RUN_ROWS, whole_runs - 1);
+    }
+    permute(runs, n, whole_runs, seed);
+    for (size_t i = 0; i < n; i++)
+        if (rows[i] / RUN_ROWS < whole_runs) rows[i] = runs[i] * RUN_ROWS + rows[i] % RUN_ROWS;
 }
 
 void sheaf_schedule_rows(const sheaf_schedule *schedule, sheaf_span span, int64_t *rows) {
     uint64_t seed = sheaf_draw(sheaf_mix(schedule->options.seed),
                                (uint64_t)(schedule->before.steps + span.epoch));
-    for (int64_t i = 0; i < span.count; i++)
-        rows[i] = schedule->options.shuffle ? shuffled(span.first + i, schedule->rows, seed)
-                                            : span.first + i;
+    for (int64_t done = 0, n = 0; done < span.count; done += n) {
+        int64_t first = span.first + done;
+        n = MIN(MIN(AT_ONCE, span.count - done), WINDOW_ROWS - first % WINDOW_ROWS);
+        if (schedule->options.shuffle)
+            shuffle(first, (size_t)n, schedule->rows, seed, rows + done);
+        else
+            for (int64_t i = 0; i < n; i++) rows[done + i] = first + i;
+    }
 }

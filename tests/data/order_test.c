@@ -56,6 +56,25 @@ TEST(a_shuffle_mixes_a_sorted_file_and_differs_by_epoch) {
     assert_memory_not_equal(order, epoch_order(&schedule, 2, 1), BATCH * sizeof *order);
 }
 
-TEST_MAIN(CASE(an_epoch_uses_each_row_once_whatever_the_workers),
+/* A run that is resumed goes on in the order that it began with. */
+TEST(the_order_is_that_of_earlier_releases) {
+    static const struct {
+        int64_t rows;
+        uint64_t checksum;
+    } released[] = {{3, 0x3eU}, {1000, 0x27d9c0b8627cfeeeU}, {8390108, 0xf9cdd73566fb7d7aU}};
+    sheaf_train_options options = {.batch = 100, .epochs = 2, .seed = 5, .shuffle = true};
+    for (size_t k = 0; k < G_N_ELEMENTS(released); k++) {
+        sheaf_schedule schedule = sheaf_schedule_of(options, released[k].rows);
+        sheaf_span span = {.epoch = 2, .first = 1, .count = released[k].rows - 1};
+        g_autofree int64_t *order = g_malloc((size_t)span.count * sizeof *order);
+        sheaf_schedule_rows(&schedule, span, order);
+        uint64_t checksum = 0;
+        for (int64_t i = 0; i < span.count; i++) checksum = checksum * 31 + (uint64_t)order[i];
+        assert_int_equal(checksum, released[k].checksum);
+    }
+}
+
+TEST_MAIN(CASE(the_order_is_that_of_earlier_releases),
+          CASE(an_epoch_uses_each_row_once_whatever_the_workers),
           CASE(a_shuffle_of_several_windows_uses_each_row_once),
           CASE(a_shuffle_mixes_a_sorted_file_and_differs_by_epoch))
