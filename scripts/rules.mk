@@ -2,11 +2,12 @@
 
 # GLib then warns of calls that are newer than this, and not of those that it has since deprecated.
 GLIB := -DGLIB_VERSION_MIN_REQUIRED=GLIB_VERSION_2_74 -DGLIB_VERSION_MAX_ALLOWED=GLIB_VERSION_2_74
-# Contraction is off so that a result depends on the source alone, not on how a loop was unrolled.
 LANGUAGE := -std=c11 -D_GNU_SOURCE $(GLIB) -I. -Iinclude -I$(BUILD)/generated \
 	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(PACKAGES)))
+# Contraction is off so that a result depends on the source alone, not on how a loop was unrolled.
+# The next three flags change no result, and let more loops be vectorised.
 COMPILE = $(CC) $(LANGUAGE) -Wall -Wextra -Werror -Wshadow -ffp-contract=off -fno-math-errno \
-	-MMD -MP $(CPPFLAGS) $(CFLAGS) -c $< -o $@
+	-fno-trapping-math -fopenmp-simd -MMD -MP $(CPPFLAGS) $(CFLAGS) -c $< -o $@
 # gRPC is named directly: asking pkg-config about it takes seconds.
 LIBS := $(shell pkg-config --libs $(PACKAGES)) -lgrpc -lgpr -lmicrohttpd -lxxhash -lm
 AVX2 := -mavx2 -mfma

@@ -5,8 +5,7 @@
  * are a, b and c, and the attributes "alpha" and "beta" are those. */
 #pragma once
 
-#include <math.h>
-#include <stdint.h>
+#include "graph/ops/elementary.h"
 
 typedef enum {
     SHEAF_RESULT_FLOAT,  /* f32, from f32 alone */
@@ -31,23 +30,22 @@ typedef enum {
     /* The root in a norm, whose gradient at 0 is 0. */ \
     SHEAF_UNARY(ROW, norm_root, "NormRoot", FLOAT, y, sqrtf(a), a == 0 ? 0 : b / (2 * a), 0) \
     SHEAF_UNARY(ROW, reciprocal, "Reciprocal", FLOAT, y, 1 / a, -b * a * a, 0) \
-    SHEAF_UNARY(ROW, exp, "Exp", FLOAT, y, expf(a), b * a, 0) \
-    SHEAF_UNARY(ROW, log, "Log", FLOAT, x, logf(a), b / a, 0) \
+    SHEAF_UNARY(ROW, exp, "Exp", FLOAT, y, sheaf_exp(a), b * a, 0) \
+    SHEAF_UNARY(ROW, log, "Log", FLOAT, x, sheaf_log(a), b / a, 0) \
     SHEAF_UNARY(ROW, sin, "Sin", FLOAT, x, sinf(a), b * cosf(a), 0) \
     SHEAF_UNARY(ROW, cos, "Cos", FLOAT, x, cosf(a), -b * sinf(a), 0) \
     SHEAF_UNARY(ROW, tan, "Tan", FLOAT, y, tanf(a), b * (1 + a * a), 0) \
     SHEAF_UNARY(ROW, atan, "Atan", FLOAT, x, atanf(a), b / (1 + a * a), 0) \
-    SHEAF_UNARY(ROW, erf, "Erf", FLOAT, x, erff(a), b * (float)M_2_SQRTPI * expf(-a * a), 0) \
-    SHEAF_UNARY(ROW, tanh, "Tanh", FLOAT, y, tanhf(a), b * (1 - a * a), 0) \
-    SHEAF_UNARY(ROW, sigmoid, "Sigmoid", FLOAT, y, 1 / (1 + expf(-a)), b * a * (1 - a), 0) \
-    SHEAF_UNARY(ROW, softplus, "Softplus", FLOAT, x, (a > 0 ? a : 0) + log1pf(expf(-fabsf(a))), \
-                b / (1 + expf(-a)), 0) \
+    SHEAF_UNARY(ROW, erf, "Erf", FLOAT, x, sheaf_erf(a), b * (float)M_2_SQRTPI * sheaf_exp(-a * a), 0) \
+    SHEAF_UNARY(ROW, tanh, "Tanh", FLOAT, y, sheaf_tanh(a), b * (1 - a * a), 0) \
+    SHEAF_UNARY(ROW, sigmoid, "Sigmoid", FLOAT, y, sheaf_sigmoid(a), b * a * (1 - a), 0) \
+    SHEAF_UNARY(ROW, softplus, "Softplus", FLOAT, x, sheaf_softplus(a), b * sheaf_sigmoid(a), 0) \
     SHEAF_UNARY(ROW, leaky_relu, "LeakyRelu", FLOAT, x, a > 0 ? a : alpha * a, a > 0 ? b : alpha * b, 0) \
     /* With beta as its scale, it is also Selu. */ \
-    SHEAF_UNARY(ROW, elu, "Elu", FLOAT, x, beta * (a > 0 ? a : alpha * expm1f(a)), \
-                b * beta * (a > 0 ? 1 : alpha * expf(a)), 0) \
-    SHEAF_UNARY(ROW, gelu, "Gelu", FLOAT, x, a / 2 * erfcf(-a * (float)M_SQRT1_2), \
-                b * (erfcf(-a * (float)M_SQRT1_2) / 2 + a * 0.39894228F * expf(-a * a / 2)), 0) \
+    SHEAF_UNARY(ROW, elu, "Elu", FLOAT, x, beta * (a > 0 ? a : alpha * sheaf_expm1(a)), \
+                b * beta * (a > 0 ? 1 : alpha * sheaf_exp(a)), 0) \
+    SHEAF_UNARY(ROW, gelu, "Gelu", FLOAT, x, a * sheaf_normal_share(a), \
+                b * (sheaf_normal_share(a) + a * sheaf_normal_density(a)), 0) \
     ROW(floor, "Floor", 1, FIRST, flat_grad, floorf(a), a) \
     ROW(ceil, "Ceil", 1, FIRST, flat_grad, ceilf(a), a) \
     ROW(round, "Round", 1, FIRST, flat_grad, rintf(a), a) \
