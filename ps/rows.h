@@ -22,7 +22,8 @@ typedef struct {
 /* It keeps a reference to `spill`, which may be NULL. */
 sheaf_row_stack sheaf_row_stack_of(size_t row_bytes, sheaf_spill *spill);
 void sheaf_row_stack_clear(sheaf_row_stack *stack);
-/* Adds row number `count`, all zeros. `name` is for the message if memory runs out. */
+/* Adds row number `count`, and leaves its bytes to the caller. `name` is for the message if memory
+ * runs out. */
 void *sheaf_row_stack_push(sheaf_row_stack *stack, const char *name, GError **error);
 /* Releases the memory of rows that were taken off by lowering `count`, once that is worthwhile. */
 void sheaf_row_stack_trim(sheaf_row_stack *stack);
@@ -34,11 +35,6 @@ bool sheaf_row_stack_balance(sheaf_row_stack *stack, const char *name, GError **
 /* The rows up to this number are hot. */
 static inline uint32_t sheaf_row_stack_hot_rows(const sheaf_row_stack *stack) {
     return (uint32_t)MIN((uint64_t)stack->hot_chunks << stack->chunk_shift, stack->count);
-}
-
-static inline void sheaf_row_prefetch(const void *row, size_t bytes) {
-    for (size_t at = 0; at < MIN(bytes, 256); at += 64) sheaf_prefetch((const char *)row + at);
-    sheaf_prefetch((const char *)row + bytes - 1);
 }
 
 static inline void *sheaf_row_stack_at(const sheaf_row_stack *stack, uint32_t row) {

@@ -45,6 +45,7 @@ typedef enum {
     SHEAF_OP_WRITES = 1 << 16,      /* changes its first input in place, for all replicas at once */
     SHEAF_OP_REARRANGES = 1 << 17,  /* its outputs hold only elements of its first input */
     SHEAF_OP_MIXES = 1 << 18,       /* joins the slices of a step; see graph/ops/mixing.c */
+    SHEAF_OP_INDEXES = 1 << 19,     /* it may read any row of its first input for any other row */
 } sheaf_op_trait;
 
 /* What a shape rule or a kernel sees of one node. */
@@ -57,9 +58,10 @@ typedef struct {
      * whose value is known have data and a count. */
     bool building;
     sheaf_store *store;
-    sheaf_buffer *scratch; /* shared by all nodes; it keeps nothing between kernels */
+    sheaf_buffer *scratch; /* the thread's; it keeps nothing between kernels */
     sheaf_pool *pool;
-    GError *error; /* a kernel that fails sets it */
+    int64_t first_example; /* of the slice's, where the tensors hold only a tile of them */
+    GError *error;         /* a kernel that fails sets it */
 } sheaf_call;
 
 /* A copy of `call` without its inputs before `first`, for a fused node to hand to one of its parts.
@@ -99,5 +101,16 @@ struct sheaf_op {
     /* Runs once before the first step, for a node whose outputs persist. */
     sheaf_kernel open;
     sheaf_kernel run;
+    /* Whether it treats the rows along axis 0 apart, where its inputs and outputs all have that
+     * axis, and cannot fail; NULL if it never does. See graph/exec/rowwise.h. */
+    bool (*is_rowwise)(const sheaf_attr *attrs);
     int variant; /* tells apart the ops that share their functions */
 };
+
+static inline bool sheaf_rowwise_always(const sheaf_attr *attrs G_GNUC_UNUSED) {
+    return true;
+}
+
+static inline bool sheaf_rowwise_on_inner_axes(const sheaf_attr *attrs) {
+    return sheaf_attr_int(attrs, "axis") > 0;
+}

@@ -57,6 +57,7 @@ const sheaf_op sheaf_op_softmax = {
     .shape = softmax_shape,
     .grad = softmax_grad,
     .run = softmax_run,
+    .is_rowwise = sheaf_rowwise_on_inner_axes,
 };
 
 const sheaf_op sheaf_op_log_softmax = {
@@ -68,6 +69,7 @@ const sheaf_op sheaf_op_log_softmax = {
     .grad = log_softmax_grad,
     .run = softmax_run,
     .variant = 1,
+    .is_rowwise = sheaf_rowwise_on_inner_axes,
 };
 
 static bool cum_sum_shape(sheaf_call *call, GError **error) {
@@ -116,6 +118,7 @@ const sheaf_op sheaf_op_cum_sum = {
     .shape = cum_sum_shape,
     .grad = cum_sum_grad,
     .run = cum_sum_run,
+    .is_rowwise = sheaf_rowwise_on_inner_axes,
 };
 
 static bool arg_max_shape(sheaf_call *call, GError **error G_GNUC_UNUSED) {
@@ -148,6 +151,7 @@ const sheaf_op sheaf_op_arg_max = {
     .outputs = 1,
     .shape = arg_max_shape,
     .run = arg_max_run,
+    .is_rowwise = sheaf_rowwise_on_inner_axes,
 };
 
 static bool top_k_shape(sheaf_call *call, GError **error) {

@@ -161,6 +161,7 @@ const sheaf_op sheaf_op_batch_norm = {
     .outputs = 1,
     .shape = batch_norm_shape,
     .run = batch_norm_run,
+    .is_rowwise = sheaf_rowwise_always,
 };
 
 /* (x, dy, moments) gives the slice's dscale and dbias. */
@@ -215,6 +216,7 @@ static const sheaf_op grad_op = {
     .outputs = 1,
     .shape = grad_shape,
     .run = grad_run,
+    .is_rowwise = sheaf_rowwise_always,
 };
 
 static sheaf_value over_step(sheaf_graph *graph, const sheaf_op *op, sheaf_value x) {

@@ -20,7 +20,7 @@ static void dropout_run(sheaf_call *call) {
     size_t per_example = (size_t)MAX(sheaf_attr_int(call->attrs, "per_example"), 1);
     sheaf_axis along = sheaf_axis_of(&call->in[0].type, axis, axis + 1);
     size_t run = along.inner * per_example;
-    uint64_t position = *(const uint64_t *)call->in[1].data;
+    uint64_t position = *(const uint64_t *)call->in[1].data + (uint64_t)call->first_example;
     uint64_t seed = (uint64_t)sheaf_attr_int(call->attrs, "seed");
     float ratio = (float)sheaf_attr_float(call->attrs, "ratio");
     const float factors[] = {1 / (1 - ratio), 0};
@@ -43,4 +43,5 @@ const sheaf_op sheaf_op_dropout = {
     .shape = dropout_shape,
     .grad = dropout_grad,
     .run = dropout_run,
+    .is_rowwise = sheaf_rowwise_always,
 };

@@ -8,7 +8,7 @@ static const sheaf_op *const ops[] = {SHEAF_FUNCTIONS(OP_ADDRESS)};
 static const sheaf_result results[] = {SHEAF_FUNCTIONS(RESULT)};
 
 SHEAF_FUNCTIONS(SHEAF_FLOAT_KERNEL)
-static const sheaf_float_kernel kernels[] = {SHEAF_FUNCTIONS(SHEAF_FLOAT_KERNEL_NAME)};
+const sheaf_float_kernel sheaf_plain_float_kernels[] = {SHEAF_FUNCTIONS(SHEAF_FLOAT_KERNEL_NAME)};
 
 static bool elementwise_shape(sheaf_call *call, GError **error) {
     sheaf_result result = results[call->op->variant];
@@ -31,7 +31,7 @@ static void elementwise_run(sheaf_call *call) {
     bool floats = false;
     for (int i = 0; i < call->n_in; i++) floats |= call->in[i].type.dtype == SHEAF_F32;
     if (floats)
-        sheaf_map_floats(call, &only, 1, kernels);
+        sheaf_map_floats(call, &only, 1, sheaf_plain_float_kernels);
     else
         sheaf_map_integers(call, only.function);
 }
@@ -123,5 +123,6 @@ static void where_grad(sheaf_grad *g) {
         .shape = elementwise_shape,                                                                \
         .grad = (gradient),                                                                        \
         .run = elementwise_run,                                                                    \
+        .is_rowwise = sheaf_rowwise_always,                                                        \
     };
 SHEAF_FUNCTIONS(OP)

@@ -124,6 +124,7 @@ const sheaf_op sheaf_op_gemm = {
     .shape = gemm_shape,
     .grad = product_grad,
     .run = product_run,
+    .is_rowwise = sheaf_rowwise_always,
 };
 
 const sheaf_op sheaf_op_mat_mul = {
@@ -134,4 +135,5 @@ const sheaf_op sheaf_op_mat_mul = {
     .shape = mat_mul_shape,
     .grad = product_grad,
     .run = product_run,
+    .is_rowwise = sheaf_rowwise_always,
 };

@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "graph/ops/build.h"
+#include "graph/ops/loop.h"
 
 enum { COSINES, KEYS, LOG_SHARES, SLICE_START };
 
@@ -31,24 +32,36 @@ static void run_row(const sheaf_call *call, size_t row, float scale) {
     const int64_t *keys = call->in[KEYS].data;
     const float *log_shares = call->in[LOG_SHARES].data;
     float *slopes = (float *)call->out[1].data + row * items;
+    int64_t own_key = keys[own];
     float most = -INFINITY;
+#pragma omp simd reduction(max : most)
     for (size_t i = 0; i < items; i++) {
-        bool is_repeat = i != own && keys[i] == keys[own];
-        slopes[i] = is_repeat ? -INFINITY : cosines[i] * scale - log_shares[i];
+        float logit = cosines[i] * scale - log_shares[i];
+        uint64_t other = (uint64_t)(keys[i] ^ own_key); /* compared in halves, as SSE2 can */
+        slopes[i] = (uint32_t)(other >> 32) | (uint32_t)other ? logit : -INFINITY;
         most = MAX(most, slopes[i]);
     }
+    slopes[own] = cosines[own] * scale - log_shares[own];
+    most = MAX(most, slopes[own]);
     float own_logit = slopes[own] - most;
-    double total = 0;
-    for (size_t i = 0; i < items; i++) total += slopes[i] = expf(slopes[i] - most);
+    for (size_t i = 0; i < items; i++) slopes[i] = sheaf_exp(slopes[i] - most);
+    double total = sheaf_sum_of(slopes, items);
     ((float *)call->out[0].data)[row] = (float)log(total) - own_logit;
     float factor = (float)(scale / total);
     for (size_t i = 0; i < items; i++) slopes[i] *= factor;
     slopes[own] -= scale;
 }
 
-static void in_batch_run(sheaf_call *call) {
+static void run_rows(const void *data, size_t from, size_t to,
+                     sheaf_buffer *scratch G_GNUC_UNUSED) {
+    const sheaf_call *call = data;
     float scale = (float)(1 / sheaf_attr_float(call->attrs, "temperature"));
-    for (size_t row = 0; row < call->out[0].count; row++) run_row(call, row, scale);
+    for (size_t row = from; row < to; row++) run_row(call, row, scale);
+}
+
+static void in_batch_run(sheaf_call *call) {
+    sheaf_pool_share(call->pool, call->out[0].count, sheaf_pool_grain(call->in[KEYS].count),
+                     run_rows, call, call->scratch);
 }
 
 const sheaf_op sheaf_op_in_batch_loss = {

@@ -41,6 +41,7 @@ const sheaf_op sheaf_op_field_sum = {
     .shape = field_sum_shape,
     .grad = field_sum_grad,
     .run = field_sum_run,
+    .is_rowwise = sheaf_rowwise_always,
 };
 
 static bool field_sum_grad_shape(sheaf_call *call, GError **error G_GNUC_UNUSED) {
@@ -66,6 +67,7 @@ const sheaf_op sheaf_op_field_sum_grad = {
     .outputs = 1,
     .shape = field_sum_grad_shape,
     .run = field_sum_grad_run,
+    .is_rowwise = sheaf_rowwise_always,
 };
 
 static bool fm_shape(sheaf_call *call, GError **error) {
@@ -100,6 +102,7 @@ const sheaf_op sheaf_op_fm = {
     .shape = fm_shape,
     .grad = fm_grad,
     .run = fm_run,
+    .is_rowwise = sheaf_rowwise_always,
 };
 
 static void fm_grad_run(sheaf_call *call) {
@@ -120,6 +123,7 @@ const sheaf_op sheaf_op_fm_grad = {
     .outputs = 1,
     .shape = fm_shape,
     .run = fm_grad_run,
+    .is_rowwise = sheaf_rowwise_always,
 };
 
 static bool dots_shape(sheaf_call *call, GError **error) {
@@ -150,6 +154,7 @@ const sheaf_op sheaf_op_dots = {
     .shape = dots_shape,
     .grad = dots_grad,
     .run = dots_run,
+    .is_rowwise = sheaf_rowwise_always,
 };
 
 static void dots_grad_run(sheaf_call *call) {
@@ -171,4 +176,5 @@ const sheaf_op sheaf_op_dots_grad = {
     .outputs = 1,
     .shape = dots_shape,
     .run = dots_grad_run,
+    .is_rowwise = sheaf_rowwise_always,
 };

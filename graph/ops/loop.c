@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "base/prefetch.h"
+
 void sheaf_loop_add(sheaf_loop *loop, const sheaf_tensor *operand) {
     int64_t *strides = loop->strides[loop->operands];
     int64_t stride = (int64_t)sheaf_dtype_size(operand->type.dtype);
@@ -26,51 +28,128 @@ static void merge_axes(sheaf_loop *loop) {
         for (int i = 0; i < loop->operands; i++)
             loop->strides[i][kept - 1] = loop->strides[i][axis];
     }
-    if (!kept) dims[kept++] = 1;
     loop->space.rank = kept;
 }
 
-void sheaf_loop_visit(sheaf_loop *loop, void (*visit)(const sheaf_loop_run *run, const void *data),
-                      const void *data) {
-    if (!sheaf_type_count(&loop->space)) return;
-    merge_axes(loop);
-    int last = loop->space.rank - 1;
-    int64_t index[SHEAF_MAX_RANK] = {0};
-    sheaf_loop_run run = {.count = loop->space.dims[last]};
+static void add_first_axis(sheaf_loop *loop) {
+    size_t bytes = (size_t)loop->space.rank++ * sizeof(int64_t);
+    memmove(loop->space.dims + 1, loop->space.dims, bytes);
+    *loop->space.dims = 1;
     for (int i = 0; i < loop->operands; i++) {
-        run.at[i] = loop->data[i];
-        run.step[i] = loop->strides[i][last];
+        memmove(loop->strides[i] + 1, loop->strides[i], bytes);
+        *loop->strides[i] = 0;
+    }
+}
+
+typedef struct {
+    const sheaf_loop *loop;
+    int axis; /* that the threads share */
+    sheaf_plane_visitor visit;
+    const void *data;
+} tour;
+
+static void visit_range(const void *data, size_t from, size_t to,
+                        sheaf_buffer *scratch G_GNUC_UNUSED) {
+    const tour *t = data;
+    const sheaf_loop *loop = t->loop;
+    sheaf_type space = loop->space;
+    space.dims[t->axis] = (int64_t)(to - from);
+    int last = space.rank - 1;
+    int64_t index[SHEAF_MAX_RANK] = {0};
+    sheaf_plane plane = {.rows = space.dims[last - 1], .columns = space.dims[last]};
+    for (int i = 0; i < loop->operands; i++) {
+        plane.at[i] = loop->data[i] + (int64_t)from * loop->strides[i][t->axis];
+        plane.step[i] = loop->strides[i][last];
+        plane.pitch[i] = loop->strides[i][last - 1];
     }
     for (int axis = 0; axis >= 0;) {
-        visit(&run, data);
-        for (axis = last - 1; axis >= 0; axis--) {
-            bool wraps = index[axis] + 1 == loop->space.dims[axis];
+        t->visit(&plane, t->data);
+        for (axis = last - 2; axis >= 0; axis--) {
+            bool wraps = index[axis] + 1 == space.dims[axis];
             int64_t move = wraps ? -index[axis] : 1;
             index[axis] += move;
-            for (int i = 0; i < loop->operands; i++) run.at[i] += move * loop->strides[i][axis];
+            for (int i = 0; i < loop->operands; i++) plane.at[i] += move * loop->strides[i][axis];
             if (!wraps) break;
         }
     }
 }
 
-static inline void copy_elements(sheaf_loop_run run, size_t size) {
-    for (int64_t i = 0; i < run.count; i++)
-        memcpy(run.at[0] + i * run.step[0], run.at[1] + i * run.step[1], size);
+/* The first axis of the output that is long enough to share evenly, or else its longest; -1 if the
+ * output has none. Threads must not share the cache lines of a short row. */
+static int axis_to_share(const sheaf_loop *loop, int threads) {
+    enum { EVEN_PARTS = 8, LEAST_BYTES = 256 };
+    const int64_t *dims = loop->space.dims;
+    int best = -1;
+    for (int axis = 0; axis < loop->space.rank; axis++) {
+        if (loop->strides[0][axis] * dims[axis] < (int64_t)LEAST_BYTES * threads) continue;
+        if (dims[axis] >= (int64_t)EVEN_PARTS * threads) return axis;
+        if (best < 0 || dims[axis] > dims[best]) best = axis;
+    }
+    return best;
 }
 
-static void copy_run(const sheaf_loop_run *run, const void *data) {
+void sheaf_loop_visit(sheaf_loop *loop, sheaf_plane_visitor visit, const void *data,
+                      const sheaf_call *call) {
+    size_t count = (size_t)sheaf_type_count(&loop->space);
+    if (!count) return;
+    merge_axes(loop);
+    while (loop->space.rank < 2) add_first_axis(loop);
+    int axis = call->pool ? axis_to_share(loop, sheaf_pool_threads(call->pool)) : -1;
+    tour t = {.loop = loop, .axis = MAX(axis, 0), .visit = visit, .data = data};
+    size_t length = (size_t)loop->space.dims[t.axis];
+    sheaf_pool_share(axis < 0 ? NULL : call->pool, length, sheaf_pool_grain(count / length),
+                     visit_range, &t, call->scratch);
+}
+
+static inline void copy_elements(sheaf_plane p, size_t size) {
+    for (int64_t row = 0; row < p.rows; row++, p.at[0] += p.pitch[0], p.at[1] += p.pitch[1])
+        for (int64_t i = 0; i < p.columns; i++)
+            memcpy(p.at[0] + i * (int64_t)size, p.at[1] + i * p.step[1], size);
+}
+
+static void copy_plane(const sheaf_plane *p, const void *data) {
     int64_t size = *(const int64_t *)data;
-    g_assert(run->at[0] && run->at[1]);
-    if (run->step[0] == size && run->step[1] == size)
-        memcpy(run->at[0], run->at[1], (size_t)(run->count * size));
-    else if (size == 4)
-        copy_elements(*run, 4);
+    g_assert(p->at[0] && p->at[1]);
+    if (size == sizeof(float))
+        sheaf_plane_load(p, 1, (sheaf_patch){.rows = p->rows, .columns = p->columns},
+                         (float *)p->at[0], p->pitch[0] / size);
+    else if (p->step[1] == size)
+        for (int64_t row = 0; row < p->rows; row++)
+            memcpy(p->at[0] + row * p->pitch[0], p->at[1] + row * p->pitch[1],
+                   (size_t)(p->columns * size));
     else
-        copy_elements(*run, (size_t)size);
+        copy_elements(*p, (size_t)size);
 }
 
-void sheaf_loop_copy(sheaf_loop *loop, sheaf_dtype dtype) {
-    sheaf_loop_visit(loop, copy_run, &(int64_t){(int64_t)sheaf_dtype_size(dtype)});
+void sheaf_loop_copy(sheaf_loop *loop, const sheaf_call *call) {
+    sheaf_loop_visit(loop, copy_plane, &(int64_t){(int64_t)sheaf_dtype_size(loop->space.dtype)},
+                     call);
+}
+
+void sheaf_plane_load(const sheaf_plane *plane, int operand, sheaf_patch patch, float *to,
+                      int64_t pitch) {
+    enum {
+        AT_ONCE = 4, /* floats; a row's last four may overlap the ones before */
+        AHEAD = 6,   /* rows that load meanwhile */
+    };
+    int64_t step = plane->step[operand];
+    int64_t last = patch.columns - AT_ONCE;
+    bool is_scattered = step == sizeof(float) && plane->pitch[operand] > patch.columns * step;
+    const char *from = sheaf_plane_at(plane, operand, patch);
+    for (int64_t row = 0; row < patch.rows; row++, from += plane->pitch[operand], to += pitch) {
+        if (is_scattered && row + AHEAD < patch.rows)
+            sheaf_row_prefetch(from + AHEAD * plane->pitch[operand],
+                               (size_t)(patch.columns * step));
+        float x = *(const float *)from;
+        const float repeated[AT_ONCE] = {x, x, x, x};
+        if (step == sizeof(float))
+            memcpy(to, from, (size_t)patch.columns * sizeof *to);
+        else if (step || last < 0)
+            for (int64_t i = 0; i < patch.columns; i++) to[i] = *(const float *)(from + i * step);
+        else
+            for (int64_t i = 0; i < patch.columns; i += AT_ONCE)
+                memcpy(to + MIN(i, last), repeated, sizeof repeated);
+    }
 }
 
 bool sheaf_broadcast(sheaf_type *type, const sheaf_type *other, GError **error) {

@@ -1,5 +1,5 @@
 /* The loop that broadcasting, reducing and transposing kernels share. It visits an index space in
- * runs along the last axis, with a pointer and a step for each operand. */
+ * planes of its last two axes, with a pointer and two strides for each operand. */
 #pragma once
 
 #include "graph/ir/op.h"
@@ -8,9 +8,26 @@ enum { SHEAF_MOST_OPERANDS = 9 };
 
 typedef struct {
     char *at[SHEAF_MOST_OPERANDS];
-    int64_t step[SHEAF_MOST_OPERANDS]; /* bytes */
-    int64_t count;
-} sheaf_loop_run;
+    int64_t step[SHEAF_MOST_OPERANDS],
+        pitch[SHEAF_MOST_OPERANDS]; /* bytes to the next column, and row */
+    int64_t rows, columns;
+} sheaf_plane;
+
+/* A part of a plane. */
+typedef struct {
+    int64_t row, column, rows, columns;
+} sheaf_patch;
+
+static inline char *sheaf_plane_at(const sheaf_plane *plane, int operand, sheaf_patch patch) {
+    return plane->at[operand] + patch.row * plane->pitch[operand] +
+           patch.column * plane->step[operand];
+}
+
+/* Copies a patch of an operand of floats, into rows that are `pitch` floats apart. */
+void sheaf_plane_load(const sheaf_plane *plane, int operand, sheaf_patch patch, float *to,
+                      int64_t pitch);
+
+typedef void (*sheaf_plane_visitor)(const sheaf_plane *plane, const void *data);
 
 typedef struct {
     sheaf_type space;
@@ -22,12 +39,26 @@ typedef struct {
 /* Adds an operand that broadcasts to the loop's space. */
 void sheaf_loop_add(sheaf_loop *loop, const sheaf_tensor *operand);
 
-/* Merges the axes that it can, so runs are as long as possible, and visits them in order. */
-void sheaf_loop_visit(sheaf_loop *loop, void (*visit)(const sheaf_loop_run *run, const void *data),
-                      const void *data);
+/* Merges the axes that it can, so rows are as long as possible, and visits the planes. Operand 0 is
+ * the output. The call's threads share its elements, and each of those is visited in order. */
+void sheaf_loop_visit(sheaf_loop *loop, sheaf_plane_visitor visit, const void *data,
+                      const sheaf_call *call);
 
 /* Copies operand 1 to operand 0. */
-void sheaf_loop_copy(sheaf_loop *loop, sheaf_dtype dtype);
+void sheaf_loop_copy(sheaf_loop *loop, const sheaf_call *call);
+
+/* In eight chains, which the compiler vectorises. */
+static inline float sheaf_sum_of(const float *x, size_t count) {
+    enum { CHAINS = 8 };
+    float sums[CHAINS] = {0};
+    size_t i = 0;
+    for (; i + CHAINS <= count; i += CHAINS)
+        for (size_t c = 0; c < CHAINS; c++) sums[c] += x[i + c];
+    float total =
+        ((sums[0] + sums[4]) + (sums[2] + sums[6])) + ((sums[1] + sums[5]) + (sums[3] + sums[7]));
+    for (; i < count; i++) total += x[i];
+    return total;
+}
 
 /* Widens the dimensions of `type` so that `other` broadcasts to it. */
 bool sheaf_broadcast(sheaf_type *type, const sheaf_type *other, GError **error);

@@ -74,4 +74,5 @@ const sheaf_op sheaf_op_loss_grad = {
     .outputs = 1,
     .shape = loss_grad_shape,
     .run = loss_grad_run,
+    .is_rowwise = sheaf_rowwise_always,
 };

@@ -1,6 +1,6 @@
 #include "graph/ops/map.h"
 
-enum { BLOCK = 256, REGISTERS = SHEAF_MOST_MAP_INPUTS + SHEAF_LONGEST_PROGRAM };
+enum { BLOCK = 512, REGISTERS = SHEAF_MOST_MAP_INPUTS + SHEAF_LONGEST_PROGRAM };
 
 #define INTEGER_KERNEL(name, title, inputs, result, grad, floats, integers)                        \
     static void name##_integers(size_t count, int64_t *y, int64_t x[][BLOCK]) {                    \
@@ -28,17 +28,48 @@ SHEAF_FUNCTIONS(INTEGER_KERNEL)
         action;                                                                                    \
     }
 
-/* Inputs are operands 1 and up, and a run's output is contiguous. */
+/* Inputs are operands 1 and up. A block holds a patch. Along a row, an operand is contiguous or
+ * does not move. */
 #define LOAD(block, input)                                                                         \
     WITH_ELEMENT(call->in[input].type.dtype, {                                                     \
-        int64_t step = run->step[(input) + 1];                                                     \
-        const char *from = run->at[(input) + 1] + done * step;                                     \
-        for (int64_t j = 0; j < count; j++) (block)[j] = *(const element *)(from + j * step);      \
+        int64_t step = plane->step[(input) + 1];                                                   \
+        const char *from = sheaf_plane_at(plane, (input) + 1, patch);                              \
+        for (int64_t row = 0; row < patch.rows; row++, from += plane->pitch[(input) + 1]) {        \
+            __auto_type to = (block) + row * patch.columns;                                        \
+            element first = *(const element *)from;                                                \
+            for (int64_t j = 0; j < patch.columns; j++)                                            \
+                to[j] = step ? ((const element *)from)[j] : first;                                 \
+        }                                                                                          \
     })
 #define STORE(block)                                                                               \
-    WITH_ELEMENT(call->out[0].type.dtype,                                                          \
-                 for (int64_t j = 0; j < count; j++)((element *)run->at[0])[done + j] =            \
-                     (element)(block)[j])
+    WITH_ELEMENT(call->out[0].type.dtype, {                                                        \
+        __auto_type to = (element *)sheaf_plane_at(plane, 0, patch);                               \
+        for (size_t j = 0; j < count; j++) to[j] = (element)(block)[j];                            \
+    })
+
+/* Whether the patch of an operand with such elements lies in one stretch. */
+static bool is_contiguous(const sheaf_plane *plane, int operand, sheaf_patch patch, int64_t size) {
+    return plane->step[operand] == size &&
+           (patch.rows == 1 || plane->pitch[operand] == size * patch.columns);
+}
+
+/* Goes on to the next patch, from a zeroed one. That is a block's worth of one long row, or of
+ * several short ones. */
+static bool next_patch(const sheaf_plane *plane, sheaf_patch *patch) {
+    patch->column += patch->columns;
+    if (patch->column == plane->columns) *patch = (sheaf_patch){.row = patch->row + patch->rows};
+    bool joins = plane->pitch[0] == plane->step[0] * plane->columns;
+    patch->rows = MIN(joins ? MAX(BLOCK / plane->columns, 1) : 1, plane->rows - patch->row);
+    patch->columns = MIN(BLOCK, plane->columns - patch->column);
+    return patch->rows > 0;
+}
+
+/* Whether the block that was loaded for the patch before still serves. */
+static bool repeats(const sheaf_plane *plane, int operand, sheaf_patch patch) {
+    if (patch.column) return !plane->step[operand];
+    return patch.row && !plane->pitch[operand] &&
+           (plane->columns <= BLOCK || !plane->step[operand]);
+}
 
 typedef struct {
     const sheaf_call *call;
@@ -47,28 +78,28 @@ typedef struct {
     const sheaf_float_kernel *kernels;
 } mapping;
 
-static void map_float_run(const sheaf_loop_run *run, const void *data) {
+static void map_float_plane(const sheaf_plane *plane, const void *data) {
     const mapping *m = data;
     const sheaf_call *call = m->call;
     bool direct = call->out[0].type.dtype == SHEAF_F32;
     float blocks[REGISTERS][BLOCK];
     const float *values[REGISTERS] = {0};
-    for (int64_t done = 0; done < run->count; done += BLOCK) {
-        int64_t count = MIN(BLOCK, run->count - done);
+    for (sheaf_patch patch = {0}; next_patch(plane, &patch);) {
+        size_t count = (size_t)(patch.rows * patch.columns);
         for (int i = 0; i < call->n_in; i++) {
-            bool in_place =
-                call->in[i].type.dtype == SHEAF_F32 && run->step[i + 1] == sizeof(float);
-            values[i] = in_place ? (const float *)run->at[i + 1] + done : blocks[i];
-            if (in_place || (done && !run->step[i + 1])) continue;
+            bool in_place = call->in[i].type.dtype == SHEAF_F32 &&
+                            is_contiguous(plane, i + 1, patch, sizeof(float));
+            values[i] = in_place ? (const float *)sheaf_plane_at(plane, i + 1, patch) : blocks[i];
+            if (in_place || repeats(plane, i + 1, patch)) continue;
             LOAD(blocks[i], i)
         }
         for (int i = 0; i < m->length; i++) {
             const sheaf_instruction *step = &m->program[i];
             const float *x[] = {values[step->operands[0]], values[step->operands[1]],
                                 values[step->operands[2]]};
-            float *y = direct && i == m->length - 1 ? (float *)run->at[0] + done
+            float *y = direct && i == m->length - 1 ? (float *)sheaf_plane_at(plane, 0, patch)
                                                     : blocks[SHEAF_MOST_MAP_INPUTS + i];
-            m->kernels[step->function]((size_t)count, y, x, step->alpha, step->beta);
+            m->kernels[step->function](count, y, x, step->alpha, step->beta);
             values[SHEAF_MOST_MAP_INPUTS + i] = y;
             if (direct || i < m->length - 1) continue;
             STORE(y)
@@ -76,41 +107,42 @@ static void map_float_run(const sheaf_loop_run *run, const void *data) {
     }
 }
 
-static void map_integer_run(const sheaf_loop_run *run, const void *data) {
+static void map_integer_plane(const sheaf_plane *plane, const void *data) {
     static void (*const kernels[])(size_t, int64_t *,
                                    int64_t[][BLOCK]) = {SHEAF_FUNCTIONS(INTEGER_KERNEL_NAME)};
     const mapping *m = data;
     const sheaf_call *call = m->call;
     int64_t x[3][BLOCK];
     int64_t y[BLOCK];
-    for (int64_t done = 0; done < run->count; done += BLOCK) {
-        int64_t count = MIN(BLOCK, run->count - done);
+    for (sheaf_patch patch = {0}; next_patch(plane, &patch);) {
+        size_t count = (size_t)(patch.rows * patch.columns);
         for (int i = 0; i < call->n_in; i++) {
+            if (repeats(plane, i + 1, patch)) continue;
             LOAD(x[i], i)
         }
-        kernels[m->program->function]((size_t)count, y, x);
+        kernels[m->program->function](count, y, x);
         STORE(y)
     }
 }
 
-static void map(const mapping *m, void (*visit)(const sheaf_loop_run *, const void *)) {
+static void map(const mapping *m, sheaf_plane_visitor visit) {
     sheaf_loop loop = {.space = m->call->out[0].type};
     sheaf_loop_add(&loop, m->call->out);
     for (int i = 0; i < m->call->n_in; i++) sheaf_loop_add(&loop, &m->call->in[i]);
-    sheaf_loop_visit(&loop, visit, m);
+    sheaf_loop_visit(&loop, visit, m, m->call);
 }
 
 void sheaf_map_floats(const sheaf_call *call, const sheaf_instruction *program, int length,
                       const sheaf_float_kernel *kernels) {
     map(&(mapping){.call = call, .program = program, .length = length, .kernels = kernels},
-        map_float_run);
+        map_float_plane);
 }
 
 void sheaf_map_integers(const sheaf_call *call, sheaf_function function) {
     map(&(mapping){.call = call,
                    .program = &(sheaf_instruction){.function = function},
                    .length = 1},
-        map_integer_run);
+        map_integer_plane);
 }
 
 sheaf_instruction sheaf_instruction_of(const sheaf_op *op, const sheaf_attr *attrs) {

@@ -29,6 +29,9 @@ typedef void (*sheaf_float_kernel)(size_t count, float *y, const float *const *x
     }
 #define SHEAF_FLOAT_KERNEL_NAME(name, ...) name##_floats,
 
+/* By sheaf_function, for any CPU. */
+extern const sheaf_float_kernel sheaf_plain_float_kernels[];
+
 /* The last instruction gives the output. Inputs and output of other types are converted. */
 void sheaf_map_floats(const sheaf_call *call, const sheaf_instruction *program, int length,
                       const sheaf_float_kernel *kernels);

@@ -83,11 +83,13 @@ extern const sheaf_op sheaf_op_split;         /* ONNX (x, i64 sizes); axis, outp
 extern const sheaf_op sheaf_op_split_rows;    /* Split on axis 0, without a copy */
 extern const sheaf_op sheaf_op_first;         /* (x...) gives the first */
 
-/* embedding.c */
+/* distinct.c */
 /* (i64 ids); shards. Gives the distinct ids, grouped by shard; an i32 index into them for each
  * of `ids`; and i64 counts, one for each shard. With the attribute "padded", the id 0 is left out,
  * and its index is the number of the others. */
 extern const sheaf_op sheaf_op_distinct;
+
+/* embedding.c */
 extern const sheaf_op sheaf_op_lookup;        /* (table, i64 distinct ids); training */
 extern const sheaf_op sheaf_op_gather;        /* ONNX (rows[n,d], i32 index) on axis 0 */
 extern const sheaf_op sheaf_op_scatter_add;   /* (like[n,...], i32 index, rows...) gives [n,d] */

@@ -27,7 +27,7 @@ static void transpose_run(sheaf_call *call) {
     sheaf_loop_add(&loop, call->out);
     loop.data[loop.operands++] = call->in[0].data;
     for (int i = 0; i < loop.space.rank; i++) loop.strides[1][i] = plain.strides[0][order[i]];
-    sheaf_loop_copy(&loop, loop.space.dtype);
+    sheaf_loop_copy(&loop, call);
 }
 
 const sheaf_op sheaf_op_transpose = {
@@ -38,6 +38,7 @@ const sheaf_op sheaf_op_transpose = {
     .shape = transpose_shape,
     .grad = transpose_grad,
     .run = transpose_run,
+    .is_rowwise = sheaf_rowwise_always,
 };
 
 static bool expand_shape(sheaf_call *call, GError **error) {
@@ -56,7 +57,7 @@ static void expand_run(sheaf_call *call) {
     sheaf_loop loop = {.space = call->out[0].type};
     sheaf_loop_add(&loop, call->out);
     sheaf_loop_add(&loop, call->in);
-    sheaf_loop_copy(&loop, loop.space.dtype);
+    sheaf_loop_copy(&loop, call);
 }
 
 const sheaf_op sheaf_op_expand = {
@@ -67,6 +68,7 @@ const sheaf_op sheaf_op_expand = {
     .shape = expand_shape,
     .grad = expand_grad,
     .run = expand_run,
+    .is_rowwise = sheaf_rowwise_always,
 };
 
 static bool expand_like_shape(sheaf_call *call, GError **error) {
@@ -82,11 +84,16 @@ const sheaf_op sheaf_op_expand_like = {
     .shape = expand_like_shape,
     .grad = expand_grad,
     .run = expand_run,
+    .is_rowwise = sheaf_rowwise_always,
 };
 
 static sheaf_axis taken_axes(const sheaf_call *call) {
     return sheaf_axis_of(&call->in[0].type, (int)sheaf_attr_int(call->attrs, "from"),
                          (int)sheaf_attr_int(call->attrs, "to"));
+}
+
+static bool takes_within_rows(const sheaf_attr *attrs) {
+    return sheaf_attr_int(attrs, "from") > 0;
 }
 
 static bool take_shape(sheaf_call *call, GError **error) {
@@ -122,26 +129,60 @@ static size_t from_start(int64_t index, size_t size) {
     return (size_t)index + (index < 0 ? size : 0);
 }
 
-static inline void take_chunks(const sheaf_call *call, sheaf_axis axis, size_t bytes) {
-    const int64_t *index = call->in[1].data;
-    size_t count = call->in[1].count;
-    const char *x = call->in[0].data;
-    char *y = call->out[0].data;
-    for (size_t outer = 0; outer < axis.outer; outer++, x += axis.size * bytes)
-        for (size_t i = 0; i < count; i++, y += bytes)
-            memcpy(y, x + from_start(index[i], axis.size) * bytes, bytes);
+/* Threads share the outer axes if those are long, and else the inner ones, so that no two add to
+ * one element of a gradient. */
+typedef struct {
+    const sheaf_call *call;
+    sheaf_axis axis;
+    bool shares_outer;
+} taking;
+
+typedef struct {
+    size_t first_outer, end_outer, first_inner, inner;
+} share;
+
+static share share_of(const taking *t, size_t from, size_t to) {
+    return t->shares_outer
+               ? (share){.first_outer = from, .end_outer = to, .inner = t->axis.inner}
+               : (share){.end_outer = t->axis.outer, .first_inner = from, .inner = to - from};
+}
+
+static void take_in_shares(sheaf_call *call, size_t moved, sheaf_range_work work) {
+    sheaf_axis axis = taken_axes(call);
+    taking t = {.call = call, .axis = axis, .shares_outer = axis.outer * 64 >= axis.inner};
+    size_t count = t.shares_outer ? axis.outer : axis.inner;
+    sheaf_pool_share(call->pool, count, sheaf_pool_grain(moved / count), work, &t, call->scratch);
+}
+
+static inline void take_chunks(const taking *t, share s, size_t bytes) {
+    const int64_t *index = t->call->in[1].data;
+    size_t count = t->call->in[1].count;
+    size_t element = sheaf_dtype_size(t->call->out->type.dtype);
+    size_t pitch = t->axis.inner * element;
+    for (size_t outer = s.first_outer; outer < s.end_outer; outer++) {
+        const char *x =
+            (char *)t->call->in[0].data + outer * t->axis.size * pitch + s.first_inner * element;
+        char *y = (char *)t->call->out[0].data + outer * count * pitch + s.first_inner * element;
+        for (size_t i = 0; i < count; i++)
+            memcpy(y + i * pitch, x + from_start(index[i], t->axis.size) * pitch, bytes);
+    }
+}
+
+static void take_range(const void *data, size_t from, size_t to,
+                       sheaf_buffer *scratch G_GNUC_UNUSED) {
+    const taking *t = data;
+    share s = share_of(t, from, to);
+    size_t bytes = s.inner * sheaf_dtype_size(t->call->out->type.dtype);
+    if (bytes == 4)
+        take_chunks(t, s, 4);
+    else if (bytes == 8)
+        take_chunks(t, s, 8);
+    else
+        take_chunks(t, s, bytes);
 }
 
 static void take_run(sheaf_call *call) {
-    if (!call->out->count) return;
-    sheaf_axis axis = taken_axes(call);
-    size_t bytes = axis.inner * sheaf_dtype_size(call->out->type.dtype);
-    if (bytes == 4)
-        take_chunks(call, axis, 4);
-    else if (bytes == 8)
-        take_chunks(call, axis, 8);
-    else
-        take_chunks(call, axis, bytes);
+    if (call->out->count) take_in_shares(call, call->out->count, take_range);
 }
 
 const sheaf_op sheaf_op_take = {
@@ -152,6 +193,7 @@ const sheaf_op sheaf_op_take = {
     .shape = take_shape,
     .grad = take_grad,
     .run = take_run,
+    .is_rowwise = takes_within_rows,
 };
 
 static bool take_grad_shape(sheaf_call *call, GError **error) {
@@ -159,17 +201,28 @@ static bool take_grad_shape(sheaf_call *call, GError **error) {
            sheaf_shape_like_input(call, error);
 }
 
-static void take_grad_run(sheaf_call *call) {
-    sheaf_axis axis = taken_axes(call);
-    const int64_t *index = call->in[1].data;
-    const float *dy = call->in[2].data;
-    float *dx = memset(call->out[0].data, 0, sheaf_tensor_bytes(call->out));
-    for (size_t outer = 0; call->in[2].count && outer < axis.outer;
-         outer++, dx += axis.size * axis.inner)
-        for (size_t i = 0; i < call->in[1].count; i++, dy += axis.inner) {
-            float *row = dx + from_start(index[i], axis.size) * axis.inner;
-            for (size_t d = 0; d < axis.inner; d++) row[d] += dy[d];
+static void take_grad_range(const void *data, size_t from, size_t to,
+                            sheaf_buffer *scratch G_GNUC_UNUSED) {
+    const taking *t = data;
+    share s = share_of(t, from, to);
+    const int64_t *index = t->call->in[1].data;
+    size_t count = t->call->in[1].count;
+    size_t pitch = t->axis.inner;
+    for (size_t outer = s.first_outer; outer < s.end_outer; outer++) {
+        const float *dy = (float *)t->call->in[2].data + outer * count * pitch + s.first_inner;
+        float *dx = (float *)t->call->out[0].data + outer * t->axis.size * pitch + s.first_inner;
+        if (s.inner == pitch) memset(dx, 0, t->axis.size * pitch * sizeof *dx);
+        for (size_t i = 0; s.inner < pitch && i < t->axis.size; i++)
+            memset(dx + i * pitch, 0, s.inner * sizeof *dx);
+        for (size_t i = 0; i < count; i++, dy += pitch) {
+            float *row = dx + from_start(index[i], t->axis.size) * pitch;
+            for (size_t d = 0; d < s.inner; d++) row[d] += dy[d];
         }
+    }
+}
+
+static void take_grad_run(sheaf_call *call) {
+    if (call->out->count) take_in_shares(call, call->out->count, take_grad_range);
 }
 
 static void take_grad_grad(sheaf_grad *g) {
@@ -184,4 +237,5 @@ const sheaf_op sheaf_op_take_grad = {
     .shape = take_grad_shape,
     .grad = take_grad_grad,
     .run = take_grad_run,
+    .is_rowwise = takes_within_rows,
 };

@@ -5,6 +5,7 @@
  * weights, and the cell's arithmetic. */
 #pragma once
 
+#include "graph/ops/map.h"
 #include "graph/ops/ops.h"
 
 /* The attribute "cell". Gates come in ONNX's order. */
@@ -48,6 +49,11 @@ enum {
 /* Further attributes: "reverse", and "clip", which bounds the gates' inputs unless it is 0. */
 extern const sheaf_op sheaf_op_recurrent, sheaf_op_recurrent_grad;
 
-/* The two ops' kernels, for a provider to call with its own matrix product. */
-void sheaf_recurrent_run(sheaf_call *call, sheaf_multiplier multiply);
-void sheaf_recurrent_grad_run(sheaf_call *call, sheaf_multiplier multiply);
+typedef struct {
+    sheaf_multiplier multiply;
+    const sheaf_float_kernel *functions; /* by sheaf_function */
+} sheaf_cell_kernels;
+
+/* The two ops' kernels, for a provider to call with its own parts. */
+void sheaf_recurrent_run(sheaf_call *call, sheaf_cell_kernels kernels);
+void sheaf_recurrent_grad_run(sheaf_call *call, sheaf_cell_kernels kernels);

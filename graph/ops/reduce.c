@@ -18,16 +18,17 @@ static bool reduce_shape(sheaf_call *call, GError **error G_GNUC_UNUSED) {
     return true;
 }
 
-/* Operand 0 is the result so far, and stays put along a run that is reduced. */
+/* Operand 0 is the result so far, and stays put along an axis that is reduced. */
 #define REDUCER(name, element, combined)                                                           \
-    static void name(const sheaf_loop_run *run, const void *data) {                                \
+    static void name(const sheaf_plane *p, const void *data) {                                     \
         reduction kind = *(const reduction *)data;                                                 \
-        for (int64_t i = 0; i < run->count; i++) {                                                 \
-            __auto_type y = (element *)(run->at[0] + i * run->step[0]);                            \
-            element x = *(const element *)(run->at[1] + i * run->step[1]);                         \
-            bool wins = (kind == MAXIMUM ? x > *y : x < *y) || isnan((float)x);                    \
-            *y = kind <= PRODUCT ? (element)(combined) : wins ? x : *y;                            \
-        }                                                                                          \
+        for (sheaf_patch at = {0}; at.row < p->rows; at.row++)                                     \
+            for (at.column = 0; at.column < p->columns; at.column++) {                             \
+                __auto_type y = (element *)sheaf_plane_at(p, 0, at);                               \
+                element x = *(const element *)sheaf_plane_at(p, 1, at);                            \
+                bool wins = (kind == MAXIMUM ? x > *y : x < *y) || isnan((float)x);                \
+                *y = kind <= PRODUCT ? (element)(combined) : wins ? x : *y;                        \
+            }                                                                                      \
     }
 REDUCER(reduce_f32, float, kind == SUM ? *y + x : *y * x)
 REDUCER(reduce_i64, int64_t, kind == SUM ? WRAP(*y, +, x) : WRAP(*y, *, x))
@@ -35,20 +36,15 @@ REDUCER(reduce_i32, int32_t, kind == SUM ? WRAP(*y, +, x) : WRAP(*y, *, x))
 REDUCER(reduce_bool, bool, kind == SUM ? *y || x : *y && x)
 
 /* The common case, in a form that the compiler vectorises. */
-static void sum_f32(const sheaf_loop_run *run, const void *data G_GNUC_UNUSED) {
-    enum { CHAINS = 8 };
-    float *y = (float *)run->at[0];
-    const float *x = (const float *)run->at[1];
-    if (run->step[0]) {
-        for (int64_t i = 0; i < run->count; i++) y[i] += x[i];
-        return;
+static void sum_f32(const sheaf_plane *p, const void *data G_GNUC_UNUSED) {
+    for (sheaf_patch at = {0}; at.row < p->rows; at.row++) {
+        float *restrict y = (float *)sheaf_plane_at(p, 0, at);
+        const float *x = (const float *)sheaf_plane_at(p, 1, at);
+        if (p->step[0])
+            for (int64_t i = 0; i < p->columns; i++) y[i] += x[i];
+        else
+            *y += sheaf_sum_of(x, (size_t)p->columns);
     }
-    float sums[CHAINS] = {0};
-    int64_t i = 0;
-    for (; i + CHAINS <= run->count; i += CHAINS)
-        for (int c = 0; c < CHAINS; c++) sums[c] += x[i + c];
-    for (; i < run->count; i++) sums[0] += x[i];
-    *y += ((sums[0] + sums[1]) + (sums[2] + sums[3])) + ((sums[4] + sums[5]) + (sums[6] + sums[7]));
 }
 
 static void reduce_run(sheaf_call *call) {
@@ -58,7 +54,7 @@ static void reduce_run(sheaf_call *call) {
     static const bool truth[] = {false, true, false, true};
     static const struct {
         const void *starts;
-        void (*visit)(const sheaf_loop_run *, const void *);
+        sheaf_plane_visitor visit;
     } by_type[] = {[SHEAF_F32] = {f32, reduce_f32},
                    [SHEAF_I64] = {i64, reduce_i64},
                    [SHEAF_I32] = {i32, reduce_i32},
@@ -74,7 +70,7 @@ static void reduce_run(sheaf_call *call) {
     sheaf_loop_add(&loop, call->out);
     sheaf_loop_add(&loop, call->in);
     sheaf_loop_visit(&loop, dtype == SHEAF_F32 && kind == SUM ? sum_f32 : by_type[dtype].visit,
-                     &kind);
+                     &kind, call);
 }
 
 static sheaf_value sum_alike(const sheaf_grad *g, sheaf_value x) {
@@ -104,7 +100,8 @@ static void extreme_grad(sheaf_grad *g) {
 #define REDUCTION(title, kind, gradient)                                                           \
     {                                                                                              \
         .name = (title), .traits = SHEAF_OP_PURE, .min_inputs = 1, .outputs = 1,                   \
-        .shape = reduce_shape, .grad = (gradient), .run = reduce_run, .variant = (kind)            \
+        .shape = reduce_shape, .grad = (gradient), .run = reduce_run, .variant = (kind),           \
+        .is_rowwise = sheaf_rowwise_always                                                         \
     }
 const sheaf_op sheaf_op_reduce_sum = REDUCTION("ReduceSum", SUM, sum_grad);
 const sheaf_op sheaf_op_reduce_prod = REDUCTION("ReduceProd", PRODUCT, product_grad);
@@ -127,4 +124,5 @@ const sheaf_op sheaf_op_sum_to = {
     .shape = sum_to_shape,
     .run = reduce_run,
     .variant = SUM,
+    .is_rowwise = sheaf_rowwise_always,
 };

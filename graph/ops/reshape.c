@@ -53,6 +53,7 @@ const sheaf_op sheaf_op_reshape = {
     .shape = reshape_shape,
     .grad = reshape_grad,
     .run = view_run,
+    .is_rowwise = sheaf_rowwise_always,
 };
 
 static bool regroup_shape(sheaf_call *call, GError **error) {
@@ -79,6 +80,7 @@ const sheaf_op sheaf_op_regroup = {
     .shape = regroup_shape,
     .grad = reshape_grad,
     .run = view_run,
+    .is_rowwise = sheaf_rowwise_always,
 };
 
 static bool reshape_like_shape(sheaf_call *call, GError **error) {
@@ -94,6 +96,7 @@ const sheaf_op sheaf_op_reshape_like = {
     .outputs = 1,
     .shape = reshape_like_shape,
     .run = view_run,
+    .is_rowwise = sheaf_rowwise_always,
 };
 
 static void no_grad(sheaf_grad *g G_GNUC_UNUSED) {}
@@ -106,6 +109,7 @@ const sheaf_op sheaf_op_stop_gradient = {
     .shape = sheaf_shape_like_input,
     .grad = no_grad,
     .run = view_run,
+    .is_rowwise = sheaf_rowwise_always,
 };
 
 const sheaf_op sheaf_op_first = {
@@ -187,6 +191,7 @@ const sheaf_op sheaf_op_concat = {
     .shape = concat_shape,
     .grad = concat_grad,
     .run = concat_run,
+    .is_rowwise = sheaf_rowwise_on_inner_axes,
 };
 
 static bool split_shape(sheaf_call *call, GError **error) {
@@ -228,6 +233,7 @@ const sheaf_op sheaf_op_split = {
     .shape = split_shape,
     .grad = split_grad,
     .run = split_run,
+    .is_rowwise = sheaf_rowwise_on_inner_axes,
 };
 
 static void split_rows_run(sheaf_call *call) {

@@ -32,6 +32,7 @@ const sheaf_op sheaf_op_sum = {
     .shape = alike_shape,
     .grad = sum_grad,
     .run = sum_run,
+    .is_rowwise = sheaf_rowwise_always,
 };
 
 static bool mean_shape(sheaf_call *call, GError **error) {
@@ -66,4 +67,5 @@ const sheaf_op sheaf_op_zeros_like = {
     .outputs = 1,
     .shape = sheaf_shape_like_input,
     .run = zeros_like_run,
+    .is_rowwise = sheaf_rowwise_always,
 };

@@ -4,10 +4,15 @@
 #ifdef __x86_64__
 #define RULE_LISTS(isa)                                                                            \
     extern const sheaf_rule sheaf_reshape_rules_##isa[], sheaf_embedding_rules_##isa[],            \
-        sheaf_interaction_rules_##isa[], sheaf_gemm_rules_##isa[], sheaf_chain_rules_##isa[];      \
-    static const sheaf_rule *const lists_##isa[] = {                                               \
-        sheaf_gemm_rules_##isa,    sheaf_embedding_rules_##isa, sheaf_interaction_rules_##isa,     \
-        sheaf_reshape_rules_##isa, sheaf_chain_rules_##isa,     NULL}
+        sheaf_interaction_rules_##isa[], sheaf_gemm_rules_##isa[], sheaf_along_rules_##isa[],      \
+        sheaf_chain_rules_##isa[];                                                                 \
+    static const sheaf_rule *const lists_##isa[] = {sheaf_gemm_rules_##isa,                        \
+                                                    sheaf_embedding_rules_##isa,                   \
+                                                    sheaf_interaction_rules_##isa,                 \
+                                                    sheaf_reshape_rules_##isa,                     \
+                                                    sheaf_along_rules_##isa,                       \
+                                                    sheaf_chain_rules_##isa,                       \
+                                                    NULL}
 RULE_LISTS(avx2);
 RULE_LISTS(avx512);
 static const void *const rules[] = {NULL, lists_avx2, lists_avx512};

@@ -6,7 +6,8 @@
 #include "graph/providers/simd/vec.h"
 
 SHEAF_FUNCTIONS(SHEAF_FLOAT_KERNEL)
-static const sheaf_float_kernel kernels[] = {SHEAF_FUNCTIONS(SHEAF_FLOAT_KERNEL_NAME)};
+const sheaf_float_kernel SHEAF_SIMD(sheaf_float_kernels)[] = {
+    SHEAF_FUNCTIONS(SHEAF_FLOAT_KERNEL_NAME)};
 
 static bool chain_shape(sheaf_call *call, GError **error) {
     call->out[0].type = SHEAF_SCALAR(SHEAF_F32);
@@ -15,12 +16,16 @@ static bool chain_shape(sheaf_call *call, GError **error) {
     return true;
 }
 
-static const sheaf_op chain_op = {
-    .name = "Elementwise", .traits = SHEAF_OP_PURE, .outputs = 1, .shape = chain_shape};
+static const sheaf_op chain_op = {.name = "Elementwise",
+                                  .traits = SHEAF_OP_PURE,
+                                  .outputs = 1,
+                                  .shape = chain_shape,
+                                  .is_rowwise = sheaf_rowwise_always};
 
 static void chain(sheaf_call *call) {
     int length = (int)(sheaf_attr_size(call->attrs, "program") / sizeof(sheaf_instruction));
-    sheaf_map_floats(call, sheaf_attr_data(call->attrs, "program"), length, kernels);
+    sheaf_map_floats(call, sheaf_attr_data(call->attrs, "program"), length,
+                     SHEAF_SIMD(sheaf_float_kernels));
 }
 
 typedef struct {

@@ -25,21 +25,51 @@ static void gather(sheaf_call *call) {
                      call->scratch);
 }
 
-VEC_INLINE void scatter_rows(float *out, const float *rows, const int32_t *index, size_t count,
-                             size_t width) {
+/* Adds up the output's rows [first, end). Each is summed in the order of the index, whatever range
+ * it is in. The places that belong to it are picked out first, since a branch could not be
+ * predicted. */
+VEC_INLINE void scatter_rows(float *out, size_t first, size_t end, const float *rows,
+                             const int32_t *index, size_t count, size_t width) {
+    enum { BLOCK = 512 };
+    uint32_t own[BLOCK];
+    for (size_t at = 0; at < count; at += BLOCK) {
+        size_t found = 0;
+        for (size_t r = at; r < MIN(at + BLOCK, count); r++) {
+            own[found] = (uint32_t)r;
+            found += (size_t)index[r] - first < end - first;
+        }
+        for (size_t k = 0; k < found; k++)
+            vec_accumulate(out + (size_t)index[own[k]] * width, rows + own[k] * width, width);
+    }
+}
+
+VEC_INLINE void scatter_all_rows(float *out, const float *rows, const int32_t *index, size_t count,
+                                 size_t width) {
     for (size_t r = 0; r < count; r++)
         vec_accumulate(out + (size_t)index[r] * width, rows + r * width, width);
 }
 
-static void scatter_add(sheaf_call *call) {
+static void scatter_range(const void *data, size_t from, size_t to,
+                          sheaf_buffer *scratch G_GNUC_UNUSED) {
+    const sheaf_call *call = data;
     size_t width = (size_t)call->out[0].type.dims[1];
     const int32_t *index = call->in[1].data;
-    float *out = memset(call->out[0].data, 0, sheaf_tensor_bytes(call->out));
+    float *out = call->out[0].data;
+    memset(out + from * width, 0, (to - from) * width * sizeof *out);
     for (int input = 2; input < call->n_in && width; input++) {
         size_t count = call->in[input].count / width;
-        VEC_BY_WIDTH(width, scatter_rows, out, call->in[input].data, index, count);
+        if ((to - from) * width == call->out->count)
+            VEC_BY_WIDTH(width, scatter_all_rows, out, call->in[input].data, index, count);
+        else
+            VEC_BY_WIDTH(width, scatter_rows, out, from, to, call->in[input].data, index, count);
         index += count;
     }
+}
+
+static void scatter_add(sheaf_call *call) {
+    const int64_t *dims = call->out[0].type.dims;
+    sheaf_pool_share(call->pool, (size_t)dims[0], sheaf_pool_grain((size_t)dims[1]), scatter_range,
+                     call, call->scratch);
 }
 
 /* Rows that were to be concatenated are read where they lie. */
@@ -57,8 +87,11 @@ static bool gather_sum_shape(sheaf_call *call, GError **error) {
     return true;
 }
 
-static const sheaf_op gather_sum_op = {
-    .name = "GatherSum", .traits = SHEAF_OP_PURE, .outputs = 1, .shape = gather_sum_shape};
+static const sheaf_op gather_sum_op = {.name = "GatherSum",
+                                       .traits = SHEAF_OP_PURE | SHEAF_OP_INDEXES,
+                                       .outputs = 1,
+                                       .shape = gather_sum_shape,
+                                       .is_rowwise = sheaf_rowwise_always};
 
 VEC_INLINE void sum_rows(float *out, const float *rows, const int32_t *index, size_t batch,
                          size_t fields, size_t width) {

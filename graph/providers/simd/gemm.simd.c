@@ -54,20 +54,27 @@ static void mat_mul(sheaf_call *call) {
                      call, call->scratch);
 }
 
+extern const sheaf_float_kernel SHEAF_SIMD(sheaf_float_kernels)[]; /* in chain.simd.c */
+static const sheaf_cell_kernels cell_kernels = {.multiply = multiply_one,
+                                                .functions = SHEAF_SIMD(sheaf_float_kernels)};
+
 static void recurrent(sheaf_call *call) {
-    sheaf_recurrent_run(call, multiply_one);
+    sheaf_recurrent_run(call, cell_kernels);
 }
 
 static void recurrent_grad(sheaf_call *call) {
-    sheaf_recurrent_grad_run(call, multiply_one);
+    sheaf_recurrent_grad_run(call, cell_kernels);
 }
 
 static bool gemm_shape(sheaf_call *call, GError **error) {
     return sheaf_op_gemm.shape(call, error);
 }
 
-static const sheaf_op gemm_relu_op = {
-    .name = "GemmRelu", .traits = SHEAF_OP_PURE, .outputs = 1, .shape = gemm_shape};
+static const sheaf_op gemm_relu_op = {.name = "GemmRelu",
+                                      .traits = SHEAF_OP_PURE,
+                                      .outputs = 1,
+                                      .shape = gemm_shape,
+                                      .is_rowwise = sheaf_rowwise_always};
 
 static void gemm_relu(sheaf_call *call) {
     multiply(call, (sheaf_epilogue){.relu = true});
@@ -84,8 +91,11 @@ static bool gemm_relu_grad_shape(sheaf_call *call, GError **error) {
     return gemm_shape(&product, error) && sheaf_shape_expect(call, 0, call->out[0].type, error);
 }
 
-static const sheaf_op gemm_relu_grad_op = {
-    .name = "GemmReluGrad", .traits = SHEAF_OP_PURE, .outputs = 1, .shape = gemm_relu_grad_shape};
+static const sheaf_op gemm_relu_grad_op = {.name = "GemmReluGrad",
+                                           .traits = SHEAF_OP_PURE,
+                                           .outputs = 1,
+                                           .shape = gemm_relu_grad_shape,
+                                           .is_rowwise = sheaf_rowwise_always};
 
 static void gemm_relu_grad(sheaf_call *call) {
     sheaf_call product = sheaf_call_from(call, 1);

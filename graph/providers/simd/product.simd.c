@@ -193,17 +193,83 @@ static void multiply_panels(const void *data, size_t from, size_t to, sheaf_buff
 }
 
 /* Threads split the longer side, since each of them reads all of the other. */
-void SHEAF_SIMD(sheaf_multiply)(const sheaf_product *product, sheaf_epilogue epilogue,
-                                sheaf_pool *pool, sheaf_buffer *scratch) {
-    task job = {*product, epilogue};
-    size_t m = product->m;
-    size_t n = product->n;
-    if (!m || !n) return;
-    size_t grain = SHARED_PRODUCTS / (MIN(m, n) * product->k + 1);
+static void multiply_whole(const task *job, sheaf_pool *pool, sheaf_buffer *scratch) {
+    size_t m = job->product.m;
+    size_t n = job->product.n;
+    size_t grain = SHARED_PRODUCTS / (MIN(m, n) * job->product.k + 1);
     if (n > 2 * m)
-        sheaf_pool_share(pool, (n + COLUMNS - 1) / COLUMNS, grain / COLUMNS, multiply_panels, &job,
+        sheaf_pool_share(pool, (n + COLUMNS - 1) / COLUMNS, grain / COLUMNS, multiply_panels, job,
                          scratch);
     else
-        sheaf_pool_share(pool, (m + ROWS - 1) / ROWS, grain / ROWS, multiply_row_tiles, &job,
+        sheaf_pool_share(pool, (m + ROWS - 1) / ROWS, grain / ROWS, multiply_row_tiles, job,
                          scratch);
+}
+
+/* The gradient of a small layer's weights is a long sum over examples. It is cut into sections
+ * along k, which have no operand in common, and each of those into as many parts as the threads
+ * need. */
+typedef struct {
+    sheaf_product whole;
+    size_t sections, parts;
+    float *sums; /* of each section but the first, whose sum goes to the output */
+} sectioning;
+
+static size_t count_sections(const sheaf_product *p, sheaf_epilogue epilogue) {
+    enum { MOST_SECTIONS = 32, LEAST_DEPTH = 128, MOST_FLOATS = 4 << 20 };
+    if (!p->trans_a || p->trans_b || epilogue.relu || epilogue.gate) return 1;
+    return MIN(MIN(p->k / MAX(2 * MIN(p->m, p->n), LEAST_DEPTH), MOST_SECTIONS),
+               MOST_FLOATS / (p->m * p->n));
+}
+
+static void multiply_section(const void *data, size_t item, size_t end G_GNUC_UNUSED,
+                             sheaf_buffer *scratch) {
+    const sectioning *s = data;
+    size_t section = item / s->parts;
+    size_t part = item % s->parts;
+    size_t first = s->whole.k * section / s->sections;
+    task job = {.product = s->whole};
+    sheaf_product *p = &job.product;
+    p->k = s->whole.k * (section + 1) / s->sections - first;
+    p->a += first * p->m;
+    p->b += first * p->n;
+    if (section) {
+        p->bias = NULL;
+        p->out = s->sums + (section - 1) * p->m * p->n;
+    }
+    size_t units = p->n > p->m ? (p->n + COLUMNS - 1) / COLUMNS : (p->m + ROWS - 1) / ROWS;
+    size_t from = units * part / s->parts;
+    size_t to = units * (part + 1) / s->parts;
+    if (from < to) (p->n > p->m ? multiply_panels : multiply_row_tiles)(&job, from, to, scratch);
+}
+
+static void add_sections(const void *data, size_t from, size_t to,
+                         sheaf_buffer *scratch G_GNUC_UNUSED) {
+    const sectioning *s = data;
+    for (size_t i = 0; i + 1 < s->sections; i++)
+        vec_accumulate(s->whole.out + from, s->sums + i * s->whole.m * s->whole.n + from,
+                       to - from);
+}
+
+/* The sums lie in the caller's scratch memory, after as much as any section needs of it. */
+static void multiply_in_sections(sectioning s, sheaf_pool *pool, sheaf_buffer *scratch) {
+    size_t count = s.whole.m * s.whole.n;
+    size_t packed = BLOCK_FLOATS + PACKED_TILES * ROWS * (MOST_DEPTH + 1);
+    float *memory =
+        sheaf_buffer_reserve(scratch, (packed + (s.sections - 1) * count) * sizeof(float));
+    sheaf_buffer panels = {.data = memory, .capacity = packed * sizeof(float)};
+    size_t threads = MIN((size_t)sheaf_pool_threads(pool), count * s.whole.k / SHARED_PRODUCTS + 1);
+    s.sums = memory + packed;
+    s.parts = (threads + s.sections - 1) / s.sections;
+    sheaf_pool_deal(threads > 1 ? pool : NULL, s.sections * s.parts, multiply_section, &s, &panels);
+    sheaf_pool_share(pool, count, sheaf_pool_grain(s.sections), add_sections, &s, NULL);
+}
+
+void SHEAF_SIMD(sheaf_multiply)(const sheaf_product *product, sheaf_epilogue epilogue,
+                                sheaf_pool *pool, sheaf_buffer *scratch) {
+    if (!product->m || !product->n) return;
+    size_t sections = count_sections(product, epilogue);
+    if (sections > 1)
+        multiply_in_sections((sectioning){.whole = *product, .sections = sections}, pool, scratch);
+    else
+        multiply_whole(&(task){*product, epilogue}, pool, scratch);
 }

@@ -44,6 +44,10 @@ VEC_INLINE float vec_total(vec v) {
     return _mm512_reduce_add_ps(v);
 }
 
+VEC_INLINE float vec_greatest(vec v) {
+    return _mm512_reduce_max_ps(v);
+}
+
 VEC_INLINE vec vec_widen(__m256 half) {
     return _mm512_zextps256_ps512(half);
 }
@@ -90,6 +94,12 @@ VEC_INLINE float vec_total(vec v) {
     __m128 four = _mm256_castps256_ps128(v) + _mm256_extractf128_ps(v, 1);
     __m128 two = four + _mm_movehl_ps(four, four);
     return two[0] + two[1];
+}
+
+VEC_INLINE float vec_greatest(vec v) {
+    __m128 four = _mm_max_ps(_mm256_castps256_ps128(v), _mm256_extractf128_ps(v, 1));
+    __m128 two = _mm_max_ps(four, _mm_movehl_ps(four, four));
+    return _mm_max_ss(two, _mm_movehdup_ps(two))[0];
 }
 
 VEC_INLINE vec vec_widen(__m256 half) {
