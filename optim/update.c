@@ -1,11 +1,14 @@
 #include "optim/update.h"
 
+#include "base/prefetch.h"
 #include "graph/exec/store.h"
 #include "graph/ops/ops.h"
 #include "optim/optimizer.h"
 
 /* Work goes in blocks that stay in the first-level cache between their two passes. */
-enum { BLOCK_FLOATS = 2048, BLOCK_ROWS = 256 };
+enum { BLOCK_FLOATS = 2048 };
+/* Each thread locates so many rows at a time. It updates a few while the next few load. */
+enum { LOCATED_ROWS = 4096, LOADED_ROWS = 16, SHARED_ROWS = 256 };
 
 static bool is_sparse(const sheaf_call *call) {
     return call->in[0].type.dtype == SHEAF_TABLE;
@@ -29,6 +32,10 @@ typedef struct {
     int first; /* of the inputs that are gradients */
     sheaf_step_rule rule;
     sheaf_optimizer_kernel kernel;
+    /* Of a table: those that are located, and the gradient of the first. */
+    float **rows;
+    const float *gradients;
+    size_t row_bytes;
 } updating;
 
 static void update_dense(const void *data, size_t from, size_t to,
@@ -52,20 +59,39 @@ static void update_dense(const void *data, size_t from, size_t to,
     }
 }
 
-static void update_sparse(const updating *u) {
-    sheaf_call *call = u->call;
-    size_t width = (size_t)call->in[0].type.dims[1];
-    const uint64_t *ids = call->in[2].data;
-    const float *gradients = call->in[u->first].data;
-    float *rows[BLOCK_ROWS];
-    for (size_t at = 0; at < call->in[2].count; at += BLOCK_ROWS) {
-        size_t count = MIN(BLOCK_ROWS, call->in[2].count - at);
-        if (!call->store->locate(call->in[0].data, ids + at, count, rows, &call->error)) return;
-        u->kernel(&u->rule, (sheaf_rows){.rows = rows,
-                                         .gradients = gradients + at * width,
+static void update_rows(const void *data, size_t from, size_t to,
+                        sheaf_buffer *scratch G_GNUC_UNUSED) {
+    const updating *u = data;
+    size_t width = (size_t)u->call->in[0].type.dims[1];
+    size_t bytes = u->row_bytes;
+    for (size_t at = from, loaded = from; at < to;) {
+        for (; loaded < MIN(at + 2 * LOADED_ROWS, to); loaded++)
+            if (u->rows[loaded]) sheaf_row_prefetch(u->rows[loaded], bytes);
+        size_t count = 0;
+        while (count < MIN(LOADED_ROWS, to - at) && u->rows[at + count]) count++;
+        u->kernel(&u->rule, (sheaf_rows){.rows = u->rows + at,
+                                         .gradients = u->gradients + at * width,
                                          .count = count,
                                          .width = width,
                                          .pitch = width});
+        at += MAX(count, 1); /* past a key that awaits admission */
+    }
+}
+
+static void update_sparse(updating *u) {
+    sheaf_call *call = u->call;
+    const uint64_t *ids = call->in[2].data;
+    size_t width = (size_t)call->in[0].type.dims[1];
+    size_t block = MIN(LOCATED_ROWS * (size_t)sheaf_pool_threads(call->pool), call->in[2].count);
+    u->rows = sheaf_buffer_reserve(call->scratch, block * sizeof *u->rows);
+    u->row_bytes = call->store->row_floats(call->in[0].data) * sizeof(float);
+    for (size_t at = 0; at < call->in[2].count; at += block) {
+        size_t count = MIN(block, call->in[2].count - at);
+        if (!call->store->locate(call->in[0].data, ids + at, count, u->rows, call->pool,
+                                 &call->error))
+            return;
+        u->gradients = (const float *)call->in[u->first].data + at * width;
+        sheaf_pool_share(call->pool, count, SHARED_ROWS, update_rows, u, NULL);
     }
     call->store->advance(call->in[0].data);
 }

@@ -74,7 +74,7 @@ void *sheaf_row_stack_push(sheaf_row_stack *stack, const char *name, GError **er
         return NULL;
     void *row = sheaf_row_stack_at(stack, ++stack->count);
     stack->touched = MAX(stack->touched, stack->count);
-    return memset(row, 0, stack->row_bytes);
+    return row;
 }
 
 void sheaf_row_stack_trim(sheaf_row_stack *stack) {

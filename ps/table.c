@@ -4,10 +4,11 @@
 #include "ps/table_state.h"
 
 enum {
-    GROUP = 128, /* keys whose rows load while the rest are found */
-    AHEAD = 32,  /* keys whose slots load meanwhile */
-    RUN = 16,    /* slots that a visit reads together */
-    SWEEPS = 4,  /* of the whole index, in `evict_after` steps */
+    GROUP = 128,       /* keys whose rows load while the rest are found */
+    AHEAD = 32,        /* keys whose slots load meanwhile */
+    RUN = 16,          /* slots that a visit reads together */
+    SHARED_KEYS = 256, /* fewer are not worth another thread */
+    SWEEPS = 4,        /* of the whole index, in `evict_after` steps */
 };
 
 typedef struct {
@@ -25,8 +26,6 @@ sheaf_table *sheaf_table_new(const sheaf_variable_spec *spec, sheaf_spill *spill
     size_t key_bytes = sheaf_table_moves_rows(table) ? sizeof(uint64_t) : 0;
     table->rows = sheaf_row_stack_of(table->row_bytes + key_bytes, spill);
     table->open_rows = g_array_new(false, false, sizeof(open_row));
-    table->sink = g_new0(float, table->row_floats);
-    table->scratch = g_new(float, table->row_floats);
     sheaf_key_map first = {.stamped = spec->evict_after || spec->tracks_changes,
                            .crowded = spill != NULL};
     sheaf_index_init(&table->index, first, spec->name);
@@ -40,16 +39,19 @@ void sheaf_table_free(sheaf_table *table) {
     sheaf_row_stack_clear(&table->rows);
     g_array_unref(table->open_rows);
     sheaf_buffer_clear(&table->open_floats);
-    g_free(table->scratch);
+    sheaf_buffer_clear(&table->values);
     sheaf_index_clear(&table->index);
     sheaf_saved_table_free(table->saved);
-    g_free(table->sink);
     g_free(table);
 }
 
 void sheaf_table_map(sheaf_table *table, sheaf_saved_table *saved) {
     sheaf_saved_table_free(table->saved);
     table->saved = saved;
+}
+
+size_t sheaf_table_row_floats(const sheaf_table *table) {
+    return table->row_floats;
 }
 
 void sheaf_table_set_step(sheaf_table *table, int64_t step) {
@@ -70,17 +72,19 @@ void sheaf_table_prefetch(const sheaf_table *table, uint64_t key) {
     prefetch_slot(table, sheaf_mix(key));
 }
 
-static inline void stamp(sheaf_table *table, const sheaf_key_map *part,
+/* Says whether this is the key's first change since the last snapshot. */
+static inline bool stamp(const sheaf_table *table, const sheaf_key_map *part,
                          const sheaf_key_slot *slot) {
     uint32_t *stamp = sheaf_key_map_stamp(part, slot);
-    table->changed += table->now - *stamp > table->now - table->last_snapshot;
+    bool is_first = table->now - *stamp > table->now - table->last_snapshot;
     *stamp = table->now;
+    return is_first;
 }
 
-/* Finds the values of up to GROUP keys, and starts loading `bytes` of each row. `stamping` is the
- * table if those rows are about to be updated and it has stamps, and else NULL. */
+/* Finds the values of up to GROUP keys, and starts loading `bytes` of each row. If those rows are
+ * about to be updated and have stamps, `changed` counts the first changes; else it is NULL. */
 static inline void find_group(const sheaf_table *table, const uint64_t *keys, size_t count,
-                              size_t bytes, uint32_t *values, sheaf_table *stamping) {
+                              size_t bytes, uint32_t *values, size_t *changed) {
     uint64_t hashes[GROUP];
     for (size_t i = 0; i < count; i++) {
         hashes[i] = sheaf_mix(keys[i]);
@@ -93,8 +97,8 @@ static inline void find_group(const sheaf_table *table, const uint64_t *keys, si
             part->slots ? sheaf_key_map_probe(part, keys[i], hashes[i]) : NULL;
         values[i] = slot ? sheaf_table_value(table, part, slot) : 0;
         if (!sheaf_slot_has_row(values[i])) continue;
-        sheaf_row_prefetch(sheaf_row_stack_at(&table->rows, values[i]), bytes);
-        if (stamping) stamp(stamping, part, slot);
+        if (bytes) sheaf_row_prefetch(sheaf_row_stack_at(&table->rows, values[i]), bytes);
+        if (changed) *changed += stamp(table, part, slot);
     }
 }
 
@@ -173,10 +177,9 @@ static sheaf_key_slot *enter(sheaf_table *table, uint64_t key, sheaf_key_map **p
     return slot;
 }
 
-/* Gives the slot a row of zeros, which is the one that it has if any. */
-static void *clear_row(sheaf_table *table, sheaf_key_slot *slot, GError **error) {
-    if (sheaf_slot_has_row(slot->value))
-        return memset(sheaf_row_stack_at(&table->rows, slot->value), 0, table->row_bytes);
+/* Gives the slot's row, which is new and unwritten if it had none. */
+static void *row_for(sheaf_table *table, sheaf_key_slot *slot, GError **error) {
+    if (sheaf_slot_has_row(slot->value)) return sheaf_row_stack_at(&table->rows, slot->value);
     if (table->rows.count + 1 == SHEAF_SLOT_WAITS) {
         g_set_error(error, SHEAF_ERROR, SHEAF_ERROR_FAILED,
                     "table \"%s\" has 2^32 rows on one server; use more servers", table->spec.name);
@@ -201,24 +204,18 @@ static void drop_stale_rows(sheaf_table *table, const uint64_t *keys, size_t cou
     }
 }
 
-static void *sight(sheaf_table *table, uint64_t key, GError **error) {
+/* For a key that was found without a row. Points `*row` at the one that it has then, if any. */
+static bool sight(sheaf_table *table, uint64_t key, float **row, size_t *changed, GError **error) {
     sheaf_key_map *part = NULL;
     sheaf_key_slot *slot = enter(table, key, &part, error);
-    if (!slot) return NULL;
-    if (part->stamped) stamp(table, part, slot);
-    if (sheaf_slot_has_row(slot->value)) return sheaf_row_stack_at(&table->rows, slot->value);
-    if (!admits(table, slot->value)) {
+    if (!slot) return false;
+    if (part->stamped) *changed += stamp(table, part, slot);
+    if (!sheaf_slot_has_row(slot->value) && !admits(table, slot->value)) {
         slot->value++;
-        return table->sink;
+        return true;
     }
-    void *row = clear_row(table, slot, error);
-    if (row && table->spec.is_bf16) {
-        start_row(table, key, memset(table->scratch, 0, table->row_floats * sizeof(float)));
-        sheaf_row_store(table->scratch, table->row_floats, true, row);
-    } else if (row) {
-        start_row(table, key, row);
-    }
-    return row;
+    *row = row_for(table, slot, error);
+    return *row != NULL;
 }
 
 /* Points `rows`, which point at rows in bf16, at floats instead. */
@@ -228,7 +225,7 @@ static void open_rows(sheaf_table *table, const uint64_t *keys, size_t count, fl
     open_row *open = (void *)g_array_set_size(table->open_rows, (guint)count)->data;
     guint opened = 0;
     for (size_t i = 0; i < count; i++, floats += table->row_floats) {
-        if (rows[i] == table->sink) continue;
+        if (!rows[i]) continue;
         open[opened++] = (open_row){.key = keys[i], .stored = (void *)rows[i], .floats = floats};
         sheaf_row_load(rows[i], true, table->row_floats, floats);
         rows[i] = floats;
@@ -247,35 +244,86 @@ static void store_open_rows(sheaf_table *table) {
     g_array_set_size(table->open_rows, 0);
 }
 
+/* Threads find the rows that exist, and give new ones their first values. Between the two, one
+ * thread enters the new keys. */
+typedef struct {
+    sheaf_table *table;
+    const uint64_t *keys;
+    float **rows;
+    uint32_t *values;
+    uint32_t *missing; /* the places of the keys without a row, and then of those that got one */
+} locating;
+
+static void find_rows(const void *data, size_t from, size_t to,
+                      sheaf_buffer *scratch G_GNUC_UNUSED) {
+    const locating *l = data;
+    size_t changed = 0;
+    bool is_stamped = l->table->index.parts->map.stamped;
+    for (size_t at = from; at < to; at += GROUP)
+        find_group(l->table, l->keys + at, MIN(GROUP, to - at), 0, l->values + at,
+                   is_stamped ? &changed : NULL);
+    for (size_t i = from; i < to; i++) l->rows[i] = (float *)row_of(l->table, l->values[i]);
+    l->table->changed += changed;
+}
+
+static void start_rows(const void *data, size_t from, size_t to,
+                       sheaf_buffer *scratch G_GNUC_UNUSED) {
+    const locating *l = data;
+    const sheaf_table *table = l->table;
+    g_autofree float *floats = table->spec.is_bf16 ? g_new(float, table->row_floats) : NULL;
+    for (size_t i = from; i < to; i++) {
+        float *row = l->rows[l->missing[i]];
+        start_row(table, l->keys[l->missing[i]],
+                  memset(floats ?: row, 0, table->row_floats * sizeof(float)));
+        if (floats) sheaf_row_store(floats, table->row_floats, true, row);
+    }
+}
+
+/* The keys that have been entered get their first values even if a later one fails. */
+static bool add_rows(const locating *l, size_t count, sheaf_pool *pool, GError **error) {
+    sheaf_table *table = l->table;
+    size_t missing = 0;
+    for (size_t i = 0; i < count; i++) {
+        l->missing[missing] = (uint32_t)i;
+        missing += !l->rows[i];
+    }
+    size_t added = 0;
+    size_t changed = 0;
+    bool well = true;
+    for (size_t i = 0; i < missing && well; i++) {
+        if (i + AHEAD < missing) sheaf_table_prefetch(table, l->keys[l->missing[i + AHEAD]]);
+        uint32_t place = l->missing[i];
+        uint32_t before = table->rows.count;
+        well = sight(table, l->keys[place], &l->rows[place], &changed, error);
+        l->missing[added] = place;
+        added += table->rows.count - before;
+    }
+    table->changed += changed;
+    sheaf_pool_share(pool, added, SHARED_KEYS, start_rows, l, NULL);
+    return well;
+}
+
 static bool locate(sheaf_table *table, const uint64_t *keys, size_t count, float **rows,
-                   GError **error) {
+                   sheaf_pool *pool, GError **error) {
     store_open_rows(table);
     if (table->tiers && !sheaf_tiers_settle(table, error)) return false;
     if (table->spec.evict_after) drop_stale_rows(table, keys, count);
-    memset(table->sink, 0, table->row_floats * sizeof(float));
-    sheaf_table *stamping = table->index.parts->map.stamped ? table : NULL;
-    uint32_t values[GROUP];
-    for (size_t at = 0; at < count; at += GROUP) {
-        size_t n = MIN(GROUP, count - at);
-        find_group(table, keys + at, n, table->row_bytes, values, stamping);
-        if (table->tiers) sheaf_tiers_note(table, keys + at, values, n);
-        for (size_t i = 0; i < n; i++) {
-            rows[at + i] = sheaf_slot_has_row(values[i])
-                               ? sheaf_row_stack_at(&table->rows, values[i])
-                               : sight(table, keys[at + i], error);
-            if (!rows[at + i]) return false;
-        }
-    }
+    uint32_t *values = sheaf_buffer_reserve(&table->values, 2 * count * sizeof *values);
+    locating l = {
+        .table = table, .keys = keys, .rows = rows, .values = values, .missing = values + count};
+    sheaf_pool_share(pool, count, SHARED_KEYS, find_rows, &l, NULL);
+    if (table->tiers) sheaf_tiers_note(table, keys, values, count);
+    if (!add_rows(&l, count, pool, error)) return false;
     if (table->spec.is_bf16) open_rows(table, keys, count, rows);
     return true;
 }
 
 bool sheaf_table_locate(sheaf_table *table, const uint64_t *keys, size_t count, float **rows,
-                        GError **error) {
-    if (!table->snapshot) return locate(table, keys, count, rows, error);
+                        sheaf_pool *pool, GError **error) {
+    if (!table->snapshot) return locate(table, keys, count, rows, pool, error);
     sheaf_snapshot_begin_update(table->snapshot);
     bool done = sheaf_snapshot_preserve(table->snapshot, keys, count, error) &&
-                locate(table, keys, count, rows, error);
+                locate(table, keys, count, rows, pool, error);
     if (!done) sheaf_snapshot_end_update(table->snapshot);
     return done;
 }
@@ -376,7 +424,7 @@ bool sheaf_table_restore(sheaf_table *table, const sheaf_table_entry *entry, GEr
             slot->value = SHEAF_SLOT_WAITS + MIN(entry->sightings, SHEAF_MOST_SIGHTINGS);
         return true;
     }
-    void *row = clear_row(table, slot, error);
+    void *row = row_for(table, slot, error);
     if (!row) return false;
     if (entry->is_bf16 == table->spec.is_bf16)
         memcpy(row, entry->row, table->row_bytes);

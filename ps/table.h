@@ -15,10 +15,11 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(sheaf_table, sheaf_table_free)
 /* Takes `saved`, whose rows it has from then on. Such a table can only be read and visited. */
 void sheaf_table_map(sheaf_table *table, sheaf_saved_table *saved);
 
+size_t sheaf_table_row_floats(const sheaf_table *table);
 void sheaf_table_read(const sheaf_table *table, const uint64_t *keys, size_t count,
                       sheaf_reading reading, float *out);
 bool sheaf_table_locate(sheaf_table *table, const uint64_t *keys, size_t count, float **rows,
-                        GError **error);
+                        sheaf_pool *pool, GError **error);
 void sheaf_table_advance(sheaf_table *table);
 void sheaf_table_release(sheaf_table *table);
 

@@ -5,6 +5,7 @@
  * that evicts or spills, rows move, and each has its key at its end for that. */
 #pragma once
 
+#include <stdatomic.h>
 #include <string.h>
 
 #include "base/buffer.h"
@@ -26,13 +27,12 @@ struct sheaf_table {
     /* Rows in bf16 are updated as floats, which are stored when the update goes on or ends. */
     GArray *open_rows;
     sheaf_buffer open_floats;
+    sheaf_buffer values;      /* of the keys that are being located */
     int64_t step;             /* the last that it has had */
     uint32_t now;             /* updates so far; it may wrap */
     uint32_t last_snapshot;   /* `now` when that was taken */
-    size_t changed;           /* keys, since then; counted only if slots are stamped */
+    atomic_size_t changed;    /* keys, since then; counted only if slots are stamped */
     uint64_t swept;           /* partitions, times `evict_after` */
-    float *sink;              /* takes the updates of keys that wait */
-    float *scratch;           /* a row */
     sheaf_snapshot *snapshot; /* that is being written, or NULL */
     sheaf_saved_table *saved; /* that is read in place of its own rows, or NULL */
     sheaf_index index;

@@ -67,6 +67,7 @@ sheaf_variables *sheaf_variables_new(void) {
     *variables = (sheaf_variables){
         .store = {.dense = open_dense,
                   .table = open_table,
+                  .row_floats = sheaf_table_row_floats,
                   .read = sheaf_table_read,
                   .locate = sheaf_table_locate,
                   .advance = sheaf_table_advance,

@@ -50,15 +50,17 @@ struct sheaf_store {
     /* Each gives the variable of that name, creating it on first use. */
     float *(*dense)(sheaf_store *store, const sheaf_variable_spec *spec, GError **error);
     sheaf_table *(*table)(sheaf_store *store, const sheaf_variable_spec *spec, GError **error);
+    size_t (*row_floats)(const sheaf_table *table);
     /* Copies each key's weights to `out`, and changes nothing, so threads may share it. */
     void (*read)(const sheaf_table *table, const uint64_t *keys, size_t count,
                  sheaf_reading reading, float *out);
-    /* Counts a sighting of each key and points `rows` at its row, creating those that are due. The
-     * pointers last until the next call. */
+    /* Counts a sighting of each key and points `rows` at its row, creating those that are due. A
+     * key that awaits admission gets NULL. The pointers last until the next call. */
     bool (*locate)(sheaf_table *table, const uint64_t *keys, size_t count, float **rows,
-                   GError **error);
+                   sheaf_pool *pool, GError **error);
     /* Ends a step's update of the table. */
     void (*advance)(sheaf_table *table);
     /* Ends an update that does not count as a step. */
     void (*release)(sheaf_table *table);
+    bool tables_share_memory; /* so no two may be worked on at once */
 };

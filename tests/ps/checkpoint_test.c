@@ -45,8 +45,8 @@ static void update(const sheaf_variables *v, uint64_t first, size_t count) {
     for (uint64_t key = first; key < first + count; key++) {
         float *row = NULL;
         if (sheaf_shard_of(key, spec->shards) != spec->shard) continue;
-        must(sheaf_table_locate(table_in(v), &key, 1, &row, &error));
-        row[(first + key) % FLOATS] += 1;
+        must(sheaf_table_locate(table_in(v), &key, 1, &row, NULL, &error));
+        if (row) row[(first + key) % FLOATS] += 1;
     }
     sheaf_table_advance(table_in(v));
     if (v->held->len > 1) dense_in(v)[0] += 1;

@@ -14,9 +14,9 @@ static sheaf_table *table_of(sheaf_variable_spec spec, sheaf_spill *spill) {
 
 static void add_to_rows(sheaf_table *table, const uint64_t *keys, size_t count, float amount) {
     g_autofree float **rows = g_new(float *, count);
-    must(sheaf_table_locate(table, keys, count, rows, &error));
+    must(sheaf_table_locate(table, keys, count, rows, NULL, &error));
     for (size_t i = 0; i < count; i++)
-        for (int at = 0; at < FLOATS; at++) rows[i][at] += amount;
+        for (int at = 0; rows[i] && at < FLOATS; at++) rows[i][at] += amount;
     sheaf_table_advance(table);
 }
 

@@ -21,7 +21,7 @@ static sheaf_table *new_table(const char *name, uint64_t seed) {
 
 static float *row_of(sheaf_table *table, uint64_t key) {
     float *row = NULL;
-    must(sheaf_table_locate(table, &key, 1, &row, &error));
+    must(sheaf_table_locate(table, &key, 1, &row, NULL, &error));
     return row;
 }
 
@@ -124,8 +124,9 @@ static sheaf_table *copy_by_entries(const sheaf_table *table, int admit_after, i
 /* An update adds 1 to a row's second weight, which starts at 0. */
 static void update_all(sheaf_table *table, const uint64_t *keys, size_t count) {
     g_autofree float **rows = g_new(float *, count + 1);
-    must(sheaf_table_locate(table, keys, count, rows, &error));
-    for (size_t i = 0; i < count; i++) rows[i][1]++;
+    must(sheaf_table_locate(table, keys, count, rows, NULL, &error));
+    for (size_t i = 0; i < count; i++)
+        if (rows[i]) rows[i][1]++;
     sheaf_table_advance(table);
 }
 
@@ -170,7 +171,7 @@ static void stream(sheaf_table *table, int steps, size_t count, uint64_t *next) 
     static float *rows[4096];
     for (int step = 0; step < steps; step++) {
         for (size_t i = 0; i < count; i++) keys[i] = (*next)++;
-        must(sheaf_table_locate(table, keys, count, rows, &error));
+        must(sheaf_table_locate(table, keys, count, rows, NULL, &error));
         sheaf_table_advance(table);
     }
 }

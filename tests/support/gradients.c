@@ -71,7 +71,8 @@ void assert_gradients(sheaf_graph *graph, sheaf_value y, const char *what) {
         size_t width = held->spec.width;
         for (size_t row = 0; row < rows; row++) {
             float *weights = held->dense;
-            if (held->table) must(sheaf_table_locate(held->table, ids + row, 1, &weights, &error));
+            if (held->table)
+                must(sheaf_table_locate(held->table, ids + row, 1, &weights, NULL, &error));
             for (size_t i = 0; i < width; i++)
                 check_element(r, weights + i, gradient ? gradient[row * width + i] : 0,
                               text("%s: %s", what, name), row * width + i);

@@ -186,6 +186,10 @@ bool sheaf_cache_fill(sheaf_table *table, int server, const sheaf_tensor *rows, 
     return true;
 }
 
+static size_t row_floats(const sheaf_table *table) {
+    return ((const cache *)table)->floats;
+}
+
 static void read_rows(const sheaf_table *table, const uint64_t *keys, size_t count,
                       sheaf_reading reading G_GNUC_UNUSED, float *out) {
     const cache *c = (const cache *)table;
@@ -195,13 +199,12 @@ static void read_rows(const sheaf_table *table, const uint64_t *keys, size_t cou
 }
 
 static bool locate_rows(sheaf_table *table, const uint64_t *keys, size_t count, float **rows,
-                        GError **error G_GNUC_UNUSED) {
+                        sheaf_pool *pool G_GNUC_UNUSED, GError **error G_GNUC_UNUSED) {
     const cache *c = (cache *)table;
     for (size_t i = 0; i < count; i++) {
         uint32_t place = place_in(next_slot(c, keys, i, count));
         c->entries[place].changed = true;
         rows[i] = row_at(c, place);
-        sheaf_prefetch(rows[i] + c->floats - 1);
     }
     return true;
 }
@@ -242,7 +245,11 @@ static void cache_free(gpointer data) {
 
 sheaf_caches *sheaf_caches_new(void) {
     sheaf_caches *caches = g_new(sheaf_caches, 1);
-    *caches = (sheaf_caches){.store = {NULL, open_cache, read_rows, locate_rows, advance},
+    *caches = (sheaf_caches){.store = {.table = open_cache,
+                                       .row_floats = row_floats,
+                                       .read = read_rows,
+                                       .locate = locate_rows,
+                                       .advance = advance},
                              .caches = g_ptr_array_new_with_free_func(cache_free)};
     return caches;
 }

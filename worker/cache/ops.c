@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/prefetch.h"
 #include "graph/ops/ops.h"
 #include "worker/cache/cache.h"
 
@@ -81,8 +82,9 @@ static void write_rows(sheaf_call *call, const sheaf_tensor *keys, const float *
     for (size_t at = 0; at < keys->count; at += BLOCK_ROWS) {
         size_t count = MIN(BLOCK_ROWS, keys->count - at);
         if (!call->store->locate(call->in[0].data, (const uint64_t *)keys->data + at, count, rows,
-                                 &call->error))
+                                 NULL, &call->error))
             return;
+        for (size_t r = 0; r < count; r++) sheaf_row_prefetch(rows[r], floats * sizeof *given);
         for (size_t r = 0; r < count; r++, given += floats) {
             for (size_t i = 0; i < added; i++) rows[r][i] += given[i];
             memcpy(rows[r] + added, given + added, (floats - added) * sizeof *given);
