@@ -1,7 +1,7 @@
 #include "rpc/channel.h"
 
 static void sent_free(gpointer data) {
-    sheaf_buffer_clear(&((sheaf_sent *)data)->outgoing.buffer);
+    sheaf_outgoing_clear(&((sheaf_sent *)data)->outgoing);
     g_free(data);
 }
 
@@ -44,14 +44,14 @@ sheaf_parcel *sheaf_channel_parcel(sheaf_channel *channel) {
 void sheaf_channel_put(sheaf_channel *channel, int64_t number, sheaf_parcel *parcel, int copy) {
     sheaf_channel_slot *slot = &channel->slots[number % SHEAF_CHANNEL_WINDOW];
     if (number > slot->number) {
-        if (slot->parcel) g_ptr_array_add(channel->spare, slot->parcel);
+        if (slot->parcel) g_ptr_array_add(channel->spare, sheaf_parcel_empty(slot->parcel));
         *slot = (sheaf_channel_slot){.number = number};
     }
     if (number == slot->number) slot->heard |= 1U << copy;
     if (number == slot->number && !slot->parcel && !slot->is_taken)
         slot->parcel = parcel;
     else if (parcel)
-        g_ptr_array_add(channel->spare, parcel);
+        g_ptr_array_add(channel->spare, sheaf_parcel_empty(parcel));
 }
 
 bool sheaf_channel_has(const sheaf_channel *channel, int64_t number, uint32_t copies) {
@@ -63,7 +63,7 @@ bool sheaf_channel_has(const sheaf_channel *channel, int64_t number, uint32_t co
 const sheaf_parcel *sheaf_channel_take(sheaf_channel *channel, int64_t number) {
     g_assert(sheaf_channel_has(channel, number, 0));
     channel->slots[number % SHEAF_CHANNEL_WINDOW].is_taken = true;
-    if (channel->taken) g_ptr_array_add(channel->spare, channel->taken);
+    if (channel->taken) g_ptr_array_add(channel->spare, sheaf_parcel_empty(channel->taken));
     channel->takes++;
     channel->taken = g_steal_pointer(&channel->slots[number % SHEAF_CHANNEL_WINDOW].parcel);
     return channel->taken;
@@ -73,7 +73,7 @@ sheaf_outgoing *sheaf_channel_buffer(sheaf_channel *channel, int64_t number, int
     sheaf_sent *idle = NULL;
     for (guint i = 0; i < channel->sent->len && !idle; i++) {
         sheaf_sent *sent = channel->sent->pdata[i];
-        if (sent->number <= number - kept && !atomic_load(&sent->outgoing.readers)) idle = sent;
+        if (sent->number <= number - kept && !sheaf_outgoing_is_read(&sent->outgoing)) idle = sent;
     }
     if (idle) {
         channel->forgotten = MAX(channel->forgotten, idle->number);

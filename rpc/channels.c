@@ -119,11 +119,18 @@ static sheaf_frame_header addressed(const sheaf_channels *channels, const sheaf_
     return header;
 }
 
-static sheaf_outgoing *bare_header(const sheaf_channels *channels, sheaf_frame_header header) {
-    sheaf_outgoing *outgoing = sheaf_channel_buffer(channels->signals, 0, 0);
-    header.tensors = 0;
-    outgoing->size = sheaf_frame_encode(header, NULL, &outgoing->buffer);
+static sheaf_outgoing *write_frame(const sheaf_channels *channels, sheaf_outgoing *outgoing,
+                                   sheaf_frame_header header, const sheaf_tensor *tensors,
+                                   sheaf_pool *pool) {
+    channels->transport->reserve(channels->transport, outgoing,
+                                 sheaf_frame_size(tensors, header.tensors));
+    sheaf_frame_encode(header, tensors, outgoing->data, pool);
     return outgoing;
+}
+
+static sheaf_outgoing *bare_header(const sheaf_channels *channels, sheaf_frame_header header) {
+    header.tensors = 0;
+    return write_frame(channels, sheaf_channel_buffer(channels->signals, 0, 0), header, NULL, NULL);
 }
 
 /* Sends a frame to some of a peer's copies, and counts it as part of a training step or not. */
@@ -179,7 +186,7 @@ int sheaf_channels_awaited_endpoint(sheaf_channels *channels) {
 static void post_bundle(sheaf_channels *channels, const sheaf_channel *channel,
                         sheaf_outgoing *frame, bool in_step) {
     if (!is_primary(channels))
-        frame = bare_header(channels, *(const sheaf_frame_header *)frame->buffer.data);
+        frame = bare_header(channels, *(const sheaf_frame_header *)frame->data);
     post(channels, channel->address.peer, partners_on(channels, channel), frame, in_step);
 }
 
@@ -188,19 +195,20 @@ static bool is_in_step(const sheaf_frame_header *header) {
 }
 
 void sheaf_channels_send(sheaf_channels *channels, sheaf_channel *channel, int64_t number, int kept,
-                         sheaf_frame_header header, const sheaf_tensor *tensors) {
+                         sheaf_frame_header header, const sheaf_tensor *tensors, sheaf_pool *pool) {
     channel->sends++;
     header = addressed(channels, channel, header);
     if (is_local(channels, channel)) {
         sheaf_parcel *parcel = sheaf_channel_parcel(channel);
-        parcel->size = sheaf_frame_encode(header, tensors, &parcel->copy);
-        parcel->data = parcel->copy.data;
+        parcel->size = sheaf_frame_size(tensors, header.tensors);
+        parcel->data = sheaf_buffer_reserve(&parcel->copy, parcel->size);
+        sheaf_frame_encode(header, tensors, parcel->copy.data, pool);
         sheaf_channel_put(channel, number, parcel, channels->copy);
         return;
     }
     sheaf_outgoing *outgoing = sheaf_channel_buffer(channel, number, kept);
-    outgoing->size = sheaf_frame_encode(header, tensors, &outgoing->buffer);
-    post_bundle(channels, channel, outgoing, is_in_step(&header));
+    post_bundle(channels, channel, write_frame(channels, outgoing, header, tensors, pool),
+                is_in_step(&header));
 }
 
 void sheaf_channels_signal(sheaf_channels *channels, int peer, sheaf_frame_header header) {
@@ -214,7 +222,7 @@ void sheaf_channels_resend(sheaf_channels *channels, int64_t first) {
         for (guint i = 0; i < channel->sent->len; i++) {
             sheaf_sent *sent = channel->sent->pdata[i];
             if (sent->number < first) continue;
-            sheaf_frame_header *header = sent->outgoing.buffer.data;
+            sheaf_frame_header *header = sent->outgoing.data;
             header->generation = channels->generation;
             header->last_step = INT64_MAX;
             post_bundle(channels, channel, &sent->outgoing, false);

@@ -43,7 +43,7 @@ int sheaf_channels_awaited_endpoint(sheaf_channels *channels);
 /* Sends bundle `number`, and keeps the channel's latest `kept` bundles. The header's address and
  * generation are filled in. */
 void sheaf_channels_send(sheaf_channels *channels, sheaf_channel *channel, int64_t number, int kept,
-                         sheaf_frame_header header, const sheaf_tensor *tensors);
+                         sheaf_frame_header header, const sheaf_tensor *tensors, sheaf_pool *pool);
 /* Sends a frame that is only a header. */
 void sheaf_channels_signal(sheaf_channels *channels, int peer, sheaf_frame_header header);
 /* Sends the kept bundles from number `first` on again, as of this generation. They say nothing of a

@@ -117,7 +117,7 @@ static void send_bundle(sheaf_rendezvous *self, int index, const sheaf_tensor *t
     bool keeps = x->options.replays && serves(x) && trains(c);
     int kept = !keeps ? 0 : count ? KEPT_REPLIES : KEPT_SIGNALS;
     sheaf_channels_send(x->channels, c, number_in(x, &round, c), kept * NUMBERS_PER_STEP,
-                        header_for(x, round, count), tensors);
+                        header_for(x, round, count), tensors, NULL);
 }
 
 static void note_round(sheaf_exchange *x, sheaf_round round) {

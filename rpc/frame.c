@@ -16,30 +16,33 @@ size_t sheaf_frame_overhead(const sheaf_type *type) {
     return sizeof(descriptor) + (size_t)type->rank * sizeof(int64_t);
 }
 
-static char *put(char *at, const void *data, size_t bytes) {
-    memcpy(at, data, bytes);
+static char *put(char *at, const void *data, size_t bytes, sheaf_pool *pool) {
+    sheaf_pool_copy(pool, at, data, bytes);
     memset(at + bytes, 0, padded(bytes) - bytes);
     return at + padded(bytes);
 }
 
-size_t sheaf_frame_encode(sheaf_frame_header header, const sheaf_tensor *tensors,
-                          sheaf_buffer *buffer) {
-    size_t size = sizeof header;
-    for (uint32_t i = 0; i < header.tensors; i++)
+size_t sheaf_frame_size(const sheaf_tensor *tensors, uint32_t count) {
+    size_t size = sizeof(sheaf_frame_header);
+    for (uint32_t i = 0; i < count; i++)
         size += tensors[i].data ? sheaf_frame_overhead(&tensors[i].type) +
                                       padded(sheaf_tensor_bytes(&tensors[i]))
                                 : sizeof(descriptor);
+    return size;
+}
+
+void sheaf_frame_encode(sheaf_frame_header header, const sheaf_tensor *tensors, void *frame,
+                        sheaf_pool *pool) {
     header.protocol = SHEAF_PROTOCOL;
-    char *at = put(sheaf_buffer_reserve(buffer, size), &header, sizeof header);
+    char *at = put(frame, &header, sizeof header, NULL);
     for (uint32_t i = 0; i < header.tensors; i++) {
         const sheaf_type *type = &tensors[i].type;
         bool present = tensors[i].data != NULL;
         descriptor d = {(uint16_t)type->dtype, (uint16_t)(present ? type->rank : 0), present};
-        at = put(put(at, &d, sizeof d), type->dims, d.rank * sizeof(int64_t));
+        at = put(put(at, &d, sizeof d, NULL), type->dims, d.rank * sizeof(int64_t), NULL);
     }
     for (uint32_t i = 0; i < header.tensors; i++)
-        if (tensors[i].data) at = put(at, tensors[i].data, sheaf_tensor_bytes(&tensors[i]));
-    return size;
+        if (tensors[i].data) at = put(at, tensors[i].data, sheaf_tensor_bytes(&tensors[i]), pool);
 }
 
 typedef struct {

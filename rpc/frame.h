@@ -2,14 +2,14 @@
  * starting at a multiple of eight bytes. Numbers are little-endian. */
 #pragma once
 
-#include "base/buffer.h"
 #include "base/error.h"
+#include "base/pool.h"
 #include "graph/ir/tensor.h"
 
 G_STATIC_ASSERT(G_BYTE_ORDER == G_LITTLE_ENDIAN);
 
 /* Processes with different values refuse each other, on both planes. */
-enum { SHEAF_PROTOCOL = 6 };
+enum { SHEAF_PROTOCOL = 7 };
 
 /* A round is one run of one graph by every process. */
 typedef enum {
@@ -59,9 +59,11 @@ typedef struct {
 /* The bytes that a tensor of this type adds to a frame besides its data and padding. */
 size_t sheaf_frame_overhead(const sheaf_type *type);
 
-/* Writes the frame into `buffer` and gives its size. `header.tensors` says how many there are. */
-size_t sheaf_frame_encode(sheaf_frame_header header, const sheaf_tensor *tensors,
-                          sheaf_buffer *buffer);
+size_t sheaf_frame_size(const sheaf_tensor *tensors, uint32_t count);
+
+/* Writes a frame of that size. `header.tensors` says how many there are. */
+void sheaf_frame_encode(sheaf_frame_header header, const sheaf_tensor *tensors, void *frame,
+                        sheaf_pool *pool);
 
 bool sheaf_frame_header_decode(const void *frame, size_t size, sheaf_frame_header *header,
                                GError **error);

@@ -4,14 +4,12 @@
 #include <string.h>
 #include <zmq.h>
 
-/* ZeroMQ's authentication protocol, RFC 27. A request ends with the peer's password or key. */
+/* ZeroMQ's authentication protocol, RFC 27. A request ends with the peer's password. */
 #define HANDLER "inproc://zeromq.zap.01"
-enum { REQUEST_ID = 1, MOST_FRAMES = 8, FRAME_BYTES = 64, Z85_BYTES = 41 };
+enum { REQUEST_ID = 1, MOST_FRAMES = 8, FRAME_BYTES = 64 };
 
 struct sheaf_guard {
-    bool encrypt;
-    sheaf_key private_key;
-    sheaf_key pass; /* the password, or the public key; both ends use the same pair */
+    sheaf_key password;
     void *handler;
     GThread *thread;
 };
@@ -27,7 +25,8 @@ static bool answer(const sheaf_guard *guard) {
         sizes[++last] = MIN((size_t)size, FRAME_BYTES);
         zmq_getsockopt(guard->handler, ZMQ_RCVMORE, &more, &(size_t){sizeof more});
     }
-    bool admitted = sheaf_access_same(frames[last], sizes[last], &guard->pass, sizeof guard->pass);
+    bool admitted =
+        sheaf_access_same(frames[last], sizes[last], &guard->password, sizeof guard->password);
     const char *const rest[] = {admitted ? "200" : "400", admitted ? "" : "wrong secret", "", ""};
     zmq_send(guard->handler, "1.0", 3, ZMQ_SNDMORE);
     zmq_send(guard->handler, frames[REQUEST_ID], sizes[REQUEST_ID], ZMQ_SNDMORE);
@@ -44,27 +43,15 @@ static gpointer stand_guard(gpointer data) {
     return NULL;
 }
 
-static sheaf_key public_key_of(const sheaf_key *private_key) {
-    char private_text[Z85_BYTES];
-    char public_text[Z85_BYTES];
-    sheaf_key key;
-    zmq_z85_encode(private_text, private_key->bytes, sizeof *private_key);
-    zmq_curve_public(public_text, private_text);
-    zmq_z85_decode(key.bytes, public_text);
-    return key;
-}
-
 sheaf_guard *sheaf_guard_new(void *context, const sheaf_access *access) {
     void *handler = zmq_socket(context, ZMQ_REP);
     if (!handler) return NULL;
     zmq_setsockopt(handler, ZMQ_LINGER, &(int){0}, sizeof(int));
     zmq_bind(handler, HANDLER);
     sheaf_guard *guard = g_new(sheaf_guard, 1);
-    *guard = (sheaf_guard){.encrypt = access->encrypt,
-                           .private_key = sheaf_access_key(access, "curve"),
-                           .pass = sheaf_access_key(access, "plain"),
-                           .handler = handler};
-    if (access->encrypt) guard->pass = public_key_of(&guard->private_key);
+    *guard =
+        (sheaf_guard){.password = sheaf_access_key(access, access->encrypt ? "sealed" : "plain"),
+                      .handler = handler};
     guard->thread = g_thread_new("guard", stand_guard, guard);
     return guard;
 }
@@ -75,23 +62,12 @@ void sheaf_guard_free(sheaf_guard *guard) {
     g_free(guard);
 }
 
-static void set_key(void *socket, int option, const sheaf_key *key) {
-    zmq_setsockopt(socket, option, key, sizeof *key);
+void sheaf_guard_as_listener(void *socket) {
+    zmq_setsockopt(socket, ZMQ_PLAIN_SERVER, &(int){1}, sizeof(int));
 }
 
-void sheaf_guard_as_listener(const sheaf_guard *guard, void *socket) {
-    zmq_setsockopt(socket, guard->encrypt ? ZMQ_CURVE_SERVER : ZMQ_PLAIN_SERVER, &(int){1},
-                   sizeof(int));
-    if (guard->encrypt) set_key(socket, ZMQ_CURVE_SECRETKEY, &guard->private_key);
-}
-
-/* Setting a server's key or a password makes the socket a client. */
+/* Setting a password makes the socket a client. */
 void sheaf_guard_as_dialler(const sheaf_guard *guard, void *socket) {
-    if (guard->encrypt) {
-        set_key(socket, ZMQ_CURVE_SERVERKEY, &guard->pass);
-        set_key(socket, ZMQ_CURVE_PUBLICKEY, &guard->pass);
-    } else {
-        zmq_setsockopt(socket, ZMQ_PLAIN_USERNAME, "sheaf", strlen("sheaf"));
-        set_key(socket, ZMQ_PLAIN_PASSWORD, &guard->pass);
-    }
+    zmq_setsockopt(socket, ZMQ_PLAIN_USERNAME, "sheaf", strlen("sheaf"));
+    zmq_setsockopt(socket, ZMQ_PLAIN_PASSWORD, &guard->password, sizeof guard->password);
 }

@@ -1,5 +1,6 @@
-/* Admits to a ZeroMQ socket only the peers that have the job's secret: by PLAIN, or by CURVE when
- * the job is encrypted. */
+/* Admits to a ZeroMQ socket only the peers that have the job's secret, by a PLAIN password that
+ * follows from it. An encrypted job has another, and trusts only what rpc/cipher.h authenticates.
+ */
 #pragma once
 
 #include "rpc/access.h"
@@ -12,5 +13,5 @@ sheaf_guard *sheaf_guard_new(void *context, const sheaf_access *access);
 void sheaf_guard_free(sheaf_guard *guard);
 
 /* A socket's options at the moment that it binds or connects decide its side of the handshake. */
-void sheaf_guard_as_listener(const sheaf_guard *guard, void *socket);
+void sheaf_guard_as_listener(void *socket);
 void sheaf_guard_as_dialler(const sheaf_guard *guard, void *socket);

@@ -2,20 +2,18 @@
 
 #include <errno.h>
 #include <string.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
 
 #include "rpc/address.h"
+#include "rpc/courier.h"
 #include "rpc/guard.h"
 
-enum {
-    /* A longer message goes as several ZeroMQ frames: glibc maps fresh pages for any block of
-     * 32 MB or more, which doubles the cost of receiving it. */
-    CHUNK_BYTES = 16 << 20,
-    CURVE_BYTES = 64, /* at most, added to a frame */
-    QUIET_MS = 100,
-    LONGEST_ENDPOINT = 128,
-};
+enum { QUIET_MS = 100, LONGEST_ENDPOINT = 128 };
 
 #define MONITOR "inproc://monitor"
+#define LOCAL "ipc://@"
 
 typedef struct {
     sheaf_transport transport;
@@ -23,9 +21,9 @@ typedef struct {
     void *context, *router, *monitor;
     sheaf_guard *guard;
     uint32_t generation;
-    GHashTable *dialled; /* ZeroMQ's endpoint to peer */
-    int lost_peer;       /* or -1 */
-    GPtrArray *chunks;   /* of sheaf_parcel, kept for reuse */
+    GHashTable *dialled;    /* ZeroMQ's endpoint to peer */
+    int lost_peer;          /* or -1 */
+    sheaf_courier *courier; /* NULL until it connects */
 } sheaf_socket;
 
 /* It must not start with a zero byte. The generation keeps a process that has been replaced from
@@ -57,7 +55,7 @@ static bool open_sockets(sheaf_socket *s, GError **error) {
     if (!s->guard || !s->router || !s->monitor ||
         zmq_socket_monitor(s->router, MONITOR, ZMQ_EVENT_DISCONNECTED))
         return sheaf_fail(error, "ZeroMQ: %s", zmq_strerror(errno));
-    int64_t longest = CHUNK_BYTES + CURVE_BYTES;
+    int64_t longest = SHEAF_CHUNK_BYTES + SHEAF_TAG_BYTES;
     zmq_setsockopt(s->router, ZMQ_MAXMSGSIZE, &longest, sizeof longest);
     set_option(s->router, ZMQ_ROUTER_MANDATORY, 1);
     /* Every process waits for its peers each step, which bounds the queues. */
@@ -79,6 +77,31 @@ static char *endpoint_for(const sheaf_socket *s, const char *address) {
     return g_strconcat("tcp://", address, NULL);
 }
 
+/* Peers on the same host reach it through a Unix socket, whose messages cost a third less. That has
+ * an abstract name, so it leaves no file. */
+static char *local_endpoint_for(const sheaf_socket *s, const char *address) {
+    sheaf_key key = sheaf_access_key(&s->options.access, address);
+    g_autofree char *name = g_base64_encode(key.bytes, sizeof key);
+    return g_strconcat(LOCAL "sheaf-", name, NULL);
+}
+
+/* Whether a process of this user listens there. */
+static bool is_listened_on(const char *local_endpoint) {
+    struct sockaddr_un name = {.sun_family = AF_UNIX};
+    size_t length =
+        g_strlcpy(name.sun_path + 1, local_endpoint + strlen(LOCAL), sizeof name.sun_path - 1);
+    int probe = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (probe < 0) return false;
+    struct ucred listener;
+    bool is_ours =
+        !connect(probe, (struct sockaddr *)&name,
+                 (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + length)) &&
+        !getsockopt(probe, SOL_SOCKET, SO_PEERCRED, &listener, &(socklen_t){sizeof listener}) &&
+        listener.uid == geteuid();
+    close(probe);
+    return is_ours;
+}
+
 static bool listen_on(sheaf_socket *s, GError **error) {
     int port = 0;
     g_autofree char *host = sheaf_address_split(s->options.address, &port, error);
@@ -86,18 +109,26 @@ static bool listen_on(sheaf_socket *s, GError **error) {
     g_autofree char *local = sheaf_address_join(sheaf_host_to_listen_on(host), port);
     g_autofree char *wanted = endpoint_for(s, local);
     char bound[LONGEST_ENDPOINT];
-    sheaf_guard_as_listener(s->guard, s->router);
+    sheaf_guard_as_listener(s->router);
     if (zmq_bind(s->router, wanted) ||
         zmq_getsockopt(s->router, ZMQ_LAST_ENDPOINT, bound, &(size_t){sizeof bound}))
         return sheaf_fail(error, "cannot listen on %s: %s", wanted, zmq_strerror(errno));
     s->transport.endpoint = sheaf_address_join(host, atoi(strrchr(bound, ':') + 1));
+    g_autofree char *nearby = local_endpoint_for(s, s->transport.endpoint);
+    if (s->options.shares_memory) zmq_bind(s->router, nearby); /* failing that, peers use TCP */
     return true;
 }
 
-static bool dial(sheaf_socket *socket, int peer, const char *address, GError **error) {
+static char *endpoint_to_dial(const sheaf_socket *socket, const char *address, GError **error) {
+    g_autofree char *nearby = local_endpoint_for(socket, address);
+    if (socket->options.shares_memory && is_listened_on(nearby)) return g_steal_pointer(&nearby);
     g_autofree char *resolved = sheaf_address_resolve(address, error);
-    if (!resolved) return false;
-    char *endpoint = endpoint_for(socket, resolved);
+    return resolved ? endpoint_for(socket, resolved) : NULL;
+}
+
+static bool dial(sheaf_socket *socket, int peer, const char *address, GError **error) {
+    char *endpoint = endpoint_to_dial(socket, address, error);
+    if (!endpoint) return false;
     uint64_t id = routing_id(socket, peer);
     g_hash_table_replace(socket->dialled, endpoint, GINT_TO_POINTER(peer));
     zmq_setsockopt(socket->router, ZMQ_CONNECT_ROUTING_ID, &id, sizeof id);
@@ -105,9 +136,28 @@ static bool dial(sheaf_socket *socket, int peer, const char *address, GError **e
            sheaf_fail(error, "cannot dial %s: %s", address, zmq_strerror(errno));
 }
 
+static bool hire_courier(sheaf_socket *socket, const char *salt, GError **error) {
+    const sheaf_socket_options *options = &socket->options;
+    sheaf_key key;
+    if (options->access.encrypt) {
+        g_assert(salt && *salt);
+        g_autofree char *purpose = g_strconcat("frames ", salt, NULL);
+        key = sheaf_access_key(&options->access, purpose);
+    }
+    socket->courier = sheaf_courier_new(
+        &(sheaf_courier_options){.router = socket->router,
+                                 .self = options->self,
+                                 .endpoints = sheaf_layout_endpoints(options->layout),
+                                 .shares_memory = options->shares_memory,
+                                 .key = options->access.encrypt ? &key : NULL},
+        error);
+    return socket->courier != NULL;
+}
+
 static bool connect_all(sheaf_transport *self, const sheaf_generation *generation,
                         const bool *dialled, GError **error) {
     sheaf_socket *socket = (sheaf_socket *)self;
+    if (!hire_courier(socket, generation->salt, error)) return false;
     socket->generation = generation->number;
     uint64_t id = routing_id(socket, socket->options.self);
     zmq_setsockopt(socket->router, ZMQ_ROUTING_ID, &id, sizeof id);
@@ -117,33 +167,17 @@ static bool connect_all(sheaf_transport *self, const sheaf_generation *generatio
     return true;
 }
 
-static void done_reading(void *data G_GNUC_UNUSED, void *outgoing) {
-    atomic_fetch_sub(&((sheaf_outgoing *)outgoing)->readers, 1);
-}
-
-static bool send_part(const sheaf_socket *socket, zmq_msg_t *part, bool more) {
-    while (zmq_msg_send(part, socket->router, more ? ZMQ_SNDMORE : 0) < 0) {
-        if (errno == EINTR) continue;
-        zmq_msg_close(part);
-        return false;
-    }
-    return true;
+static void reserve_frame(sheaf_transport *self, sheaf_outgoing *outgoing, size_t size) {
+    sheaf_courier_reserve(((sheaf_socket *)self)->courier, outgoing, size);
 }
 
 /* A send fails only when the connection has broken, which the dialling end will see. */
 static void send_message(sheaf_transport *self, int peer, sheaf_outgoing *outgoing) {
     const sheaf_socket *socket = (sheaf_socket *)self;
     uint64_t id = routing_id(socket, peer);
-    zmq_msg_t part;
-    zmq_msg_init_size(&part, sizeof id);
-    memcpy(zmq_msg_data(&part), &id, sizeof id);
-    bool open = send_part(socket, &part, true);
-    for (size_t at = 0; at < outgoing->size && open; at += CHUNK_BYTES) {
-        atomic_fetch_add(&outgoing->readers, 1);
-        zmq_msg_init_data(&part, (char *)outgoing->buffer.data + at,
-                          MIN(CHUNK_BYTES, outgoing->size - at), done_reading, outgoing);
-        open = send_part(socket, &part, at + CHUNK_BYTES < outgoing->size);
-    }
+    while (zmq_send(socket->router, &id, sizeof id, ZMQ_SNDMORE) < 0)
+        if (errno != EINTR) return;
+    sheaf_courier_send(socket->courier, peer, outgoing);
 }
 
 /* An event is two frames, and the second is the endpoint. Only the side that dialled can tell the
@@ -164,29 +198,6 @@ static bool connections_hold(sheaf_transport *self, GError **error) {
                sheaf_layout_endpoint_name(socket->options.layout, socket->lost_peer).text);
 }
 
-/* A message arrives whole, so its later frames are already here. */
-static void receive_part(const sheaf_socket *socket, zmq_msg_t *part) {
-    while (zmq_msg_recv(part, socket->router, 0) < 0 && errno == EINTR) continue;
-}
-
-static void gather_chunks(sheaf_socket *socket, sheaf_parcel *parcel) {
-    guint count = 0;
-    size_t at = parcel->size;
-    for (zmq_msg_t *last = &parcel->message; zmq_msg_more(last); count++) {
-        if (count == socket->chunks->len) g_ptr_array_add(socket->chunks, sheaf_parcel_new());
-        last = &((sheaf_parcel *)socket->chunks->pdata[count])->message;
-        receive_part(socket, last);
-        parcel->size += zmq_msg_size(last);
-    }
-    char *whole = memcpy(sheaf_buffer_reserve(&parcel->copy, parcel->size), parcel->data, at);
-    for (guint i = 0; i < count; i++) {
-        zmq_msg_t *chunk = &((sheaf_parcel *)socket->chunks->pdata[i])->message;
-        memcpy(whole + at, zmq_msg_data(chunk), zmq_msg_size(chunk));
-        at += zmq_msg_size(chunk);
-    }
-    parcel->data = whole;
-}
-
 static int receive_message(sheaf_transport *self, sheaf_parcel *parcel, GError **error) {
     sheaf_socket *socket = (sheaf_socket *)self;
     if (atomic_load(socket->options.interrupted)) {
@@ -197,20 +208,22 @@ static int receive_message(sheaf_transport *self, sheaf_parcel *parcel, GError *
     int length = zmq_recv(socket->router, &id, sizeof id, 0);
     if (length < 0)
         return connections_hold(self, error) ? SHEAF_TRANSPORT_QUIET : SHEAF_TRANSPORT_FAILED;
-    receive_part(socket, &parcel->message);
-    parcel->data = zmq_msg_data(&parcel->message);
-    parcel->size = zmq_msg_size(&parcel->message);
-    if (zmq_msg_more(&parcel->message) || (uintptr_t)parcel->data % 8)
-        gather_chunks(socket, parcel);
     int peer = (int)((uint32_t)id >> 8);
-    bool member = length == sizeof id && id == routing_id(socket, peer) &&
-                  peer < sheaf_layout_endpoints(socket->options.layout);
-    return member ? peer : SHEAF_TRANSPORT_QUIET;
+    if (length != sizeof id || id != routing_id(socket, peer) ||
+        peer >= sheaf_layout_endpoints(socket->options.layout)) {
+        sheaf_courier_discard(socket->courier);
+        return SHEAF_TRANSPORT_QUIET;
+    }
+    if (sheaf_courier_receive(socket->courier, peer, sheaf_parcel_empty(parcel), error))
+        return peer;
+    g_prefix_error(error, "lost the connection to %s: ",
+                   sheaf_layout_endpoint_name(socket->options.layout, peer).text);
+    return SHEAF_TRANSPORT_FAILED;
 }
 
 static void socket_free(sheaf_transport *self) {
     sheaf_socket *socket = (sheaf_socket *)self;
-    g_ptr_array_unref(socket->chunks);
+    sheaf_courier_free(socket->courier);
     zmq_socket_monitor(socket->router, NULL, 0); /* an event without a reader would block */
     zmq_close(socket->router);
     zmq_close(socket->monitor);
@@ -225,6 +238,7 @@ sheaf_transport *sheaf_socket_new(const sheaf_socket_options *options, GError **
     sheaf_socket *socket = g_new(sheaf_socket, 1);
     *socket = (sheaf_socket){
         .transport = {.connect = connect_all,
+                      .reserve = reserve_frame,
                       .send = send_message,
                       .receive = receive_message,
                       .check = connections_hold,
@@ -233,7 +247,6 @@ sheaf_transport *sheaf_socket_new(const sheaf_socket_options *options, GError **
         .lost_peer = -1,
         .context = zmq_ctx_new(),
         .dialled = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
-        .chunks = g_ptr_array_new_with_free_func((GDestroyNotify)sheaf_parcel_free),
     };
     g_autoptr(sheaf_transport) transport = &socket->transport;
     return open_sockets(socket, error) && listen_on(socket, error) ? g_steal_pointer(&transport)

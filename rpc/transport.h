@@ -7,20 +7,32 @@
 #include <zmq.h>
 
 #include "base/buffer.h"
-#include "base/error.h"
+#include "rpc/shared.h"
 
-/* A buffer that a send reads without copying. It may be rewritten once `readers` is 0. */
+/* A frame that a send reads without copying. Its transport gives it memory of either kind. */
 typedef struct {
-    sheaf_buffer buffer;
+    void *data; /* aligned to 64 bytes */
     size_t size;
-    atomic_int readers;
+    sheaf_buffer buffer;
+    sheaf_shared_block *block;
+    atomic_int readers; /* in this process */
 } sheaf_outgoing;
 
-/* One message, in ZeroMQ's memory if that is aligned and in one piece, and else in `copy`. */
+static inline bool sheaf_outgoing_is_read(const sheaf_outgoing *outgoing) {
+    return atomic_load(&outgoing->readers) || sheaf_shared_block_is_lent(outgoing->block);
+}
+
+static inline void sheaf_outgoing_clear(sheaf_outgoing *outgoing) {
+    sheaf_buffer_clear(&outgoing->buffer);
+    g_clear_pointer(&outgoing->block, sheaf_shared_block_free);
+}
+
+/* A frame that has come. It lies in ZeroMQ's message, in the sender's block or in `copy`. */
 typedef struct {
     const void *data; /* aligned to eight bytes */
     size_t size;
     zmq_msg_t message;
+    sheaf_shared_block *block;
     sheaf_buffer copy;
 } sheaf_parcel;
 
@@ -30,10 +42,17 @@ static inline sheaf_parcel *sheaf_parcel_new(void) {
     return parcel;
 }
 
+/* Lets go of its frame, so that the sender can use that memory again. */
+static inline sheaf_parcel *sheaf_parcel_empty(sheaf_parcel *parcel) {
+    zmq_msg_close(&parcel->message);
+    zmq_msg_init(&parcel->message);
+    g_clear_pointer(&parcel->block, sheaf_shared_block_give_back);
+    return parcel;
+}
+
 static inline void sheaf_parcel_free(sheaf_parcel *parcel) {
     if (!parcel) return;
-    zmq_msg_close(&parcel->message);
-    sheaf_buffer_clear(&parcel->copy);
+    sheaf_buffer_clear(&sheaf_parcel_empty(parcel)->copy);
     g_free(parcel);
 }
 
@@ -51,6 +70,7 @@ typedef struct {
     int64_t step;           /* the workers go on after this one */
     char *const *endpoints; /* by their numbers: "host:port" */
     const uint32_t *states; /* of sheaf_copy_state, by endpoint; NULL if all are primary */
+    const char *salt;       /* random, and needed only by a job that encrypts */
 } sheaf_generation;
 
 enum { SHEAF_TRANSPORT_FAILED = -1, SHEAF_TRANSPORT_QUIET = -2 };
@@ -62,6 +82,8 @@ struct sheaf_transport {
     /* Call it once, before the rest. Dials the peers that are set in `dialled`. */
     bool (*connect)(sheaf_transport *self, const sheaf_generation *generation, const bool *dialled,
                     GError **error);
+    /* Makes room for a frame of `size` bytes in one that is not being read. */
+    void (*reserve)(sheaf_transport *self, sheaf_outgoing *outgoing, size_t size);
     /* Queues one message, and never blocks. */
     void (*send)(sheaf_transport *self, int peer, sheaf_outgoing *outgoing);
     /* Gives the next message's sender, or SHEAF_TRANSPORT_QUIET after a moment without one. */

@@ -30,6 +30,7 @@ struct sheaf_generations {
     sheaf_run *run; /* NULL while the data is read */
     sheaf_reports *reports;
     Sheaf__JoinReply start; /* of the latest generation, without its endpoints */
+    char salt[33];          /* of that */
 
     uint32_t assignments; /* so far */
     sheaf_joins *joins;   /* NULL until a member of the present assignment calls */
@@ -189,9 +190,17 @@ static void announce(const sheaf_generations *r) {
                                               : ", as there is no checkpoint yet");
 }
 
+static void draw_salt(sheaf_generations *r) {
+    sheaf_platform *platform = r->run->setting.platform;
+    g_snprintf(r->salt, sizeof r->salt, "%016" PRIx64 "%016" PRIx64, platform->random_id(platform),
+               platform->random_id(platform));
+    r->start.salt = r->salt;
+}
+
 static void start_generation(sheaf_generations *r, int64_t replayed, int64_t begun) {
     sheaf_run_start(r->run, &r->start);
     r->start.generation++;
+    if (r->job->encrypt) draw_salt(r);
     r->start.replay = replayed >= 0;
     r->start.begun = r->start.replay ? begun : 0;
     r->start.stop = r->succession->is_stopping || r->pausing;

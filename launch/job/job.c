@@ -120,8 +120,8 @@ void sheaf_job_free(sheaf_job *job) {
     g_free(job);
 }
 
-int sheaf_job_threads(const sheaf_job *job, int workers) {
-    return job->threads ? (int)job->threads : MAX(sheaf_machine_cores() / workers, 1);
+int sheaf_job_threads(const sheaf_job *job, int sharers) {
+    return job->threads ? (int)job->threads : MAX(sheaf_machine_cores() / sharers, 1);
 }
 
 void sheaf_job_keep_cell_rules(sheaf_job *job, sheaf_cell_rules rules) {

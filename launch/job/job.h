@@ -11,6 +11,7 @@
 
 typedef enum { SHEAF_FUSION_PEER, SHEAF_FUSION_NONE } sheaf_fusion_kind;
 typedef enum { SHEAF_SYNC, SHEAF_BOUNDED, SHEAF_ASYNC } sheaf_consistency_kind;
+typedef enum { SHEAF_TRANSPORT_AUTO, SHEAF_TRANSPORT_TCP } sheaf_transport_kind;
 typedef enum { SHEAF_COMPRESSION_NONE, SHEAF_COMPRESSION_BF16 } sheaf_compression;
 typedef enum { SHEAF_ROWS_FLOAT32, SHEAF_ROWS_BF16 } sheaf_row_precision;
 typedef enum { SHEAF_ON_TERM_STOP, SHEAF_ON_TERM_LEAVE } sheaf_on_term;
@@ -92,6 +93,7 @@ typedef struct {
     sheaf_on_term on_term;
     int64_t metrics_port; /* -1 for none */
     bool encrypt;
+    sheaf_transport_kind transport;
     GStrv providers, force_dynamic;
     char *plan_path;
     int64_t threads; /* 0 to share out the cores */
@@ -169,9 +171,9 @@ static inline bool sheaf_job_names_tasks(const sheaf_job *job) {
     return job->tasks->len && sheaf_job_task(job, 0)->name;
 }
 
-/* runtime.threads, or a worker's share of the cores among `workers`. The servers do not count, so
- * that their number changes no bit. */
-int sheaf_job_threads(const sheaf_job *job, int workers);
+/* runtime.threads, or a share of the cores among that many processes of one role. The other role
+ * does not count, since workers and servers mostly take turns. */
+int sheaf_job_threads(const sheaf_job *job, int sharers);
 
 /* Makes it a job for one process, whichever way it was split. */
 void sheaf_job_unsplit(sheaf_job *job);

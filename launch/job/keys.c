@@ -106,6 +106,7 @@ const sheaf_field sheaf_job_fields[] = {
     {JOB("cluster.on_term", SHEAF_FIELD_CHOICE, on_term), WORDS("stop", "leave")},
     {JOB("cluster.metrics_port", SHEAF_FIELD_INT, metrics_port), .most = UINT16_MAX},
     {JOB("cluster.encrypt", SHEAF_FIELD_BOOL, encrypt)},
+    {JOB("cluster.transport", SHEAF_FIELD_CHOICE, transport), WORDS("auto", "tcp")},
     {JOB("cluster.consistency", SHEAF_FIELD_CHOICE, consistency),
      WORDS("sync", "bounded", "async")},
     {JOB("cluster.staleness", SHEAF_FIELD_INT, staleness), .most = 10000},

@@ -10,11 +10,11 @@ enum {
     CALLERS = 2,
     /* A supervisor has its end of that connection, and a pipe to its member. */
     SUPERVISOR = 2,
-    /* A member needs, besides its peers, its end of that connection, its listener, and ZeroMQ's
-       threads and sockets. */
-    MEMBER = 12,
+    /* A member needs, besides its peers, its end of that connection, its two listeners, ZeroMQ's
+       threads and sockets, its shared memory, and for a moment a peer's. */
+    MEMBER = 16,
     /* What a member in a process of its own needs besides its peers and the base. */
-    OWN_MEMBER = 6,
+    OWN_MEMBER = 10,
 };
 
 /* Without a placement, a worker talks only to the servers and to the stages on either side. */

@@ -114,6 +114,7 @@ static transport_list *open_transports(const member_state *m, GError **error) {
                                             sheaf_layout_endpoint(layout, own->index, own->copy),
                                         .address = i ? any_port : m->orders->address,
                                         .access = {m->orders->secret, m->job->encrypt},
+                                        .shares_memory = m->job->transport == SHEAF_TRANSPORT_AUTO,
                                         .peer_timeout = m->job->peer_timeout,
                                         .interrupted = sheaf_member_interrupted(m->member)};
         p->parts[i].transport = transports[i] = network->open_transport(network, &options, error);

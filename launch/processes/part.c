@@ -74,7 +74,8 @@ static bool run(sheaf_part *part, GError **error) {
     sheaf_generation generation = {.number = start->generation,
                                    .step = start->resumed_step,
                                    .endpoints = start->endpoints,
-                                   .states = start->states};
+                                   .states = start->states,
+                                   .salt = start->salt};
     if (!sheaf_exchange_connect(part->exchange, part->transport, &generation, error) ||
         !sheaf_process_run(part->process, start, &relay.reporter, &part->outcome, error))
         return false;

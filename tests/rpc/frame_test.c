@@ -10,7 +10,10 @@ static size_t random_frame(sheaf_tensor *tensors, sheaf_buffer *buffer) {
         for (int d = 0; d < type.rank; d++) type.dims[d] = random_below(4);
         tensors[i] = sheaf_tensor_of(type, random_below(6) ? random_floats(2 * 27) : NULL);
     }
-    return sheaf_frame_encode((sheaf_frame_header){.key = 9, .tensors = TENSORS}, tensors, buffer);
+    size_t size = sheaf_frame_size(tensors, TENSORS);
+    sheaf_frame_encode((sheaf_frame_header){.key = 9, .tensors = TENSORS}, tensors,
+                       sheaf_buffer_reserve(buffer, size), NULL);
+    return size;
 }
 
 TEST(a_frame_gives_back_its_tensors) {

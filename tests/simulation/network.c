@@ -123,10 +123,16 @@ static void count_frame(transport *t, int peer, const sheaf_frame_header *header
     w->network->furthest_step = MAX(w->network->furthest_step, header->round.step);
 }
 
+static void reserve_letter(sheaf_transport *self G_GNUC_UNUSED, sheaf_outgoing *outgoing,
+                           size_t size) {
+    outgoing->data = sheaf_buffer_reserve(&outgoing->buffer, size);
+    outgoing->size = size;
+}
+
 static void send_letter(sheaf_transport *self, int peer, sheaf_outgoing *outgoing) {
     transport *t = (transport *)self;
     world *w = t->process->world;
-    const sheaf_frame_header *header = outgoing->buffer.data;
+    const sheaf_frame_header *header = outgoing->data;
     count_frame(t, peer, header);
     w->network->pieces += header->program == SHEAF_PROGRAM_OF_PIECES;
     if (process_pass(t->process, AT_SEND) == FAILS) disconnect(t, peer, 0);
@@ -136,7 +142,7 @@ static void send_letter(sheaf_transport *self, int peer, sheaf_outgoing *outgoin
     while (copies--) {
         letter *l = g_malloc(sizeof *l + outgoing->size);
         *l = (letter){t->options.self, outgoing->size};
-        memcpy(l->bytes, outgoing->buffer.data, l->size);
+        memcpy(l->bytes, outgoing->data, l->size);
         if (one_in(w, w->network->damage))
             l->bytes[draw_below(w, (int)l->size)] ^= (char)(1 << draw_below(w, 8));
         post(w, &t->peers[peer]->inbox, arrival_from(t->process), l);
@@ -185,7 +191,8 @@ static sheaf_transport *open_transport(sheaf_network *self, const sheaf_socket_o
     sim_network *n = p->world->network;
     transport *t = g_new(transport, 1);
     *t = (transport){.interface = {g_strdup_printf("%s:%d", p->host->name, ++n->ports), connect_all,
-                                   send_letter, receive_letter, connections_hold, transport_free},
+                                   reserve_letter, send_letter, receive_letter, connections_hold,
+                                   transport_free},
                      .process = p,
                      .options = *options,
                      .closed = p->gone,

@@ -8,14 +8,15 @@ static void pair_free(pair *p) {
     g_free(p);
 }
 
-pair *new_pair(bool encrypt) {
+pair *new_pair(int way) {
     pair *p = keep(g_malloc0(sizeof *p), pair_free);
     sheaf_layout layout = {.workers = 1, .servers = 1};
     for (int i = 0; i < 2; i++) {
         sheaf_socket_options options = {.layout = layout,
                                         .self = i,
                                         .address = "127.0.0.1:0",
-                                        .access = {"secret", encrypt},
+                                        .access = {"secret", way & ENCRYPTED},
+                                        .shares_memory = way & SHARING,
                                         .peer_timeout = 60,
                                         .interrupted = &p->interrupted};
         p->sockets[i] = must(sheaf_socket_new(&options, &error));
@@ -29,11 +30,14 @@ pair *new_pair(bool encrypt) {
     return p;
 }
 
+sheaf_generation generation_of(const pair *p) {
+    return (sheaf_generation){.number = 1, .endpoints = p->endpoints, .salt = "salt"};
+}
+
 pair *connect_pair(pair *p) {
+    sheaf_generation generation = generation_of(p);
     for (int i = 0; i < 2; i++)
-        must(sheaf_exchange_connect(p->ends[i], p->sockets[i],
-                                    &(sheaf_generation){.number = 1, .endpoints = p->endpoints},
-                                    &error));
+        must(sheaf_exchange_connect(p->ends[i], p->sockets[i], &generation, &error));
     return p;
 }
 

@@ -15,9 +15,12 @@ typedef struct {
     atomic_bool interrupted;
 } pair;
 
-pair *new_pair(bool encrypt);
+enum { OVER_TCP = 0, ENCRYPTED = 1, SHARING = 2, WAYS = 4 }; /* the middle two are bits */
+
+pair *new_pair(int way);
+sheaf_generation generation_of(const pair *p);
 pair *connect_pair(pair *p);
-#define connected_pair(encrypt) connect_pair(new_pair(encrypt))
+#define connected_pair(way) connect_pair(new_pair(way))
 
 /* Runs a step that carries `count` integers each way. */
 void assert_round_trip(pair *p, int64_t count);
