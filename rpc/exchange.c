@@ -110,14 +110,15 @@ static sheaf_frame_header header_for(const sheaf_exchange *x, sheaf_round round,
     };
 }
 
-static void send_bundle(sheaf_rendezvous *self, int index, const sheaf_tensor *tensors, int count) {
+static void send_bundle(sheaf_rendezvous *self, int index, const sheaf_tensor *tensors, int count,
+                        sheaf_pool *pool) {
     sheaf_exchange *x = (sheaf_exchange *)self;
     sheaf_channel *c = channel_at(x, index);
     sheaf_round round = round_to_send(x, c);
     bool keeps = x->options.replays && serves(x) && trains(c);
     int kept = !keeps ? 0 : count ? KEPT_REPLIES : KEPT_SIGNALS;
     sheaf_channels_send(x->channels, c, number_in(x, &round, c), kept * NUMBERS_PER_STEP,
-                        header_for(x, round, count), tensors, NULL);
+                        header_for(x, round, count), tensors, pool);
 }
 
 static void note_round(sheaf_exchange *x, sheaf_round round) {
@@ -360,7 +361,7 @@ int64_t sheaf_exchange_last_step(const sheaf_exchange *exchange) {
 }
 
 void sheaf_exchange_send_piece(sheaf_exchange *exchange, const sheaf_tensor *tensors, int count) {
-    send_bundle(&exchange->rendezvous, exchange->pieces->index, tensors, count);
+    send_bundle(&exchange->rendezvous, exchange->pieces->index, tensors, count, NULL);
 }
 
 bool sheaf_exchange_take_piece(sheaf_exchange *exchange, sheaf_tensor *tensors, int count,

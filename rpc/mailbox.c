@@ -18,10 +18,10 @@ static int open_channel(sheaf_rendezvous *self, int program, const sheaf_link *l
     return channel;
 }
 
-static void send_bundle(sheaf_rendezvous *self, int channel, const sheaf_tensor *tensors,
-                        int count) {
+static void send_bundle(sheaf_rendezvous *self, int channel, const sheaf_tensor *tensors, int count,
+                        sheaf_pool *pool) {
     const sheaf_mailbox *m = (sheaf_mailbox *)self;
-    if (m->shown[channel / 2]) m->wire->send(m->wire, m->channels[channel], tensors, count);
+    if (m->shown[channel / 2]) m->wire->send(m->wire, m->channels[channel], tensors, count, pool);
 }
 
 static bool has_arrived(sheaf_rendezvous *self G_GNUC_UNUSED, int channel G_GNUC_UNUSED) {

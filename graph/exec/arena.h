@@ -15,8 +15,8 @@ typedef struct {
     sheaf_extent *extents; /* each aligned to 64 bytes */
 } sheaf_arena;
 
-/* Plans for slices of up to `batch` rows. The plan holds only if each region's nodes run in the
- * part's order, so this adds the edges that say so. */
+/* Plans for slices of up to `batch` rows. A node may run only after those that
+ * used its memory before, so this adds the edges that say so. */
 sheaf_arena *sheaf_arena_plan(sheaf_graph *part, int64_t batch);
 void sheaf_arena_free(sheaf_arena *arena);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(sheaf_arena, sheaf_arena_free)

@@ -5,17 +5,20 @@
 #include "base/heap.h"
 #include "base/pages.h"
 #include "graph/exec/arena.h"
+#include "graph/exec/rowwise.h"
+#include "graph/exec/wave.h"
 #include "graph/ir/walk.h"
 
 #define LARGEST_TENSOR ((size_t)1 << 33)
 
 typedef struct {
-    const sheaf_node *node;
-    sheaf_call call;
+    sheaf_wave_node work;
     const sheaf_extent *extents; /* each output's place in the arena */
     sheaf_buffer *buffers;       /* for each output that the arena does not hold */
     int channel;
-    int pending; /* edges not yet done in this step */
+    int next_send; /* the first later node that sends to a peer */
+    int pending;   /* edges not yet done in this step */
+    bool in_wave;
 } task;
 
 struct sheaf_executor {
@@ -27,6 +30,10 @@ struct sheaf_executor {
     sheaf_arena *arena;
     char *memory; /* the arena's */
     task *tasks;
+    bool *early; /* by use in `users`; see sheaf_edge_is_early */
+    sheaf_wave wave;
+    GArray *in_wave; /* of int: its nodes, and the views of their outputs */
+    int wave_limit;  /* later nodes stay out of it, so as not to hold up a Send */
     sheaf_heap ready;
     int done;     /* nodes, in this step */
     int *waiting; /* by channel: the Recv that waits on it, or -1 */
@@ -40,10 +47,10 @@ struct sheaf_executor {
 
 static bool open_task(sheaf_executor *executor, task *t, sheaf_executor_options options,
                       GError **error) {
-    const sheaf_node *node = t->node;
+    const sheaf_node *node = t->work.node;
     g_assert(node->provider);
     t->buffers = g_new0(sheaf_buffer, (size_t)node->n_out + 1);
-    t->call = (sheaf_call){
+    t->work.call = (sheaf_call){
         .op = node->op,
         .attrs = node->attrs,
         .in = g_new0(sheaf_tensor, (size_t)node->n_in + 1),
@@ -52,29 +59,51 @@ static bool open_task(sheaf_executor *executor, task *t, sheaf_executor_options 
         .n_out = node->n_out,
         .store = options.store,
         .pool = options.pool,
-        .scratch = &executor->scratch,
     };
-    for (int i = 0; i < node->n_out; i++) t->call.out[i].type = node->types[i];
+    t->work.seconds = SHEAF_UNTIMED;
+    for (int i = 0; i < node->n_out; i++) t->work.call.out[i].type = node->types[i];
     if (sheaf_node_is(node, SHEAF_OP_SEND | SHEAF_OP_RECV)) {
         g_assert(executor->rendezvous);
         t->channel =
             executor->rendezvous->open(executor->rendezvous, (int)options.program, &node->link);
         executor->n_channels = MAX(executor->n_channels, t->channel + 1);
     }
-    if (node->op->open) node->op->open(&t->call);
-    if (!t->call.error) return true;
-    g_propagate_error(error, t->call.error);
+    if (node->op->open) node->op->open(&t->work.call);
+    if (!t->work.call.error) return true;
+    g_propagate_error(error, t->work.call.error);
     return false;
+}
+
+static void prepare_for_waves(sheaf_executor *executor) {
+    const sheaf_graph *part = executor->part;
+    const sheaf_users *users = executor->users;
+    g_autofree bool *rowwise = sheaf_graph_rowwise_nodes(part);
+    executor->early = g_new(bool, (size_t)users->first[part->n_nodes] + 1);
+    for (int u = 0; u < users->first[part->n_nodes]; u++)
+        executor->early[u] = sheaf_edge_is_early(part, rowwise, users->node[u], users->edge[u]);
+    for (int i = part->n_nodes, next_send = i; i--;) {
+        const sheaf_node *node = part->nodes[i];
+        task *t = &executor->tasks[i];
+        t->next_send = next_send;
+        if (sheaf_node_is(node, SHEAF_OP_SEND) && !sheaf_owner_equal(node->link.peer, node->owner))
+            next_send = i;
+        if (!rowwise[i]) continue;
+        t->work.tiled = g_new(bool, (size_t)node->n_in + 1);
+        for (int e = 0; e < node->n_in; e++) t->work.tiled[e] = sheaf_input_is_tiled(part, node, e);
+    }
 }
 
 static bool open_tasks(sheaf_executor *executor, sheaf_executor_options options, GError **error) {
     const sheaf_graph *part = executor->part;
     executor->tasks = g_new0(task, (size_t)part->n_nodes + 1);
     executor->ready.items = g_new0(int64_t, (size_t)part->n_nodes + 1);
+    executor->wave = sheaf_wave_of(options.pool, options.timeline);
+    executor->in_wave = g_array_new(false, false, sizeof(int));
+    prepare_for_waves(executor);
     executor->memory = sheaf_pages_new(executor->arena->bytes + 1, "the step's arena", error);
     if (!executor->memory) return false;
     for (int i = 0; i < part->n_nodes; i++) {
-        executor->tasks[i].node = part->nodes[i];
+        executor->tasks[i].work.node = part->nodes[i];
         executor->tasks[i].extents = executor->arena->extents + executor->arena->first[i];
         if (!open_task(executor, &executor->tasks[i], options, error)) return false;
     }
@@ -100,7 +129,7 @@ sheaf_executor *sheaf_executor_twin(const sheaf_executor *original, GError **err
                              .is_twin = true,
                              .users = original->users,
                              .arena = original->arena};
-    sheaf_executor_options options = {.store = original->tasks->call.store};
+    sheaf_executor_options options = {.store = original->tasks->work.call.store};
     return open_tasks(twin, options, error) ? g_steal_pointer(&twin) : NULL;
 }
 
@@ -112,13 +141,17 @@ void sheaf_executor_free(sheaf_executor *executor) {
     if (!executor) return;
     for (int i = 0; i < executor->part->n_nodes; i++) {
         task *t = &executor->tasks[i];
-        for (int o = 0; o < t->call.n_out; o++) sheaf_buffer_clear(&t->buffers[o]);
+        for (int o = 0; o < t->work.call.n_out; o++) sheaf_buffer_clear(&t->buffers[o]);
         g_free(t->buffers);
-        g_free(t->call.in);
-        g_free(t->call.out);
+        g_free(t->work.tiled);
+        g_free(t->work.call.in);
+        g_free(t->work.call.out);
     }
     sheaf_buffer_clear(&executor->scratch);
     sheaf_pages_free(executor->memory, executor->arena->bytes + 1);
+    sheaf_wave_clear(&executor->wave);
+    g_array_unref(executor->in_wave);
+    g_free(executor->early);
     g_free(executor->failure);
     g_free(executor->waiting);
     g_free(executor->ready.items);
@@ -132,42 +165,41 @@ void sheaf_executor_free(sheaf_executor *executor) {
 }
 
 static bool feed(const sheaf_executor *executor, task *t, GError **error) {
-    const sheaf_feed *given = t->node->phase == SHEAF_AHEAD ? executor->next : executor->now;
-    while (given && given->name && strcmp(given->name, t->node->name) != 0) given++;
+    const sheaf_feed *given = t->work.node->phase == SHEAF_AHEAD ? executor->next : executor->now;
+    while (given && given->name && strcmp(given->name, t->work.node->name) != 0) given++;
     if (!given || !given->name) return sheaf_refuse(error, "no value was given");
-    if (!sheaf_type_fits(&given->tensor.type, &t->node->types[0]))
+    if (!sheaf_type_fits(&given->tensor.type, &t->work.node->types[0]))
         return sheaf_refuse(error, "the value given has another type or shape");
-    t->call.out[0] = given->tensor;
+    t->work.call.out[0] = given->tensor;
     return true;
 }
 
 static bool receive(const sheaf_executor *executor, task *t, GError **error) {
     sheaf_rendezvous *rendezvous = executor->rendezvous;
-    if (!rendezvous->take(rendezvous, t->channel, t->call.out, t->call.n_out, error)) return false;
-    for (int i = 0; i < t->call.n_out; i++) {
-        const sheaf_tensor *got = &t->call.out[i];
+    if (!rendezvous->take(rendezvous, t->channel, t->work.call.out, t->work.call.n_out, error))
+        return false;
+    for (int i = 0; i < t->work.call.n_out; i++) {
+        const sheaf_tensor *got = &t->work.call.out[i];
         /* The priming bundle has gaps where the gradients will be. */
         bool optional = executor->only == SHEAF_AHEAD || executor->part->branches;
-        if (got->data ? !sheaf_type_fits(&got->type, &t->node->types[i]) : !optional)
+        if (got->data ? !sheaf_type_fits(&got->type, &t->work.node->types[i]) : !optional)
             return sheaf_fail(error, "%s sent a tensor of the wrong type or shape",
-                              sheaf_owner_name(t->node->link.peer).text);
+                              sheaf_owner_name(t->work.node->link.peer).text);
     }
     return true;
 }
 
 static bool in_untaken_branch(const task *t) {
-    for (int i = 0; i < t->call.n_in; i++)
-        if (!t->call.in[i].data && (!i || !sheaf_node_is(t->node, SHEAF_OP_JOINS))) return true;
+    for (int i = 0; i < t->work.call.n_in; i++)
+        if (!t->work.call.in[i].data && (!i || !sheaf_node_is(t->work.node, SHEAF_OP_JOINS)))
+            return true;
     return false;
 }
 
-static bool compute(const sheaf_executor *executor, task *t, GError **error) {
-    sheaf_call *call = &t->call;
-    if (in_untaken_branch(t)) {
-        for (int i = 0; i < call->n_out; i++) call->out[i].data = NULL;
-        return true;
-    }
-    if (!t->node->op->shape(call, error)) return false;
+/* Gives the outputs their shapes and their memory. */
+static bool prepare(const sheaf_executor *executor, task *t, GError **error) {
+    sheaf_call *call = &t->work.call;
+    if (!t->work.node->op->shape(call, error)) return false;
     for (int i = 0; i < call->n_out; i++) {
         sheaf_tensor *out = &call->out[i];
         out->count = (size_t)sheaf_type_count(&out->type);
@@ -176,58 +208,33 @@ static bool compute(const sheaf_executor *executor, task *t, GError **error) {
         size_t bytes = sheaf_tensor_bytes(out);
         if (bytes < t->extents[i].bytes)
             out->data = executor->memory + t->extents[i].offset;
-        else if (!sheaf_node_is(t->node, SHEAF_OP_VIEW))
+        else if (!sheaf_node_is(t->work.node, SHEAF_OP_VIEW))
             out->data = sheaf_buffer_reserve(&t->buffers[i], bytes);
     }
-    t->node->kernel(call);
-    if (!call->error) return true;
-    g_propagate_error(error, g_steal_pointer(&call->error));
-    return false;
+    return true;
 }
 
 static bool skipped(const sheaf_executor *executor, const task *t) {
-    return executor->only != SHEAF_BOTH && t->node->phase != SHEAF_BOTH &&
-           t->node->phase != executor->only;
+    return executor->only != SHEAF_BOTH && t->work.node->phase != SHEAF_BOTH &&
+           t->work.node->phase != executor->only;
 }
 
 /* A priming bundle has gaps for the rest of a step, whose last values may be of a batch that is
  * gone.
  */
 static void leave_gaps(const sheaf_executor *executor, const task *send) {
-    for (int i = 0; i < send->node->n_in; i++) {
-        sheaf_value edge = send->node->edges[i];
+    for (int i = 0; i < send->work.node->n_in; i++) {
+        sheaf_value edge = send->work.node->edges[i];
         const task *source = &executor->tasks[edge.node];
-        if (skipped(executor, source) && !source->node->op->open)
-            send->call.in[i] = (sheaf_tensor){.type = source->node->types[edge.output]};
+        if (skipped(executor, source) && !source->work.node->op->open)
+            send->work.call.in[i] = (sheaf_tensor){.type = source->work.node->types[edge.output]};
     }
-}
-
-static bool run_task(sheaf_executor *executor, task *t, GError **error) {
-    const sheaf_node *node = t->node;
-    if (skipped(executor, t) || node->op->open) return true;
-    for (int i = 0; i < node->n_in; i++)
-        t->call.in[i] = executor->tasks[node->edges[i].node].call.out[node->edges[i].output];
-    if (sheaf_node_is(node, SHEAF_OP_SEND)) {
-        if (executor->only == SHEAF_AHEAD) leave_gaps(executor, t);
-        executor->rendezvous->send(executor->rendezvous, t->channel, t->call.in, node->n_in);
-        return true;
-    }
-    if (sheaf_node_is(node, SHEAF_OP_RECV)) return receive(executor, t, error);
-    GError *cause = NULL;
-    if (sheaf_node_is(node, SHEAF_OP_INPUT) ? feed(executor, t, &cause)
-                                            : compute(executor, t, &cause))
-        return true;
-    executor->failed_op = node->op;
-    g_free(executor->failure);
-    executor->failure = g_strdup(cause->message);
-    g_propagate_prefixed_error(error, cause, "node \"%s\": ", node->name);
-    return false;
 }
 
 /* Queues a node whose edges are done, unless it is a Recv whose bundle has yet to come. */
 static void release(sheaf_executor *executor, int index) {
     const task *t = &executor->tasks[index];
-    if (sheaf_node_is(t->node, SHEAF_OP_RECV) && !skipped(executor, t) &&
+    if (sheaf_node_is(t->work.node, SHEAF_OP_RECV) && !skipped(executor, t) &&
         !executor->rendezvous->arrived(executor->rendezvous, t->channel))
         executor->waiting[t->channel] = index;
     else
@@ -253,26 +260,124 @@ static bool await_bundle(sheaf_executor *executor, GError **error) {
     return true;
 }
 
-static bool trace_task(sheaf_executor *executor, task *t, GError **error) {
-    sheaf_span_of_time span = {.activity = SHEAF_COMPUTING,
-                               .op = t->node->op->name,
-                               .node = t->node->name,
-                               .start = sheaf_now()};
-    bool done = run_task(executor, t, error);
-    if (t->node->n_in && !skipped(executor, t)) sheaf_timeline_add(executor->timeline, span);
-    return done;
+/* Counts the node's early edges as done, or its others. */
+static void pass_on(sheaf_executor *executor, int index, bool early) {
+    const sheaf_users *users = executor->users;
+    for (int u = users->first[index]; u < users->first[index + 1]; u++)
+        if (executor->early[u] == early && !--executor->tasks[users->node[u]].pending)
+            release(executor, users->node[u]);
+}
+
+/* Takes the error that the task's call holds, if it has one. */
+static bool went_well(sheaf_executor *executor, task *t, GError **error) {
+    GError *cause = g_steal_pointer(&t->work.call.error);
+    if (!cause) return true;
+    executor->failed_op = t->work.node->op;
+    g_free(executor->failure);
+    executor->failure = g_strdup(cause->message);
+    g_propagate_prefixed_error(error, cause, "node \"%s\": ", t->work.node->name);
+    return false;
+}
+
+static bool run_wave(sheaf_executor *executor, GError **error) {
+    sheaf_wave_run(&executor->wave, &executor->scratch);
+    bool well = true;
+    for (guint i = 0; i < executor->in_wave->len; i++) {
+        int index = g_array_index(executor->in_wave, int, i);
+        task *t = &executor->tasks[index];
+        well = well && went_well(executor, t, error);
+        g_clear_error(&t->work.call.error);
+        t->in_wave = false;
+        pass_on(executor, index, false);
+        executor->done++;
+    }
+    g_array_set_size(executor->in_wave, 0);
+    return well;
+}
+
+static bool follows_wave(const sheaf_executor *executor, const sheaf_node *node) {
+    for (int e = 0; executor->in_wave->len && e < node->n_edges; e++)
+        if (executor->tasks[node->edges[e].node].in_wave && sheaf_node_reads_value(node, e))
+            return true;
+    return false;
+}
+
+static bool may_run_apart(const task *t) {
+    const sheaf_call *call = &t->work.call;
+    bool has_table = call->n_in && call->in->type.dtype == SHEAF_TABLE;
+    return !t->work.node->runs_alone && !(has_table && call->store->tables_share_memory) &&
+           sheaf_node_is(t->work.node, SHEAF_OP_PURE | SHEAF_OP_LOOKUP | SHEAF_OP_UPDATE);
+}
+
+/* Runs the task's kernel, or leaves that to the wave. A view's own kernel reads no values. */
+static bool compute(sheaf_executor *executor, task *t, GError **error) {
+    sheaf_wave *wave = &executor->wave;
+    sheaf_wave_node *work = &t->work;
+    bool is_taken = !in_untaken_branch(t);
+    if (is_taken && !prepare(executor, t, &work->call.error)) return went_well(executor, t, error);
+    int64_t examples = is_taken && work->tiled ? sheaf_wave_examples_in(work) : 0;
+    bool follows = follows_wave(executor, work->node);
+    if (examples != wave->examples && (follows || (examples && wave->chain->len))) {
+        if (!run_wave(executor, error)) return false;
+        follows = false;
+    }
+    for (int i = 0; !is_taken && i < work->call.n_out; i++) work->call.out[i].data = NULL;
+    if (!is_taken) return true;
+    t->in_wave = follows || (may_run_apart(t) && sheaf_wave_wants(wave, work, examples));
+    if (!t->in_wave || sheaf_node_is(work->node, SHEAF_OP_VIEW)) {
+        sheaf_wave_run_one(wave, work, &executor->scratch);
+        return went_well(executor, t, error);
+    }
+    if (examples) wave->examples = examples;
+    g_ptr_array_add(examples ? wave->chain : wave->apart, work);
+    return true;
+}
+
+static bool transfer(const sheaf_executor *executor, task *t, GError **error) {
+    const sheaf_node *node = t->work.node;
+    bool is_traced = sheaf_timeline_wants_nodes(executor->timeline) && node->n_in;
+    double since = is_traced ? sheaf_now() : 0;
+    if (sheaf_node_is(node, SHEAF_OP_RECV)) return receive(executor, t, error);
+    if (executor->only == SHEAF_AHEAD) leave_gaps(executor, t);
+    executor->rendezvous->send(executor->rendezvous, t->channel, t->work.call.in, node->n_in,
+                               executor->wave.pool);
+    if (is_traced) sheaf_timeline_note_node(executor->timeline, node->op->name, node->name, since);
+    return true;
+}
+
+static bool start_task(sheaf_executor *executor, task *t, GError **error) {
+    const sheaf_node *node = t->work.node;
+    if (skipped(executor, t) || node->op->open) return true;
+    for (int i = 0; i < node->n_in; i++)
+        t->work.call.in[i] =
+            executor->tasks[node->edges[i].node].work.call.out[node->edges[i].output];
+    if (sheaf_node_is(node, SHEAF_OP_SEND | SHEAF_OP_RECV)) return transfer(executor, t, error);
+    if (!sheaf_node_is(node, SHEAF_OP_INPUT)) return compute(executor, t, error);
+    return feed(executor, t, &t->work.call.error) || went_well(executor, t, error);
+}
+
+static bool take_next_node(sheaf_executor *executor, GError **error) {
+    if (!await_bundle(executor, error)) return false;
+    int index = (int)sheaf_heap_pop(&executor->ready);
+    task *t = &executor->tasks[index];
+    if (!start_task(executor, t, error)) return false;
+    pass_on(executor, index, true);
+    if (t->in_wave) {
+        if (!executor->in_wave->len) executor->wave_limit = t->next_send;
+        g_array_append_val(executor->in_wave, index);
+    } else {
+        pass_on(executor, index, false);
+        executor->done++;
+    }
+    return true;
 }
 
 static bool drain(sheaf_executor *executor, GError **error) {
-    const sheaf_users *users = executor->users;
-    bool traced = sheaf_timeline_wants_nodes(executor->timeline);
-    for (; executor->done < executor->part->n_nodes; executor->done++) {
-        if (!await_bundle(executor, error)) return false;
-        int index = (int)sheaf_heap_pop(&executor->ready);
-        if (!(traced ? trace_task : run_task)(executor, &executor->tasks[index], error))
-            return false;
-        for (int u = users->first[index]; u < users->first[index + 1]; u++)
-            if (!--executor->tasks[users->node[u]].pending) release(executor, users->node[u]);
+    const sheaf_heap *ready = &executor->ready;
+    while (executor->done < executor->part->n_nodes) {
+        bool wave_is_complete =
+            executor->in_wave->len && (!ready->count || *ready->items > executor->wave_limit);
+        if (!(wave_is_complete ? run_wave : take_next_node)(executor, error)) return false;
     }
     return true;
 }
@@ -291,19 +396,22 @@ static bool run(sheaf_executor *executor, sheaf_phase only, const sheaf_feed *no
     executor->now = now;
     executor->next = next;
     executor->ready.count = executor->done = 0;
+    sheaf_wave_forget(&executor->wave);
+    g_array_set_size(executor->in_wave, 0);
     for (int i = 0; i < executor->n_channels; i++) executor->waiting[i] = -1;
     for (int i = 0; i < executor->part->n_nodes; i++) {
-        executor->tasks[i].pending = executor->tasks[i].node->n_edges;
+        executor->tasks[i].in_wave = false;
+        executor->tasks[i].pending = executor->tasks[i].work.node->n_edges;
         if (!executor->tasks[i].pending) release(executor, i);
     }
     return drain_timed(executor, error);
 }
 
-/* Bundles may have come while the rendezvous was connecting again. */
 const char *sheaf_executor_failure_in(const sheaf_executor *executor, const sheaf_op *op) {
     return executor->failed_op == op ? executor->failure : NULL;
 }
 
+/* Bundles may have come while the rendezvous was connecting again. */
 bool sheaf_executor_continue(sheaf_executor *executor, GError **error) {
     for (int channel = 0; channel < executor->n_channels; channel++) wake(executor, channel);
     return drain_timed(executor, error);
@@ -325,8 +433,8 @@ bool sheaf_executor_finish(sheaf_executor *executor, const sheaf_feed *now, GErr
 const sheaf_tensor *sheaf_executor_output(const sheaf_executor *executor, const char *name) {
     for (int i = 0; i < executor->part->n_nodes; i++) {
         const task *t = &executor->tasks[i];
-        if (sheaf_node_is(t->node, SHEAF_OP_OUTPUT) && strcmp(t->node->name, name) == 0)
-            return t->call.out;
+        if (sheaf_node_is(t->work.node, SHEAF_OP_OUTPUT) && strcmp(t->work.node->name, name) == 0)
+            return t->work.call.out;
     }
     return NULL;
 }

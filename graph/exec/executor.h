@@ -1,6 +1,7 @@
 /* Runs one process's part of a graph, a step at a time. Workers and servers use it alike.
  *
- * A node runs once its edges are done, earliest node first. A Recv never holds up other work: the
+ * A node runs once its edges are done, earliest node first; with threads, those that are ready
+ * together run as a wave. A Recv never holds up other work: the
  * executor waits only when nothing can run, and then takes whichever bundle comes. An output has
  * its place in the arena or keeps a growing buffer, so a step of familiar shapes allocates nothing.
  */

@@ -11,9 +11,10 @@ struct sheaf_rendezvous {
     /* Gives the channel's number, counting from 0. `program` tells apart graphs that share the
      * rendezvous. All channels are opened before any is used. */
     int (*open)(sheaf_rendezvous *self, int program, const sheaf_link *link);
-    /* Copies the tensors and does not wait for the peer. A tensor whose data is NULL arrives as
-     * absent. */
-    void (*send)(sheaf_rendezvous *self, int channel, const sheaf_tensor *tensors, int count);
+    /* Copies the tensors, with the pool's help, and does not wait for the peer. A tensor whose data
+     * is NULL arrives as absent. */
+    void (*send)(sheaf_rendezvous *self, int channel, const sheaf_tensor *tensors, int count,
+                 sheaf_pool *pool);
     /* Whether the bundle that this step takes is here. */
     bool (*arrived)(sheaf_rendezvous *self, int channel);
     /* Blocks until a bundle arrives on any channel and gives that channel, or -1 with an error.

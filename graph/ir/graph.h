@@ -16,6 +16,7 @@ enum {
     SHEAF_EDGE_AFTER = -1, /* run after that node */
     SHEAF_EDGE_GUARD = -2, /* keeps a variable's readers and its update apart; settle makes them */
     SHEAF_EDGE_WIRE = -3,  /* from a Send to the Recv that takes it in the same step */
+    SHEAF_EDGE_TILE = -4,  /* run each tile after that node has; see graph/exec/rowwise.h */
 };
 
 /* Which batch a node works on during step k. */
@@ -49,8 +50,9 @@ typedef struct {
     sheaf_link link;
     const char *provider; /* NULL until one claims it */
     sheaf_kernel kernel;
-    int region;   /* from 1; 0 for a node in none */
-    bool dynamic; /* its buffers are sized when it runs, and not planned */
+    bool runs_alone; /* as its provider says */
+    int region;      /* from 1; 0 for a node in none */
+    bool dynamic;    /* its buffers are sized when it runs, and not planned */
     bool removed;
     sheaf_value successor; /* what its readers read once it is removed */
 } sheaf_node;

@@ -22,11 +22,15 @@ sheaf_users *sheaf_users_new(const sheaf_graph *graph) {
             first[graph->nodes[i]->edges[e].node + 2]++;
     for (int i = 2; i < graph->n_nodes + 2; i++) first[i] += first[i - 1];
     int *node = g_new0(int, (size_t)first[graph->n_nodes + 1] + 1);
+    int *edge = g_new0(int, (size_t)first[graph->n_nodes + 1] + 1);
     for (int i = 0; i < graph->n_nodes; i++)
-        for (int e = 0, count = visit(graph, i)->n_edges; e < count; e++)
-            node[first[graph->nodes[i]->edges[e].node + 1]++] = i;
+        for (int e = 0, count = visit(graph, i)->n_edges; e < count; e++) {
+            int use = first[graph->nodes[i]->edges[e].node + 1]++;
+            node[use] = i;
+            edge[use] = e;
+        }
     sheaf_users *users = g_new(sheaf_users, 1);
-    *users = (sheaf_users){first, node};
+    *users = (sheaf_users){.first = first, .node = node, .edge = edge};
     return users;
 }
 
@@ -34,6 +38,7 @@ void sheaf_users_free(sheaf_users *users) {
     if (!users) return;
     g_free(users->first);
     g_free(users->node);
+    g_free(users->edge);
     g_free(users);
 }
 

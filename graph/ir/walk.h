@@ -3,9 +3,10 @@
 
 #include "graph/ir/graph.h"
 
-/* The edges reversed: node i's users are node[first[i]] to node[first[i + 1] - 1], once an edge. */
+/* The edges reversed: node i's users are node[first[i]] to node[first[i + 1] - 1], once an edge.
+ * `edge` says which of the user's edges that is. */
 typedef struct {
-    int *first, *node;
+    int *first, *node, *edge;
 } sheaf_users;
 
 sheaf_users *sheaf_users_new(const sheaf_graph *graph);

@@ -38,6 +38,7 @@ static void add_copy(const unfolder *u, const sheaf_node *node, int copy) {
     made->phase = node->phase;
     made->provider = node->provider;
     made->kernel = node->kernel;
+    made->runs_alone = node->runs_alone;
     made->region = node->region;
     made->dynamic = node->dynamic;
     made->link = node->link;

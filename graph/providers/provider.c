@@ -75,6 +75,7 @@ static void offer_nodes(sheaf_graph *graph, const sheaf_provider *provider, shea
         claim_reset(claim);
         if (!provider->claim(provider, claim)) continue;
         grant(graph, node, claim);
+        node->runs_alone = provider->runs_alone;
         node->provider = claim->assignment[i] = provider->name;
     }
     sheaf_attrs_free(g_steal_pointer(&claim->attrs));

@@ -32,6 +32,7 @@ struct sheaf_provider {
     const char *device; /* where its kernels' buffers live */
     bool (*claim)(const sheaf_provider *provider, sheaf_claim *claim);
     const void *data;
+    bool runs_alone; /* its kernels get whole tensors, one at a time, on the step's own thread */
 };
 
 /* A kernel for one op, or for any if that is NULL, where `accepts` is NULL or agrees. A list ends

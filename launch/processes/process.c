@@ -44,6 +44,7 @@ static bool set_up_tables(const sheaf_process *p, GError **error) {
                            ? sheaf_spill_ref(variables->earlier->spill)
                            : sheaf_spill_new(p->options.table_memory, job->spill_folder, error);
     if (variables->spill) variables->spill->limit = p->options.table_memory;
+    variables->store.tables_share_memory = true;
     return variables->spill != NULL;
 }
 
@@ -57,10 +58,10 @@ sheaf_process *sheaf_process_new(const sheaf_process_options *options, sheaf_exc
                          .variables = sheaf_variables_new(),
                          .exchange = exchange};
     p->variables->earlier = earlier;
-    if (job->trace) p->timeline.spans = g_array_new(false, false, sizeof(sheaf_span_of_time));
     if (!set_up_tables(p, error)) return NULL;
     bool works = options->index < job->workers;
-    if (works) p->pool = sheaf_pool_new(sheaf_job_threads(job, (int)job->workers));
+    p->pool = sheaf_pool_new(sheaf_job_threads(job, (int)job->workers));
+    if (job->trace) sheaf_timeline_trace(&p->timeline, p->pool);
     if (works && sheaf_job_is_cached(job)) p->caches = sheaf_caches_new();
     if (!works && sheaf_job_is_relaxed(job))
         p->mailbox = sheaf_mailbox_new(exchange, (int)job->workers);

@@ -162,7 +162,9 @@ static sheaf_child *start_child(const supervisor *s, const Sheaf__WatchReply *re
     if (!address) return NULL;
     int sharers = (int)CLAMP(reply->sharers, 1, INT16_MAX);
     sheaf_owner owner = {.role = s->options->owner.role, .rank = reply->rank};
-    int threads = owner.role == SHEAF_WORKER ? sheaf_job_threads(s->job, sharers) : 1;
+    /* A placement can give a server products whose bits follow their threads. */
+    bool is_threaded = owner.role == SHEAF_WORKER || !s->job->placement[0];
+    int threads = is_threaded ? sheaf_job_threads(s->job, sharers) : 1;
     sheaf_member_orders orders = {.folder = folder,
                                   .coordinator = s->coordinator,
                                   .secret = s->secret,

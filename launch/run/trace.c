@@ -20,7 +20,8 @@ bool sheaf_trace_save(sheaf_storage *storage, const char *folder, sheaf_layout l
                       const sheaf_timeline *timeline, GError **error) {
     static const char *const names[] = {
         [SHEAF_STEPPING] = "step", [SHEAF_WAITING] = "wait",        [SHEAF_COMPUTING] = "compute",
-        [SHEAF_LOADING] = "input", [SHEAF_EVALUATING] = "evaluate", [SHEAF_SAVING] = "checkpoint"};
+        [SHEAF_LOADING] = "input", [SHEAF_EVALUATING] = "evaluate", [SHEAF_SAVING] = "checkpoint",
+        [SHEAF_HELPING] = "help",  [SHEAF_IDLING] = "idle"};
     g_autofree char *path = part_path(folder, process);
     g_autoptr(sheaf_file_writer) file =
         sheaf_file_writer_new(storage, path, SHEAF_WRITE_NEW, error);
@@ -37,9 +38,9 @@ bool sheaf_trace_save(sheaf_storage *storage, const char *folder, sheaf_layout l
         put_event(file, ",\n",
                   json_pack("{s:s, s:s, s:s, s:i, s:i, s:I, s:I, s:o*}", "ph", "X", "name",
                             span->op ?: names[span->activity], "cat", names[span->activity], "pid",
-                            pid, "tid", pid, "ts", offset + start, "dur",
-                            llround(span->end * G_USEC_PER_SEC) - start, "args",
-                            span->node ? json_pack("{s:s}", "node", span->node) : NULL));
+                            pid, "tid", pid + span->thread * sheaf_layout_size(layout), "ts",
+                            offset + start, "dur", llround(span->end * G_USEC_PER_SEC) - start,
+                            "args", span->node ? json_pack("{s:s}", "node", span->node) : NULL));
     }
     return sheaf_file_writer_close(file, error);
 }

@@ -109,16 +109,20 @@ static bool dead_before(const sheaf_graph *g, sheaf_value value, const bool *bef
     return before[value.node];
 }
 
-/* Gives the number of earlier values whose memory output `o` of node `i` takes. */
+static bool dead_before_node(const sheaf_graph *g, sheaf_value value, int node) {
+    g_autofree bool *before = g_new0(bool, (size_t)g->n_nodes);
+    before[node] = true;
+    sheaf_graph_mark_ancestors(g, before);
+    before[node] = false;
+    return dead_before(g, value, before);
+}
+
+/* Gives the number of earlier nodes' values that share memory with output `o` of node `i`. */
 static int check_reuse(const sheaf_graph *g, const sheaf_arena *arena, int i, int o) {
     sheaf_extent mine = arena->extents[arena->first[i] + o];
     if (!mine.bytes) return 0;
     assert_true(mine.offset + mine.bytes <= arena->bytes &&
                 sheaf_type_bytes(&g->nodes[i]->types[o], 0, 0) <= (double)mine.bytes);
-    g_autofree bool *before = g_new0(bool, (size_t)g->n_nodes);
-    before[i] = true;
-    sheaf_graph_mark_ancestors(g, before);
-    before[i] = false;
     int reused = 0;
     for (int j = 0; j <= i; j++)
         for (int p = 0; p < (j < i ? g->nodes[j]->n_out : o); p++) {
@@ -126,7 +130,8 @@ static int check_reuse(const sheaf_graph *g, const sheaf_arena *arena, int i, in
             if (!other.bytes || other.offset >= mine.offset + mine.bytes ||
                 mine.offset >= other.offset + other.bytes)
                 continue;
-            assert_true(dead_before(g, (sheaf_value){j, p}, before));
+            assert_true(dead_before_node(g, (sheaf_value){j, p}, i) ||
+                        dead_before_node(g, (sheaf_value){i, o}, j));
             reused++;
         }
     return reused;

@@ -35,7 +35,7 @@ class Watching(SheafCase):
             self.assertEqual(chart["rows/bags/table"][-1].value, tags)
 
     def test_the_trace_has_every_process_and_its_spans_nest(self):
-        run = self.train("--workers=2", "--servers=2", "--trace")
+        run = self.train("--workers=2", "--servers=2", "--trace", "--set=runtime.threads=2")
         self.assertEqual(len(list(run.glob("trace*"))), 1)
         events = json.loads((run / "trace.json").read_text())["traceEvents"]
         names = {e["args"]["name"]: e["pid"] for e in events if e["ph"] == "M"}
@@ -43,13 +43,14 @@ class Watching(SheafCase):
         for name, pid in names.items():
             spans = [e for e in events if e["ph"] == "X" and e["pid"] == pid]
             own = {"input", "evaluate"} if "worker" in name else {"checkpoint"}
-            self.assertEqual(
-                {e["cat"] for e in spans} | {"wait"}, {"step", "wait", "compute"} | own
-            )
-            ends = []
-            for span in sorted(spans, key=lambda e: (e["ts"], -e["dur"])):
-                ends = [end for end in ends if end > span["ts"]] + [span["ts"] + span["dur"]]
-                self.assertEqual(min(ends), ends[-1])
+            kinds = {e["cat"] for e in spans} | {"wait", "help", "idle"}
+            self.assertEqual(kinds, {"step", "wait", "compute", "help", "idle"} | own)
+            for thread in {e["tid"] for e in spans}:
+                ends = []
+                for span in sorted(spans, key=lambda e: (e["ts"], -e["dur"])):
+                    if span["tid"] == thread:
+                        ends = [e for e in ends if e > span["ts"]] + [span["ts"] + span["dur"]]
+                        self.assertEqual(min(ends), ends[-1])
 
         time = json.loads((run / "summary.json").read_text())["time"]
         stepping = sum(e["dur"] for e in events if e["name"] == "step" and e["pid"] <= 2) / 2e6

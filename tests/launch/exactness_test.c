@@ -52,7 +52,8 @@ static char *predictions(const char *common, const char *flags) {
 TEST(servers_segments_fusion_threads_and_reruns_change_no_bit) {
     static const char *const variations[] = {
         "--servers 1", "--servers 3 --set cluster.segments=[1,4]",
-        "--servers 2 --set cluster.fusion=none", "--servers 2 --in-process"};
+        "--servers 2 --set cluster.fusion=none --set cluster.transport=tcp",
+        "--servers 2 --in-process --set runtime.threads=3"};
     write_click_job(700);
     for (size_t m = 0; m < G_N_ELEMENTS(models); m++) {
         if (!is_sampled(m + 2)) continue;
@@ -84,9 +85,12 @@ TEST(kernels_that_threads_share_change_no_bit) {
         char *common = text("--set model.type=%s --set model.embedding_dim=70 --set "
                             "model.hidden=[330,460] --set train.batch=2600",
                             shared[m]);
-        expect(g_str_equal(predictions(common, "--set runtime.threads=1"),
-                           predictions(common, "--set runtime.threads=3")),
-               "%s differs", shared[m]);
+        char *expected = predictions(common, "--set runtime.threads=1");
+        for (int servers = 0; servers < 2; servers++)
+            expect(g_str_equal(
+                       expected,
+                       predictions(common, text("--set runtime.threads=3 --servers %d", servers))),
+                   "%s differs with %d servers", shared[m], servers);
     }
 }
 

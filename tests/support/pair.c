@@ -49,7 +49,7 @@ void assert_round_trip(pair *p, int64_t count) {
         sheaf_tensor tensor = sheaf_tensor_of(SHEAF_TYPE(SHEAF_I32, count), values);
         sheaf_rendezvous *to = p->at[!from];
         sheaf_round round;
-        p->at[from]->send(p->at[from], p->channel[from], &tensor, 1);
+        p->at[from]->send(p->at[from], p->channel[from], &tensor, 1, NULL);
         if (from)
             assert_int_equal(to->wait(to, NULL), p->channel[0]);
         else
