@@ -18,6 +18,21 @@ int sheaf_machine_cores(void) {
     return (int)fmin(sheaf_machine_allowed_cores(), ceil(sheaf_cgroup_read("/").cpus));
 }
 
+int sheaf_machine_nodes(void) {
+    cpu_set_t allowed;
+    CPU_ZERO(&allowed);
+    sched_getaffinity(0, sizeof allowed, &allowed);
+    g_autoptr(GHashTable) nodes = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    for (int cpu = 0; cpu < CPU_SETSIZE; cpu++) {
+        if (!CPU_ISSET(cpu, &allowed)) continue;
+        g_autofree char *path = g_strdup_printf("/sys/devices/system/cpu/cpu%d", cpu);
+        g_autoptr(GDir) links = g_dir_open(path, 0, NULL);
+        for (const char *name; links && (name = g_dir_read_name(links));)
+            if (g_str_has_prefix(name, "node")) g_hash_table_add(nodes, g_strdup(name));
+    }
+    return MAX((int)g_hash_table_size(nodes), 1);
+}
+
 uint64_t sheaf_machine_cores_id(void) {
     cpu_set_t allowed;
     CPU_ZERO(&allowed);

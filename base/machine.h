@@ -13,6 +13,9 @@ int sheaf_machine_allowed_cores(void);
  * rounded up. */
 int sheaf_machine_cores(void);
 
+/* The NUMA nodes that the allowed cores are in. */
+int sheaf_machine_nodes(void);
+
 /* Equal for processes that may run on the same cores of the same machine, under one quota. */
 uint64_t sheaf_machine_cores_id(void);
 

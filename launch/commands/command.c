@@ -22,7 +22,10 @@ static void free_values(const GOptionEntry *flag) {
 static GArray *flags_of(const sheaf_command *command, sheaf_arguments *a) {
     const GOptionEntry all[] = {
         VALUE("workers", overrides.workers, "N",
-              command == &sheaf_command_resize ? "Worker processes" : "Worker processes (1)"),
+              command == &sheaf_command_resize ? "Worker processes"
+              : command == &sheaf_command_train || command == &sheaf_command_plan
+                  ? "Worker processes, or auto to suit this machine (1)"
+                  : "Worker processes (1)"),
         VALUE("servers", overrides.servers, "M",
               command == &sheaf_command_resize ? "Server processes"
                                                : "Server processes (0, or 1 for several workers)"),

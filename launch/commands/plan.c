@@ -3,6 +3,7 @@
 
 #include "launch/commands/command.h"
 #include "launch/export/protect.h"
+#include "launch/job/sizing.h"
 #include "launch/plan/explain.h"
 #include "launch/plan/lowering.h"
 #include "launch/plan/report.h"
@@ -59,7 +60,8 @@ static bool save(const sheaf_arguments *arguments, const sheaf_job *job, GError 
 static int plan(const sheaf_arguments *arguments, GError **error) {
     g_autofree char *after = arguments->after ? g_ascii_strdown(arguments->after, -1) : NULL;
     if (!check_flags(arguments, after, error)) return 0;
-    g_autoptr(sheaf_job) job = sheaf_job_load(arguments->operands[0], &arguments->overrides, error);
+    g_autoptr(sheaf_job) job =
+        sheaf_job_load_for_here(arguments->operands[0], &arguments->overrides, error);
     g_autoptr(sheaf_report) report = job ? sheaf_report_new(job, after, error) : NULL;
     if (!report || (arguments->save && !save(arguments, job, error))) return 0;
     sheaf_explain_doubts(job, sheaf_warn);

@@ -1,9 +1,11 @@
 /* sheaf train */
 #include "launch/commands/command.h"
 #include "launch/coordinator/lead.h"
+#include "launch/job/sizing.h"
 
 static int train(const sheaf_arguments *arguments, GError **error) {
-    g_autoptr(sheaf_job) job = sheaf_job_load(arguments->operands[0], &arguments->overrides, error);
+    g_autoptr(sheaf_job) job =
+        sheaf_job_load_for_here(arguments->operands[0], &arguments->overrides, error);
     sheaf_lead_options options = {.folder = arguments->out ?: "run",
                                   .from = arguments->from,
                                   .metrics_host = arguments->host,

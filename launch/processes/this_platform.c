@@ -56,6 +56,7 @@ sheaf_platform sheaf_this_platform(void) {
         .host = g_get_host_name(),
         .pid = getpid(),
         .cores = sheaf_machine_cores(),
+        .nodes = sheaf_machine_nodes(),
         .cores_id = sheaf_machine_cores_id(),
         .random_id = random_id,
         .catch_signals = catch_signals,

@@ -21,6 +21,7 @@ struct sheaf_platform {
     const char *host;
     int pid;
     int cores;         /* as sheaf_machine_cores */
+    int nodes;         /* as sheaf_machine_nodes */
     uint64_t cores_id; /* as sheaf_machine_cores_id */
     /* A random number other than 0. */
     uint64_t (*random_id)(sheaf_platform *self);

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "launch/job/sizing.h"
 #include "launch/run/folder.h"
 #include "launch/run/time_report.h"
 #include "launch/run/trace.h"
@@ -59,10 +60,13 @@ static json_t *summary_of(const sheaf_run *run, const Sheaf__FinishRequest *outc
     json_int_t examples = run->state.examples;
     sheaf_evaluation reported = sheaf_run_reported_evaluation(run);
     json_auto_t *valid_step = reported.step ? json_integer(reported.step) : NULL;
-    sheaf_time_facts facts = {.job = job,
-                              .outcomes = outcomes,
-                              .reading_seconds = run->reading_seconds,
-                              .cores = run->setting.local ? run->setting.platform->cores : 0};
+    const sheaf_platform *here = run->setting.platform;
+    sheaf_time_facts facts = {
+        .job = job,
+        .outcomes = outcomes,
+        .reading_seconds = run->reading_seconds,
+        .suited = run->setting.local ? sheaf_job_size_for(job, here->cores, here->nodes, false)
+                                     : (sheaf_size){0}};
     return json_pack("{s:I, s:I, s:f, s:f, s:I, s:I, s:O*, s:O*, s:O*, s:{s:I, s:I, s:I}, s:o, "
                      "s:o, s:o, s:o*, s:o}",
                      "steps", steps, "examples", examples, "seconds", seconds,

@@ -32,8 +32,6 @@ static time_spent add_up(const sheaf_time_facts *facts) {
 
 static const char *hint_on_waiting(const sheaf_time_facts *facts, const time_spent *s) {
     const sheaf_job *job = facts->job;
-    if (facts->cores && job->workers + job->servers > facts->cores)
-        return "there are more processes than cores; use fewer, or a larger train.batch";
     if (job->stages > 1) return "stages wait for each other; raise cluster.micro_batches";
     if (s->busiest_server > s->seconds[WAITING] / 2) return "the servers are busy; add servers";
     if (job->consistency == SHEAF_SYNC && !job->placement[0] &&
@@ -44,13 +42,28 @@ static const char *hint_on_waiting(const sheaf_time_facts *facts, const time_spe
                               "cluster.compression: bf16";
 }
 
-/* On the largest part, where compute counts half since it is the work itself. */
+static bool has_unsuited_size(const sheaf_time_facts *facts) {
+    return facts->suited.workers && !facts->job->placement[0] &&
+           (facts->suited.workers != facts->job->workers ||
+            facts->suited.servers != facts->job->servers);
+}
+
+static json_t *hint_on_size(sheaf_size size) {
+    if (size.workers == 1 && !size.servers)
+        return json_string("one process suits this machine; try --workers auto, without --servers");
+    return json_sprintf("--workers %d --servers %d suits this machine; --workers auto picks that",
+                        size.workers, size.servers);
+}
+
+/* On the largest part, where compute counts half since it is the work itself. NULL if the hint is
+ * one on the numbers of processes. */
 static const char *hint_on(const sheaf_time_facts *facts, const time_spent *s) {
     part largest = COMPUTE;
     for (part p = READING; p < PARTS; p++)
         if (p != COMPUTE && s->seconds[p] > s->seconds[largest] / (largest == COMPUTE ? 2 : 1))
             largest = p;
     if (s->seconds[largest] < 1) return "the run was too short to tell what to change";
+    if ((largest == WAITING || largest == COMPUTE) && has_unsuited_size(facts)) return NULL;
     switch (largest) {
     case READING:
         return "the files are parsed at every start; more cores speed that up, and gzip is slower "
@@ -68,7 +81,7 @@ static const char *hint_on(const sheaf_time_facts *facts, const time_spent *s) {
                      "train.epochs instead"
                    : "saves take long; raise train.checkpoint_every, or put --out on a faster disk";
     default:
-        return "the time goes to the model; add workers on more cores, or make its layers smaller";
+        return "the time goes to the model; give it more cores, or make its layers smaller";
     }
 }
 
@@ -77,7 +90,8 @@ json_t *sheaf_time_report_json(const sheaf_time_facts *facts) {
     json_t *time = json_object();
     for (part p = READING; p < PARTS; p++)
         json_object_set_new(time, names[p], json_real(s.seconds[p]));
-    json_object_set_new(time, "hint", json_string(hint_on(facts, &s)));
+    const char *hint = hint_on(facts, &s);
+    json_object_set_new(time, "hint", hint ? json_string(hint) : hint_on_size(facts->suited));
     return time;
 }
 

@@ -10,7 +10,7 @@ typedef struct {
     const sheaf_job *job;
     const Sheaf__FinishRequest *outcomes; /* by process */
     double reading_seconds;
-    int cores; /* of this machine, if all processes were on it; else 0 */
+    sheaf_size suited; /* to this machine, if all processes were on it; else zeros */
 } sheaf_time_facts;
 
 /* The summary's `time`. */

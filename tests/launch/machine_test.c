@@ -3,6 +3,7 @@
 
 #include "base/cgroup.h"
 #include "base/machine.h"
+#include "launch/job/sizing.h"
 #include "tests/support/program.h"
 
 static void put(const char *path, const char *contents) {
@@ -130,7 +131,31 @@ TEST(the_build_names_each_library_that_is_too_old) {
     assert_null(strstr(p->err, "ZeroMQ"));
 }
 
-TEST_MAIN(CASE(version_2_gives_the_tightest_limit_of_any_ancestor),
+TEST(auto_picks_one_process_until_the_cores_are_many_or_far_apart) {
+    write_click_job(300);
+    static const struct {
+        const char *setting;
+        int cores, nodes, workers, servers;
+    } cases[] = {{"train.batch=1024", 2, 1, 1, 0},      {"train.batch=1024", 16, 1, 1, 0},
+                 {"train.batch=1024", 16, 2, 2, 2},     {"train.batch=1024", 64, 2, 4, 4},
+                 {"train.batch=256", 128, 2, 2, 2},     {"train.batch=100", 128, 4, 1, 0},
+                 {"cluster.replication=2", 8, 1, 1, 2}, {"cluster.stages=2", 8, 1, 2, 0}};
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        sheaf_overrides overrides = {.set = (char *[]){(char *)cases[i].setting, NULL}};
+        g_autoptr(sheaf_job) job = must(sheaf_job_load("job.yaml", &overrides, &error));
+        sheaf_size size = sheaf_job_size_for(job, cases[i].cores, cases[i].nodes, false);
+        assert_int_equal(size.workers, cases[i].workers);
+        assert_int_equal(size.servers, cases[i].servers);
+    }
+    sheaf_ok("train job.yaml --workers auto --servers 2");
+    assert_int_equal(json_array_size(json_at(read_json("run/summary.json"), "workers")), 1);
+    assert_int_equal(json_array_size(json_at(read_json("run/summary.json"), "servers")), 2);
+    assert_contains(sheaf_ok("plan job.yaml --workers auto --set cluster.workers=3"),
+                    "Messages per step: 0");
+}
+
+TEST_MAIN(CASE(auto_picks_one_process_until_the_cores_are_many_or_far_apart),
+          CASE(version_2_gives_the_tightest_limit_of_any_ancestor),
           CASE(a_cgroup_namespace_has_its_limits_at_the_top),
           CASE(version_1_is_found_wherever_and_however_it_is_mounted),
           CASE(limits_bound_the_memory_check_and_the_threads),
