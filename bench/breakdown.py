@@ -13,7 +13,7 @@ PRODUCTS = "workers: matrix products"
 OTHER_KERNELS = "workers: other kernels"
 FRAMING = "copying tensors into frames"
 SERVING = "servers: merges, updates, lookups"
-OUTSIDE = "TCP, ZeroMQ, batches, switching"
+OUTSIDE = "ZeroMQ, batches, switching"
 IDLE = "idle, or the coordinator's"
 
 

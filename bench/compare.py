@@ -19,10 +19,12 @@ import raw_ids
 import reading
 import recovery
 import scaling
+import sequences
 import servers
 import serving
 import splits
 import tables
+import threads
 from program import output_of
 from workloads import EPOCHS, WORKLOADS
 
@@ -41,9 +43,11 @@ STUDIES = {
     "reading": reading.measure,
     "raw-ids": raw_ids.measure,
     "recovery": recovery.measure,
+    "sequences": sequences.measure,
     "serving": serving.measure,
     "splits": splits.measure,
     "tables": tables.measure,
+    "threads": threads.measure,
 }
 
 
@@ -68,8 +72,12 @@ def contestants(options: argparse.Namespace, name: str) -> dict[str, Callable[[]
     tensorflow = partial(peer, options.tensorflow, "tf_peer.py")
     cluster = partial(sheaf, "cluster.workers=2", "cluster.servers=2")
     imported = {"Sheaf, 2 + 2, imported from ONNX": partial(cluster, variant="_imported")}
+    over_tcp = partial(cluster, "cluster.transport=tcp")
+    encrypted = {"Sheaf, 2 + 2, over TCP, encrypted": partial(over_tcp, "cluster.encrypt=true")}
     return {
         SHEAF: cluster,
+        "Sheaf, 2 + 2, over TCP": over_tcp,
+        **(encrypted if name == "light" else {}),
         **(imported if name == "deepfm" else {}),
         "Sheaf, one process": sheaf,
         "TensorFlow parameter server, 2 + 2": partial(tensorflow, "ps"),
