@@ -19,14 +19,23 @@ static bool allocate(sheaf_key_map *map, const char *name, GError **error) {
     return map->slots != NULL;
 }
 
-/* Empties `map` into halves[0], but for the keys whose hash has `bit`. */
+/* Empties `map` into halves[0], but for the keys whose hash has `bit`. The slots in use are picked
+ * out first, since a branch could not be predicted. */
 static void deal(sheaf_key_map *map, sheaf_key_map *halves, uint64_t bit) {
-    for (const sheaf_key_slot *s = map->slots; s && s < map->slots + map->capacity; s++) {
-        if (!s->value) continue;
-        uint64_t hash = sheaf_mix(s->key);
-        sheaf_key_map *to = &halves[(hash & bit) != 0];
-        copy_slot(to, sheaf_key_map_probe(to, s->key, hash), map, s);
-        to->used++;
+    enum { BLOCK = 256 };
+    const sheaf_key_slot *in_use[BLOCK];
+    for (size_t first = 0; first < map->capacity; first += BLOCK) {
+        size_t count = 0;
+        for (size_t at = first; at < MIN(first + BLOCK, map->capacity); at++) {
+            in_use[count] = &map->slots[at];
+            count += map->slots[at].value != 0;
+        }
+        for (size_t i = 0; i < count; i++) {
+            uint64_t hash = sheaf_mix(in_use[i]->key);
+            sheaf_key_map *to = &halves[(hash & bit) != 0];
+            copy_slot(to, sheaf_key_map_probe(to, in_use[i]->key, hash), map, in_use[i]);
+            to->used++;
+        }
     }
     sheaf_key_map_clear(map);
 }

@@ -7,8 +7,9 @@
 
 /* Work goes in blocks that stay in the first-level cache between their two passes. */
 enum { BLOCK_FLOATS = 2048 };
-/* Each thread locates so many rows at a time. It updates a few while the next few load. */
-enum { LOCATED_ROWS = 4096, LOADED_ROWS = 16, SHARED_ROWS = 256 };
+/* A thread on its own locates few rows at a time, so that new keys' slots are still in its cache
+ * when they are entered. It updates fewer still while the next load. */
+enum { LOCATED_ALONE = 512, LOCATED_PER_THREAD = 4096, LOADED_ROWS = 16, SHARED_ROWS = 256 };
 
 static bool is_sparse(const sheaf_call *call) {
     return call->in[0].type.dtype == SHEAF_TABLE;
@@ -82,7 +83,8 @@ static void update_sparse(updating *u) {
     sheaf_call *call = u->call;
     const uint64_t *ids = call->in[2].data;
     size_t width = (size_t)call->in[0].type.dims[1];
-    size_t block = MIN(LOCATED_ROWS * (size_t)sheaf_pool_threads(call->pool), call->in[2].count);
+    size_t block =
+        call->pool ? LOCATED_PER_THREAD * (size_t)sheaf_pool_threads(call->pool) : LOCATED_ALONE;
     u->rows = sheaf_buffer_reserve(call->scratch, block * sizeof *u->rows);
     u->row_bytes = call->store->row_floats(call->in[0].data) * sizeof(float);
     for (size_t at = 0; at < call->in[2].count; at += block) {

@@ -41,11 +41,14 @@ void sheaf_initial_row(const sheaf_row_source *source, const sheaf_variable_spec
     }
     uint64_t stream = sheaf_mix(key ^ source->stream);
     size_t random = spec->random;
-    for (size_t at = 0; at < random; at += DRAWS_PER_HASH) {
+    size_t at = 0;
+    for (; at + DRAWS_PER_HASH <= random; at += DRAWS_PER_HASH) {
         uint64_t bits = sheaf_draw(stream, at);
-        for (size_t i = at; i < MIN(at + DRAWS_PER_HASH, random); i++, bits /= QUANTILES)
-            weights[i] = source->quantiles[bits % QUANTILES];
+        for (size_t i = 0; i < DRAWS_PER_HASH; i++)
+            weights[at + i] = source->quantiles[(bits >> i * SHEAF_QUANTILE_BITS) % QUANTILES];
     }
+    for (uint64_t bits = sheaf_draw(stream, at); at < random; at++, bits /= QUANTILES)
+        weights[at] = source->quantiles[bits % QUANTILES];
     for (size_t i = random; i < spec->width; i++) weights[i] = 0;
 }
 

@@ -8,7 +8,12 @@
 #include "base/pages.h"
 #include "graph/ops/ops.h"
 
-enum { MOST_CREDITS = 3, FIRST_SLOTS = 1024, AHEAD = 16 /* keys whose slots are being loaded */ };
+enum {
+    MOST_CREDITS = 3,
+    FIRST_SLOTS = 1024,
+    AHEAD = 16,  /* keys or places whose memory is being loaded */
+    GROUP = 128, /* keys whose entries or rows load while the rest are found */
+};
 
 typedef struct {
     uint64_t key;
@@ -45,7 +50,8 @@ static sheaf_key_slot *slot_of(const cache *c, uint64_t key) {
 }
 
 /* Finds keys[i] in a loop over all `keys`, and starts loading a later one's slot. */
-static sheaf_key_slot *next_slot(const cache *c, const uint64_t *keys, size_t i, size_t count) {
+static inline sheaf_key_slot *next_slot(const cache *c, const uint64_t *keys, size_t i,
+                                        size_t count) {
     if (i + AHEAD < count) sheaf_key_map_prefetch(&c->index, sheaf_mix(keys[i + AHEAD]));
     return slot_of(c, keys[i]);
 }
@@ -53,6 +59,19 @@ static sheaf_key_slot *next_slot(const cache *c, const uint64_t *keys, size_t i,
 static uint32_t place_in(const sheaf_key_slot *slot) {
     g_assert(slot->value);
     return slot->value - 1;
+}
+
+static void prefetch_row(const cache *c, uint32_t place) {
+    sheaf_row_prefetch(row_at(c, place), c->floats * sizeof(float));
+    if (c->options.added)
+        sheaf_row_prefetch(c->originals + place * c->options.added,
+                           c->options.added * sizeof(float));
+}
+
+/* Starts loading what it takes to give up a place. */
+static void prefetch_place(const cache *c, uint32_t place) {
+    sheaf_key_map_prefetch(&c->index, sheaf_mix(c->entries[place].key));
+    prefetch_row(c, place);
 }
 
 static sheaf_cache_trade *trade_for(const cache *c, uint64_t key) {
@@ -79,21 +98,33 @@ static void give_up(cache *c, uint32_t place) {
     g_array_append_val(c->vacant, place);
 }
 
+/* They are picked out first, so that no branch depends on a place, and their memory can load. */
+static void give_up_older_than(cache *c, uint32_t swaps) {
+    enum { PLACES = 512 };
+    for (uint32_t first = 0; first < c->places; first += PLACES) {
+        uint32_t due[PLACES];
+        size_t count = 0;
+        for (uint32_t place = first; place < MIN(first + PLACES, c->places); place++) {
+            due[count] = place;
+            count += c->entries[place].held & (c->now - c->entries[place].fetched > swaps);
+        }
+        for (size_t i = 0; i < count + AHEAD; i++) {
+            if (i < count) prefetch_place(c, due[i]);
+            if (i >= AHEAD) give_up(c, due[i - AHEAD]);
+        }
+    }
+}
+
 /* Vacant places are used first, so there are no more to visit than `staleness` batches fill.
  *
  * A flush empties a cache that shares its table. It is then as a new one would be that started from
  * the servers' rows, so a run that is resumed from a checkpoint gets the same bits. */
 static void merge_what_is_due(cache *c) {
-    bool empties = c->options.flush && c->options.staleness;
-    for (uint32_t place = 0; place < c->places; place++) {
-        const entry *e = &c->entries[place];
-        if (e->held && c->options.staleness &&
-            (empties || c->now - e->fetched >= c->options.staleness))
-            give_up(c, place);
-        else if (c->options.flush)
-            write_back(c, place);
-    }
-    if (!empties) return;
+    uint32_t staleness = c->options.staleness;
+    for (uint32_t place = 0; !staleness && place < c->places; place++) write_back(c, place);
+    if (!staleness) return;
+    give_up_older_than(c, c->options.flush ? 0 : staleness - 1);
+    if (!c->options.flush) return;
     c->places = c->hand = 0;
     g_array_set_size(c->vacant, 0);
 }
@@ -102,6 +133,7 @@ static uint32_t take_place(cache *c) {
     if (!c->vacant->len && c->places < c->spec.capacity) return c->places++;
     for (; !c->vacant->len; c->hand = (c->hand + 1) % c->places) {
         entry *e = &c->entries[c->hand];
+        if (c->hand + AHEAD < c->places && !e[AHEAD].credits) prefetch_place(c, c->hand + AHEAD);
         if (e->used == c->now) continue;
         if (e->credits)
             e->credits--;
@@ -133,16 +165,29 @@ static bool want(cache *c, uint64_t key, GError **error) {
 }
 
 static void note_hits(cache *c, const uint64_t *keys, size_t count) {
-    for (size_t i = 0; i < count; i++) {
-        const sheaf_key_slot *slot = next_slot(c, keys, i, count);
-        entry *e = slot->value ? &c->entries[place_in(slot)] : NULL;
-        if (!e) g_array_append_val(c->missing, keys[i]);
-        if (!e || e->used == c->now) continue;
-        e->used = c->now;
-        e->credits = MIN(e->credits + 1, MOST_CREDITS);
-        c->needed++;
-        c->all->hits++;
+    uint64_t *missing = (void *)g_array_set_size(c->missing, (guint)count + 1)->data;
+    guint missed = 0;
+    for (size_t first = 0; first < count; first += GROUP) {
+        uint32_t places[GROUP];
+        size_t found = 0;
+        for (size_t i = first; i < MIN(first + GROUP, count); i++) {
+            uint32_t value = next_slot(c, keys, i, count)->value;
+            missing[missed] = keys[i];
+            places[found] = value - (value != 0);
+            sheaf_prefetch(&c->entries[places[found]]);
+            missed += value == 0;
+            found += value != 0;
+        }
+        for (size_t i = 0; i < found; i++) {
+            entry *e = &c->entries[places[i]];
+            if (e->used == c->now) continue;
+            e->used = c->now;
+            e->credits = MIN(e->credits + 1, MOST_CREDITS);
+            c->needed++;
+            c->all->hits++;
+        }
     }
+    g_array_set_size(c->missing, missed);
 }
 
 /* An array has memory from the start, since a tensor without any counts as absent. */
@@ -163,12 +208,11 @@ const sheaf_cache_trade *sheaf_cache_swap(sheaf_table *table, const uint64_t *ke
                                  .rows = emptied(t->rows, sizeof(float)),
                                  .places = emptied(t->places, sizeof(uint32_t))};
     if (options.staleness || options.flush) merge_what_is_due(c);
-    g_array_set_size(c->missing, 0);
     note_hits(c, keys, count);
-    for (guint i = 0; i < c->missing->len; i++) {
-        uint64_t key = g_array_index(c->missing, uint64_t, i);
-        if (!slot_of(c, key)->value && !want(c, key, error)) return NULL;
-    }
+    const uint64_t *missing = (void *)c->missing->data;
+    for (guint i = 0; i < c->missing->len; i++)
+        if (!next_slot(c, missing, i, c->missing->len)->value && !want(c, missing[i], error))
+            return NULL;
     return c->trades;
 }
 
@@ -179,6 +223,7 @@ bool sheaf_cache_fill(sheaf_table *table, int server, const sheaf_tensor *rows, 
         return sheaf_fail(error, "server:%d sent other rows than were asked for", server);
     const float *row = rows->data;
     for (guint i = 0; i < places->len; i++, row += c->floats) {
+        if (i + AHEAD < places->len) prefetch_row(c, g_array_index(places, uint32_t, i + AHEAD));
         uint32_t place = g_array_index(places, uint32_t, i);
         memcpy(row_at(c, place), row, c->floats * sizeof *row);
         memcpy(c->originals + place * c->options.added, row, c->options.added * sizeof *row);
@@ -193,9 +238,16 @@ static size_t row_floats(const sheaf_table *table) {
 static void read_rows(const sheaf_table *table, const uint64_t *keys, size_t count,
                       sheaf_reading reading G_GNUC_UNUSED, float *out) {
     const cache *c = (const cache *)table;
-    for (size_t i = 0; i < count; i++)
-        memcpy(out + i * c->spec.width, row_at(c, place_in(next_slot(c, keys, i, count))),
-               c->spec.width * sizeof *out);
+    size_t bytes = c->spec.width * sizeof *out;
+    for (size_t first = 0; first < count; first += GROUP) {
+        const float *rows[GROUP];
+        size_t n = MIN(GROUP, count - first);
+        for (size_t i = 0; i < n; i++) {
+            rows[i] = row_at(c, place_in(next_slot(c, keys, first + i, count)));
+            sheaf_row_prefetch(rows[i], bytes);
+        }
+        for (size_t i = 0; i < n; i++, out += c->spec.width) memcpy(out, rows[i], bytes);
+    }
 }
 
 static bool locate_rows(sheaf_table *table, const uint64_t *keys, size_t count, float **rows,
