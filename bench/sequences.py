@@ -16,6 +16,7 @@ import sheaf
 
 ROWS, USERS, ITEMS, LENGTH, DIM, BATCH = 51_200, 20_000, 100_000, 50, 32, 512
 LEARNING_RATE = 0.01
+EPOCHS = 2  # Sheaf is timed from its first step, and PyTorch only once it is warm
 HISTORY = [f"h{i}" for i in range(LENGTH)]
 
 
@@ -93,7 +94,7 @@ def write_jobs(folder: Path, rows: list[Tensor]) -> None:
             "data": {"train": "rows.csv", "label": "label"},
             "model": {"onnx": f"{name}.onnx", "inputs": inputs},
             "optimizer": {"type": "adagrad", "lr": LEARNING_RATE},
-            "train": {"batch": BATCH},
+            "train": {"batch": BATCH, "epochs": EPOCHS},
         }
         (folder / f"{name}.yaml").write_text(json.dumps(job, indent=2))
 

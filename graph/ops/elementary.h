@@ -1,6 +1,6 @@
 /* The exponential and its kin, on floats. Unlike the C library's they have no branch and no table,
- * so loops over them are vectorised, and they give the same bits on every CPU. Each is within a few
- * units in the last place, but a result below the smallest normal float is 0. */
+ * so loops over them are vectorised, and a lane gets the bits that a lone float does. Each is
+ * within a few units in the last place, but a result below the smallest normal float is 0. */
 #pragma once
 
 #include <math.h>
@@ -13,6 +13,27 @@ typedef union {
     uint32_t bits;
 } sheaf_float_bits;
 
+/* a b + c, in one instruction where the file is compiled for that. */
+SHEAF_ELEMENTARY float sheaf_multiply_add(float a, float b, float c) {
+#ifdef __FMA__
+    return __builtin_fmaf(a, b, c);
+#else
+    return a * b + c;
+#endif
+}
+
+/* The coefficients start with that of the highest power. */
+#define SHEAF_POLYNOMIAL(x, ...)                                                                   \
+    sheaf_polynomial(x, (const float[]){__VA_ARGS__},                                              \
+                     sizeof((const float[]){__VA_ARGS__}) / sizeof(float))
+
+SHEAF_ELEMENTARY float sheaf_polynomial(float x, const float *coefficients, unsigned count) {
+    float y = *coefficients;
+#pragma GCC unroll 16
+    for (unsigned i = 1; i < count; i++) y = sheaf_multiply_add(y, x, coefficients[i]);
+    return y;
+}
+
 #define SHEAF_LN2_HIGH 0x1.62ep-1F /* short, so that its multiples are exact */
 #define SHEAF_LN2_LOW 0x1.0bfbe8p-15F
 
@@ -24,14 +45,13 @@ typedef struct {
 
 SHEAF_ELEMENTARY sheaf_power_of_e sheaf_split_exp(float x) {
     const float rounder = 0x1.8p23F; /* a sum with it has no fraction, and n in its lowest bits */
-    sheaf_float_bits sum = {x * (float)M_LOG2E + rounder};
+    sheaf_float_bits sum = {sheaf_multiply_add(x, (float)M_LOG2E, rounder)};
     float n = sum.value - rounder;
-    float r = x - n * SHEAF_LN2_HIGH - n * SHEAF_LN2_LOW;
-    float square = r * r;
+    float r = sheaf_multiply_add(n, -SHEAF_LN2_LOW, sheaf_multiply_add(n, -SHEAF_LN2_HIGH, x));
     float terms =
-        (1.0F / 2 + r * (1.0F / 6)) +
-        square * ((1.0F / 24 + r * (1.0F / 120)) + square * (1.0F / 720 + r * (1.0F / 5040)));
-    return (sheaf_power_of_e){.exponent = sum.bits << 23, .rest = r + square * terms};
+        SHEAF_POLYNOMIAL(r, 1.0F / 5040, 1.0F / 720, 1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F);
+    return (sheaf_power_of_e){.exponent = sum.bits << 23,
+                              .rest = sheaf_multiply_add(r * r, terms, r)};
 }
 
 SHEAF_ELEMENTARY float sheaf_exp(float x) {
@@ -69,9 +89,9 @@ SHEAF_ELEMENTARY float sheaf_tanh(float x) {
 /* log((1 + s) / (1 - s)), for |s| up to 1/3. */
 SHEAF_ELEMENTARY float sheaf_log_of_ratio(float s) {
     float q = s * s;
-    float terms = 2.0F / 13 + q * (2.0F / 15);
-    terms = 2.0F / 7 + q * (2.0F / 9 + q * (2.0F / 11 + q * terms));
-    return 2 * s + s * q * (2.0F / 3 + q * (2.0F / 5 + q * terms));
+    float terms = SHEAF_POLYNOMIAL(q, 2.0F / 15, 2.0F / 13, 2.0F / 11, 2.0F / 9, 2.0F / 7, 2.0F / 5,
+                                   2.0F / 3);
+    return sheaf_multiply_add(s * q, terms, 2 * s);
 }
 
 SHEAF_ELEMENTARY float sheaf_log(float x) {
@@ -95,18 +115,17 @@ SHEAF_ELEMENTARY float sheaf_softplus(float x) {
 
 /* erfc(z) e^(z^2) for z >= 0, by a least-squares fit on [0, 9.4] in t = 1 / (1 + 0.4 z). */
 SHEAF_ELEMENTARY float sheaf_scaled_erfc(float z) {
-    float t = 1 / (1 + 0.4F * z);
-    float q = t * t;
-    float low = (0.225628167F + t * 0.226540685F) + q * (0.201229453F + t * 0.195828468F);
-    float high = (0.0743333399F + t * 0.0954304934F) +
-                 q * ((0.0777627751F - t * 0.13743788F) + q * 0.0406845473F);
-    return t * (low + q * q * high);
+    float t = 1 / sheaf_multiply_add(0.4F, z, 1);
+    return t * SHEAF_POLYNOMIAL(t, 0.0406845473F, -0.13743788F, 0.0777627751F, 0.0954304934F,
+                                0.0743333399F, 0.195828468F, 0.201229453F, 0.226540685F,
+                                0.225628167F);
 }
 
 SHEAF_ELEMENTARY float sheaf_erf(float x) {
     float q = x * x;
-    float terms = -1.0F / 42 + q * (1.0F / 216 + q * (-1.0F / 1320 + q * (1.0F / 9360)));
-    float near_zero = (float)M_2_SQRTPI * (x + x * q * (-1.0F / 3 + q * (1.0F / 10 + q * terms)));
+    float terms = SHEAF_POLYNOMIAL(q, 1.0F / 9360, -1.0F / 1320, 1.0F / 216, -1.0F / 42, 1.0F / 10,
+                                   -1.0F / 3);
+    float near_zero = (float)M_2_SQRTPI * sheaf_multiply_add(x * q, terms, x);
     float further = copysignf(1 - sheaf_exp(-q) * sheaf_scaled_erfc(fabsf(x)), x);
     return q < 0.36F ? near_zero : further;
 }

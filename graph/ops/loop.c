@@ -2,8 +2,6 @@
 
 #include <string.h>
 
-#include "base/prefetch.h"
-
 void sheaf_loop_add(sheaf_loop *loop, const sheaf_tensor *operand) {
     int64_t *strides = loop->strides[loop->operands];
     int64_t stride = (int64_t)sheaf_dtype_size(operand->type.dtype);
@@ -48,6 +46,33 @@ typedef struct {
     const void *data;
 } tour;
 
+static void visit_planes(const tour *t, const sheaf_type *space, sheaf_plane plane) {
+    const sheaf_loop *loop = t->loop;
+    int64_t index[SHEAF_MAX_RANK] = {0};
+    for (int axis = 0; axis >= 0;) {
+        t->visit(&plane, t->data);
+        for (axis = space->rank - 3; axis >= 0; axis--) {
+            bool wraps = index[axis] + 1 == space->dims[axis];
+            int64_t move = wraps ? -index[axis] : 1;
+            index[axis] += move;
+            for (int i = 0; i < loop->operands; i++) plane.at[i] += move * loop->strides[i][axis];
+            if (!wraps) break;
+        }
+    }
+}
+
+/* A transposition reads a plane's rows from far apart, and the next plane's from just after them.
+ * It goes through all planes with a few rows at a time, so that memory sees a few steady streams.
+ */
+static int64_t rows_at_once(const sheaf_loop *loop) {
+    enum { STREAMS = 8 };
+    int rows = loop->space.rank - 2;
+    const int64_t *read = loop->strides[1];
+    bool transposes =
+        loop->operands == 2 && rows > 0 && read[rows - 1] && read[rows - 1] < read[rows];
+    return transposes ? STREAMS : loop->space.dims[rows];
+}
+
 static void visit_range(const void *data, size_t from, size_t to,
                         sheaf_buffer *scratch G_GNUC_UNUSED) {
     const tour *t = data;
@@ -55,22 +80,16 @@ static void visit_range(const void *data, size_t from, size_t to,
     sheaf_type space = loop->space;
     space.dims[t->axis] = (int64_t)(to - from);
     int last = space.rank - 1;
-    int64_t index[SHEAF_MAX_RANK] = {0};
-    sheaf_plane plane = {.rows = space.dims[last - 1], .columns = space.dims[last]};
-    for (int i = 0; i < loop->operands; i++) {
-        plane.at[i] = loop->data[i] + (int64_t)from * loop->strides[i][t->axis];
-        plane.step[i] = loop->strides[i][last];
-        plane.pitch[i] = loop->strides[i][last - 1];
-    }
-    for (int axis = 0; axis >= 0;) {
-        t->visit(&plane, t->data);
-        for (axis = last - 2; axis >= 0; axis--) {
-            bool wraps = index[axis] + 1 == space.dims[axis];
-            int64_t move = wraps ? -index[axis] : 1;
-            index[axis] += move;
-            for (int i = 0; i < loop->operands; i++) plane.at[i] += move * loop->strides[i][axis];
-            if (!wraps) break;
+    sheaf_plane plane = {.columns = space.dims[last]};
+    for (int64_t row = 0; row < space.dims[last - 1]; row += plane.rows) {
+        plane.rows = MIN(rows_at_once(loop), space.dims[last - 1] - row);
+        for (int i = 0; i < loop->operands; i++) {
+            plane.step[i] = loop->strides[i][last];
+            plane.pitch[i] = loop->strides[i][last - 1];
+            plane.at[i] =
+                loop->data[i] + (int64_t)from * loop->strides[i][t->axis] + row * plane.pitch[i];
         }
+        visit_planes(t, &space, plane);
     }
 }
 
@@ -107,49 +126,30 @@ static inline void copy_elements(sheaf_plane p, size_t size) {
             memcpy(p.at[0] + i * (int64_t)size, p.at[1] + i * p.step[1], size);
 }
 
+static void repeat_floats(sheaf_plane p) {
+    for (int64_t row = 0; row < p.rows; row++, p.at[0] += p.pitch[0], p.at[1] += p.pitch[1]) {
+        float x = *(const float *)p.at[1];
+        for (int64_t i = 0; i < p.columns; i++) ((float *)p.at[0])[i] = x;
+    }
+}
+
 static void copy_plane(const sheaf_plane *p, const void *data) {
-    int64_t size = *(const int64_t *)data;
+    const sheaf_dtype dtype = *(const sheaf_dtype *)data;
+    size_t size = sheaf_dtype_size(dtype);
     g_assert(p->at[0] && p->at[1]);
-    if (size == sizeof(float))
-        sheaf_plane_load(p, 1, (sheaf_patch){.rows = p->rows, .columns = p->columns},
-                         (float *)p->at[0], p->pitch[0] / size);
-    else if (p->step[1] == size)
-        for (int64_t row = 0; row < p->rows; row++)
-            memcpy(p->at[0] + row * p->pitch[0], p->at[1] + row * p->pitch[1],
-                   (size_t)(p->columns * size));
+    if (p->step[1] == (int64_t)size)
+        for (sheaf_patch at = {0}; at.row < p->rows; at.row++)
+            memcpy(sheaf_plane_at(p, 0, at), sheaf_plane_at(p, 1, at), (size_t)p->columns * size);
+    else if (dtype == SHEAF_F32 && !p->step[1])
+        repeat_floats(*p);
+    else if (size == 4)
+        copy_elements(*p, 4);
     else
-        copy_elements(*p, (size_t)size);
+        copy_elements(*p, size);
 }
 
 void sheaf_loop_copy(sheaf_loop *loop, const sheaf_call *call) {
-    sheaf_loop_visit(loop, copy_plane, &(int64_t){(int64_t)sheaf_dtype_size(loop->space.dtype)},
-                     call);
-}
-
-void sheaf_plane_load(const sheaf_plane *plane, int operand, sheaf_patch patch, float *to,
-                      int64_t pitch) {
-    enum {
-        AT_ONCE = 4, /* floats; a row's last four may overlap the ones before */
-        AHEAD = 6,   /* rows that load meanwhile */
-    };
-    int64_t step = plane->step[operand];
-    int64_t last = patch.columns - AT_ONCE;
-    bool is_scattered = step == sizeof(float) && plane->pitch[operand] > patch.columns * step;
-    const char *from = sheaf_plane_at(plane, operand, patch);
-    for (int64_t row = 0; row < patch.rows; row++, from += plane->pitch[operand], to += pitch) {
-        if (is_scattered && row + AHEAD < patch.rows)
-            sheaf_row_prefetch(from + AHEAD * plane->pitch[operand],
-                               (size_t)(patch.columns * step));
-        float x = *(const float *)from;
-        const float repeated[AT_ONCE] = {x, x, x, x};
-        if (step == sizeof(float))
-            memcpy(to, from, (size_t)patch.columns * sizeof *to);
-        else if (step || last < 0)
-            for (int64_t i = 0; i < patch.columns; i++) to[i] = *(const float *)(from + i * step);
-        else
-            for (int64_t i = 0; i < patch.columns; i += AT_ONCE)
-                memcpy(to + MIN(i, last), repeated, sizeof repeated);
-    }
+    sheaf_loop_visit(loop, copy_plane, &loop->space.dtype, call);
 }
 
 bool sheaf_broadcast(sheaf_type *type, const sheaf_type *other, GError **error) {

@@ -23,10 +23,6 @@ static inline char *sheaf_plane_at(const sheaf_plane *plane, int operand, sheaf_
            patch.column * plane->step[operand];
 }
 
-/* Copies a patch of an operand of floats, into rows that are `pitch` floats apart. */
-void sheaf_plane_load(const sheaf_plane *plane, int operand, sheaf_patch patch, float *to,
-                      int64_t pitch);
-
 typedef void (*sheaf_plane_visitor)(const sheaf_plane *plane, const void *data);
 
 typedef struct {

@@ -1,9 +1,14 @@
 #include "graph/ops/map.h"
 
-enum { BLOCK = 512, REGISTERS = SHEAF_MOST_MAP_INPUTS + SHEAF_LONGEST_PROGRAM };
+enum {
+    BLOCK = 512,
+    FILLED = 16, /* at once with a value that repeats, which may run past a row's end */
+    ROOM = BLOCK + FILLED,
+    REGISTERS = SHEAF_MOST_MAP_INPUTS + SHEAF_LONGEST_PROGRAM
+};
 
 #define INTEGER_KERNEL(name, title, inputs, result, grad, floats, integers)                        \
-    static void name##_integers(size_t count, int64_t *y, int64_t x[][BLOCK]) {                    \
+    static void name##_integers(size_t count, int64_t *y, int64_t x[][ROOM]) {                     \
         for (size_t i = 0; i < count; i++) {                                                       \
             G_GNUC_UNUSED int64_t a = x[0][i], b = x[(inputs) > 1][i], c = x[(inputs)-1][i];       \
             y[i] = (integers);                                                                     \
@@ -32,13 +37,15 @@ SHEAF_FUNCTIONS(INTEGER_KERNEL)
  * does not move. */
 #define LOAD(block, input)                                                                         \
     WITH_ELEMENT(call->in[input].type.dtype, {                                                     \
-        int64_t step = plane->step[(input) + 1];                                                   \
+        bool moves = plane->step[(input) + 1];                                                     \
         const char *from = sheaf_plane_at(plane, (input) + 1, patch);                              \
         for (int64_t row = 0; row < patch.rows; row++, from += plane->pitch[(input) + 1]) {        \
             __auto_type to = (block) + row * patch.columns;                                        \
-            element first = *(const element *)from;                                                \
-            for (int64_t j = 0; j < patch.columns; j++)                                            \
-                to[j] = step ? ((const element *)from)[j] : first;                                 \
+            __typeof__(*to) first = *(const element *)from;                                        \
+            for (int64_t j = 0; moves && j < patch.columns; j++)                                   \
+                to[j] = ((const element *)from)[j];                                                \
+            for (int64_t j = 0; !moves && j < patch.columns; j += FILLED)                          \
+                for (int k = 0; k < FILLED; k++) to[j + k] = first;                                \
         }                                                                                          \
     })
 #define STORE(block)                                                                               \
@@ -82,7 +89,7 @@ static void map_float_plane(const sheaf_plane *plane, const void *data) {
     const mapping *m = data;
     const sheaf_call *call = m->call;
     bool direct = call->out[0].type.dtype == SHEAF_F32;
-    float blocks[REGISTERS][BLOCK];
+    _Alignas(64) float blocks[REGISTERS][ROOM];
     const float *values[REGISTERS] = {0};
     for (sheaf_patch patch = {0}; next_patch(plane, &patch);) {
         size_t count = (size_t)(patch.rows * patch.columns);
@@ -109,10 +116,10 @@ static void map_float_plane(const sheaf_plane *plane, const void *data) {
 
 static void map_integer_plane(const sheaf_plane *plane, const void *data) {
     static void (*const kernels[])(size_t, int64_t *,
-                                   int64_t[][BLOCK]) = {SHEAF_FUNCTIONS(INTEGER_KERNEL_NAME)};
+                                   int64_t[][ROOM]) = {SHEAF_FUNCTIONS(INTEGER_KERNEL_NAME)};
     const mapping *m = data;
     const sheaf_call *call = m->call;
-    int64_t x[3][BLOCK];
+    int64_t x[3][ROOM];
     int64_t y[BLOCK];
     for (sheaf_patch patch = {0}; next_patch(plane, &patch);) {
         size_t count = (size_t)(patch.rows * patch.columns);
