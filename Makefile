@@ -55,10 +55,11 @@ sanitize: packages
 # The random tests at many times their size, and those that need 16 GB of memory.
 soak: packages
 	@scripts/install-packages.sh test
-	@SHEAF_TEST_SOAK=1 SHEAF_TEST_TIMEOUT=3000 $(MAKE) check TEST_NAMES='recovery replication exchange checkpoint random_graphs serve'
+	@SHEAF_TEST_SOAK=1 SHEAF_TEST_TIMEOUT=3000 $(MAKE) check TEST_NAMES='recovery replication exchange checkpoint random_graphs serve waves elementary'
 	@SHEAF_TEST_SOAK=1 SHEAF_TEST_TIMEOUT=3000 SHEAF_TEST_ONLY='*damaged*' $(MAKE) check \
 		TEST_NAMES='simulation frame checkpoint readers requests' BUILD=$(BUILD)/sanitize CFLAGS='$(SANITIZE)'
-	@SHEAF_TEST_SOAK=1 SHEAF_TEST_TIMEOUT=10000 SHEAF_TEST_ONLY='the_promises_*' $(MAKE) check TEST_NAMES=simulation
+	@$(MAKE) -s $(BUILD)/tests/simulation/simulation_test
+	@tests/simulation/soak.sh $(BUILD)
 	@tests/simulation/undo-fixes.sh $(BUILD)
 
 clusters: all

@@ -141,6 +141,10 @@ static const story *story_at(story **made, int number) {
     return s;
 }
 
+static int number_in(const char *variable) {
+    return (int)g_ascii_strtoll(g_getenv(variable) ?: "0", NULL, 10);
+}
+
 TEST(the_promises_hold_after_every_schedule) {
     write_files();
     story *made[STORIES] = {0};
@@ -150,9 +154,12 @@ TEST(the_promises_hold_after_every_schedule) {
 
     const char *chosen_modes = g_getenv("SHEAF_MODES");
     const char *only = g_getenv("SHEAF_SCHEDULE");
-    int count = (int)g_ascii_strtoll(g_getenv("SHEAF_SCHEDULES") ?: "0", NULL, 10);
+    int count = number_in("SHEAF_SCHEDULES");
     if (!count) count = only ? 1 : rounds(IS_SANITIZED ? 2 * STORIES : 640, 100000);
     uint64_t first = only ? g_ascii_strtoull(only, NULL, 10) : (uint64_t)random_below(1 << 30);
+    int shares = MAX(number_in("SHEAF_SHARES"), 1);
+    count = (count + shares - 1) / shares;
+    first += (uint64_t)(number_in("SHEAF_SHARE") * count);
     coverage met = {0};
     for (uint64_t seed = first; seed < first + (uint64_t)count; seed++) {
         int number = (int)(seed % STORIES);
