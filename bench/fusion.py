@@ -17,7 +17,7 @@ WAYS = {
 
 def measure(sheaf: Path, data: Path, rounds: int) -> None:
     job = data / "separate.yaml"
-    local = partial(train, sheaf, job, "cluster.workers=2", "cluster.servers=2")
+    local = partial(train, sheaf, job, "cluster={workers: 2, servers: 2, transport: tcp}")
     compare("26 tables on 2 + 2", rounds, {n: partial(local, way) for n, way in WAYS.items()})
     if os.geteuid():
         print("The same across a delayed link needs root.")

@@ -21,7 +21,9 @@ def sized(workers: int) -> tuple[str, ...]:
 
 
 def train_here(sheaf: Path, job: Path, workers: int, servers: int, *settings: str) -> Summary:
-    return train(sheaf, job, f"cluster={{workers: {workers}, servers: {servers}}}", *settings)
+    """Over TCP, as between hosts."""
+    cluster = f"cluster={{workers: {workers}, servers: {servers}, transport: tcp}}"
+    return train(sheaf, job, cluster, *settings)
 
 
 def print_server_costs(title: str, rounds: int, run: Callable[[int], Summary]) -> None:

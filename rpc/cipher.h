@@ -8,9 +8,8 @@ enum { SHEAF_TAG_BYTES = 16 };
 
 /* No two parts under one key may have the same. */
 typedef struct __attribute__((packed)) {
-    uint64_t message; /* counted by the sender */
-    uint16_t sender;  /* its endpoint */
-    uint16_t part;
+    uint32_t sender; /* its endpoint */
+    uint64_t part;   /* a number that it gives no other */
 } sheaf_nonce;
 
 typedef struct sheaf_cipher sheaf_cipher;

@@ -3,7 +3,10 @@
 #include <errno.h>
 #include <string.h>
 
-enum { LEAST_SHARED_BYTES = 4096 }; /* a shorter frame rides along at no cost */
+enum {
+    LEAST_SHARED_BYTES = 4096, /* a shorter frame rides along at no cost */
+    MOST_PARTS = 1 << 16,      /* of a message, which makes a terabyte */
+};
 
 typedef struct {
     sheaf_heap_address heap;
@@ -43,7 +46,6 @@ static void part_free(gpointer part) {
 }
 
 sheaf_courier *sheaf_courier_new(const sheaf_courier_options *options, GError **error) {
-    g_assert(options->endpoints <= UINT16_MAX);
     sheaf_cipher *cipher = options->key ? sheaf_cipher_new(options->key, error) : NULL;
     if (options->key && !cipher) return NULL;
     sheaf_courier *courier = g_new(sheaf_courier, 1);
@@ -107,8 +109,8 @@ static void make_chunk(const sheaf_courier *courier, sheaf_outgoing *outgoing, s
 
 void sheaf_courier_send(sheaf_courier *courier, int peer, sheaf_outgoing *outgoing) {
     const peer_state *to = &courier->peers[peer];
-    sheaf_nonce nonce = {.message = courier->sent++, .sender = (uint16_t)courier->self};
-    first_part first = {.number = nonce.message,
+    sheaf_nonce nonce = {.sender = (uint32_t)courier->self, .part = courier->sent++ * MOST_PARTS};
+    first_part first = {.number = nonce.part / MOST_PARTS,
                         .contents = {.heap = sheaf_shared_heap_address(courier->heap),
                                      .size = outgoing->size,
                                      .receiver = (uint32_t)peer,
@@ -150,7 +152,7 @@ static bool refuse_message(GError **error) {
     return sheaf_interrupt(error, "its message was damaged or forged on the way");
 }
 
-/* Gives the size of the part's plain text, which it leaves in place. */
+/* Leaves the part's plain text in place, and its size in `*size`. */
 static bool open_part(const sheaf_courier *courier, sheaf_nonce nonce, void *data, size_t *size) {
     return !courier->cipher || sheaf_cipher_open(courier->cipher, nonce, data, size);
 }
@@ -211,7 +213,7 @@ bool sheaf_courier_receive(sheaf_courier *courier, int peer, sheaf_parcel *parce
     first_part first;
     if (zmq_msg_size(*courier->parts->pdata) != sizeof first) return refuse_message(error);
     memcpy(&first, zmq_msg_data(*courier->parts->pdata), sizeof first);
-    sheaf_nonce nonce = {.message = first.number, .sender = (uint16_t)peer};
+    sheaf_nonce nonce = {.sender = (uint32_t)peer, .part = first.number * MOST_PARTS};
     const envelope *e = &first.contents;
     if (!open_part(courier, nonce, &first.contents, &(size_t){sizeof *e + SHEAF_TAG_BYTES}) ||
         e->receiver != (uint32_t)courier->self)

@@ -317,13 +317,17 @@ static bool compute(sheaf_executor *executor, task *t, GError **error) {
     if (is_taken && !prepare(executor, t, &work->call.error)) return went_well(executor, t, error);
     int64_t examples = is_taken && work->tiled ? sheaf_wave_examples_in(work) : 0;
     bool follows = follows_wave(executor, work->node);
-    if (examples != wave->examples && (follows || (examples && wave->chain->len))) {
+    bool fits_chain = examples && (examples == wave->examples || !wave->chain->len);
+    if (!fits_chain && (follows || examples)) {
         if (!run_wave(executor, error)) return false;
         follows = false;
     }
     for (int i = 0; !is_taken && i < work->call.n_out; i++) work->call.out[i].data = NULL;
     if (!is_taken) return true;
-    t->in_wave = follows || (may_run_apart(t) && sheaf_wave_wants(wave, work, examples));
+    bool is_as_planned =
+        examples || !work->tiled; /* else nodes that expect tiles would follow it */
+    t->in_wave =
+        follows || (is_as_planned && may_run_apart(t) && sheaf_wave_wants(wave, work, examples));
     if (!t->in_wave || sheaf_node_is(work->node, SHEAF_OP_VIEW)) {
         sheaf_wave_run_one(wave, work, &executor->scratch);
         return went_well(executor, t, error);

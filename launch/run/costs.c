@@ -11,12 +11,19 @@
 #include "base/machine.h"
 #include "launch/run/folder.h"
 
-/* Nothing but steps, on one thread. A saved plan would be for another layout. */
-static const char *const settings[] = {"train.steps=300",           "train.epochs=300",
-                                       "train.early_stopping=null", "train.checkpoint_every=null",
-                                       "data.valid=null",           "data.valid_fraction=null",
-                                       "runtime.threads=1",         "runtime.plan=null",
-                                       "runtime.trace=false",       NULL};
+/* Nothing but steps, on one thread and over TCP, as between hosts. A saved plan would be for
+ * another layout. */
+static const char *const settings[] = {"train.steps=300",
+                                       "train.epochs=300",
+                                       "train.early_stopping=null",
+                                       "train.checkpoint_every=null",
+                                       "data.valid=null",
+                                       "data.valid_fraction=null",
+                                       "runtime.threads=1",
+                                       "runtime.plan=null",
+                                       "runtime.trace=false",
+                                       "cluster.transport=tcp",
+                                       NULL};
 
 static GPtrArray *command_for(const sheaf_job *job, const char *path,
                               const sheaf_overrides *overrides, const char *folder) {

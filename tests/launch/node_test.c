@@ -107,10 +107,13 @@ TEST(nodes_train_over_ipv6_also_encrypted) {
         for (int i = 0, port = free_port(); i < NODES; i++)
             indexed[i] = text("JOB_COMPLETION_INDEX=%d SHEAF_COORDINATOR=[::1]:%d", i, port);
         const char *run = text("run%d", encrypt);
-        assert_trains(run,
-                      text(LAYOUT " --set cluster.replication=2 --set cluster.encrypt=%s",
-                           encrypt ? "true" : "false"),
-                      indexed, NODES);
+        assert_trains(
+            run,
+            text(
+                LAYOUT
+                " --set cluster.replication=2 --set cluster.transport=tcp --set cluster.encrypt=%s",
+                encrypt ? "true" : "false"),
+            indexed, NODES);
         assert_contains(get_file(text("%s/cluster.json", run)), "\"[::1]:");
     }
     assert_exit(sheaf("node job.yaml --role worker --coordinator ::1:7070"), 2, "[ADDRESS]:PORT");

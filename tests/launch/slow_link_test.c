@@ -14,15 +14,16 @@ TEST(frames_and_reports_may_take_longer_than_the_timeout) {
     process *weights = start_command(
         "unshare -Urn sh -c '" SLOW_LOOPBACK
         " && exec \"$@\"' sh '%s' train job.yaml --servers 1 --out weights --set train.steps=1 "
-        "--set model.hidden=[1024,1024] --set cluster.peer_timeout=2 --set cluster.max_restarts=0",
+        "--set model.hidden=[1024,1024] --set cluster.peer_timeout=2 --set cluster.max_restarts=0 "
+        "--set cluster.transport=tcp",
         build_path("sheaf"));
-    process *report =
-        start_command("unshare -Urn sh -c '" SLOW_LOOPBACK
-                      " && exec \"$@\"' sh '%s' train job.yaml --servers 1 --out report --set "
-                      "train.steps=1 --set 'data={train: clicks.csv, valid: clicks.csv, label: "
-                      "clicked, numeric: [views, price]}' --set model=lr --set train.batch=10000 "
-                      "--set cluster.peer_timeout=2 --set cluster.max_restarts=0",
-                      build_path("sheaf"));
+    process *report = start_command(
+        "unshare -Urn sh -c '" SLOW_LOOPBACK
+        " && exec \"$@\"' sh '%s' train job.yaml --servers 1 --out report --set "
+        "train.steps=1 --set 'data={train: clicks.csv, valid: clicks.csv, label: "
+        "clicked, numeric: [views, price]}' --set model=lr --set train.batch=10000 "
+        "--set cluster.peer_timeout=2 --set cluster.max_restarts=0 --set cluster.transport=tcp",
+        build_path("sheaf"));
     assert_exit(finish(weights), 0, "");
     assert_exit(finish(report), 0, "");
     assert_close(summary("report", "valid.auc"),

@@ -97,7 +97,7 @@ TEST(a_sealed_part_hides_its_bytes_and_shows_any_change) {
     sheaf_cipher *cipher = keep(must(sheaf_cipher_new(&key, &error)), sheaf_cipher_free);
     for (size_t size = 16; size < 300; size += 7) {
         char plain[300] = {0}, sealed[300 + SHEAF_TAG_BYTES];
-        sheaf_nonce nonce = {.message = size, .sender = 3, .part = 1};
+        sheaf_nonce nonce = {.sender = 3, .part = size};
         for (int change = 0; change < 3; change++) {
             size_t left = size + SHEAF_TAG_BYTES;
             sheaf_cipher_seal(cipher, nonce, plain, size, sealed);
