@@ -151,23 +151,6 @@ void sheaf_generations_open(sheaf_generations *generations, sheaf_run *run) {
     sheaf_membership_open(generations->membership);
 }
 
-/* Whether some copy that was a backup would be a primary with these states. */
-static bool promotes(const sheaf_joins *joins, const uint32_t *states) {
-    for (size_t i = 0; i < joins->assignment.n_processes; i++)
-        if (states[i] == SHEAF_PRIMARY && joins->states[i] != SHEAF_PRIMARY) return true;
-    return false;
-}
-
-/* Whether some copy would have to be filled, though all are there to load a checkpoint. */
-static bool only_lacks_fillings(const sheaf_joins *joins, const uint32_t *states) {
-    bool fills = false;
-    for (size_t i = 0; i < joins->assignment.n_processes; i++) {
-        if (states[i] == SHEAF_ABSENT) return false;
-        fills |= states[i] == SHEAF_FILLING;
-    }
-    return fills;
-}
-
 /* The step after which new workers can go on with the copies as they stand, or -1. Only a primary
  * saves, so the best model's checkpoint may have been lost with one. Before the first step,
  * starting again costs none, and leaves every copy complete. */
@@ -176,9 +159,11 @@ static int64_t replay_step(const sheaf_generations *r, const sheaf_copies *copie
     for (size_t i = 0; step >= 0 && i < r->joins->assignment.n_processes; i++)
         if (copies->standings[i]) *begun = MAX(*begun, copies->standings[i]->begun);
     g_autofree uint32_t *states = sheaf_copies_states(copies, step);
-    if (step == r->start.resumed_step && !r->start.replay && only_lacks_fillings(r->joins, states))
+    if (step == r->start.resumed_step && !r->start.replay &&
+        sheaf_joins_only_lacks_fillings(r->joins, states))
         return -1;
-    return promotes(r->joins, states) && sheaf_run_lacks_best(r->run, *begun) ? -1 : step;
+    return sheaf_joins_promotes(r->joins, states) && sheaf_run_lacks_best(r->run, *begun) ? -1
+                                                                                          : step;
 }
 
 /* Whether the job can wait for no one else. It goes on without a server that seems lost if other

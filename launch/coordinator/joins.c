@@ -112,3 +112,18 @@ void sheaf_joins_admit_all(sheaf_joins *joins, const Sheaf__JoinReply *start) {
             sheaf_joins_admit(joins, start, g_steal_pointer(&joins->requests[i]));
     joins->count = 0;
 }
+
+bool sheaf_joins_promotes(const sheaf_joins *joins, const uint32_t *states) {
+    for (size_t i = 0; i < joins->assignment.n_processes; i++)
+        if (states[i] == SHEAF_PRIMARY && joins->states[i] != SHEAF_PRIMARY) return true;
+    return false;
+}
+
+bool sheaf_joins_only_lacks_fillings(const sheaf_joins *joins, const uint32_t *states) {
+    bool fills = false;
+    for (size_t i = 0; i < joins->assignment.n_processes; i++) {
+        if (states[i] == SHEAF_ABSENT) return false;
+        fills |= states[i] == SHEAF_FILLING;
+    }
+    return fills;
+}

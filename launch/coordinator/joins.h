@@ -47,3 +47,8 @@ void sheaf_joins_admit_all(sheaf_joins *joins, const Sheaf__JoinReply *start);
 static inline bool sheaf_joins_is_absent(const sheaf_joins *joins, int process) {
     return joins->states[process] == SHEAF_ABSENT;
 }
+
+/* Whether some copy that was a backup would be a primary with these states. */
+bool sheaf_joins_promotes(const sheaf_joins *joins, const uint32_t *states);
+/* Whether some copy would have to be filled, though all are there to load a checkpoint. */
+bool sheaf_joins_only_lacks_fillings(const sheaf_joins *joins, const uint32_t *states);
