@@ -7,8 +7,9 @@ LABELS, PANEL, BAR, LINE, TOP = 250, 200, 140, 22, 34
 
 
 def draw(rates: dict[str, dict[str, float]], path: Path) -> None:
-    """Each panel has its own scale."""
-    names = list(next(iter(rates.values())))
+    """Draws the trainers that ran every workload. Each panel has its own scale."""
+    first, *others = rates.values()
+    names = [name for name in first if all(name in column for column in others)]
     width, height = LABELS + PANEL * len(rates), TOP + LINE * len(names) + 28
     marks = [
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" '
