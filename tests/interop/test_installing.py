@@ -26,13 +26,18 @@ class Installing(SheafCase):
         path = f"PATH={prefix}/bin:{os.environ['PATH']}"
         return self.command("env", path, "bash", "-euc", script).stdout
 
-    def test_the_quick_start_runs_as_it_is_written(self):
+    def test_the_quick_start_and_the_tutorial_run_as_they_are_written(self):
         self.make("install", f"DESTDIR={self.folder}/a stage", "PREFIX=/opt/sheaf")
         prefix = self.folder / "a stage/opt/sheaf"
         section = (ROOT / "README.md").read_text().split("## Quick start")[1].split("\n## ")[0]
-        (script,) = re.findall("```sh\n(.*?)```", section, re.S)
-        self.shell(prefix, script.replace("/usr/local", shlex.quote(str(prefix))))
-        self.assertTrue((self.folder / "model.onnx").exists())
+        for name, page in (
+            ("start", section),
+            ("tutorial", (ROOT / "docs/tutorial.md").read_text()),
+        ):
+            script = "".join(re.findall("```sh\n(.*?)```", page, re.S))
+            script = script.replace("/usr/local", shlex.quote(str(prefix)))
+            self.shell(prefix, f"mkdir {name}; cd {name}\n{script}")
+            self.assertTrue((self.folder / name / "model.onnx").exists())
 
     def assert_reads_json_lines(self, prefix):
         (self.folder / "rows.jsonl").write_text('{"y": 1, "id": "a"}\n{"y": 0, "id": "b"}\n')
