@@ -233,7 +233,7 @@ sheaf_arena *sheaf_arena_plan(sheaf_graph *part, int64_t batch) {
     g_autoptr(GPtrArray) areas = g_ptr_array_new_with_free_func(area_free);
     planner p = {.part = part,
                  .arena = arena,
-                 .batch = batch,
+                 .batch = MAX(batch, 1), /* or values of any width would count as of one size */
                  .rowwise = rowwise,
                  .wave = wave,
                  .area_of = area_of,

@@ -63,6 +63,7 @@ static bool is_contiguous(const sheaf_plane *plane, int operand, sheaf_patch pat
 /* Goes on to the next patch, from a zeroed one. That is a block's worth of one long row, or of
  * several short ones. */
 static bool next_patch(const sheaf_plane *plane, sheaf_patch *patch) {
+    g_assert(plane->columns > 0);
     patch->column += patch->columns;
     if (patch->column == plane->columns) *patch = (sheaf_patch){.row = patch->row + patch->rows};
     bool joins = plane->pitch[0] == plane->step[0] * plane->columns;

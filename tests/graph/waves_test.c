@@ -94,8 +94,7 @@ static sheaf_graph *random_graph(guint32 seed) {
 }
 
 /* Without `threads`, every node runs alone, in memory of its own. */
-static rig open_graph(guint32 seed, int threads) {
-    sheaf_graph *g = random_graph(seed);
+static rig open_graph(sheaf_graph *g, int threads, int64_t batch) {
     sheaf_provider providers[] = {sheaf_provider_fused(sheaf_isa_best()),
                                   sheaf_provider_reference()};
     providers[0].runs_alone = providers[1].runs_alone = !threads;
@@ -104,7 +103,7 @@ static rig open_graph(guint32 seed, int threads) {
     if (threads) sheaf_pass_regions(g);
     rig r = {.variables = keep(sheaf_variables_new(), sheaf_variables_free), .graph = g};
     sheaf_pool *pool = keep(sheaf_pool_new(threads), sheaf_pool_free);
-    sheaf_executor_options options = {.store = &r.variables->store, .pool = pool, .batch = BATCH};
+    sheaf_executor_options options = {.store = &r.variables->store, .pool = pool, .batch = batch};
     r.executor = keep(must(sheaf_executor_new(g, options, &error)), sheaf_executor_free);
     return r;
 }
@@ -123,8 +122,8 @@ TEST(tiles_and_threads_change_no_bit) {
     int reused = 0;
     for (int round = 0; round < rounds(IS_SANITIZED ? 15 : 40, 200); round++) {
         guint32 seed = (guint32)random_bits();
-        rig plain = open_graph(seed, 0);
-        rig tiled = open_graph(seed, 1 + round % 4);
+        rig plain = open_graph(random_graph(seed), 0, BATCH);
+        rig tiled = open_graph(random_graph(seed), 1 + round % 4, BATCH);
         reused += tile_edges(tiled.graph);
         for (size_t b = 0; b < G_N_ELEMENTS(batches); b++) {
             const sheaf_feed feeds[] = {
@@ -144,6 +143,29 @@ TEST(tiles_and_threads_change_no_bit) {
         }
     }
     assert_true(reused > 0);
+}
+
+/* The last layer but one is read whole, after all tiles have passed through the chain. */
+static sheaf_graph *narrow_layers(void) {
+    static const int64_t widths[] = {1, 1, 2, 5, 3, 1, 4, 2};
+    sheaf_graph *g = sheaf_graph_new();
+    sheaf_value x = sheaf_input(g, "x", F32(SHEAF_DIM_BATCH, 1));
+    for (size_t i = 1; i < G_N_ELEMENTS(widths); i++)
+        x = sheaf_gemm(g, SHEAF_IN(x, some(g, F32(widths[i - 1], widths[i]))), false, false);
+    sheaf_fetch(g, "y", sheaf_reduce(g, &sheaf_op_reduce_sum, x, 1));
+    return g;
+}
+
+/* Tensors of a few bytes fit in each other's blocks, though their tiles lie in other places. */
+TEST(a_tiny_batch_is_right_whatever_batch_was_planned_for) {
+    const sheaf_feed feeds[] = {{"x", sheaf_tensor_of(F32(3, 1), random_floats(3))}, {0}};
+    rig plain = open_graph(narrow_layers(), 0, 0);
+    must(sheaf_executor_step(plain.executor, feeds, NULL, &error));
+    for (int planned = 0; planned < 5; planned++) {
+        rig tiled = open_graph(narrow_layers(), 3, planned);
+        must(sheaf_executor_step(tiled.executor, feeds, NULL, &error));
+        assert_tensors_close(rig_output(tiled, "y"), rig_output(plain, "y"), 0);
+    }
 }
 
 static float element_at(const sheaf_tensor *t, const int64_t *place) {
@@ -191,4 +213,5 @@ TEST(broadcasts_and_sums_follow_their_definitions_across_blocks_and_threads) {
 }
 
 TEST_MAIN(CASE(tiles_and_threads_change_no_bit),
+          CASE(a_tiny_batch_is_right_whatever_batch_was_planned_for),
           CASE(broadcasts_and_sums_follow_their_definitions_across_blocks_and_threads))
