@@ -4,24 +4,26 @@
 
 #include <stdint.h>
 
+#include "base/portable.h"
+
 /* A bijection on 64 bits with full avalanche (the SplitMix64 constants). */
-static inline uint64_t sheaf_mix(uint64_t x) {
+SHEAF_PORTABLE uint64_t sheaf_mix(uint64_t x) {
     x = (x ^ (x >> 30)) * 0xbf58476d1ce4e5b9U;
     x = (x ^ (x >> 27)) * 0x94d049bb133111ebU;
     return x ^ (x >> 31);
 }
 
 /* Draw number `index` of the stream `seed`. */
-static inline uint64_t sheaf_draw(uint64_t seed, uint64_t index) {
+SHEAF_PORTABLE uint64_t sheaf_draw(uint64_t seed, uint64_t index) {
     return sheaf_mix(seed + (index + 1) * 0x9e3779b97f4a7c15U);
 }
 
 /* Maps random bits to [0, 1). */
-static inline float sheaf_unit(uint64_t bits) {
+SHEAF_PORTABLE float sheaf_unit(uint64_t bits) {
     return (float)(bits >> 40) * 0x1p-24F;
 }
 
 /* Maps random bits to [0, n). */
-static inline uint32_t sheaf_below(uint32_t bits, uint32_t n) {
+SHEAF_PORTABLE uint32_t sheaf_below(uint32_t bits, uint32_t n) {
     return (uint32_t)(((uint64_t)bits * n) >> 32);
 }

@@ -1,20 +1,11 @@
 /* The optimizers: their settings, their state, and the kernels that dense tensors and table rows
- * share. Formulas follow torch.optim; FTRL follows McMahan et al. 2013. */
+ * share. */
 #pragma once
 
 #include <stdbool.h>
 
+#include "optim/formulas.h"
 #include "optim/schedule.h"
-
-typedef enum {
-    SHEAF_SGD,
-    SHEAF_ADAGRAD,
-    SHEAF_ADAM,
-    SHEAF_ADAMW,
-    SHEAF_FTRL,
-    SHEAF_ROWWISE_ADAGRAD, /* one accumulator for a table's row; on a dense tensor, Adagrad */
-    SHEAF_MOVING_AVERAGE,  /* w += lr (g - w), for statistics */
-} sheaf_optimizer_type;
 
 /* The names that users choose from, by type, then NULL. */
 extern const char *const sheaf_optimizer_names[];
@@ -32,16 +23,6 @@ sheaf_optimizer sheaf_optimizer_defaults(sheaf_optimizer_type type);
 /* Writes the settings into an update's attributes, and the state it needs into its variable's. */
 void sheaf_optimizer_describe(const sheaf_optimizer *optimizer, bool table, sheaf_attr **update,
                               sheaf_attr **variable);
-
-/* One step's constants. A kernel's gradient is clip(scale * g) + decay * w. */
-typedef struct {
-    sheaf_optimizer_type type;
-    float scale, clip, decay;
-    float lr, momentum, beta1, beta2, eps, l1, l2, beta;
-    float rest1, rest2; /* 1 - beta1 and 1 - beta2, from before the betas were rounded */
-    float shrink;       /* AdamW multiplies the weights by it first */
-    float correction;   /* Adam: 1 / sqrt(1 - beta2^step); lr has the other correction */
-} sheaf_step_rule;
 
 sheaf_step_rule sheaf_step_rule_of(const sheaf_attr *update, int64_t step, float scale);
 

@@ -6,7 +6,9 @@
 #include <math.h>
 #include <stdint.h>
 
-#define SHEAF_ELEMENTARY static inline __attribute__((always_inline))
+#include "base/portable.h"
+
+#define SHEAF_ELEMENTARY SHEAF_PORTABLE __attribute__((always_inline))
 
 typedef union {
     float value;
@@ -24,12 +26,16 @@ SHEAF_ELEMENTARY float sheaf_multiply_add(float a, float b, float c) {
 
 /* The coefficients start with that of the highest power. */
 #define SHEAF_POLYNOMIAL(x, ...)                                                                   \
-    sheaf_polynomial(x, (const float[]){__VA_ARGS__},                                              \
-                     sizeof((const float[]){__VA_ARGS__}) / sizeof(float))
+    ({                                                                                             \
+        const float coefficients[] = {__VA_ARGS__};                                                \
+        sheaf_polynomial(x, coefficients, sizeof coefficients / sizeof(float));                    \
+    })
 
 SHEAF_ELEMENTARY float sheaf_polynomial(float x, const float *coefficients, unsigned count) {
     float y = *coefficients;
+#ifndef __CUDACC__
 #pragma GCC unroll 16
+#endif
     for (unsigned i = 1; i < count; i++) y = sheaf_multiply_add(y, x, coefficients[i]);
     return y;
 }

@@ -13,7 +13,7 @@ void sheaf_loop_add(sheaf_loop *loop, const sheaf_tensor *operand) {
     }
 }
 
-static void merge_axes(sheaf_loop *loop) {
+void sheaf_loop_merge_axes(sheaf_loop *loop) {
     int64_t *dims = loop->space.dims;
     int kept = 0;
     for (int axis = 0; axis < loop->space.rank; axis++) {
@@ -111,7 +111,7 @@ void sheaf_loop_visit(sheaf_loop *loop, sheaf_plane_visitor visit, const void *d
                       const sheaf_call *call) {
     size_t count = (size_t)sheaf_type_count(&loop->space);
     if (!count) return;
-    merge_axes(loop);
+    sheaf_loop_merge_axes(loop);
     while (loop->space.rank < 2) add_first_axis(loop);
     int axis = call->pool ? axis_to_share(loop, sheaf_pool_threads(call->pool)) : -1;
     tour t = {.loop = loop, .axis = MAX(axis, 0), .visit = visit, .data = data};

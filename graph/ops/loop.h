@@ -35,7 +35,10 @@ typedef struct {
 /* Adds an operand that broadcasts to the loop's space. */
 void sheaf_loop_add(sheaf_loop *loop, const sheaf_tensor *operand);
 
-/* Merges the axes that it can, so rows are as long as possible, and visits the planes. Operand 0 is
+/* Drops axes of size 1, and joins neighbours that every operand steps through as one. */
+void sheaf_loop_merge_axes(sheaf_loop *loop);
+
+/* Merges the axes, so that rows are as long as possible, and visits the planes. Operand 0 is
  * the output. The call's threads share its elements, and each of those is visited in order. */
 void sheaf_loop_visit(sheaf_loop *loop, sheaf_plane_visitor visit, const void *data,
                       const sheaf_call *call);

@@ -1,19 +1,10 @@
 /* Runs elementwise functions over broadcast inputs, a block at a time. */
 #pragma once
 
-#include "graph/ops/functions.h"
+#include "graph/ops/instruction.h"
 #include "graph/ops/loop.h"
 
-#define SHEAF_FUNCTION_NUMBER(name, ...) SHEAF_FUNCTION_##name,
-typedef enum { SHEAF_FUNCTIONS(SHEAF_FUNCTION_NUMBER) SHEAF_FUNCTION_COUNT } sheaf_function;
-
-enum { SHEAF_LONGEST_PROGRAM = 16, SHEAF_MOST_MAP_INPUTS = SHEAF_MOST_OPERANDS - 1 };
-
-/* Operand i is the node's input i, and SHEAF_MOST_MAP_INPUTS + i the result of instruction i. */
-typedef struct {
-    int32_t function, operands[3];
-    float alpha, beta;
-} sheaf_instruction;
+G_STATIC_ASSERT(SHEAF_MOST_MAP_INPUTS + 1 == SHEAF_MOST_OPERANDS);
 
 typedef void (*sheaf_float_kernel)(size_t count, float *y, const float *const *x, float alpha,
                                    float beta);

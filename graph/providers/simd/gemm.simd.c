@@ -1,6 +1,6 @@
 /* Vector twins of the kernel in graph/ops/gemm.c, with the activation that follows a product. */
 #include "graph/ops/recurrent.h"
-#include "graph/providers/provider.h"
+#include "graph/providers/patterns.h"
 #include "graph/providers/simd/product.h"
 
 /* out[m,1] = a[m,k] b: a model's last layer. */
@@ -66,29 +66,15 @@ static void recurrent_grad(sheaf_call *call) {
     sheaf_recurrent_grad_run(call, cell_kernels);
 }
 
-static bool gemm_shape(sheaf_call *call, GError **error) {
-    return sheaf_op_gemm.shape(call, error);
-}
-
-static const sheaf_op gemm_relu_op = {.name = "GemmRelu",
-                                      .traits = SHEAF_OP_PURE,
-                                      .outputs = 1,
-                                      .shape = gemm_shape,
-                                      .is_rowwise = sheaf_rowwise_always};
-
 static void gemm_relu(sheaf_call *call) {
     multiply(call, (sheaf_epilogue){.relu = true});
-}
-
-static bool follows_gemm(sheaf_claim *claim) {
-    claim->op = &gemm_relu_op;
-    return sheaf_claim_absorb(claim, 0, &sheaf_op_gemm);
 }
 
 /* The inputs are the ReLU's output, then the product's. */
 static bool gemm_relu_grad_shape(sheaf_call *call, GError **error) {
     sheaf_call product = sheaf_call_from(call, 1);
-    return gemm_shape(&product, error) && sheaf_shape_expect(call, 0, call->out[0].type, error);
+    return sheaf_op_gemm.shape(&product, error) &&
+           sheaf_shape_expect(call, 0, call->out[0].type, error);
 }
 
 static const sheaf_op gemm_relu_grad_op = {.name = "GemmReluGrad",
@@ -108,7 +94,7 @@ static bool gates_gemm(sheaf_claim *claim) {
 }
 
 const sheaf_rule SHEAF_SIMD(sheaf_gemm_rules)[] = {
-    {&sheaf_op_relu, gemm_relu, follows_gemm},
+    {&sheaf_op_relu, gemm_relu, sheaf_claim_gemm_relu},
     {&sheaf_op_relu_grad, gemm_relu_grad, gates_gemm},
     {&sheaf_op_gemm, dot_rows, has_one_column},
     {&sheaf_op_gemm, scale_rows, has_one_row},
