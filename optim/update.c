@@ -179,6 +179,5 @@ static const sheaf_kernel fused_kernels[] = {NULL, NULL, NULL};
 #endif
 
 sheaf_provider sheaf_provider_fused_updates(sheaf_isa isa) {
-    return (sheaf_provider){
-        .name = "fused", .device = "cpu", .claim = claim_update, .data = &fused_kernels[isa]};
+    return (sheaf_provider){.name = "fused", .claim = claim_update, .data = &fused_kernels[isa]};
 }

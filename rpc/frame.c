@@ -78,8 +78,9 @@ static bool take_descriptor(cursor *c, sheaf_tensor *tensor) {
         return false;
     const int64_t *dims = take(c, d->rank * sizeof *dims);
     if (!dims) return false;
-    *tensor =
-        (sheaf_tensor){{d->dtype, d->rank, {0}}, d->present != 0, d->present ? (void *)d : NULL};
+    *tensor = (sheaf_tensor){.type = {d->dtype, d->rank, {0}},
+                             .count = d->present != 0,
+                             .data = d->present ? (void *)d : NULL};
     for (int i = 0; i < d->rank; i++) {
         tensor->type.dims[i] = dims[i];
         if (dims[i] < 0 || !g_size_checked_mul(&tensor->count, tensor->count, (size_t)dims[i]))

@@ -11,6 +11,7 @@
 
 typedef struct {
     size_t bytes;
+    bool on_device;
     int wave;        /* of its latest node so far */
     GTree *free;     /* of value, by its block's size */
     GTree *in_chain; /* of value, by its own size: those that die in the wave's chain */
@@ -69,7 +70,8 @@ static void find_areas(const planner *p, GPtrArray *in_order) {
         p->area_of[i] = g_hash_table_lookup(areas, key);
         if (p->area_of[i]) continue;
         p->area_of[i] = g_new(area, 1);
-        *p->area_of[i] = (area){.free = g_tree_new(by_block),
+        *p->area_of[i] = (area){.on_device = node->on_device,
+                                .free = g_tree_new(by_block),
                                 .in_chain = g_tree_new(by_own_size),
                                 .dead = g_ptr_array_new()};
         g_hash_table_insert(areas, key, p->area_of[i]);
@@ -210,8 +212,9 @@ static void place_nodes(const planner *p) {
 static void join_areas(const planner *p, const GPtrArray *areas) {
     for (guint i = 0; i < areas->len; i++) {
         area *a = areas->pdata[i];
-        p->arena->bytes += a->bytes;
-        a->bytes = p->arena->bytes - a->bytes;
+        size_t *total = a->on_device ? &p->arena->device_bytes : &p->arena->bytes;
+        *total += a->bytes;
+        a->bytes = *total - a->bytes;
     }
     for (int i = 0; i < p->part->n_nodes; i++)
         for (int v = p->arena->first[i]; p->area_of[i] && v < p->arena->first[i + 1]; v++)

@@ -9,7 +9,7 @@ typedef struct {
 } sheaf_extent;
 
 typedef struct {
-    size_t bytes;
+    size_t bytes, device_bytes; /* in the host's memory, and in the device's */
     size_t bytes_without_reuse;
     int *first;            /* by node: where its outputs start in `extents` */
     sheaf_extent *extents; /* each aligned to 64 bytes */

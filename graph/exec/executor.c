@@ -19,6 +19,7 @@ typedef struct {
     int next_send; /* the first later node that sends to a peer */
     int pending;   /* edges not yet done in this step */
     bool in_wave;
+    void *deferred_to; /* where a download goes that no step waits for; else NULL */
 } task;
 
 struct sheaf_executor {
@@ -28,7 +29,10 @@ struct sheaf_executor {
     sheaf_timeline *timeline;
     sheaf_users *users;
     sheaf_arena *arena;
-    char *memory; /* the arena's */
+    char *memory, *device_memory; /* the arena's */
+    sheaf_device *device;
+    GArray *downloading;     /* of int: nodes that are done once the device is waited for */
+    uint64_t submissions[2]; /* with which the latest step ended, and the one before */
     task *tasks;
     bool *early; /* by use in `users`; see sheaf_edge_is_early */
     sheaf_wave wave;
@@ -45,6 +49,25 @@ struct sheaf_executor {
     char *failure;             /* what that node said */
 };
 
+/* Gives room outside the arena. Growing discards the contents. */
+static void *reserve(const sheaf_executor *executor, task *t, int output, GError **error) {
+    sheaf_buffer *buffer = &t->buffers[output];
+    size_t bytes = sheaf_tensor_bytes(&t->work.call.out[output]);
+    sheaf_device *device = executor->device;
+    if (!t->work.node->on_device) return sheaf_buffer_reserve(buffer, bytes);
+    if (buffer->data && bytes <= buffer->capacity) return buffer->data;
+    device->release(device, buffer->data);
+    buffer->capacity = sheaf_buffer_room_for(bytes);
+    return buffer->data = device->allocate(device, buffer->capacity, "its output", error);
+}
+
+static void upload_constant(const sheaf_executor *executor, task *t) {
+    sheaf_tensor *constant = t->work.call.out;
+    void *copy = reserve(executor, t, 0, &t->work.call.error);
+    executor->device->upload(executor->device, copy, constant->data, sheaf_tensor_bytes(constant));
+    constant->data = copy;
+}
+
 static bool open_task(sheaf_executor *executor, task *t, sheaf_executor_options options,
                       GError **error) {
     const sheaf_node *node = t->work.node;
@@ -58,6 +81,8 @@ static bool open_task(sheaf_executor *executor, task *t, sheaf_executor_options 
         .n_in = node->n_in,
         .n_out = node->n_out,
         .store = options.store,
+        .device =
+            node->on_device || sheaf_node_is(node, SHEAF_OP_DOWNLOADS) ? options.device : NULL,
         .pool = options.pool,
     };
     t->work.seconds = SHEAF_UNTIMED;
@@ -69,6 +94,8 @@ static bool open_task(sheaf_executor *executor, task *t, sheaf_executor_options 
         executor->n_channels = MAX(executor->n_channels, t->channel + 1);
     }
     if (node->op->open) node->op->open(&t->work.call);
+    if (node->on_device && sheaf_node_is(node, SHEAF_OP_CONSTANT)) upload_constant(executor, t);
+    for (int i = 0; i < node->n_out; i++) t->work.call.out[i].on_device = node->on_device;
     if (!t->work.call.error) return true;
     g_propagate_error(error, t->work.call.error);
     return false;
@@ -99,9 +126,14 @@ static bool open_tasks(sheaf_executor *executor, sheaf_executor_options options,
     executor->ready.items = g_new0(int64_t, (size_t)part->n_nodes + 1);
     executor->wave = sheaf_wave_of(options.pool, options.timeline);
     executor->in_wave = g_array_new(false, false, sizeof(int));
+    executor->downloading = g_array_new(false, false, sizeof(int));
     prepare_for_waves(executor);
     executor->memory = sheaf_pages_new(executor->arena->bytes + 1, "the step's arena", error);
     if (!executor->memory) return false;
+    sheaf_device *device = executor->device = options.device;
+    if (device && !(executor->device_memory = device->allocate(
+                        device, executor->arena->device_bytes + 1, "a step's tensors", error)))
+        return false;
     for (int i = 0; i < part->n_nodes; i++) {
         executor->tasks[i].work.node = part->nodes[i];
         executor->tasks[i].extents = executor->arena->extents + executor->arena->first[i];
@@ -141,7 +173,11 @@ void sheaf_executor_free(sheaf_executor *executor) {
     if (!executor) return;
     for (int i = 0; i < executor->part->n_nodes; i++) {
         task *t = &executor->tasks[i];
-        for (int o = 0; o < t->work.call.n_out; o++) sheaf_buffer_clear(&t->buffers[o]);
+        for (int o = 0; o < t->work.call.n_out; o++)
+            if (t->work.node->on_device)
+                executor->device->release(executor->device, t->buffers[o].data);
+            else
+                sheaf_buffer_clear(&t->buffers[o]);
         g_free(t->buffers);
         g_free(t->work.tiled);
         g_free(t->work.call.in);
@@ -149,6 +185,8 @@ void sheaf_executor_free(sheaf_executor *executor) {
     }
     sheaf_buffer_clear(&executor->scratch);
     sheaf_pages_free(executor->memory, executor->arena->bytes + 1);
+    if (executor->device) executor->device->release(executor->device, executor->device_memory);
+    g_array_unref(executor->downloading);
     sheaf_wave_clear(&executor->wave);
     g_array_unref(executor->in_wave);
     g_free(executor->early);
@@ -205,11 +243,12 @@ static bool prepare(const sheaf_executor *executor, task *t, GError **error) {
         out->count = (size_t)sheaf_type_count(&out->type);
         if (out->count > LARGEST_TENSOR)
             return sheaf_refuse(error, "an output has over 2^33 elements");
-        size_t bytes = sheaf_tensor_bytes(out);
-        if (bytes < t->extents[i].bytes)
-            out->data = executor->memory + t->extents[i].offset;
-        else if (!sheaf_node_is(t->work.node, SHEAF_OP_VIEW))
-            out->data = sheaf_buffer_reserve(&t->buffers[i], bytes);
+        char *arena = out->on_device ? executor->device_memory : executor->memory;
+        if (sheaf_node_is(t->work.node, SHEAF_OP_VIEW)) continue;
+        out->data = sheaf_tensor_bytes(out) < t->extents[i].bytes ? arena + t->extents[i].offset
+                                                                  : reserve(executor, t, i, error);
+        if (!out->data) return false;
+        if (t->deferred_to) out->data = t->deferred_to;
     }
     return true;
 }
@@ -324,8 +363,8 @@ static bool compute(sheaf_executor *executor, task *t, GError **error) {
     }
     for (int i = 0; !is_taken && i < work->call.n_out; i++) work->call.out[i].data = NULL;
     if (!is_taken) return true;
-    bool is_as_planned =
-        examples || !work->tiled; /* else nodes that expect tiles would follow it */
+    /* A rowwise node that cannot be tiled runs at once, as nodes that expect tiles follow it. */
+    bool is_as_planned = examples || !work->tiled;
     t->in_wave =
         follows || (is_as_planned && may_run_apart(t) && sheaf_wave_wants(wave, work, examples));
     if (!t->in_wave || sheaf_node_is(work->node, SHEAF_OP_VIEW)) {
@@ -369,6 +408,8 @@ static bool take_next_node(sheaf_executor *executor, GError **error) {
     if (t->in_wave) {
         if (!executor->in_wave->len) executor->wave_limit = t->next_send;
         g_array_append_val(executor->in_wave, index);
+    } else if (sheaf_node_is(t->work.node, SHEAF_OP_DOWNLOADS) && !t->deferred_to) {
+        g_array_append_val(executor->downloading, index);
     } else {
         pass_on(executor, index, false);
         executor->done++;
@@ -376,14 +417,33 @@ static bool take_next_node(sheaf_executor *executor, GError **error) {
     return true;
 }
 
+static bool await_downloads(sheaf_executor *executor, GError **error) {
+    if (!sheaf_device_finish(executor->device, error)) return false;
+    for (guint i = 0; i < executor->downloading->len; i++, executor->done++)
+        pass_on(executor, g_array_index(executor->downloading, int, i), false);
+    g_array_set_size(executor->downloading, 0);
+    return true;
+}
+
+/* Reports a failure that is known by now, without waiting. */
+static bool submit(sheaf_executor *executor, GError **error) {
+    executor->submissions[1] = executor->submissions[0];
+    executor->submissions[0] = executor->device->submit(executor->device);
+    return executor->device->wait(executor->device, 0, error);
+}
+
 static bool drain(sheaf_executor *executor, GError **error) {
     const sheaf_heap *ready = &executor->ready;
     while (executor->done < executor->part->n_nodes) {
         bool wave_is_complete =
             executor->in_wave->len && (!ready->count || *ready->items > executor->wave_limit);
-        if (!(wave_is_complete ? run_wave : take_next_node)(executor, error)) return false;
+        bool needs_device = executor->downloading->len && !ready->count;
+        if (!(wave_is_complete ? run_wave
+              : needs_device   ? await_downloads
+                               : take_next_node)(executor, error))
+            return false;
     }
-    return true;
+    return !executor->device || submit(executor, error);
 }
 
 static bool drain_timed(sheaf_executor *executor, GError **error) {
@@ -402,6 +462,7 @@ static bool run(sheaf_executor *executor, sheaf_phase only, const sheaf_feed *no
     executor->ready.count = executor->done = 0;
     sheaf_wave_forget(&executor->wave);
     g_array_set_size(executor->in_wave, 0);
+    g_array_set_size(executor->downloading, 0);
     for (int i = 0; i < executor->n_channels; i++) executor->waiting[i] = -1;
     for (int i = 0; i < executor->part->n_nodes; i++) {
         executor->tasks[i].in_wave = false;
@@ -434,11 +495,33 @@ bool sheaf_executor_finish(sheaf_executor *executor, const sheaf_feed *now, GErr
     return run(executor, SHEAF_NOW, now, NULL, error);
 }
 
-const sheaf_tensor *sheaf_executor_output(const sheaf_executor *executor, const char *name) {
+static const task *output_named(const sheaf_executor *executor, const char *name) {
     for (int i = 0; i < executor->part->n_nodes; i++) {
         const task *t = &executor->tasks[i];
         if (sheaf_node_is(t->work.node, SHEAF_OP_OUTPUT) && strcmp(t->work.node->name, name) == 0)
-            return t->work.call.out;
+            return t;
     }
     return NULL;
+}
+
+const sheaf_tensor *sheaf_executor_output(const sheaf_executor *executor, const char *name) {
+    const task *output = output_named(executor, name);
+    return output ? output->work.call.out : NULL;
+}
+
+bool sheaf_executor_defer(sheaf_executor *executor, const char *name, void *to) {
+    int source = output_named(executor, name)->work.node->edges[0].node;
+    const int *first_use = executor->users->first;
+    if (!sheaf_node_is(executor->part->nodes[source], SHEAF_OP_DOWNLOADS) ||
+        first_use[source + 1] - first_use[source] > 1)
+        return false;
+    executor->tasks[source].deferred_to = to;
+    return true;
+}
+
+bool sheaf_executor_await(sheaf_executor *executor, bool latest, GError **error) {
+    double since = sheaf_now();
+    bool done = executor->device->wait(executor->device, executor->submissions[!latest], error);
+    sheaf_timeline_note(executor->timeline, SHEAF_STEPPING, since);
+    return done;
 }

@@ -4,9 +4,12 @@
  * together run as a wave. A Recv never holds up other work: the
  * executor waits only when nothing can run, and then takes whichever bundle comes. An output has
  * its place in the arena or keeps a growing buffer, so a step of familiar shapes allocates nothing.
- */
+ *
+ * A node on the device only queues its work. The device is waited for when nothing can run without
+ * a download, and what is still queued at the end of a step is submitted then. */
 #pragma once
 
+#include "graph/exec/device.h"
 #include "graph/exec/rendezvous.h"
 #include "graph/exec/store.h"
 #include "graph/exec/timeline.h"
@@ -27,6 +30,7 @@ typedef struct {
     sheaf_store *store;
     sheaf_rendezvous *rendezvous; /* may be NULL for a part without Sends and Recvs */
     sheaf_pool *pool;
+    sheaf_device *device;     /* may be NULL for a part without nodes on one */
     int64_t batch;            /* the rows that memory is planned for; a larger slice still works */
     sheaf_timeline *timeline; /* may be NULL */
 } sheaf_executor_options;
@@ -60,3 +64,10 @@ const char *sheaf_executor_failure_in(const sheaf_executor *executor, const shea
 
 /* The Output node of that name, or NULL. Each step refills it. */
 const sheaf_tensor *sheaf_executor_output(const sheaf_executor *executor, const char *name);
+
+/* From now on steps leave that output in `to`, and do not wait for the device to compute it. Gives
+ * false, and changes nothing, unless the output comes from a device and only the caller reads it.
+ */
+bool sheaf_executor_defer(sheaf_executor *executor, const char *name, void *to);
+/* Waits for the deferred output of the latest step, or of the step before it. */
+bool sheaf_executor_await(sheaf_executor *executor, bool latest, GError **error);

@@ -28,9 +28,10 @@ typedef struct {
     /* A key gets its row in the `admit_after`th step that updates it, and loses that, and its
      * count, after `evict_after` steps that do not. 0 turns either off. */
     uint32_t admit_after, evict_after;
-    bool tracks_changes; /* a table knows when each key last changed, as deltas need */
-    bool is_bf16;        /* a table stores its rows so */
-    uint32_t capacity;   /* the most rows in a worker's cache of a table; else 0 */
+    bool tracks_changes;  /* a table knows when each key last changed, as deltas need */
+    bool is_bf16;         /* a table stores its rows so */
+    uint32_t capacity;    /* the most rows in a worker's cache of a table; else 0 */
+    sheaf_device *device; /* whose memory is to hold it; NULL for the host's */
 } sheaf_variable_spec;
 
 enum { SHEAF_MOST_SIGHTINGS = 65535 };

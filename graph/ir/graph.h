@@ -51,6 +51,7 @@ typedef struct {
     const char *provider; /* NULL until one claims it */
     sheaf_kernel kernel;
     bool runs_alone; /* as its provider says */
+    bool on_device;  /* it runs there, and its outputs lie there */
     int region;      /* from 1; 0 for a node in none */
     bool dynamic;    /* its buffers are sized when it runs, and not planned */
     bool removed;

@@ -30,7 +30,7 @@ sheaf_value sheaf_constant(sheaf_graph *graph, sheaf_type type, const void *data
 }
 
 sheaf_tensor sheaf_graph_peek(const sheaf_graph *graph, sheaf_value value, int probe) {
-    sheaf_tensor tensor = {sheaf_type_at(sheaf_graph_type(graph, value), probes[probe]), 0, NULL};
+    sheaf_tensor tensor = {.type = sheaf_type_at(sheaf_graph_type(graph, value), probes[probe])};
     if (!sheaf_value_exists(value)) return tensor;
     const sheaf_node *node = graph->nodes[value.node];
     if (sheaf_node_is(node, SHEAF_OP_CONSTANT))
@@ -48,7 +48,7 @@ static bool agree(const sheaf_tensor *a, const sheaf_tensor *b) {
 sheaf_tensor sheaf_graph_constant(const sheaf_graph *graph, sheaf_value value) {
     sheaf_tensor first = sheaf_graph_peek(graph, value, 0);
     sheaf_tensor second = sheaf_graph_peek(graph, value, 1);
-    return agree(&first, &second) ? first : (sheaf_tensor){first.type, 0, NULL};
+    return agree(&first, &second) ? first : (sheaf_tensor){.type = first.type};
 }
 
 static bool inputs_known(const sheaf_call *call) {

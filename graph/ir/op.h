@@ -6,6 +6,7 @@
 #include "graph/ir/attr.h"
 #include "graph/ir/tensor.h"
 
+typedef struct sheaf_device sheaf_device;
 typedef struct sheaf_graph sheaf_graph;
 typedef struct sheaf_op sheaf_op;
 typedef struct sheaf_store sheaf_store;
@@ -46,6 +47,7 @@ typedef enum {
     SHEAF_OP_REARRANGES = 1 << 17,  /* its outputs hold only elements of its first input */
     SHEAF_OP_MIXES = 1 << 18,       /* joins the slices of a step; see graph/ops/mixing.c */
     SHEAF_OP_INDEXES = 1 << 19,     /* it may read any row of its first input for any other row */
+    SHEAF_OP_DOWNLOADS = 1 << 20,   /* its output is there only once the device is waited for */
 } sheaf_op_trait;
 
 /* What a shape rule or a kernel sees of one node. */
@@ -58,6 +60,7 @@ typedef struct {
      * whose value is known have data and a count. */
     bool building;
     sheaf_store *store;
+    sheaf_device *device;  /* for a node that runs on one, or copies from one; else NULL */
     sheaf_buffer *scratch; /* the thread's; it keeps nothing between kernels */
     sheaf_pool *pool;
     int64_t first_example; /* of the slice's, where the tensors hold only a tile of them */

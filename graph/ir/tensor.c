@@ -79,7 +79,7 @@ void sheaf_type_print(const sheaf_type *type, GString *out) {
 }
 
 sheaf_tensor sheaf_tensor_of(sheaf_type type, void *data) {
-    return (sheaf_tensor){type, (size_t)sheaf_type_count(&type), data};
+    return (sheaf_tensor){.type = type, .count = (size_t)sheaf_type_count(&type), .data = data};
 }
 
 int64_t sheaf_tensor_int(const sheaf_tensor *tensor, size_t index) {

@@ -40,6 +40,7 @@ typedef struct {
     sheaf_type type;
     size_t count; /* elements */
     void *data;
+    bool on_device; /* so the host cannot read its data */
 } sheaf_tensor;
 
 #define SHEAF_TYPE(dtype, ...)                                                                     \

@@ -51,7 +51,7 @@ static void moments_run(sheaf_call *call) {
         }
 }
 
-static const sheaf_op moments_op = {
+const sheaf_op sheaf_op_moments = {
     .name = "Moments",
     .traits = SHEAF_OP_PURE,
     .min_inputs = 1,
@@ -93,7 +93,7 @@ static void step_moments_run(sheaf_call *call) {
     }
 }
 
-static const sheaf_op step_moments_op = {
+const sheaf_op sheaf_op_step_moments = {
     .name = "StepMoments",
     .traits = SHEAF_OP_MIXES | SHEAF_OP_FAN_IN,
     .min_inputs = 1,
@@ -164,7 +164,6 @@ const sheaf_op sheaf_op_batch_norm = {
     .is_rowwise = sheaf_rowwise_always,
 };
 
-/* (x, dy, moments) gives the slice's dscale and dbias. */
 static bool sums_shape(sheaf_call *call, GError **error) {
     return shape_by_letters(call, "xxm", "vv", error);
 }
@@ -181,7 +180,7 @@ static void sums_run(sheaf_call *call) {
         }
 }
 
-static const sheaf_op sums_op = {
+const sheaf_op sheaf_op_batch_norm_sums = {
     .name = "BatchNormSums",
     .traits = SHEAF_OP_PURE,
     .min_inputs = 3,
@@ -190,7 +189,6 @@ static const sheaf_op sums_op = {
     .run = sums_run,
 };
 
-/* (x, dy, scale, dscale, dbias, moments) gives dx. The last three are over the same rows. */
 static bool grad_shape(sheaf_call *call, GError **error) {
     return shape_by_letters(call, "xxvvvm", "x", error);
 }
@@ -209,7 +207,7 @@ static void grad_run(sheaf_call *call) {
         }
 }
 
-static const sheaf_op grad_op = {
+const sheaf_op sheaf_op_batch_norm_grad = {
     .name = "BatchNormGrad",
     .traits = SHEAF_OP_PURE,
     .min_inputs = 6,
@@ -228,11 +226,12 @@ static sheaf_value over_step(sheaf_graph *graph, const sheaf_op *op, sheaf_value
 static void train_grad(sheaf_grad *g) {
     sheaf_value x = g->x[0];
     sheaf_value moments = g->x[3];
-    g->dx[1] = sheaf_graph_add(g->graph, &sums_op, SHEAF_IN(x, g->dy[0], moments), g->attrs);
+    g->dx[1] = sheaf_graph_add(g->graph, &sheaf_op_batch_norm_sums, SHEAF_IN(x, g->dy[0], moments),
+                               g->attrs);
     g->dx[2] = sheaf_output(g->dx[1], 1);
     sheaf_value dscale = over_step(g->graph, &sheaf_op_step_sum, g->dx[1]);
     sheaf_value dbias = over_step(g->graph, &sheaf_op_step_sum, g->dx[2]);
-    g->dx[0] = sheaf_graph_add(g->graph, &grad_op,
+    g->dx[0] = sheaf_graph_add(g->graph, &sheaf_op_batch_norm_grad,
                                SHEAF_IN(x, g->dy[0], g->x[1], dscale, dbias, moments), g->attrs);
 }
 
@@ -252,7 +251,7 @@ static void train_run(sheaf_call *call) {
     }
 }
 
-static const sheaf_op train_op = {
+const sheaf_op sheaf_op_batch_norm_train = {
     .name = "BatchNormTrain",
     .traits = SHEAF_OP_PURE,
     .min_inputs = 4,
@@ -264,7 +263,8 @@ static const sheaf_op train_op = {
 
 sheaf_value sheaf_batch_norm_train(sheaf_graph *graph, sheaf_value x, sheaf_value scale,
                                    sheaf_value bias, double epsilon) {
-    sheaf_value moments = over_step(graph, &step_moments_op, SHEAF_APPLY(graph, moments_op, x));
-    return sheaf_graph_add(graph, &train_op, SHEAF_IN(x, scale, bias, moments),
+    sheaf_value moments =
+        over_step(graph, &sheaf_op_step_moments, SHEAF_APPLY(graph, sheaf_op_moments, x));
+    return sheaf_graph_add(graph, &sheaf_op_batch_norm_train, SHEAF_IN(x, scale, bias, moments),
                            SHEAF_ATTRS(SHEAF_FLOAT("epsilon", epsilon)));
 }

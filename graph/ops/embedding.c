@@ -42,12 +42,13 @@ const sheaf_op sheaf_op_lookup = {
     .run = lookup_run,
 };
 
-/* Input 1 must index the rows of input 0. Checking here covers every provider's kernel. */
+/* Input 1 must index the rows of input 0. Checking here covers every provider's kernel. An index on
+ * a device comes from Distinct, so it is in range. */
 static bool check_index(const sheaf_call *call, GError **error) {
     const sheaf_tensor *index = &call->in[1];
     if (index->type.dtype != SHEAF_I32 || index->type.rank == SHEAF_MAX_RANK)
         return sheaf_refuse(error, "the index must be i32, of rank %d at most", SHEAF_MAX_RANK - 1);
-    if (call->building) return true;
+    if (call->building || index->on_device) return true;
     const int32_t *at = index->data;
     int32_t last = (int32_t)MIN(call->in[0].type.dims[0] - 1, INT32_MAX);
     uint32_t signs = 0;

@@ -113,9 +113,16 @@ extern const sheaf_op sheaf_op_dots;           /* (v) gives each pair's: (1,0), 
 extern const sheaf_op sheaf_op_dots_grad;      /* (v, dy) */
 
 /* batch_norm.c; x is [batch, features] */
-extern const sheaf_op sheaf_op_batch_norm; /* ONNX (x, scale, bias, mean, variance); epsilon */
-/* Adds the nodes that train it. The last gives y, then the mean and the unbiased variance, each
- * times the slice's rows so that workers' slices add up. */
+extern const sheaf_op sheaf_op_batch_norm;   /* ONNX (x, scale, bias, mean, variance); epsilon */
+extern const sheaf_op sheaf_op_moments;      /* (x) gives three rows: counts, means, variances */
+extern const sheaf_op sheaf_op_step_moments; /* (moments) gives those of all the step's slices */
+/* (x, scale, bias, moments); epsilon. Gives y, then the mean and the unbiased variance, each times
+ * the slice's rows so that workers' slices add up. */
+extern const sheaf_op sheaf_op_batch_norm_train;
+extern const sheaf_op sheaf_op_batch_norm_sums; /* (x, dy, moments) gives dscale and dbias */
+/* (x, dy, scale, dscale, dbias, moments) gives dx. The last three are over the same rows. */
+extern const sheaf_op sheaf_op_batch_norm_grad;
+/* Adds the nodes that train it, and gives the BatchNormTrain among them. */
 sheaf_value sheaf_batch_norm_train(sheaf_graph *graph, sheaf_value x, sheaf_value scale,
                                    sheaf_value bias, double epsilon);
 /* Marks the nodes that mix examples for a batch norm, which a job may leave on each worker. */
@@ -155,9 +162,10 @@ extern const sheaf_op sheaf_op_in_batch_loss;
 /* transfer.c */
 extern const sheaf_op sheaf_op_send; /* (x...) */
 extern const sheaf_op sheaf_op_recv;
-extern const sheaf_op sheaf_op_relay;  /* (x) gives x, of any type */
-extern const sheaf_op sheaf_op_pack;   /* (x) gives the nearest bf16 */
-extern const sheaf_op sheaf_op_unpack; /* (bf16 x) */
+extern const sheaf_op sheaf_op_relay;                     /* (x) gives x, of any type */
+extern const sheaf_op sheaf_op_pack;                      /* (x) gives the nearest bf16 */
+extern const sheaf_op sheaf_op_unpack;                    /* (bf16 x) */
+extern const sheaf_op sheaf_op_upload, sheaf_op_download; /* (x), to the device and from it */
 
 /* portion.c; micro-batch "lap" of "laps" */
 extern const sheaf_op sheaf_op_portion; /* (x) of any type gives those examples */

@@ -17,7 +17,8 @@ const sheaf_op sheaf_op_output = {
     .run = output_run,
 };
 
-static sheaf_variable_spec spec_of(const sheaf_attr *attrs, int64_t width) {
+static sheaf_variable_spec spec_of(const sheaf_call *call, int64_t width) {
+    const sheaf_attr *attrs = call->attrs;
     return (sheaf_variable_spec){
         .name = sheaf_attr_data(attrs, "name"),
         .seed = (uint64_t)sheaf_attr_int(attrs, "seed"),
@@ -36,11 +37,12 @@ static sheaf_variable_spec spec_of(const sheaf_attr *attrs, int64_t width) {
         .admit_after = (uint32_t)sheaf_attr_int(attrs, "admit_after"),
         .evict_after = (uint32_t)sheaf_attr_int(attrs, "evict_after"),
         .capacity = (uint32_t)sheaf_attr_int(attrs, "capacity"),
+        .device = call->device,
     };
 }
 
 static void variable_open(sheaf_call *call) {
-    sheaf_variable_spec spec = spec_of(call->attrs, sheaf_type_count(&call->out[0].type));
+    sheaf_variable_spec spec = spec_of(call, sheaf_type_count(&call->out[0].type));
     float *row = call->store->dense(call->store, &spec, &call->error);
     call->out[0] = sheaf_tensor_of(call->out[0].type, row);
 }
@@ -54,7 +56,7 @@ const sheaf_op sheaf_op_variable = {
 };
 
 static void table_open(sheaf_call *call) {
-    sheaf_variable_spec spec = spec_of(call->attrs, call->out[0].type.dims[1]);
+    sheaf_variable_spec spec = spec_of(call, call->out[0].type.dims[1]);
     call->out[0].data = call->store->table(call->store, &spec, &call->error);
 }
 

@@ -1,6 +1,7 @@
-/* What takes a value from one process to another. */
+/* What takes a value from one process to another, or between the host and its device. */
 #include <string.h>
 
+#include "graph/exec/device.h"
 #include "graph/ops/ops.h"
 
 /* The executor runs these two against its rendezvous. Both are roots: a bundle must be sent, and
@@ -51,4 +52,31 @@ const sheaf_op sheaf_op_unpack = {
     .shape = convert_shape,
     .run = unpack_run,
     .variant = SHEAF_F32,
+};
+
+static void upload_run(sheaf_call *call) {
+    call->device->upload(call->device, call->out->data, call->in->data,
+                         sheaf_tensor_bytes(call->in));
+}
+
+static void download_run(sheaf_call *call) {
+    call->device->download(call->device, call->out->data, call->in->data,
+                           sheaf_tensor_bytes(call->in));
+}
+
+const sheaf_op sheaf_op_upload = {
+    .name = "Upload",
+    .min_inputs = 1,
+    .outputs = 1,
+    .shape = sheaf_shape_like_input,
+    .run = upload_run,
+};
+
+const sheaf_op sheaf_op_download = {
+    .name = "Download",
+    .traits = SHEAF_OP_DOWNLOADS,
+    .min_inputs = 1,
+    .outputs = 1,
+    .shape = sheaf_shape_like_input,
+    .run = download_run,
 };

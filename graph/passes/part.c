@@ -39,6 +39,7 @@ static void add_copy(const unfolder *u, const sheaf_node *node, int copy) {
     made->provider = node->provider;
     made->kernel = node->kernel;
     made->runs_alone = node->runs_alone;
+    made->on_device = node->on_device;
     made->region = node->region;
     made->dynamic = node->dynamic;
     made->link = node->link;

@@ -66,6 +66,15 @@ bool sheaf_pass_fuse(sheaf_graph *graph, const sheaf_fusion *fusion, GError **er
  *          stages that are not neighbours. */
 bool sheaf_pass_order(sheaf_graph *graph, sheaf_layout layout, GError **error);
 
+/* Inserts a copy wherever a value is made on one side, host or device, and read on the other.
+ * Needs:   every node has a provider.
+ * Gives:   one Upload or Download for each such value; a constant is put on the device for good.
+ *          Only floats are uploaded. Other values stay where shape rules can read them, and go to
+ *          the device with each kernel that needs them.
+ * Refuses: a lookup or an update apart from its variable or from the device's distinct ids, which
+ *          only a saved plan that was edited can ask for. */
+bool sheaf_pass_copies(sheaf_graph *graph, GError **error);
+
 /* Groups the nodes by whether their shapes are known, for graph/exec/arena.h to plan memory.
  * Users know this pass, and a region, as "cluster".
  * Needs:   the final graph; a node that is already `dynamic` stays so.

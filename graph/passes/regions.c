@@ -28,7 +28,8 @@ static bool is_given(const sheaf_node *node) {
 }
 
 static bool same_kind(const sheaf_node *a, const sheaf_node *b) {
-    return a->dynamic == b->dynamic && a->phase == b->phase && a->per_worker == b->per_worker;
+    return a->dynamic == b->dynamic && a->phase == b->phase && a->per_worker == b->per_worker &&
+           a->on_device == b->on_device;
 }
 
 typedef struct {
@@ -67,9 +68,9 @@ void sheaf_pass_regions(sheaf_graph *graph) {
         char *key = sheaf_node_is(node, SHEAF_OP_CONSTANT) ? g_strdup(owner.text)
                     : is_given(node) || sheaf_node_is(node, SHEAF_OP_SEND | SHEAF_OP_RECV)
                         ? NULL
-                        : g_strdup_printf("%s %d %d %d %d %d %d", owner.text, places[i].recv,
+                        : g_strdup_printf("%s %d %d %d %d %d %d %d", owner.text, places[i].recv,
                                           places[i].send, places[i].level, node->dynamic,
-                                          node->phase, node->per_worker);
+                                          node->phase, node->per_worker, node->on_device);
         if (!key) continue;
         node->region = GPOINTER_TO_INT(g_hash_table_lookup(numbers, key)) ?: ++graph->regions;
         g_hash_table_insert(numbers, key, GINT_TO_POINTER(node->region));

@@ -32,6 +32,5 @@ sheaf_isa sheaf_isa_best(void) {
 #endif
 
 sheaf_provider sheaf_provider_fused(sheaf_isa isa) {
-    return (sheaf_provider){
-        .name = "fused", .device = "cpu", .claim = sheaf_claim_by_rules, .data = rules[isa]};
+    return (sheaf_provider){.name = "fused", .claim = sheaf_claim_by_rules, .data = rules[isa]};
 }

@@ -42,9 +42,6 @@ static void gemm(sheaf_call *call) {
 sheaf_provider sheaf_provider_openblas(void) {
     static const sheaf_rule rules[] = {{&sheaf_op_gemm, gemm, NULL}, {0}};
     static const sheaf_rule *const lists[] = {rules, NULL};
-    return (sheaf_provider){.name = "openblas",
-                            .device = "cpu",
-                            .claim = sheaf_claim_by_rules,
-                            .data = lists,
-                            .runs_alone = true};
+    return (sheaf_provider){
+        .name = "openblas", .claim = sheaf_claim_by_rules, .data = lists, .runs_alone = true};
 }

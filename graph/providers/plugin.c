@@ -137,10 +137,7 @@ bool sheaf_provider_load(const char *path, sheaf_provider *provider, GError **er
     if (!plugin->name || !plugin->claim || g_strcmp0(plugin->device, "cpu"))
         return sheaf_refuse(error, "%s must have a name, a claim function and the device \"cpu\"",
                             path);
-    *provider = (sheaf_provider){.name = plugin->name,
-                                 .device = plugin->device,
-                                 .claim = claim_for_plugin,
-                                 .data = plugin,
-                                 .runs_alone = true};
+    *provider = (sheaf_provider){
+        .name = plugin->name, .claim = claim_for_plugin, .data = plugin, .runs_alone = true};
     return true;
 }

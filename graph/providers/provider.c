@@ -76,6 +76,7 @@ static void offer_nodes(sheaf_graph *graph, const sheaf_provider *provider, shea
         if (!provider->claim(provider, claim)) continue;
         grant(graph, node, claim);
         node->runs_alone = provider->runs_alone;
+        node->on_device = provider->on_device;
         node->provider = claim->assignment[i] = provider->name;
     }
     sheaf_attrs_free(g_steal_pointer(&claim->attrs));
@@ -156,5 +157,5 @@ static bool claim_anything(const sheaf_provider *provider G_GNUC_UNUSED, sheaf_c
 }
 
 sheaf_provider sheaf_provider_reference(void) {
-    return (sheaf_provider){.name = "reference", .device = "cpu", .claim = claim_anything};
+    return (sheaf_provider){.name = "reference", .claim = claim_anything};
 }

@@ -29,10 +29,10 @@ typedef struct sheaf_provider sheaf_provider;
 
 struct sheaf_provider {
     const char *name;
-    const char *device; /* where its kernels' buffers live */
     bool (*claim)(const sheaf_provider *provider, sheaf_claim *claim);
     const void *data;
     bool runs_alone; /* its kernels get whole tensors, one at a time, on the step's own thread */
+    bool on_device;  /* they queue work for the process's device, and so must run alone */
 };
 
 /* A kernel for one op, or for any if that is NULL, where `accepts` is NULL or agrees. A list ends
