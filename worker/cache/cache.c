@@ -27,18 +27,22 @@ typedef struct {
     sheaf_variable_spec spec;
     size_t floats;       /* in a row */
     sheaf_key_map index; /* to a place plus 1 */
-    /* By place, in one mapping. Only the first `places` are touched. */
+    /* By place, in one mapping but for rows on a device. Only the first `places` are touched. */
     entry *entries;
     float *rows, *originals;
     uint32_t places, hand;
     GArray *vacant, *missing;
+    /* What this swap writes back from a device: places, their keys, and their rows. */
+    GArray *leaving, *leaving_keys;
+    sheaf_buffer taken;
     uint32_t now, needed; /* the swap, and its distinct keys so far */
     sheaf_swap_options options;
     sheaf_cache_trade *trades;
 } cache;
 
 static size_t mapped_bytes(const cache *c) {
-    return c->spec.capacity * (sizeof(entry) + 2 * c->floats * sizeof(float));
+    size_t copies = c->spec.device ? 1 : 2;
+    return c->spec.capacity * (sizeof(entry) + copies * c->floats * sizeof(float));
 }
 
 static float *row_at(const cache *c, uint32_t place) {
@@ -62,7 +66,7 @@ static uint32_t place_in(const sheaf_key_slot *slot) {
 }
 
 static void prefetch_row(const cache *c, uint32_t place) {
-    sheaf_row_prefetch(row_at(c, place), c->floats * sizeof(float));
+    if (!c->spec.device) sheaf_row_prefetch(row_at(c, place), c->floats * sizeof(float));
     if (c->options.added)
         sheaf_row_prefetch(c->originals + place * c->options.added,
                            c->options.added * sizeof(float));
@@ -78,17 +82,44 @@ static sheaf_cache_trade *trade_for(const cache *c, uint64_t key) {
     return &c->trades[sheaf_shard_of(key, c->options.servers)];
 }
 
-static void write_back(const cache *c, uint32_t place) {
-    entry *e = &c->entries[place];
-    if (!e->changed) return;
-    const sheaf_cache_trade *trade = trade_for(c, e->key);
-    g_array_append_val(trade->keys, e->key);
-    g_array_append_vals(trade->rows, row_at(c, place), (guint)c->floats);
+static sheaf_device_rows rows_at(const cache *c, const uint32_t *places, size_t count) {
+    return (sheaf_device_rows){
+        .matrix = c->rows, .floats = c->floats, .numbers = places, .count = count};
+}
+
+static void hand_over(const cache *c, uint64_t key, uint32_t place, const float *row) {
+    const sheaf_cache_trade *trade = trade_for(c, key);
+    g_array_append_val(trade->keys, key);
+    g_array_append_vals(trade->rows, row, (guint)c->floats);
     float *sent = &g_array_index(trade->rows, float, trade->rows->len - c->floats);
     float *original = c->originals + place * c->options.added;
     for (size_t i = 0; i < c->options.added; i++) sent[i] -= original[i];
-    memcpy(original, row_at(c, place), c->options.added * sizeof *original);
+    memcpy(original, row, c->options.added * sizeof *original);
+}
+
+/* A device's rows come down together at the end of the swap. Only a fill overwrites them. */
+static void write_back(const cache *c, uint32_t place) {
+    entry *e = &c->entries[place];
+    if (!e->changed) return;
     e->changed = false;
+    if (!c->spec.device) {
+        hand_over(c, e->key, place, row_at(c, place));
+        return;
+    }
+    g_array_append_val(c->leaving_keys, e->key);
+    g_array_append_val(c->leaving, place);
+}
+
+static bool hand_over_from_device(cache *c, GError **error) {
+    sheaf_device_rows from = rows_at(c, (void *)c->leaving->data, c->leaving->len);
+    float *rows = sheaf_buffer_reserve(&c->taken, from.count * c->floats * sizeof *rows);
+    if (!c->spec.device->download_rows(c->spec.device, rows, from, error)) return false;
+    for (size_t i = 0; i < from.count; i++)
+        hand_over(c, g_array_index(c->leaving_keys, uint64_t, i), from.numbers[i],
+                  rows + i * c->floats);
+    g_array_set_size(c->leaving, 0);
+    g_array_set_size(c->leaving_keys, 0);
+    return true;
 }
 
 static void give_up(cache *c, uint32_t place) {
@@ -213,7 +244,7 @@ const sheaf_cache_trade *sheaf_cache_swap(sheaf_table *table, const uint64_t *ke
     for (guint i = 0; i < c->missing->len; i++)
         if (!next_slot(c, missing, i, c->missing->len)->value && !want(c, missing[i], error))
             return NULL;
-    return c->trades;
+    return !c->spec.device || hand_over_from_device(c, error) ? c->trades : NULL;
 }
 
 bool sheaf_cache_fill(sheaf_table *table, int server, const sheaf_tensor *rows, GError **error) {
@@ -222,13 +253,25 @@ bool sheaf_cache_fill(sheaf_table *table, int server, const sheaf_tensor *rows, 
     if (rows->count != places->len * c->floats)
         return sheaf_fail(error, "server:%d sent other rows than were asked for", server);
     const float *row = rows->data;
+    sheaf_device *device = c->spec.device;
+    if (device) device->upload_rows(device, rows_at(c, (void *)places->data, places->len), row);
     for (guint i = 0; i < places->len; i++, row += c->floats) {
         if (i + AHEAD < places->len) prefetch_row(c, g_array_index(places, uint32_t, i + AHEAD));
         uint32_t place = g_array_index(places, uint32_t, i);
-        memcpy(row_at(c, place), row, c->floats * sizeof *row);
+        if (!device) memcpy(row_at(c, place), row, c->floats * sizeof *row);
         memcpy(c->originals + place * c->options.added, row, c->options.added * sizeof *row);
     }
     return true;
+}
+
+sheaf_device_rows sheaf_cache_find(sheaf_table *table, const uint64_t *keys, size_t count,
+                                   bool will_change, uint32_t *places) {
+    const cache *c = (cache *)table;
+    for (size_t i = 0; i < count; i++) {
+        places[i] = place_in(next_slot(c, keys, i, count));
+        if (will_change) c->entries[places[i]].changed = true;
+    }
+    return rows_at(c, places, count);
 }
 
 static size_t row_floats(const sheaf_table *table) {
@@ -270,12 +313,18 @@ static sheaf_table *open_cache(sheaf_store *store, const sheaf_variable_spec *sp
                  .spec = *spec,
                  .floats = sheaf_row_floats(spec),
                  .vacant = emptied(NULL, sizeof(uint32_t)),
-                 .missing = emptied(NULL, sizeof(uint64_t))};
+                 .missing = emptied(NULL, sizeof(uint64_t)),
+                 .leaving = emptied(NULL, sizeof(uint32_t)),
+                 .leaving_keys = emptied(NULL, sizeof(uint64_t))};
     g_ptr_array_add(c->all->caches, c);
     c->entries = sheaf_pages_new(mapped_bytes(c), "cluster.cache_rows", error);
     if (!c->entries) return NULL;
-    c->rows = (float *)(c->entries + spec->capacity);
-    c->originals = row_at(c, spec->capacity);
+    size_t floats = spec->capacity * c->floats;
+    c->originals = (float *)(c->entries + spec->capacity);
+    c->rows = spec->device ? spec->device->allocate(spec->device, floats * sizeof(float),
+                                                    "cluster.cache_rows", error)
+                           : c->originals + floats;
+    if (!c->rows) return NULL;
     return sheaf_key_map_resize(&c->index, FIRST_SLOTS, spec->name, error) ? (sheaf_table *)c
                                                                            : NULL;
 }
@@ -290,6 +339,10 @@ static void cache_free(gpointer data) {
     g_free(c->trades);
     g_array_unref(c->vacant);
     g_array_unref(c->missing);
+    g_array_unref(c->leaving);
+    g_array_unref(c->leaving_keys);
+    sheaf_buffer_clear(&c->taken);
+    if (c->spec.device) c->spec.device->release(c->spec.device, c->rows);
     sheaf_key_map_clear(&c->index);
     sheaf_pages_free(c->entries, mapped_bytes(c));
     g_free(c);

@@ -1,8 +1,9 @@
 /* A worker's caches: for each table, the rows that it has used lately, with their optimizer state.
  * They are its sheaf_store, so lookups and updates run on them as on any table, once a swap and a
- * fill have brought in the batch's rows. */
+ * fill have brought in the batch's rows. A cache on a device has only its rows there. */
 #pragma once
 
+#include "graph/exec/device.h"
 #include "graph/exec/store.h"
 
 typedef struct {
@@ -37,3 +38,8 @@ const sheaf_cache_trade *sheaf_cache_swap(sheaf_table *table, const uint64_t *ke
                                           sheaf_swap_options options, GError **error);
 /* Takes the whole rows that the last swap wanted from one server. */
 bool sheaf_cache_fill(sheaf_table *table, int server, const sheaf_tensor *rows, GError **error);
+
+/* For kernels on the cache's device. Gives the rows of `keys`, whose numbers it writes to `places`.
+ */
+sheaf_device_rows sheaf_cache_find(sheaf_table *table, const uint64_t *keys, size_t count,
+                                   bool will_change, uint32_t *places);
