@@ -1,0 +1,34 @@
+/* A card as the executor's device, and what kernels queue their work with.
+ *
+ * A submission is one copy of all that was staged, then the launches, then the downloads. Two may
+ * be under way while the host prepares a third. */
+#pragma once
+
+#include "gpu/commands.h"
+#include "graph/exec/device.h"
+
+enum { SHEAF_ANY_CARD = -1, SHEAF_SUBMISSIONS_UNDER_WAY = SHEAF_STREAM_MARKS - 1 };
+
+/* Refuses, with the cause, unless this host has that card. */
+bool sheaf_card_check(int number, GError **error);
+
+/* SHEAF_ANY_CARD gives the card that the fewest of this host's workers have been dealt. */
+sheaf_device *sheaf_card_open(int number, sheaf_precision precision, GError **error);
+void sheaf_card_close(sheaf_device *card);
+
+sheaf_precision sheaf_card_precision(const sheaf_device *card);
+sheaf_commands *sheaf_card_commands(sheaf_device *card);
+
+/* The memory that these two give is the card's, and lasts for the launches of the next submission.
+ * The first copies `data` there. */
+void *sheaf_card_stage(sheaf_device *card, const void *data, size_t bytes);
+void *sheaf_card_scratch(sheaf_device *card, size_t bytes);
+
+/* `arguments` is a variable of the type that the kernel takes. */
+#define SHEAF_LAUNCH(card, kernel, arguments, threads)                                             \
+    sheaf_commands_add_launch(sheaf_card_commands(card), SHEAF_KERNEL_##kernel, &(arguments),      \
+                              sizeof(arguments), (int64_t)(threads))
+
+/* Both work on whole words of four bytes. */
+void sheaf_card_fill(sheaf_device *card, void *to, uint32_t word, size_t bytes);
+void sheaf_card_copy(sheaf_device *card, void *to, const void *from, size_t bytes);
