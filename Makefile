@@ -8,12 +8,12 @@ ifeq ($(MAKELEVEL),0)
 MAKEFLAGS += -j$(shell nproc)
 endif
 
-LAYERS := base graph optim rpc data ps worker serve launch
+LAYERS := base graph optim rpc data ps worker gpu serve launch
 PACKAGES := glib-2.0 libzmq openblas jansson yaml-0.1 libprotobuf-c libcrypto libssl zlib libzstd
 SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 
 # Packages are installed first, and a second make then builds, so that it sees their flags.
-.PHONY: all install deb dist duckdb demo test sanitize soak clusters interop lint format bench clean packages program test-programs check
+.PHONY: all install deb dist duckdb demo test sanitize soak clusters gpu-test interop lint format bench clean packages program test-programs check
 all: packages
 	@$(MAKE) program
 
@@ -67,8 +67,12 @@ clusters: all
 	@scripts/install-packages.sh clusters
 	@tests/clusters/run.sh $(BUILD) $(CLUSTERS_ARGS)
 
+# On this host's card.
+gpu-test: all
+	@python3 gpu/check.py $(BUILD)/sheaf $(SHEAF_TEST_DATA:%=--data %)
+
 interop: all
-	@$(MAKE) -s duckdb $(BUILD)/examples/generate_clicks $(BUILD)/examples/swish_provider.so
+	@$(MAKE) -s duckdb mock-cuda $(BUILD)/examples/generate_clicks $(BUILD)/examples/swish_provider.so
 	@bin=$$(scripts/python-env.sh torch) && \
 		SHEAF_BUILD=$(BUILD) "$$bin/python" -m unittest discover -s tests/interop $(INTEROP_ARGS)
 
@@ -79,7 +83,7 @@ lint: packages
 	@scripts/lint.sh
 
 format:
-	git ls-files -co --exclude-standard '*.c' '*.h' | xargs clang-format -i
+	git ls-files -co --exclude-standard '*.c' '*.h' '*.cu' | xargs clang-format -i
 
 bench: all
 	@$(MAKE) duckdb

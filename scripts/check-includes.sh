@@ -10,8 +10,9 @@ declare -A allowed=(
     [data]='data|graph|base'
     [ps]='ps|rpc|optim|graph|base'
     [worker]='worker|data|rpc|optim|graph|base'
+    [gpu]='gpu|worker|ps|optim|graph|base'
     [serve]='serve|worker|ps|data|rpc|optim|graph|base'
-    [launch]='launch|serve|worker|ps|data|rpc|optim|graph|base'
+    [launch]='launch|serve|gpu|worker|ps|data|rpc|optim|graph|base'
 )
 
 status=0
@@ -21,7 +22,7 @@ for layer in "${!allowed[@]}"; do
         status=1
     fi
 done
-if grep -rn '<yaml.h>' base graph optim rpc data ps worker serve; then
+if grep -rn '<yaml.h>' base graph optim rpc data ps worker gpu serve; then
     echo "only launch/ may know YAML" >&2
     status=1
 fi

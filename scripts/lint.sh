@@ -6,7 +6,7 @@ files() { git ls-files -z --cached --others --exclude-standard "$@"; }
 
 python=$(scripts/python-env.sh lint)
 scripts/check-includes.sh
-files '*.c' '*.h' | xargs -0 clang-format --dry-run --Werror
+files '*.c' '*.h' '*.cu' | xargs -0 clang-format --dry-run --Werror
 files '*.sh' '*.bash' .ci/run | xargs -0 shellcheck
 "$python/ruff" check --quiet .
 "$python/ruff" format --quiet --diff .

@@ -1,21 +1,26 @@
 #include "worker/loader.h"
 
-/* The thread sleeps until several places are free, since waking it costs as much as a small batch.
- */
-enum { RING = 8, IN_USE = 2, REFILL = 4 };
+/* A thread sleeps until several places are free, since waking it costs as much as a small batch. */
+enum { IN_USE = 2, REFILL = 4, PLACES_PER_THREAD = 2 };
+
+typedef struct {
+    sheaf_batch batch;
+    int64_t step; /* that it was last filled for */
+} place;
 
 struct sheaf_loader {
     sheaf_source source;
-    sheaf_batch ring[RING];
-    GThread *thread;
-    GMutex lock; /* guards the rest */
-    GCond changed;
-    int64_t filled, taken; /* steps */
+    place *ring;
+    int places;
+    GPtrArray *threads;
+    GMutex lock; /* guards the rest, and each place's step */
+    GCond has_room, has_batch;
+    int64_t begun, taken; /* steps */
     bool closing;
 };
 
 static int64_t free_places(const sheaf_loader *loader) {
-    return RING - IN_USE - (loader->filled - loader->taken);
+    return loader->places - IN_USE - (loader->begun - loader->taken);
 }
 
 static gpointer fill_ahead(gpointer data) {
@@ -23,26 +28,33 @@ static gpointer fill_ahead(gpointer data) {
     g_mutex_lock(&loader->lock);
     while (!loader->closing) {
         if (!free_places(loader)) {
-            g_cond_wait(&loader->changed, &loader->lock);
+            g_cond_wait(&loader->has_room, &loader->lock);
             continue;
         }
-        int64_t step = loader->filled + 1;
+        int64_t step = ++loader->begun;
+        place *own = &loader->ring[step % loader->places];
         g_mutex_unlock(&loader->lock);
-        sheaf_batch_fill(&loader->ring[step % RING], &loader->source, step);
+        sheaf_batch_fill(&own->batch, &loader->source, step);
         g_mutex_lock(&loader->lock);
-        if (loader->filled++ == loader->taken) g_cond_signal(&loader->changed);
+        own->step = step;
+        if (step == loader->taken + 1) g_cond_signal(&loader->has_batch);
     }
     g_mutex_unlock(&loader->lock);
     return NULL;
 }
 
-sheaf_loader *sheaf_loader_new(const sheaf_source *source, int64_t steps_done) {
+sheaf_loader *sheaf_loader_new(const sheaf_source *source, int64_t steps_done, int threads) {
     sheaf_loader *loader = g_new0(sheaf_loader, 1);
     loader->source = *source;
-    loader->filled = loader->taken = steps_done;
+    loader->places = IN_USE + REFILL + PLACES_PER_THREAD * threads;
+    loader->ring = g_new0(place, (size_t)loader->places);
+    loader->begun = loader->taken = steps_done;
     g_mutex_init(&loader->lock);
-    g_cond_init(&loader->changed);
-    loader->thread = g_thread_new("loader", fill_ahead, loader);
+    g_cond_init(&loader->has_room);
+    g_cond_init(&loader->has_batch);
+    loader->threads = g_ptr_array_new();
+    for (int i = 0; i < threads; i++)
+        g_ptr_array_add(loader->threads, g_thread_new("loader", fill_ahead, loader));
     return loader;
 }
 
@@ -50,21 +62,25 @@ void sheaf_loader_free(sheaf_loader *loader) {
     if (!loader) return;
     g_mutex_lock(&loader->lock);
     loader->closing = true;
-    g_cond_signal(&loader->changed);
+    g_cond_broadcast(&loader->has_room);
     g_mutex_unlock(&loader->lock);
-    g_thread_join(loader->thread);
+    for (guint i = 0; i < loader->threads->len; i++) g_thread_join(loader->threads->pdata[i]);
+    g_ptr_array_unref(loader->threads);
     g_mutex_clear(&loader->lock);
-    g_cond_clear(&loader->changed);
-    for (int i = 0; i < RING; i++) sheaf_batch_clear(&loader->ring[i]);
+    g_cond_clear(&loader->has_room);
+    g_cond_clear(&loader->has_batch);
+    for (int i = 0; i < loader->places; i++) sheaf_batch_clear(&loader->ring[i].batch);
+    g_free(loader->ring);
     g_free(loader);
 }
 
 sheaf_batch *sheaf_loader_next(sheaf_loader *loader) {
     g_mutex_lock(&loader->lock);
-    while (loader->filled == loader->taken) g_cond_wait(&loader->changed, &loader->lock);
-    int64_t step = ++loader->taken;
+    place *next = &loader->ring[(loader->taken + 1) % loader->places];
+    while (next->step != loader->taken + 1) g_cond_wait(&loader->has_batch, &loader->lock);
+    loader->taken++;
     bool refill = free_places(loader) >= REFILL;
     g_mutex_unlock(&loader->lock);
-    if (refill) g_cond_signal(&loader->changed);
-    return &loader->ring[step % RING];
+    if (refill) g_cond_broadcast(&loader->has_room);
+    return &next->batch;
 }

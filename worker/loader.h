@@ -1,12 +1,12 @@
-/* Fills batches ahead of the step loop on a thread of its own, so that page faults on the rows
- * do not hold up a step. */
+/* Fills batches ahead of the step loop on threads of its own, so that page faults on the rows
+ * do not hold up a step. One keeps up with any CPU's steps, and a card may need several. */
 #pragma once
 
 #include "data/batch.h"
 
 typedef struct sheaf_loader sheaf_loader;
 
-sheaf_loader *sheaf_loader_new(const sheaf_source *source, int64_t steps_done);
+sheaf_loader *sheaf_loader_new(const sheaf_source *source, int64_t steps_done, int threads);
 void sheaf_loader_free(sheaf_loader *loader);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(sheaf_loader, sheaf_loader_free)
 

@@ -65,6 +65,7 @@ typedef struct {
     int64_t steps;     /* done so far, those before a resume included */
     double seconds;    /* spent on this call's steps, without evaluations */
     bool cached;       /* it has caches, to flush before the servers' rows are read */
+    int loader_threads;
     /* The loop keeps the rest for itself. */
     double save_time;       /* when the clock or a user last asked for a save */
     unsigned saves_granted; /* how many of the users' requests to save it has passed on */
@@ -72,6 +73,8 @@ typedef struct {
     int64_t saved_at_rest;  /* the latest step that it has had saved while waiting for a file */
     double wake_time;       /* when its latest wait for a file ended */
     sheaf_row_set *file;    /* the rows of `source`, under a stream */
+    float late_losses[2];   /* by a step's parity, as a device delivers them */
+    bool owes_loss;         /* that of its latest step is yet to be reported */
     sheaf_tallies *scores;  /* progressive ones that are yet to be reported */
 } sheaf_trainer;
 

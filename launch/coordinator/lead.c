@@ -75,7 +75,19 @@ static sheaf_watchdog *watch(sheaf_platform *platform, const sheaf_job *job) {
                               job->peer_timeout);
 }
 
+/* Before the data is read, if the workers are to run on this host. CUDA does not survive a
+ * fork, so the keeper must not do this. */
+static bool check_card(const sheaf_job *job, const sheaf_lead_options *options, GError **error) {
+    if (!job->uses_card || (options->cluster && needs_a_coordinator(job)) ||
+        sheaf_card_check(job->card, error))
+        return true;
+    g_prefix_error(error, "%s: runtime.device is %s, but ",
+                   sheaf_settings_origin(job->settings, "runtime.device"), job->device);
+    return false;
+}
+
 static int lead_here(const sheaf_job *job, const sheaf_lead_options *options, GError **error) {
+    if (!check_card(job, options, error)) return 0;
     sheaf_platform platform = sheaf_this_platform();
     G_GNUC_UNUSED g_autoptr(sheaf_watchdog) watchdog = watch(&platform, job);
     sheaf_file_inputs inputs = sheaf_file_inputs_of((sheaf_input_options){

@@ -5,6 +5,8 @@
 
 #include "data/order.h"
 #include "data/schema.h"
+#include "gpu/card.h"
+#include "gpu/provider.h"
 #include "graph/onnx/model.h"
 #include "launch/job/settings.h"
 #include "optim/passes.h"
@@ -94,6 +96,10 @@ typedef struct {
     int64_t metrics_port; /* -1 for none */
     bool encrypt;
     sheaf_transport_kind transport;
+    char *device; /* runtime.device, from which the next two follow */
+    bool uses_card;
+    int card; /* its number, or SHEAF_ANY_CARD */
+    sheaf_precision product_precision;
     GStrv providers, force_dynamic;
     char *plan_path;
     int64_t threads; /* 0 to share out the cores */
@@ -229,6 +235,16 @@ static inline bool sheaf_job_is_relaxed(const sheaf_job *job) {
 /* Without servers every row is at hand already. */
 static inline bool sheaf_job_is_cached(const sheaf_job *job) {
     return job->cache_rows && job->servers;
+}
+
+/* Only a lone process keeps variables on its card. Tables with rules for their rows stay the
+ * host's.
+ */
+static inline sheaf_card_holdings sheaf_job_card_holdings(const sheaf_job *job) {
+    bool alone = job->uses_card && sheaf_layout_size(sheaf_job_layout(job)) == 1;
+    bool plain_rows = job->objective.admit_after <= 1 && !job->objective.evict_after &&
+                      job->row_precision != SHEAF_ROWS_BF16 && !job->table_memory;
+    return (sheaf_card_holdings){.dense = alone, .tables = alone && plain_rows};
 }
 
 /* Whether a new worker can take up a step from the servers' replies alone. */

@@ -117,6 +117,9 @@ const sheaf_field sheaf_job_fields[] = {
     {JOB("cluster.cache_rows", SHEAF_FIELD_INT, cache_rows), .most = 1 << 30},
     {JOB("cluster.cache_staleness", SHEAF_FIELD_INT, cache_staleness), WIDTH},
     {JOB("cluster.compression", SHEAF_FIELD_CHOICE, compression), WORDS("none", "bf16")},
+    {JOB("runtime.device", SHEAF_FIELD_TEXT, device)},
+    {JOB("runtime.precision", SHEAF_FIELD_CHOICE, product_precision),
+     WORDS("float32", "tf32", "bf16")},
     {JOB("runtime.providers", SHEAF_FIELD_TEXTS, providers)},
     {JOB("runtime.threads", SHEAF_FIELD_INT, threads), .least = 1, .most = 1024},
     {JOB("runtime.force_dynamic", SHEAF_FIELD_TEXTS, force_dynamic)},
@@ -209,6 +212,7 @@ sheaf_job sheaf_job_defaults(void) {
         .metrics_port = -1,
         .join_timeout = 300,
         .peer_timeout = 10,
+        .device = g_strdup("cpu"),
         .providers = g_strsplit("fused openblas reference", " ", 0),
     };
 }

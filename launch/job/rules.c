@@ -189,9 +189,22 @@ static bool check_optimizer(const sheaf_job *job, const sheaf_optimizer *optimiz
            sheaf_job_refuse(job, "optimizer.lr", error, "must be above 0 for ftrl");
 }
 
+static bool complete_device(sheaf_job *job, GError **error) {
+    static const char numbered[] = "cuda:";
+    gint64 number = SHEAF_ANY_CARD;
+    job->uses_card =
+        g_str_equal(job->device, "cuda") ||
+        (g_str_has_prefix(job->device, numbered) &&
+         g_ascii_string_to_signed(job->device + strlen(numbered), 10, 0, INT16_MAX, &number, NULL));
+    job->card = (int)number;
+    return job->uses_card || g_str_equal(job->device, "cpu") ||
+           sheaf_job_refuse(job, "runtime.device", error, "must be cpu, cuda or cuda:N, not \"%s\"",
+                            job->device);
+}
+
 bool sheaf_job_complete(sheaf_job *job, GError **error) {
     return sheaf_job_check_following(job, error) && complete_data(job, error) &&
            complete_model(job, error) && sheaf_job_complete_cluster(job, error) &&
-           check_optimizer(job, &job->objective.dense, error) &&
+           complete_device(job, error) && check_optimizer(job, &job->objective.dense, error) &&
            check_optimizer(job, &job->objective.sparse, error);
 }

@@ -11,7 +11,7 @@ sheaf_size sheaf_job_size_for(const sheaf_job *job, int cores, int nodes, bool k
     int each = (int)job->threads ?: CORES_PER_WORKER;
     int groups = job->threads ? cores / each : MAX((cores + each - 1) / each, nodes);
     int64_t replicas = MAX(MIN(groups / job->stages, job->train.batch / LEAST_SLICE), 1);
-    if (keeps_servers && !job->servers) replicas = 1;
+    if ((keeps_servers && !job->servers) || job->uses_card) replicas = 1;
     int64_t needed = job->replication > 1 ? job->replication : job->cache_rows != 0;
     int64_t servers = MAX(replicas > 1 ? replicas : 0, needed);
     return (sheaf_size){.workers = (int)(replicas * job->stages),

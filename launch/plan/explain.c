@@ -73,6 +73,20 @@ static void explain_tables(const sheaf_job *job, GPtrArray *lines) {
             (int)job->replication);
 }
 
+static void explain_device(const sheaf_job *job, GPtrArray *lines) {
+    if (!job->uses_card) return;
+    sheaf_card_holdings holds = sheaf_job_card_holdings(job);
+    say(lines, "Device: each worker computes on a card, which holds %s.",
+        holds.tables ? "the dense weights and the tables"
+        : holds.dense
+            ? "the dense weights, while the keys under `tables` keep the tables on the host"
+        : sheaf_job_is_cached(job) ? "its caches, and gets the dense weights in each step"
+                                   : "no variable, and gets the weights and rows in each step");
+    if (job->product_precision)
+        say(lines, "Precision: matrix products round their inputs to %s.",
+            job->product_precision == SHEAF_TF32 ? "tf32" : "bf16");
+}
+
 GStrv sheaf_explain_split(const sheaf_job *job) {
     GPtrArray *lines = g_ptr_array_new_null_terminated(1, NULL, true);
     bool alone = sheaf_layout_size(sheaf_job_layout(job)) == 1;
@@ -80,6 +94,7 @@ GStrv sheaf_explain_split(const sheaf_job *job) {
     explain_replica(job, lines);
     explain_replicas(job, lines);
     explain_tables(job, lines);
+    explain_device(job, lines);
     if (compressed)
         say(lines, "Compression: weights and their gradients travel as bf16, and are kept as f32.");
     bool stale = sheaf_job_is_relaxed(job) && (job->consistency == SHEAF_ASYNC || job->staleness);
@@ -191,6 +206,8 @@ void sheaf_explain_idle_keys(const sheaf_job *job, void (*warn)(const char *mess
         warn("cluster.consistency has no effect on one worker");
     if (job->cache_rows && !sheaf_job_is_cached(job))
         warn("cluster.cache_rows has no effect without a server");
+    if (job->product_precision && !job->uses_card)
+        warn("runtime.precision has no effect unless runtime.device is cuda");
     if (job->compression && sheaf_layout_size(sheaf_job_layout(job)) == 1)
         warn("cluster.compression has no effect on one process");
 }

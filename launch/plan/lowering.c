@@ -29,6 +29,7 @@ typedef enum {
     FUSE,
     ORDER,
     ASSIGN,
+    COPIES,
     REGIONS,
     PASSES
 } pass;
@@ -40,7 +41,7 @@ const char *const sheaf_pass_names[] = {
     [RELAX] = "relax",       [RELAY] = "relay",       [SPLIT] = "split",
     [PREFETCH] = "prefetch", [COMPRESS] = "compress", [PACE] = "pace",
     [FUSE] = "fuse",         [ORDER] = "order",       [ASSIGN] = "assign",
-    [REGIONS] = "cluster",   [PASSES] = NULL,
+    [COPIES] = "copy",       [REGIONS] = "cluster",   [PASSES] = NULL,
 };
 
 static bool finish_forward(sheaf_model *model, GError **error) {
@@ -89,6 +90,8 @@ static bool is_asked_for(pass which, const sheaf_job *job, bool training) {
         return job->stages > 1;
     case PREFETCH:
         return training;
+    case COPIES:
+        return job->uses_card;
     case COMPRESS:
         return training && job->compression == SHEAF_COMPRESSION_BF16;
     default:
@@ -156,6 +159,9 @@ static bool run_pass(pass which, const sheaf_job *job, bool training, sheaf_mode
     case ASSIGN:
         return sheaf_providers_assign(job, training ? SHEAF_PROGRAM_TRAIN : SHEAF_PROGRAM_EVALUATE,
                                       graph, NULL, error);
+    case COPIES:
+        return sheaf_pass_copies(graph, error) ||
+               blame(job, "runtime.plan", "cannot be run: ", error);
     default:
         return find_regions(job, graph, training, error);
     }

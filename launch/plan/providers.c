@@ -25,6 +25,10 @@ static bool add_named(const sheaf_job *job, const char *name, const sheaf_provid
     for (size_t i = 0; i < BUILT_IN; i++)
         if (g_str_equal(name, built_in[i].name)) g_array_append_val(chosen, built_in[i]);
     if (chosen->len > before) return true;
+    if (g_str_equal(name, "cuda"))
+        return sheaf_job_refuse(
+            job, "runtime.providers", error,
+            "names \"cuda\", which comes first once runtime.device is cuda; set that instead");
     if (!strchr(name, '/'))
         return sheaf_job_refuse(
             job, "runtime.providers", error,
@@ -45,6 +49,9 @@ static bool check_pins(const sheaf_job *job, const sheaf_graph *graph, const cha
         bool there = !assignment[i];
         for (guint p = 0; p < chosen->len && !there; p++)
             there = g_str_equal(g_array_index(chosen, sheaf_provider, p).name, assignment[i]);
+        if (!there && g_str_equal(assignment[i], "cuda"))
+            return sheaf_job_refuse(job, "runtime.plan", error,
+                                    "gives nodes to a card, but runtime.device is cpu");
         if (!there)
             return sheaf_job_refuse(
                 job, "runtime.plan", error,
@@ -100,6 +107,9 @@ bool sheaf_providers_assign(const sheaf_job *job, sheaf_program program, sheaf_g
     sheaf_provider built_in[BUILT_IN];
     g_autoptr(GArray) chosen = choose_providers(job, built_in, error);
     if (!chosen) return false;
+    sheaf_provider cuda = sheaf_provider_cuda(graph, sheaf_job_card_holdings(job));
+    G_GNUC_UNUSED g_autofree const void *cuda_data = cuda.data;
+    if (job->uses_card) g_array_prepend_val(chosen, cuda);
     g_autofree const char **pins = g_new0(const char *, (size_t)graph->n_nodes + 1);
     assignment = assignment ?: pins;
     if (job->plan_path && !(sheaf_saved_read(job->plan_path, program, graph, assignment, error) &&

@@ -5,6 +5,7 @@
 
 #include "graph/exec/arena.h"
 #include "graph/ir/print.h"
+#include "graph/ops/ops.h"
 #include "graph/passes/passes.h"
 #include "launch/plan/explain.h"
 #include "launch/plan/lowering.h"
@@ -53,7 +54,7 @@ static void measure_arenas(const sheaf_report *report) {
         g_autoptr(sheaf_graph) part =
             sheaf_graph_part(report->graph, layout, sheaf_layout_index(layout, share->owner));
         g_autoptr(sheaf_arena) arena = sheaf_arena_plan(part, sheaf_job_slice(report->job));
-        share->arena_bytes = arena->bytes;
+        share->arena_bytes = arena->bytes + arena->device_bytes;
         share->bytes_without_reuse = arena->bytes_without_reuse;
     }
 }
@@ -148,6 +149,25 @@ static void print_import(const sheaf_job *job, GString *out) {
     g_string_append_c(out, '\n');
 }
 
+/* The ops that a worker's host runs on what comes from its card, which then waits. */
+static void print_fallbacks(const sheaf_graph *graph, GString *out) {
+    g_autoptr(GPtrArray) ops = g_ptr_array_new_null_terminated(1, NULL, true);
+    for (int i = 0; i < graph->n_nodes; i++) {
+        const sheaf_node *node = graph->nodes[i];
+        bool is_listed = g_ptr_array_find(ops, node->op->name, NULL);
+        bool passes_on =
+            sheaf_node_is(node, SHEAF_OP_SEND | SHEAF_OP_OUTPUT) || node->op == &sheaf_op_pack;
+        bool follows_card = false;
+        for (int e = 0; e < node->n_in; e++)
+            follows_card |= sheaf_node_is(graph->nodes[node->edges[e].node], SHEAF_OP_DOWNLOADS);
+        if (follows_card && !passes_on && !is_listed) g_ptr_array_add(ops, (char *)node->op->name);
+    }
+    g_autofree char *names = g_strjoinv(", ", (GStrv)ops->pdata);
+    if (ops->len)
+        g_string_append_printf(out, "On the CPU in mid-step, after a copy from the card: %s\n",
+                               names);
+}
+
 static void print_memory(const sheaf_memory_needs *needs, GString *out) {
     g_string_append_printf(out, "Memory: about %.0f MB for each worker", needs->worker / 1e6);
     if (needs->server > 0)
@@ -163,6 +183,7 @@ void sheaf_report_text(const sheaf_report *report, GString *out) {
     g_auto(GStrv) lines = sheaf_explain_split(report->job);
     for (GStrv line = lines; *line; line++)
         g_string_append_printf(out, "%s\n%s", *line, line[1] ? "" : "\n");
+    print_fallbacks(report->graph, out);
     print_memory(&report->memory, out);
     if (report->flows->len) print_traffic(report, out);
     g_string_append_printf(out, "Messages per step: %" PRId64 " (%" PRId64 " before fusion)\n",

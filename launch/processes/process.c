@@ -12,19 +12,26 @@
 
 #define USAGE_SECONDS 0.1
 
-enum { MOST_REPLAYED_STEPS = 4 };
+enum { MOST_REPLAYED_STEPS = 4, MOST_LOADER_THREADS = 8 };
 
 static sheaf_rendezvous *rendezvous_for(const sheaf_process *p, sheaf_program program) {
     if (p->mailbox && program == SHEAF_PROGRAM_TRAIN) return sheaf_mailbox_rendezvous(p->mailbox);
     return p->exchange ? sheaf_exchange_rendezvous(p->exchange) : NULL;
 }
 
+static sheaf_store *store_of(const sheaf_process *p) {
+    return p->caches           ? &p->caches->store
+           : p->card_variables ? &p->card_variables->store
+                               : &p->variables->store;
+}
+
 static sheaf_executor *open_program(sheaf_process *p, const sheaf_plans *plans,
                                     sheaf_program program, GError **error) {
     sheaf_executor_options options = {.program = program,
-                                      .store = p->caches ? &p->caches->store : &p->variables->store,
+                                      .store = store_of(p),
                                       .rendezvous = rendezvous_for(p, program),
                                       .pool = p->pool,
+                                      .device = p->card,
                                       .batch = plans->slices[program],
                                       .timeline =
                                           program == SHEAF_PROGRAM_TRAIN ? &p->timeline : NULL};
@@ -62,6 +69,11 @@ sheaf_process *sheaf_process_new(const sheaf_process_options *options, sheaf_exc
     bool works = options->index < job->workers;
     p->pool = sheaf_pool_new(sheaf_job_threads(job, (int)job->workers));
     if (job->trace) sheaf_timeline_trace(&p->timeline, p->pool);
+    if (works && job->uses_card &&
+        !(p->card = sheaf_card_open(job->card, job->product_precision, error)))
+        return NULL;
+    if (sheaf_job_card_holdings(job).dense)
+        p->card_variables = sheaf_card_variables_new(p->variables, p->card);
     if (works && sheaf_job_is_cached(job)) p->caches = sheaf_caches_new();
     if (!works && sheaf_job_is_relaxed(job))
         p->mailbox = sheaf_mailbox_new(exchange, (int)job->workers);
@@ -77,8 +89,10 @@ void sheaf_process_free(sheaf_process *process) {
     sheaf_executor_free(process->train);
     sheaf_executor_free(process->evaluate);
     sheaf_pool_free(process->pool);
+    sheaf_card_variables_free(process->card_variables);
     sheaf_variables_free(process->variables);
     sheaf_caches_free(process->caches);
+    sheaf_card_close(process->card);
     sheaf_mailbox_free(process->mailbox);
     if (process->timeline.spans) g_array_unref(process->timeline.spans);
     g_free(process);
@@ -126,7 +140,9 @@ static bool begin_save(void *data, int64_t step, GError **error) {
     if (step == h->saved) return true;
     h->saved = step;
     double since = sheaf_now();
-    bool begun = sheaf_saver_begin(&h->saver, step, error);
+    const sheaf_card_variables *on_card = h->process->card_variables;
+    bool begun = (!on_card || sheaf_card_variables_to_host(on_card, error)) &&
+                 sheaf_saver_begin(&h->saver, step, error);
     sheaf_timeline_note(&h->process->timeline, SHEAF_SAVING, since);
     return begun;
 }
@@ -192,7 +208,7 @@ static bool load(const holder *h, const Sheaf__JoinReply *start, GError **error)
     uint64_t kept = rows_held(p->variables);
     if (!p->is_filling && !restore(h, start->resumed_step, error)) return false;
     p->rows_read = rows_held(p->variables) - kept;
-    return true;
+    return !p->card_variables || sheaf_card_variables_to_card(p->card_variables, error);
 }
 
 static bool save_at_end(holder *h, int64_t step, GError **error) {
@@ -243,6 +259,8 @@ static bool work(holder *h, const Sheaf__JoinReply *start, Sheaf__FinishRequest 
         .last_step = start->last_step,
         .steps = start->resumed_step,
         .cached = p->caches != NULL,
+        .loader_threads =
+            p->card ? CLAMP(sheaf_pool_threads(p->pool) / 2, 1, MOST_LOADER_THREADS) : 1,
     };
     bool done = (sheaf_job_is_relaxed(job) ? sheaf_trainer_run_relaxed
                                            : sheaf_trainer_run)(&trainer, error);

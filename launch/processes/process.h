@@ -2,6 +2,7 @@
  */
 #pragma once
 
+#include "gpu/variables.h"
 #include "launch/processes/plans.h"
 #include "launch/run/platform.h"
 #include "ps/filling.h"
@@ -23,9 +24,11 @@ typedef struct {
     sheaf_process_options options;
     sheaf_counts inherited; /* from the run that the job starts from, if any */
     sheaf_variables *variables;
-    sheaf_caches *caches;     /* the store in place of `variables`, on a worker with caches */
-    sheaf_mailbox *mailbox;   /* on a server of workers that run at their own pace */
-    sheaf_exchange *exchange; /* NULL in a job of one process */
+    sheaf_caches *caches; /* the store in place of `variables`, on a worker with caches */
+    sheaf_device *card;   /* of a worker, if the job uses one */
+    sheaf_card_variables *card_variables; /* the store of a lone process with a card */
+    sheaf_mailbox *mailbox;               /* on a server of workers that run at their own pace */
+    sheaf_exchange *exchange;             /* NULL in a job of one process */
     sheaf_pool *pool;
     sheaf_timeline timeline;
     sheaf_executor *train, *evaluate;

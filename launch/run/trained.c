@@ -66,9 +66,11 @@ static void fit_batch(sheaf_job *job, const json_t *details) {
     job->train.batch = MIN(job->train.batch, MAX(rows, SMALL_BATCH));
 }
 
-/* A saved plan is for the cluster that it was made for, and a run's folder holds no plug-ins. */
+/* A saved plan is for the cluster that it was made for, and a run's folder holds no plug-ins.
+ * Scoring needs no card. */
 static void fit_to_this_process(sheaf_job *job) {
     sheaf_job_unsplit(job);
+    job->uses_card = false;
     g_clear_pointer(&job->plan_path, g_free);
     for (GStrv name = job->providers; *name; name++)
         if (strchr(*name, '/')) {
