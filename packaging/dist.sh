@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Builds an archive in the build folder, whose program runs wherever it is unpacked. It holds every
-# library that the program needs but those of glibc and gcc, which any system has.
+# library that the program needs but those of glibc and gcc, which any system has, and CUDA's.
+# It also holds the scripts that check and time a card.
 # Usage: packaging/dist.sh BUILD
 set -euo pipefail
 umask 022
@@ -27,6 +28,7 @@ copy_licence() {
 
 packaging/install.sh "$build" "$root" >/dev/null
 install -m 755 "$build/sheaf-relocatable" "$root/bin/sheaf"
+install -D -m 644 -t "$root/share/sheaf/gpu" gpu/check.py bench/{gpu,gpu_peer,program,torch_peer,workloads}.py
 strip "$root/bin/sheaf" "$root/lib/sheaf/libduckdb.so"
 ldd "$build/sheaf" | while read -r library arrow file _; do
     if [ "$arrow" != "=>" ] || [[ $library =~ $everywhere ]]; then continue; fi
