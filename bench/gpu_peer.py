@@ -18,7 +18,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch_peer import DLRM, DeepFM
-from workloads import INITIAL_ACCUMULATOR, LEARNING_RATE, ROWS, GPU_WORKLOADS, Workload
+from workloads import GPU_WORKLOADS, INITIAL_ACCUMULATOR, LEARNING_RATE, ROWS, Workload
 
 SECONDS = 1.5
 Step = Callable[[int], None]
