@@ -290,6 +290,12 @@ sheaf_device *sheaf_card_open(int number, sheaf_precision precision, GError **er
     return &c->device;
 }
 
+void sheaf_card_reset(sheaf_device *device) {
+    for (int i = 0; i < SHEAF_STREAM_MARKS; i++)
+        g_array_set_size(((card *)device)->ring[i].downloads, 0);
+    sheaf_device_finish(device, NULL);
+}
+
 void sheaf_card_close(sheaf_device *device) {
     if (!device) return;
     g_autofree card *c = (card *)device;

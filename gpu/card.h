@@ -15,6 +15,10 @@ bool sheaf_card_check(int number, GError **error);
 /* SHEAF_ANY_CARD gives the card that the fewest of this host's workers have been dealt. */
 sheaf_device *sheaf_card_open(int number, sheaf_precision precision, GError **error);
 void sheaf_card_close(sheaf_device *card);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(sheaf_device, sheaf_card_close)
+
+/* Readies it for its next user: drops the downloads that are due, and frees what was released. */
+void sheaf_card_reset(sheaf_device *card);
 
 sheaf_precision sheaf_card_precision(const sheaf_device *card);
 sheaf_commands *sheaf_card_commands(sheaf_device *card);

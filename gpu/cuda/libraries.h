@@ -12,10 +12,11 @@
     F(cuGetErrorString)                                                                            \
     F(cuDeviceGetCount)                                                                            \
     F(cuDeviceGet)                                                                                 \
-    F(cuDeviceGetName) F(cuDevicePrimaryCtxRetain) F(cuCtxSetCurrent) F(cuModuleLoadData)          \
-        F(cuModuleUnload) F(cuModuleGetFunction) F(cuMemAlloc) F(cuMemFree) F(cuMemAllocHost)      \
-            F(cuMemFreeHost) F(cuMemGetInfo) F(cuMemcpyHtoDAsync) F(cuMemcpyDtoHAsync)             \
-                F(cuLaunchKernel) F(cuStreamCreate) F(cuStreamDestroy) F(cuStreamSynchronize)      \
+    F(cuDeviceGetName)                                                                             \
+    F(cuDevicePrimaryCtxRetain) F(cuCtxSetCurrent) F(cuModuleLoadData) F(cuModuleUnload)           \
+        F(cuModuleGetFunction) F(cuMemAlloc) F(cuMemFree) F(cuMemAllocHost) F(cuMemFreeHost)       \
+            F(cuMemGetInfo) F(cuMemcpyHtoDAsync) F(cuMemcpyDtoHAsync) F(cuLaunchKernel)            \
+                F(cuStreamCreate) F(cuStreamDestroy) F(cuStreamSynchronize)                        \
                     F(cuStreamBeginCapture) F(cuStreamEndCapture) F(cuGraphInstantiateWithFlags)   \
                         F(cuGraphDestroy) F(cuGraphLaunch) F(cuGraphExecDestroy) F(cuEventCreate)  \
                             F(cuEventDestroy) F(cuEventRecord) F(cuEventQuery)
@@ -25,11 +26,11 @@
     F(cublasLtDestroy)                                                                             \
     F(cublasLtGetStatusString)                                                                     \
     F(cublasLtMatmulDescCreate)                                                                    \
-    F(cublasLtMatmulDescDestroy) F(cublasLtMatmulDescSetAttribute) F(cublasLtMatrixLayoutCreate)   \
-        F(cublasLtMatrixLayoutDestroy) F(cublasLtMatrixLayoutSetAttribute)                         \
-            F(cublasLtMatmulPreferenceCreate) F(cublasLtMatmulPreferenceDestroy)                   \
-                F(cublasLtMatmulPreferenceSetAttribute) F(cublasLtMatmulAlgoGetHeuristic)          \
-                    F(cublasLtMatmul)
+    F(cublasLtMatmulDescDestroy)                                                                   \
+    F(cublasLtMatmulDescSetAttribute) F(cublasLtMatrixLayoutCreate) F(cublasLtMatrixLayoutDestroy) \
+        F(cublasLtMatrixLayoutSetAttribute) F(cublasLtMatmulPreferenceCreate)                      \
+            F(cublasLtMatmulPreferenceDestroy) F(cublasLtMatmulPreferenceSetAttribute)             \
+                F(cublasLtMatmulAlgoGetHeuristic) F(cublasLtMatmul)
 
 #define SHEAF_FUNCTION_POINTER(name) __typeof__(name) *(name);
 

@@ -151,12 +151,16 @@ static bool start_process(sheaf_run *run, const sheaf_requests *requests,
     const sheaf_run_setting *setting = &run->setting;
     g_autoptr(sheaf_plans) plans =
         sheaf_plans_new(setting->job, setting->platform->storage, setting->folder, error);
-    if (!plans) return false;
+    const sheaf_job *job = setting->job;
+    g_autoptr(sheaf_device) card =
+        plans && job->uses_card ? sheaf_card_open(job->card, job->product_precision, error) : NULL;
+    if (!plans || (job->uses_card && !card)) return false;
     sheaf_process_options options = {.platform = setting->platform,
-                                     .job = setting->job,
+                                     .job = job,
                                      .plans = plans,
                                      .folder = setting->folder,
-                                     .table_memory = (size_t)setting->job->table_memory};
+                                     .table_memory = (size_t)job->table_memory,
+                                     .card = card};
     g_autoptr(sheaf_process) process = sheaf_process_new(&options, NULL, NULL, error);
     if (!process) return false;
     direct d = {.reporter = directly,
@@ -168,7 +172,7 @@ static bool start_process(sheaf_run *run, const sheaf_requests *requests,
     sheaf_event_init(&d.run_is_free, true);
     Sheaf__JoinReply start = SHEAF__JOIN_REPLY__INIT;
     sheaf_run_start(run, &start);
-    sheaf_monitor_begin(setting->monitor, sheaf_job_layout(setting->job), false, NULL, NULL);
+    sheaf_monitor_begin(setting->monitor, sheaf_job_layout(job), false, NULL, NULL);
     bool well = sheaf_process_run(process, &start, &d.reporter, outcome, error);
     sheaf_event_clear(&d.run_is_free);
     bool recorded = record_steps(&d, well ? error : NULL);

@@ -22,6 +22,10 @@ typedef struct {
     const sheaf_member_orders *orders;
     sheaf_member *member;
     preparation *prepared;
+    /* A worker opens its card before it joins, since that may take longer than its peers would
+     * wait. A failure to do so is kept until there is a generation to report it in. */
+    sheaf_device *card;
+    GError *card_failure;
     char *cause; /* why it left the last generation */
 } member_state;
 
@@ -36,6 +40,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(preparation, preparation_free)
 
 static void member_state_clear(member_state *m) {
     preparation_free(m->prepared);
+    sheaf_card_close(m->card);
+    g_clear_error(&m->card_failure);
     sheaf_member_free(m->member);
     g_free(m->cause);
 }
@@ -66,7 +72,8 @@ static void add_parts(const member_state *m, preparation *p, const Sheaf__Assign
                                      .folder = m->orders->folder,
                                      .index = sheaf_layout_index_at(layout, endpoint),
                                      .copy = sheaf_layout_copy_at(layout, endpoint),
-                                     .table_memory = (size_t)p->job.table_memory / MAX(count, 1)},
+                                     .table_memory = (size_t)p->job.table_memory / MAX(count, 1),
+                                     .card = m->card},
                          .member = m->member};
         for (int i = 0; shard_of(part) >= 0 && i < m->prepared->count; i++)
             if (shard_of(&m->prepared->parts[i]) == shard_of(part))
@@ -164,6 +171,10 @@ static bool run_parts(const member_state *m, const Sheaf__JoinReply *start,
     if (!p->count || start->n_endpoints != endpoints || start->n_states != endpoints ||
         start->resumed_step < 0)
         return refuse_reply(error);
+    if (m->card_failure) {
+        g_propagate_error(error, g_error_copy(m->card_failure));
+        return false;
+    }
     g_autofree sheaf_thread **threads = g_new(sheaf_thread *, (size_t)p->count);
     for (int i = 0; i < p->count; i++) {
         g_clear_error(&p->parts[i].failure);
@@ -231,6 +242,8 @@ bool sheaf_run_member_on(sheaf_platform *platform, const sheaf_job *job, sheaf_p
         .prepared = g_new0(preparation, 1),
         .cause = g_strdup(""),
     };
+    if (job->uses_card && orders->owner.role == SHEAF_WORKER)
+        m.card = sheaf_card_open(job->card, job->product_precision, &m.card_failure);
     for (GError *failure = NULL; !run_generation(&m, &failure); g_clear_error(&failure)) {
         if (!is_interruption(failure)) {
             g_propagate_error(error, failure);

@@ -31,7 +31,7 @@ static sheaf_executor *open_program(sheaf_process *p, const sheaf_plans *plans,
                                       .store = store_of(p),
                                       .rendezvous = rendezvous_for(p, program),
                                       .pool = p->pool,
-                                      .device = p->card,
+                                      .device = p->options.card,
                                       .batch = plans->slices[program],
                                       .timeline =
                                           program == SHEAF_PROGRAM_TRAIN ? &p->timeline : NULL};
@@ -69,11 +69,8 @@ sheaf_process *sheaf_process_new(const sheaf_process_options *options, sheaf_exc
     bool works = options->index < job->workers;
     p->pool = sheaf_pool_new(sheaf_job_threads(job, (int)job->workers));
     if (job->trace) sheaf_timeline_trace(&p->timeline, p->pool);
-    if (works && job->uses_card &&
-        !(p->card = sheaf_card_open(job->card, job->product_precision, error)))
-        return NULL;
     if (sheaf_job_card_holdings(job).dense)
-        p->card_variables = sheaf_card_variables_new(p->variables, p->card);
+        p->card_variables = sheaf_card_variables_new(p->variables, p->options.card);
     if (works && sheaf_job_is_cached(job)) p->caches = sheaf_caches_new();
     if (!works && sheaf_job_is_relaxed(job))
         p->mailbox = sheaf_mailbox_new(exchange, (int)job->workers);
@@ -92,7 +89,7 @@ void sheaf_process_free(sheaf_process *process) {
     sheaf_card_variables_free(process->card_variables);
     sheaf_variables_free(process->variables);
     sheaf_caches_free(process->caches);
-    sheaf_card_close(process->card);
+    if (process->options.card) sheaf_card_reset(process->options.card);
     sheaf_mailbox_free(process->mailbox);
     if (process->timeline.spans) g_array_unref(process->timeline.spans);
     g_free(process);
@@ -260,7 +257,7 @@ static bool work(holder *h, const Sheaf__JoinReply *start, Sheaf__FinishRequest 
         .steps = start->resumed_step,
         .cached = p->caches != NULL,
         .loader_threads =
-            p->card ? CLAMP(sheaf_pool_threads(p->pool) / 2, 1, MOST_LOADER_THREADS) : 1,
+            p->options.card ? CLAMP(sheaf_pool_threads(p->pool) / 2, 1, MOST_LOADER_THREADS) : 1,
     };
     bool done = (sheaf_job_is_relaxed(job) ? sheaf_trainer_run_relaxed
                                            : sheaf_trainer_run)(&trainer, error);

@@ -18,6 +18,7 @@ typedef struct {
     const char *folder;
     int index, copy;     /* the process whose part it runs, and which copy of that it is */
     size_t table_memory; /* its share of tables.memory */
+    sheaf_device *card;  /* a worker's, if the job uses one; else NULL */
 } sheaf_process_options;
 
 typedef struct {
@@ -25,7 +26,6 @@ typedef struct {
     sheaf_counts inherited; /* from the run that the job starts from, if any */
     sheaf_variables *variables;
     sheaf_caches *caches; /* the store in place of `variables`, on a worker with caches */
-    sheaf_device *card;   /* of a worker, if the job uses one */
     sheaf_card_variables *card_variables; /* the store of a lone process with a card */
     sheaf_mailbox *mailbox;               /* on a server of workers that run at their own pace */
     sheaf_exchange *exchange;             /* NULL in a job of one process */

@@ -43,7 +43,7 @@ static const char *hint_on_waiting(const sheaf_time_facts *facts, const time_spe
 }
 
 static bool has_unsuited_size(const sheaf_time_facts *facts) {
-    return facts->suited.workers && !facts->job->placement[0] &&
+    return facts->suited.workers && !facts->job->placement[0] && !facts->job->uses_card &&
            (facts->suited.workers != facts->job->workers ||
             facts->suited.servers != facts->job->servers);
 }
@@ -81,7 +81,9 @@ static const char *hint_on(const sheaf_time_facts *facts, const time_spent *s) {
                      "train.epochs instead"
                    : "saves take long; raise train.checkpoint_every, or put --out on a faster disk";
     default:
-        return "the time goes to the model; give it more cores, or make its layers smaller";
+        return facts->job->uses_card
+                   ? "the time goes to the model; raise train.batch, or try runtime.precision: bf16"
+                   : "the time goes to the model; give it more cores, or make its layers smaller";
     }
 }
 

@@ -86,6 +86,17 @@ TEST(a_full_card_names_the_memory_and_suggests_servers) {
     assert_exit(finish(start_with("SHEAF_MOCK_MEGABYTES=36", "%s --servers 1 --out other", wide)),
                 2, "the card is full");
     assert_int_equal(survivors_of("other"), 0);
+    assert_exit(finish(start_with("SHEAF_MOCK_MEGABYTES=1", "%s --servers 1 --out third", wide)), 2,
+                "cuda:0 (mock) cannot be used: cuMemAlloc: out of memory");
+}
+
+TEST(a_driver_that_is_slow_to_start_loses_no_worker) {
+    set_up(200);
+    assert_exit(
+        finish(start_with("SHEAF_MOCK_START_SECONDS=3",
+                          "train job.yaml --servers 1 --set cluster.peer_timeout=2 " ON_CARD)),
+        0, "");
+    assert_int_equal(summary("run", "recoveries"), 0);
 }
 
 TEST(cards_are_dealt_out_to_a_hosts_workers) {
@@ -207,6 +218,7 @@ TEST(a_lost_worker_or_server_changes_no_bit) {
 TEST_MAIN(CASE(a_plan_needs_no_card_and_shows_its_copies), CASE(bad_keys_are_refused),
           CASE(a_missing_card_is_refused_before_the_data_is_read),
           CASE(a_full_card_names_the_memory_and_suggests_servers),
+          CASE(a_driver_that_is_slow_to_start_loses_no_worker),
           CASE(cards_are_dealt_out_to_a_hosts_workers),
           CASE(a_steady_step_is_one_copy_up_and_one_graph), CASE(runs_repeat_and_resume_to_the_bit),
           CASE(a_run_moves_between_devices), CASE(every_way_to_split_trains_as_on_the_cpu),

@@ -72,6 +72,7 @@ int mock_current_card(void) {
 }
 
 CUresult cuInit(unsigned flags G_GNUC_UNUSED) {
+    g_usleep((gulong)setting("SHEAF_MOCK_START_SECONDS", 0) * G_USEC_PER_SEC);
     on_card = g_tree_new(by_address);
     pinned = g_tree_new(by_address);
     return setting("SHEAF_MOCK_CARDS", 1) ? CUDA_SUCCESS : CUDA_ERROR_NO_DEVICE;

@@ -5,9 +5,9 @@
  * - work is done only when it is waited for, and copies read or write pinned memory only then;
  * - a kernel's threads run in another order at each launch.
  *
- * SHEAF_MOCK_CARDS is the number of cards, and SHEAF_MOCK_MEGABYTES the memory of each. A stream
- * that is destroyed appends its card and counts of its work, as JSON, to the file SHEAF_MOCK_LOG.
- */
+ * SHEAF_MOCK_CARDS is the number of cards, SHEAF_MOCK_MEGABYTES the memory of each, and
+ * SHEAF_MOCK_START_SECONDS how long the driver takes to start. A stream that is destroyed appends
+ * its card and counts of its work, as JSON, to the file SHEAF_MOCK_LOG. */
 #pragma once
 
 #include <cuda.h>
