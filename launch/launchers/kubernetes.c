@@ -156,6 +156,9 @@ static bool add_requests(const manifest *m, const sheaf_job *job, GError **error
                            "            requests: {cpu: \"%d\", memory: %.0fMi}\n",
                            (int)MAX(job->threads, 1),
                            ceil(MAX(needs.worker, needs.server) / 0x1p20));
+    if (job->uses_card) g_string_append(m->yaml, "            limits: {nvidia.com/gpu: 1}\n");
+    if (job->uses_card && job->servers)
+        sheaf_warn("all pods are alike, so the servers' pods ask for a card too");
     return true;
 }
 

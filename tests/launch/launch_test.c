@@ -160,6 +160,9 @@ TEST(an_eviction_counts_against_no_limit_and_a_job_must_fit_its_config_map) {
     assert_contains(shown, "on_term\\\":\\\"leave");
     assert_contains(shown, "requests: {cpu: \"1\", memory: 129Mi}");
     assert_contains(sheaf_ok("%s --set tables.memory=8GiB", launch), "memory: 10369Mi}");
+    assert_null(strstr(shown, "nvidia"));
+    assert_contains(sheaf_ok("%s --set runtime.device=cuda", launch),
+                    "Mi}\n            limits: {nvidia.com/gpu: 1}\n");
     put_file("job.yaml", text("data: {train: t, label: %s, categorical: [c]}\nmodel: lr\n",
                               keep(g_strnfill(1 << 20, 'y'), g_free)));
     assert_exit(sheaf("%s", launch), 2, "but a ConfigMap holds 1 MiB");
