@@ -3,7 +3,7 @@
 
 #include "graph/providers/provider.h"
 
-/* What the card holds, besides a worker's caches. Either needs a job of one process. */
+/* What the card holds, besides a worker's caches. */
 typedef struct {
     bool dense, tables;
 } sheaf_card_holdings;

@@ -111,7 +111,7 @@ int sheaf_layout_leader(sheaf_layout layout, int index) {
 }
 
 int sheaf_layout_first_holder(sheaf_layout layout) {
-    return layout.servers && !layout.placed ? layout.workers : 0;
+    return layout.servers && !layout.placed && !layout.worker_holds_dense ? layout.workers : 0;
 }
 
 int sheaf_layout_holders(sheaf_layout layout) {

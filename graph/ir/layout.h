@@ -20,6 +20,7 @@ typedef struct {
 typedef struct {
     int workers, servers;
     bool placed; /* the workers share one copy of the graph instead of each running their own */
+    bool worker_holds_dense; /* its only worker has the dense weights, and servers just tables */
     int stages;
     int copies; /* of each server's part of the graph; 0 stands for one */
 } sheaf_layout;

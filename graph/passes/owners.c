@@ -22,9 +22,14 @@ static sheaf_owner server(int rank) {
     return (sheaf_owner){SHEAF_SERVER, rank};
 }
 
+static bool is_table(const sheaf_node *node) {
+    return node->types[0].dtype == SHEAF_TABLE;
+}
+
 /* A pipeline's variables start out owned by the stage that reads them first. */
-static bool is_free_variable(const chooser *l, const sheaf_node *node) {
+static bool goes_to_servers(const chooser *l, const sheaf_node *node) {
     return sheaf_node_is(node, SHEAF_OP_VARIABLE) &&
+           (is_table(node) || !l->layout.worker_holds_dense) &&
            (node->owner.role == SHEAF_NO_ROLE || l->layout.stages > 1);
 }
 
@@ -32,10 +37,6 @@ static bool is_free_variable(const chooser *l, const sheaf_node *node) {
 static void scope_beside(sheaf_graph *graph, const sheaf_node *node) {
     sheaf_graph_scope(graph, node->name,
                       node->owner.role == SHEAF_WORKER ? node->owner : (sheaf_owner){0});
-}
-
-static bool is_table(const sheaf_node *node) {
-    return node->types[0].dtype == SHEAF_TABLE;
 }
 
 static sheaf_value add_piece(sheaf_graph *graph, const sheaf_node *whole, int rank, sheaf_type type,
@@ -174,10 +175,10 @@ static void follow_variable(const chooser *l, int index) {
 static void place_variables(chooser *l, int count) {
     sheaf_graph *graph = l->graph;
     for (int i = 0; i < count; i++)
-        if (is_free_variable(l, graph->nodes[i]) && !is_table(graph->nodes[i]))
+        if (goes_to_servers(l, graph->nodes[i]) && !is_table(graph->nodes[i]))
             l->dense_total += sheaf_type_count(&graph->nodes[i]->types[0]);
     for (int i = 0; i < count; i++) {
-        if (!is_free_variable(l, graph->nodes[i])) continue;
+        if (!goes_to_servers(l, graph->nodes[i])) continue;
         if (l->layout.servers == 1)
             graph->nodes[i]->owner = server(0);
         else

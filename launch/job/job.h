@@ -184,10 +184,17 @@ int sheaf_job_threads(const sheaf_job *job, int sharers);
 /* Makes it a job for one process, whichever way it was split. */
 void sheaf_job_unsplit(sheaf_job *job);
 
+/* Without servers every row is at hand already. */
+static inline bool sheaf_job_is_cached(const sheaf_job *job) {
+    return job->cache_rows && job->servers;
+}
+
 static inline sheaf_layout sheaf_job_layout(const sheaf_job *job) {
+    bool is_cached_on_one_card = job->uses_card && job->workers == 1 && sheaf_job_is_cached(job);
     return (sheaf_layout){.workers = (int)job->workers,
                           .servers = (int)job->servers,
                           .placed = job->placement[0] != NULL,
+                          .worker_holds_dense = is_cached_on_one_card,
                           .stages = (int)job->stages,
                           .copies = (int)MIN(job->replication, job->servers)};
 }
@@ -232,19 +239,14 @@ static inline bool sheaf_job_is_relaxed(const sheaf_job *job) {
     return job->consistency != SHEAF_SYNC && sheaf_job_replicas(job) > 1;
 }
 
-/* Without servers every row is at hand already. */
-static inline bool sheaf_job_is_cached(const sheaf_job *job) {
-    return job->cache_rows && job->servers;
-}
-
-/* Only a lone process keeps variables on its card. Tables with rules for their rows stay the
- * host's.
- */
+/* Tables with rules for their rows stay the host's. */
 static inline sheaf_card_holdings sheaf_job_card_holdings(const sheaf_job *job) {
-    bool alone = job->uses_card && sheaf_layout_size(sheaf_job_layout(job)) == 1;
+    sheaf_layout layout = sheaf_job_layout(job);
+    bool alone = job->uses_card && sheaf_layout_size(layout) == 1;
     bool plain_rows = job->objective.admit_after <= 1 && !job->objective.evict_after &&
                       job->row_precision != SHEAF_ROWS_BF16 && !job->table_memory;
-    return (sheaf_card_holdings){.dense = alone, .tables = alone && plain_rows};
+    return (sheaf_card_holdings){.dense = alone || layout.worker_holds_dense,
+                                 .tables = alone && plain_rows};
 }
 
 /* Whether a new worker can take up a step from the servers' replies alone. */

@@ -73,15 +73,20 @@ static void explain_tables(const sheaf_job *job, GPtrArray *lines) {
             (int)job->replication);
 }
 
+static const char *held_on_card(const sheaf_job *job) {
+    sheaf_card_holdings holds = sheaf_job_card_holdings(job);
+    if (holds.tables) return "the dense weights and the tables";
+    if (sheaf_job_is_cached(job))
+        return holds.dense ? "the dense weights and its caches"
+                           : "its caches, and gets the dense weights in each step";
+    return holds.dense
+               ? "the dense weights, while the keys under `tables` keep the tables on the host"
+               : "no variable, and gets the weights and rows in each step";
+}
+
 static void explain_device(const sheaf_job *job, GPtrArray *lines) {
     if (!job->uses_card) return;
-    sheaf_card_holdings holds = sheaf_job_card_holdings(job);
-    say(lines, "Device: each worker computes on a card, which holds %s.",
-        holds.tables ? "the dense weights and the tables"
-        : holds.dense
-            ? "the dense weights, while the keys under `tables` keep the tables on the host"
-        : sheaf_job_is_cached(job) ? "its caches, and gets the dense weights in each step"
-                                   : "no variable, and gets the weights and rows in each step");
+    say(lines, "Device: each worker computes on a card, which holds %s.", held_on_card(job));
     if (job->product_precision)
         say(lines, "Precision: matrix products round their inputs to %s.",
             job->product_precision == SHEAF_TF32 ? "tf32" : "bf16");

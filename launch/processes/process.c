@@ -69,9 +69,9 @@ sheaf_process *sheaf_process_new(const sheaf_process_options *options, sheaf_exc
     bool works = options->index < job->workers;
     p->pool = sheaf_pool_new(sheaf_job_threads(job, (int)job->workers));
     if (job->trace) sheaf_timeline_trace(&p->timeline, p->pool);
-    if (sheaf_job_card_holdings(job).dense)
+    if (works && sheaf_job_card_holdings(job).dense)
         p->card_variables = sheaf_card_variables_new(p->variables, p->options.card);
-    if (works && sheaf_job_is_cached(job)) p->caches = sheaf_caches_new();
+    if (works && sheaf_job_is_cached(job)) p->caches = sheaf_caches_new(store_of(p));
     if (!works && sheaf_job_is_relaxed(job))
         p->mailbox = sheaf_mailbox_new(exchange, (int)job->workers);
     /* Training goes first, since it gives the variables room for their optimizer's state. */

@@ -26,7 +26,7 @@ typedef struct {
     sheaf_counts inherited; /* from the run that the job starts from, if any */
     sheaf_variables *variables;
     sheaf_caches *caches; /* the store in place of `variables`, on a worker with caches */
-    sheaf_card_variables *card_variables; /* the store of a lone process with a card */
+    sheaf_card_variables *card_variables; /* those of `variables` that a card holds */
     sheaf_mailbox *mailbox;               /* on a server of workers that run at their own pace */
     sheaf_exchange *exchange;             /* NULL in a job of one process */
     sheaf_pool *pool;

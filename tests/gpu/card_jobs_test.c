@@ -215,6 +215,43 @@ TEST(a_lost_worker_or_server_changes_no_bit) {
     assert_as_if_undisturbed(ENDLESS);
 }
 
+#define CACHED                                                                                     \
+    "job.yaml --servers 2 --set cluster.cache_rows=400 --set train.epochs=1000000 "                \
+    "--set train.incremental=true --set train.checkpoint_every=20 " ON_CARD
+
+TEST(a_lone_worker_with_a_cache_holds_the_dense_weights_through_losses_and_resizes) {
+    set_up(500);
+    char *plan = sheaf_ok("plan " CACHED);
+    assert_true(strstr(plan, "= Variable(") &&
+                !strstr(strstr(plan, "\nserver:0, "), "= Variable("));
+    process *job = start("train " CACHED);
+    await(steps_logged("run") > 50);
+    for (int i = 0; i < 2; i++) {
+        kill(pid_of("run", i ? "server" : "worker", 0), SIGKILL);
+        await(trains_after(i + 1));
+    }
+    sheaf_ok("resize run --servers 3");
+    sheaf_ok("stop run");
+    assert_exit(finish(job), 0, "Recovered");
+    assert_as_if_undisturbed("train " CACHED);
+}
+
+TEST(the_dense_weights_go_to_the_servers_and_back_when_workers_come_and_go) {
+    set_up(500);
+    /* Plain SGD adds the workers' changes up, and merging after each step makes that exact. */
+    const char *train = "train " CACHED "--set 'optimizer={type: sgd, lr: 0.01}' "
+                        "--set cluster.cache_staleness=1";
+    process *job = start("%s", train);
+    for (int workers = 2; workers >= 0; workers--) {
+        int steps = steps_logged("run");
+        await(steps_logged("run") > steps + 10);
+        sheaf_ok(workers ? "resize run --workers %d" : "stop run", workers);
+    }
+    assert_exit(finish(job), 0, "Going on with 1 worker and 2 servers");
+    sheaf_ok("%s --out calm --set train.steps=%.0f", train, summary("run", "steps"));
+    assert_near("run", "calm");
+}
+
 TEST_MAIN(CASE(a_plan_needs_no_card_and_shows_its_copies), CASE(bad_keys_are_refused),
           CASE(a_missing_card_is_refused_before_the_data_is_read),
           CASE(a_full_card_names_the_memory_and_suggests_servers),
@@ -224,4 +261,6 @@ TEST_MAIN(CASE(a_plan_needs_no_card_and_shows_its_copies), CASE(bad_keys_are_ref
           CASE(a_run_moves_between_devices), CASE(every_way_to_split_trains_as_on_the_cpu),
           CASE(servers_and_a_cache_change_no_bit),
           CASE(a_late_loss_that_is_not_finite_names_its_step_and_saves_no_such_model),
-          CASE(a_saved_plan_keeps_to_its_device), CASE(a_lost_worker_or_server_changes_no_bit))
+          CASE(a_saved_plan_keeps_to_its_device), CASE(a_lost_worker_or_server_changes_no_bit),
+          CASE(a_lone_worker_with_a_cache_holds_the_dense_weights_through_losses_and_resizes),
+          CASE(the_dense_weights_go_to_the_servers_and_back_when_workers_come_and_go))

@@ -348,13 +348,20 @@ static void cache_free(gpointer data) {
     g_free(c);
 }
 
-sheaf_caches *sheaf_caches_new(void) {
+static float *open_dense(sheaf_store *store, const sheaf_variable_spec *spec, GError **error) {
+    sheaf_store *dense = ((sheaf_caches *)store)->dense;
+    return dense->dense(dense, spec, error);
+}
+
+sheaf_caches *sheaf_caches_new(sheaf_store *dense) {
     sheaf_caches *caches = g_new(sheaf_caches, 1);
-    *caches = (sheaf_caches){.store = {.table = open_cache,
+    *caches = (sheaf_caches){.store = {.dense = open_dense,
+                                       .table = open_cache,
                                        .row_floats = row_floats,
                                        .read = read_rows,
                                        .locate = locate_rows,
                                        .advance = advance},
+                             .dense = dense,
                              .caches = g_ptr_array_new_with_free_func(cache_free)};
     return caches;
 }

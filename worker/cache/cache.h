@@ -8,11 +8,12 @@
 
 typedef struct {
     sheaf_store store;
+    sheaf_store *dense; /* has the worker's dense variables, if it holds any */
     GPtrArray *caches;
     uint64_t hits, misses; /* among each batch's distinct ids */
 } sheaf_caches;
 
-sheaf_caches *sheaf_caches_new(void);
+sheaf_caches *sheaf_caches_new(sheaf_store *dense);
 void sheaf_caches_free(sheaf_caches *caches);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(sheaf_caches, sheaf_caches_free)
 
