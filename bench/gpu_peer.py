@@ -34,7 +34,7 @@ class Given(nn.Module):
 def load(folder: str, workload: Workload) -> tuple[nn.Module, list[Tensor]]:
     data = np.load(f"{folder}/clicks.npz")
     columns = [torch.from_numpy(data[name]).cuda() for name in ("ids", "dense", "label")]
-    kind = {"deepfm": DeepFM, "dlrm": DLRM}[workload.model]
+    kind = DLRM if workload.model == "dlrm" else DeepFM
     model = kind(workload, int(columns[0].max()) + 1).cuda()
     if isinstance(model, DLRM):
         model.pairs = model.pairs.cuda()

@@ -24,7 +24,7 @@ from typing import Any
 
 Job = dict[str, Any]
 ON_CARD = "--set=runtime.device=cuda"
-LAYOUTS = ([], ["--workers=2", "--servers=2"])
+LAYOUTS: tuple[list[str], ...] = ([], ["--workers=2", "--servers=2"])
 STEPS, BATCH = 50, 40
 LOSS_GAP, AUC_GAP = 1e-4, 1e-3
 

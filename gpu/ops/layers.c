@@ -81,19 +81,25 @@ static void dropout(sheaf_call *call) {
     SHEAF_LAUNCH(call->device, dropout, a, call->out->count);
 }
 
-/* `moments` may be NULL. */
+static sheaf_batch_norm_arguments batch_norm_by(const sheaf_call *call, const float *mean,
+                                                const float *variance) {
+    return (sheaf_batch_norm_arguments){.x = call->in->data,
+                                        .mean = mean,
+                                        .variance = variance,
+                                        .out = call->out->data,
+                                        .rows = call->in->type.dims[0],
+                                        .features = call->in->type.dims[1],
+                                        .epsilon = sheaf_attr_float(call->attrs, "epsilon")};
+}
+
+/* `moments` has a row each of counts, means and variances. */
 static sheaf_batch_norm_arguments batch_norm_of(const sheaf_call *call,
                                                 const sheaf_tensor *moments) {
-    const int64_t *dims = call->in->type.dims;
-    const float *counts = moments ? moments->data : NULL;
-    return (sheaf_batch_norm_arguments){.x = call->in->data,
-                                        .count = counts,
-                                        .mean = counts ? counts + dims[1] : NULL,
-                                        .variance = counts ? counts + 2 * dims[1] : NULL,
-                                        .out = call->out->data,
-                                        .rows = dims[0],
-                                        .features = dims[1],
-                                        .epsilon = sheaf_attr_float(call->attrs, "epsilon")};
+    const float *counts = moments->data;
+    int64_t features = call->in->type.dims[1];
+    sheaf_batch_norm_arguments a = batch_norm_by(call, counts + features, counts + 2 * features);
+    a.count = counts;
+    return a;
 }
 
 static sheaf_tensor batch_norm_terms(const sheaf_call *call, sheaf_batch_norm_arguments a) {
@@ -122,10 +128,7 @@ static void normalise(const sheaf_call *call, sheaf_batch_norm_arguments a) {
 }
 
 static void batch_norm(sheaf_call *call) {
-    sheaf_batch_norm_arguments a = batch_norm_of(call, NULL);
-    a.mean = call->in[3].data;
-    a.variance = call->in[4].data;
-    normalise(call, a);
+    normalise(call, batch_norm_by(call, call->in[3].data, call->in[4].data));
 }
 
 static void batch_norm_train(sheaf_call *call) {

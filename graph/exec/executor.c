@@ -56,12 +56,14 @@ static void *reserve(const sheaf_executor *executor, task *t, int output, GError
     sheaf_device *device = executor->device;
     if (!t->work.node->on_device) return sheaf_buffer_reserve(buffer, bytes);
     if (buffer->data && bytes <= buffer->capacity) return buffer->data;
+    g_assert(device);
     device->release(device, buffer->data);
     buffer->capacity = sheaf_buffer_room_for(bytes);
     return buffer->data = device->allocate(device, buffer->capacity, "its output", error);
 }
 
 static void upload_constant(const sheaf_executor *executor, task *t) {
+    g_assert(executor->device);
     sheaf_tensor *constant = t->work.call.out;
     void *copy = reserve(executor, t, 0, &t->work.call.error);
     executor->device->upload(executor->device, copy, constant->data, sheaf_tensor_bytes(constant));
