@@ -10,10 +10,10 @@ endif
 
 LAYERS := base graph optim rpc data ps worker gpu serve launch
 PACKAGES := glib-2.0 libzmq openblas jansson yaml-0.1 libprotobuf-c libcrypto libssl zlib libzstd
-SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+SANITIZE := -O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 
 # Packages are installed first, and a second make then builds, so that it sees their flags.
-.PHONY: all install deb dist duckdb demo test sanitize soak clusters gpu-test interop lint format bench clean packages program test-programs check
+.PHONY: all install deb dist duckdb demo test sanitized-programs sanitize soak clusters gpu-test interop lint format bench clean packages program test-programs check
 all: packages
 	@$(MAKE) program
 
@@ -48,8 +48,11 @@ test: packages
 	@scripts/install-packages.sh test
 	@$(MAKE) check
 
-sanitize: packages
+sanitized-programs: packages
 	@scripts/install-packages.sh test
+	@$(MAKE) test-programs BUILD=$(BUILD)/sanitize CFLAGS='$(SANITIZE)'
+
+sanitize: sanitized-programs
 	@$(MAKE) check BUILD=$(BUILD)/sanitize CFLAGS='$(SANITIZE)'
 
 # The random tests at many times their size, and those that need 16 GB of memory.

@@ -47,7 +47,10 @@ program: $(BUILD)/sheaf
 mock-cuda: $(MOCK_CUDA)
 	@:
 
-check: $(BUILD)/sheaf $(BUILD)/examples/generate_clicks $(BUILD)/examples/swish_provider.so $(MOCK_CUDA) $(TESTS)
+test-programs: $(BUILD)/sheaf $(BUILD)/examples/generate_clicks $(BUILD)/examples/swish_provider.so $(MOCK_CUDA) $(TESTS)
+	@:
+
+check: test-programs
 	@scripts/duckdb.sh $(BUILD) || true
 	@scripts/run-tests.sh $(BUILD) $(TESTS)
 
