@@ -8,7 +8,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from program import pid_of, start, wait_for
+from program import coordinator_of, pid_of, start, wait_for
 
 SMALL_ROWS = 10_000
 IDLE_SECONDS = 5
@@ -32,7 +32,7 @@ def run_once(sheaf: Path, job: Path, small: Path) -> tuple[float, float, float]:
             wait_for(lambda: log.exists() and log.stat().st_size)
             first_step = time.monotonic() - started
             frozen = pid_of(run, "worker", 1)
-            others = [process.pid, pid_of(run, "worker", 0), pid_of(run, "server", 0)]
+            others = [coordinator_of(process), pid_of(run, "worker", 0), pid_of(run, "server", 0)]
             os.kill(frozen, signal.SIGSTOP)
             time.sleep(0.5)
             before = {pid: cpu_seconds(pid) for pid in others}

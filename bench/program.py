@@ -65,6 +65,12 @@ def pid_of(run: Path, role: str, rank: int) -> int:
     return next((m["pid"] for m in members if (m["role"], m["rank"]) == (role, rank)), 0)
 
 
+def coordinator_of(process: subprocess.Popen[bytes]) -> int:
+    """The command of a job with servers is only its keeper. 0 while that has no child."""
+    children = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
+    return int(children[0]) if children else 0
+
+
 def peak_megabytes(process: subprocess.Popen[bytes], run: Path) -> float:
     """Of server 0's resident memory. It returns when the job ends."""
     status = Path(f"/proc/{wait_for(lambda: pid_of(run, 'server', 0))}/status")

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import torch
-from program import Summary, anonymous_megabytes, finish, pid_of, start
+from program import Summary, anonymous_megabytes, coordinator_of, finish, pid_of, start
 from pyarrow import compute, csv
 from torch import Tensor, nn
 
@@ -91,7 +91,7 @@ def train(program: Path, job: Path, *settings: str) -> Summary:
         run = Path(folder, "run")
         with start(program, job, run, *settings) as process:
             while process.poll() is None:
-                pids = {"coordinator": process.pid} | {
+                pids = {"coordinator": coordinator_of(process)} | {
                     role: pid_of(run, role, 0) for role in ("worker", "server")
                 }
                 for role, pid in pids.items():
