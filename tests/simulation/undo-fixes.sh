@@ -38,7 +38,7 @@ undo "checkpoints/ is not synced before an older step is removed" ps/commit.c \
     '(the latest checkpoint is of|a checkpoint is not whole)'
 undo "a cached name is believed" base/storage.c \
     's/storage->operations->refresh(storage, path);//' \
-    '(the job fails|(a|no|the latest) checkpoint is)'
+    '(the job fails|the summary is not|(a|no|the latest) checkpoint is)'
 undo "a checkpoint is committed before its evaluation and the next loss" launch/run/run.c \
     's/^    sheaf_progress_step(.*/& sheaf_committer_approve(run->committer, state);/' \
     '(a model that has diverged is saved|the run ends|the log)'
