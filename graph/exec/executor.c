@@ -512,6 +512,7 @@ const sheaf_tensor *sheaf_executor_output(const sheaf_executor *executor, const 
 }
 
 bool sheaf_executor_defer(sheaf_executor *executor, const char *name, void *to) {
+    if (!executor->device) return false;
     int source = output_named(executor, name)->work.node->edges[0].node;
     const int *first_use = executor->users->first;
     if (!sheaf_node_is(executor->part->nodes[source], SHEAF_OP_DOWNLOADS) ||

@@ -107,7 +107,8 @@ bool sheaf_providers_assign(const sheaf_job *job, sheaf_program program, sheaf_g
     sheaf_provider built_in[BUILT_IN];
     g_autoptr(GArray) chosen = choose_providers(job, built_in, error);
     if (!chosen) return false;
-    sheaf_provider cuda = sheaf_provider_cuda(graph, sheaf_job_card_holdings(job));
+    sheaf_provider cuda = job->uses_card ? sheaf_provider_cuda(graph, sheaf_job_card_holdings(job))
+                                         : (sheaf_provider){0};
     G_GNUC_UNUSED g_autofree const void *cuda_data = cuda.data;
     if (job->uses_card) g_array_prepend_val(chosen, cuda);
     g_autofree const char **pins = g_new0(const char *, (size_t)graph->n_nodes + 1);

@@ -149,12 +149,13 @@ static const sheaf_reporter directly = {.stepped = stepped,
 static bool start_process(sheaf_run *run, const sheaf_requests *requests,
                           Sheaf__FinishRequest *outcome, GError **error) {
     const sheaf_run_setting *setting = &run->setting;
-    g_autoptr(sheaf_plans) plans =
-        sheaf_plans_new(setting->job, setting->platform->storage, setting->folder, error);
     const sheaf_job *job = setting->job;
+    g_autoptr(sheaf_plans) plans =
+        sheaf_plans_new(job, setting->platform->storage, setting->folder, error);
+    if (!plans) return false;
     g_autoptr(sheaf_device) card =
-        plans && job->uses_card ? sheaf_card_open(job->card, job->product_precision, error) : NULL;
-    if (!plans || (job->uses_card && !card)) return false;
+        job->uses_card ? sheaf_card_open(job->card, job->product_precision, error) : NULL;
+    if (job->uses_card && !card) return false;
     sheaf_process_options options = {.platform = setting->platform,
                                      .job = job,
                                      .plans = plans,
